@@ -1,0 +1,120 @@
+"""The running task, and the hooks that higher layers fill so that lower ones need not import them."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+
+    from redraft.runtime import Runtime
+
+TASK_KEY = "__redraft_task"
+"""Carries the task in a node's config, for code that hands the config to a thread of its own."""
+
+
+class TaskContext(Protocol):
+    """What code inside a node may ask of its task."""
+
+    read_store: bool
+    wrote_store: bool
+
+    @property
+    def config(self) -> dict[str, Any]: ...
+
+    @property
+    def runtime(self) -> Runtime[Any]: ...
+
+    def read(self, fresh: bool = False) -> dict[str, Any]:
+        """Return every field of the graph, managed ones too; if `fresh`, after this task's own writes."""
+
+    def write(self, writes: Iterable[tuple[str, Any]]) -> None:
+        """Add `(field, value)` writes, as if the node had returned them."""
+
+    def ask(self, question: Any, schema: Any) -> Any:
+        """Return the answer to a question, or pause the run for one."""
+
+    def wants(self, mode: str) -> bool:
+        """Say whether anyone listens to a stream mode."""
+
+    def emit(self, mode: str, data: Any) -> None:
+        """Send a chunk to the listeners of a stream mode, from any thread."""
+
+
+CURRENT: ContextVar[TaskContext | None] = ContextVar("redraft_task", default=None)
+SCOPE: ContextVar[str] = ContextVar("redraft_scope", default="")
+
+
+def current_task(config: Mapping[str, Any] | None = None) -> TaskContext | None:
+    """Return the task that this code runs in or, failing that, the one that `config` came from."""
+    task = CURRENT.get()
+    if task is None and config:
+        task = (config.get("configurable") or {}).get(TASK_KEY)
+    return task
+
+
+@contextmanager
+def scope(name: str) -> Iterator[None]:
+    """Number questions apart from those of concurrent code in the same task, such as other tool calls."""
+    token = SCOPE.set(f"{SCOPE.get()}/{name}")
+    try:
+        yield
+    finally:
+        SCOPE.reset(token)
+
+
+def note_store_use(*, write: bool) -> None:
+    """Record on the running task, if any, that it used the store. Correction depends on this."""
+    if (task := CURRENT.get()) is not None:
+        if write:
+            task.wrote_store = True
+        else:
+            task.read_store = True
+
+
+config_hooks: list[Callable[[TaskContext, dict[str, Any]], None]] = []
+"""Each is called with a task and its `configurable`, when that task's config is first built."""
+
+
+class _ImportWatcher:
+    """Runs callbacks just after a module is first imported."""
+
+    def __init__(self) -> None:
+        self.waiting: dict[str, list[Callable[[ModuleType], None]]] = {}
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in self.waiting:
+            return None
+        specs = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
+        spec = next(filter(None, specs), None)
+        if spec is None or spec.loader is None:
+            return None
+        execute = spec.loader.exec_module
+
+        def exec_module(module: ModuleType) -> None:
+            execute(module)
+            for callback in self.waiting.pop(module.__name__, ()):
+                callback(module)
+
+        spec.loader.exec_module = exec_module  # type: ignore[method-assign]
+        return spec
+
+
+_watcher = _ImportWatcher()
+
+
+def when_imported(name: str, callback: Callable[[ModuleType], None]) -> None:
+    """Call back with a module once someone has imported it, without importing it."""
+    if name in sys.modules:
+        callback(sys.modules[name])
+        return
+    if _watcher not in sys.meta_path:
+        sys.meta_path.insert(0, _watcher)
+    _watcher.waiting.setdefault(name, []).append(callback)

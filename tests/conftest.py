@@ -1,0 +1,12 @@
+import os
+
+import pytest
+
+os.environ.update(LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false")
+
+pytest_plugins = ["tests.support.postgres"]
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
