@@ -1,0 +1,166 @@
+"""Opening SQLite databases, and saying what their errors mean."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from redraft.errors import DamagedRecordError, StorageError
+
+BUSY_SECONDS = 30.0
+
+_CAUSES = {
+    sqlite3.SQLITE_FULL: "the disk is full. Free some space and try again",
+    sqlite3.SQLITE_BUSY: "it is locked by another connection. End that one's transaction and try again",
+    sqlite3.SQLITE_LOCKED: "it is locked by another connection. End that one's transaction and try again",
+    sqlite3.SQLITE_READONLY: "it is read-only. Allow writing to the file and to its folder",
+    sqlite3.SQLITE_NOTADB: "the file is not a database. Check the path",
+    sqlite3.SQLITE_CORRUPT: "the file is corrupt. Restore it from a backup",
+    sqlite3.SQLITE_CANTOPEN: "it cannot be opened. Check that it is a file that this user may read and write",
+    sqlite3.SQLITE_IOERR: "the disk failed to read or write. Check its free space, quota and health",
+}
+
+
+class _Own(sqlite3.Connection):
+    """A connection that nobody else holds."""
+
+
+_stand_ins: WeakKeyDictionary[Any, sqlite3.Connection] = WeakKeyDictionary()
+_borrowed_lock = threading.RLock()
+
+
+def connect(path: str | os.PathLike[str]) -> sqlite3.Connection:
+    """Open a path or `file:` URI in autocommit mode. Any thread may use it, under the caller's lock."""
+    name = os.fspath(path)
+    try:
+        return sqlite3.connect(
+            name,
+            timeout=BUSY_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+            factory=_Own,
+            uri=name.startswith("file:"),
+        )
+    except sqlite3.Error as error:
+        raise explain(error, name) from error
+
+
+def adopt(conn: Any) -> sqlite3.Connection:
+    """Return our own connection to the file of a sqlite3 or aiosqlite one; in memory, a borrowed one."""
+    if isinstance(conn, sqlite3.Connection):
+        path = path_of(conn)
+        return connect(path) if path else conn
+    if not hasattr(conn, "_connector"):
+        raise TypeError(
+            f"Expected a sqlite3 or aiosqlite connection, got {type(conn).__name__}. "
+            "To open a path, use from_conn_string()."
+        )
+    # aiosqlite answers only through an event loop, and may not have connected yet.
+    try:
+        with closing(conn._connector()) as probe:
+            path = path_of(probe)
+    except sqlite3.Error as error:
+        raise explain(error, "of this aiosqlite connection") from error
+    if path:
+        return connect(path)
+    # Its memory belongs to its own thread, so all who adopt it share a stand-in.
+    return _stand_ins.setdefault(
+        conn, sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+    )
+
+
+def path_of(conn: sqlite3.Connection) -> str:
+    """Return the file behind a connection, or "" if it is in memory."""
+    try:
+        return os.fsdecode(_cursor(conn).execute("PRAGMA database_list").fetchall()[0][2])
+    except sqlite3.Error as error:
+        raise explain(error, "of this connection") from error
+
+
+def lock_for(conn: sqlite3.Connection) -> threading.RLock:
+    """Return a lock to hold while using `conn`. A saver and a store may have borrowed the same one."""
+    return threading.RLock() if isinstance(conn, _Own) else _borrowed_lock
+
+
+def release(conn: sqlite3.Connection) -> None:
+    """Close a connection from `connect` or `adopt`, unless it is borrowed."""
+    if isinstance(conn, _Own):
+        conn.close()
+
+
+def enable_wal(conn: sqlite3.Connection) -> None:
+    """Switch to write-ahead logging. SQLite does not wait for this lock by itself, so we do."""
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            conn.execute("PRAGMA journal_mode=WAL").fetchall()
+            return
+        except sqlite3.OperationalError as error:
+            if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.005)
+
+
+def explain(error: sqlite3.Error, path: str | os.PathLike[str]) -> StorageError:
+    """Return the error to raise for one of SQLite's: the database, the cause and the remedy."""
+    name, code = os.fspath(path) or ":memory:", _code(error)
+    cause = _CAUSES.get(code)
+    folder = os.path.dirname(name.removeprefix("file:"))
+    if code == sqlite3.SQLITE_CANTOPEN and folder and not os.path.isdir(folder):
+        cause = f"the folder {folder} does not exist. Create it, or correct the path"
+    elif "same thread" in str(error):
+        cause = "its connection is bound to one thread. Open it with check_same_thread=False"
+    kind = DamagedRecordError if code == sqlite3.SQLITE_CORRUPT else StorageError
+    return kind(f"Cannot use the SQLite database {name}: " + (f"{cause} ({error})." if cause else str(error)))
+
+
+class Database:
+    """One connection and its lock, giving transactions whose errors are explained."""
+
+    def __init__(self, source: Any) -> None:
+        is_path = isinstance(source, str | os.PathLike)
+        self.conn = connect(source) if is_path else adopt(source)
+        self.name = os.fspath(source) if is_path else path_of(self.conn)
+        self._lock = lock_for(self.conn)
+        self._wal_due = isinstance(self.conn, _Own)
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[sqlite3.Cursor]:
+        with self._lock:
+            try:
+                if write and self._wal_due:
+                    enable_wal(self.conn)
+                    self._wal_due = False
+                # A borrowed connection may be inside its owner's transaction, which is not ours to end.
+                nested = self.conn.in_transaction
+                cursor = _cursor(self.conn)
+                cursor.execute("SAVEPOINT redraft" if nested else "BEGIN IMMEDIATE" if write else "BEGIN")
+                try:
+                    yield cursor
+                    cursor.execute("RELEASE redraft" if nested else "COMMIT")
+                except BaseException:
+                    if self.conn.in_transaction:
+                        cursor.execute("ROLLBACK TO redraft" if nested else "ROLLBACK")
+                    raise
+            except sqlite3.Error as error:
+                raise explain(error, self.name) from error
+
+    def close(self) -> None:
+        with self._lock:
+            release(self.conn)
+
+
+def _cursor(conn: sqlite3.Connection) -> sqlite3.Cursor:
+    cursor = conn.cursor()
+    cursor.row_factory = None
+    return cursor
+
+
+def _code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
