@@ -1,0 +1,259 @@
+"""Values to bytes.
+
+msgspec would flatten tuples, subclasses and much else without a word, so it is only ever handed exact
+builtins. Everything else becomes an extension record first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+from msgspec import Raw
+from msgspec.msgpack import Encoder, Ext
+
+from redraft.checkpoint.codec import _format as codes
+from redraft.checkpoint.codec import _messages as messages
+from redraft.checkpoint.codec import _records as records
+from redraft.checkpoint.codec import _values as values
+from redraft.checkpoint.codec._classes import known, reference
+from redraft.checkpoint.codec._format import MAX_BYTES, MAX_DEPTH, TOO_DEEP, TOO_LARGE, OverLimit, Refused
+from redraft.checkpoint.codec._opaque import Opaque
+from redraft.errors import UnstorableValueError
+
+_pack = Encoder().encode
+_FIXED = frozenset((float, bool, type(None)))
+_SCALARS = _FIXED | {int, str, bytes}
+_MIN_INT, _MAX_INT = -(2**63), 2**64 - 1
+_WORTH_REMEMBERING = 256
+_MAX_PLANS = 4096
+
+Plan: TypeAlias = Callable[["_Walk", Any, int], Any]
+_plain_messages: dict[type, tuple[int, Callable[[Any], Any]]] = {}
+
+
+def encode(value: Any) -> bytes:
+    """Return the canonical bytes of a value, or raise `UnstorableValueError`."""
+    cls = type(value)
+    try:
+        if cls in _SCALARS:
+            blob = _pack(value)
+        elif (form := _plain_messages.get(cls)) is not None and (parts := form[1](value)) is not None:
+            blob = _pack(Ext(form[0], _pack(parts)))
+        else:
+            blob = None
+    except (OverflowError, UnicodeEncodeError):  # A big integer or a lone surrogate.
+        blob = None
+    return blob if blob is not None and len(blob) <= MAX_BYTES else _encode_by_walking(value)
+
+
+def encode_all(values: Iterable[Any]) -> list[bytes]:
+    """Return one blob for each value."""
+    return [encode(value) for value in values]
+
+
+def _encode_by_walking(value: Any) -> bytes:
+    try:
+        blob = _pack(_Walk().lower(value, 0))
+    except Refused as refusal:
+        raise UnstorableValueError(
+            f"A value of type {refusal} cannot be stored. "
+            "Use plain data, a dataclass or a pydantic model, or keep the object out of the state."
+        ) from None
+    except OverLimit as limit:
+        problem = str(limit)
+    except RecursionError:
+        problem = TOO_DEEP
+    except (AttributeError, TypeError, ValueError) as error:
+        problem = f"holds an object that cannot be read ({type(error).__name__}: {error})."
+    else:
+        if len(blob) <= MAX_BYTES:
+            return blob
+        problem = TOO_LARGE
+    raise UnstorableValueError(f"A value of type {type(value).__qualname__} cannot be stored: it {problem}")
+
+
+class _Lowered:
+    """A part that has been through the walk already."""
+
+    __slots__ = ("ready",)
+
+    def __init__(self, ready: Any) -> None:
+        self.ready = ready
+
+
+class _Walk:
+    """Lowers one value to what msgspec writes exactly, counting at most as many bytes as that will take."""
+
+    size = 0
+    seen: dict[tuple[int, int], tuple[Any, int, Any]] | None = None
+
+    def lower(self, value: Any, depth: int) -> Any:
+        if depth > MAX_DEPTH:
+            raise OverLimit(TOO_DEEP)
+        before = self.size
+        # Remembering large parts refuses a value that repeats them, such as [[0] * n] * n, without a full walk.
+        if self.seen is not None and (found := self.seen.get((id(value), depth))) is not None:
+            ready = found[0]
+            self.size += found[1]
+        else:
+            cls = type(value)
+            ready = (_plans.get(cls) or _plan(cls))(self, value, depth + 1)
+            if self.size - before < _WORTH_REMEMBERING:
+                return ready
+            if self.seen is None:
+                self.seen = {}
+            self.seen[id(value), depth] = ready, self.size - before, value
+        if self.size > MAX_BYTES:
+            raise OverLimit(TOO_LARGE)
+        return ready
+
+    def items(self, items: Iterable[Any], depth: int) -> list[Any]:
+        ready = list(items)
+        size = len(ready)
+        for index, item in enumerate(ready):
+            cls = type(item)
+            if cls is str and item.isascii():
+                size += len(item)
+            elif not (cls in _FIXED or (cls is int and _MIN_INT <= item <= _MAX_INT)):
+                ready[index] = self.lower(item, depth)
+        self.size += size
+        return ready
+
+    def mapping(self, mapping: dict[Any, Any], depth: int) -> Any:
+        size = len(mapping)
+        if not size:
+            return {}
+        ready = mapping.copy()
+        for key in ready:
+            if type(key) is not str or not (key.isascii() or _is_utf8(key)):
+                return self.record(codes.DICT, [part for pair in ready.items() for part in pair], depth)
+            size += len(key)
+        for key, item in ready.items():
+            cls = type(item)
+            if cls is str and item.isascii():
+                size += len(item)
+            elif not (cls in _FIXED or (cls is int and _MIN_INT <= item <= _MAX_INT)):
+                ready[key] = self.lower(item, depth)
+        self.size += size
+        return ready
+
+    def record(self, code: int, parts: Iterable[Any], depth: int) -> Ext:
+        ready = self.items(parts, depth)
+        if self.size > MAX_BYTES:
+            raise OverLimit(TOO_LARGE)
+        return Ext(code, _pack(ready))
+
+    def members(self, members: Any, depth: int) -> Ext:
+        ready = self.items(members, depth)
+        if self.size > MAX_BYTES:
+            raise OverLimit(TOO_LARGE)
+        code = codes.SET if type(members) is set else codes.FROZENSET
+        return Ext(code, _pack(list(map(Raw, sorted(map(_pack, ready))))))
+
+    def text(self, text: str, depth: int) -> Any:
+        if not (text.isascii() or _is_utf8(text)):
+            return self.record(codes.VALUE, ("str", *values.FORMS["str"].split(text)), 0)
+        self.size += len(text)
+        return text
+
+    def integer(self, number: int, depth: int) -> Any:
+        if _MIN_INT <= number <= _MAX_INT:
+            return number
+        return self.record(codes.VALUE, ("int", *values.FORMS["int"].split(number)), 0)
+
+    def binary(self, data: bytes, depth: int) -> bytes:
+        self.size += len(data)
+        return data
+
+    def opaque(self, value: Opaque, depth: int) -> Ext:
+        self.size += len(value._payload)
+        return Ext(value._code, value._payload)
+
+    def attempt(self, value: Any, depth: int) -> _Lowered | None:
+        before = self.size
+        try:
+            return _Lowered(self.lower(value, depth))
+        except Refused:
+            self.size = before
+            return None
+
+
+def _is_utf8(text: str) -> bool:
+    try:
+        _pack(text)
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
+_BUILTIN_PLANS: dict[type, Plan] = {
+    **dict.fromkeys(_FIXED, lambda _walk, value, _depth: value),
+    str: _Walk.text,
+    int: _Walk.integer,
+    bytes: _Walk.binary,
+    list: _Walk.items,
+    dict: _Walk.mapping,
+    set: _Walk.members,
+    frozenset: _Walk.members,
+    tuple: lambda walk, value, depth: walk.record(codes.TUPLE, value, depth),
+    Opaque: _Walk.opaque,
+    _Lowered: lambda _walk, value, _depth: value.ready,
+}
+_plans = dict(_BUILTIN_PLANS)
+
+
+def _plan(cls: type) -> Plan:
+    """Choose, once for each class, how its instances are stored."""
+    if len(_plans) > _MAX_PLANS:  # Classes made on the fly must not pile up.
+        _plans.clear()
+    if cls in _BUILTIN_PLANS:
+        plan = _BUILTIN_PLANS[cls]
+    elif issubclass(cls, type):
+        plan = _lower_class
+    elif (name := values.name_of(cls)) is not None:
+        plan = _value_plan(name)
+    elif (code := records.kind_of(cls)) is None:
+        raise Refused(cls)
+    elif code == codes.EXCEPTION and (builtin := records.substitute_error(cls)) is not None:
+        plan = lambda walk, error, depth: walk.lower(builtin(str(error)), depth - 1)  # noqa: E731
+    elif (compact := messages.code_of(cls)) is not None:
+        plan = _message_plan(cls, compact)
+    else:
+        plan = _record_plan(cls, code)
+    _plans[cls] = plan
+    return plan
+
+
+def _value_plan(name: str) -> Plan:
+    split = values.FORMS[name].split
+    return lambda walk, value, depth: walk.record(codes.VALUE, (name, *split(value)), depth)
+
+
+def _record_plan(cls: type, code: int) -> Plan:
+    ref, split = reference(cls), records.KINDS[code].split
+
+    def lower(walk: _Walk, value: Any, depth: int) -> Any:
+        known[ref] = cls
+        return walk.record(code, (ref, *split(value, lambda part: walk.attempt(part, depth + 1))), depth)
+
+    return lower
+
+
+def _message_plan(cls: type, code: int) -> Plan:
+    split, general = messages.splitter(code), _record_plan(cls, codes.MODEL)
+    _plain_messages[cls] = code, messages.plain_splitter(code)
+
+    def lower(walk: _Walk, message: Any, depth: int) -> Any:
+        parts = split(message)
+        return general(walk, message, depth) if parts is None else walk.record(code, parts, depth)
+
+    return lower
+
+
+def _lower_class(walk: _Walk, cls: type, depth: int) -> Any:
+    """A class of storable values may itself be a value, as the schema of an answer is."""
+    if records.kind_of(cls) is None:
+        raise Refused(type, f"the class {cls.__qualname__} itself")
+    known[ref := reference(cls)] = cls
+    return walk.record(codes.CLASS, (ref,), depth)

@@ -1,0 +1,185 @@
+"""A compact form for the four common chat messages, which are most of what a chat thread stores.
+
+A record is `[given, content, id, *own]` and, if any other field is not at its default, a map of those.
+`given` has a bit for each field that was set explicitly. Every run reads and writes a whole history, so
+the common cases are spelled out here rather than looped over.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from redraft.checkpoint.codec import _format as codes
+from redraft.checkpoint.codec._models import build_model
+
+
+class Layout(NamedTuple):
+    module: str
+    name: str
+    defaults: dict[str, Any]
+    """Every field in the class's order. The format depends on these, whatever langchain-core later does."""
+    positional: tuple[str, ...]
+
+
+def _layout(kind: str, name: str, own: tuple[str, ...] = (), **more: Any) -> Layout:
+    common = {"content": "", "additional_kwargs": {}, "response_metadata": {}, "type": kind, "name": None}
+    return Layout(
+        f"langchain_core.messages.{kind}", name, {**common, "id": None, **more}, ("content", "id", *own)
+    )
+
+
+LAYOUTS = {
+    codes.HUMAN_MESSAGE: _layout("human", "HumanMessage"),
+    codes.SYSTEM_MESSAGE: _layout("system", "SystemMessage"),
+    codes.AI_MESSAGE: _layout(
+        "ai", "AIMessage", ("name", "tool_calls"), tool_calls=[], invalid_tool_calls=[], usage_metadata=None
+    ),
+    codes.TOOL_MESSAGE: _layout(
+        "tool", "ToolMessage", ("name", "tool_call_id"), tool_call_id="", artifact=None, status="success"
+    ),
+}
+_TEXT = frozenset((str, type(None)))
+_SCALARS = frozenset((str, int, float, bool, type(None)))
+_FEW = 32
+
+
+@cache
+def _given(code: int) -> list[frozenset[str]]:
+    """List the sets of explicit fields by their number. The likeliest fields take the low bits: one byte."""
+    layout = LAYOUTS[code]
+    sets: list[frozenset[str]] = [frozenset()]
+    for name in dict.fromkeys((*layout.positional, *layout.defaults)):
+        sets += [known | {name} for known in sets]
+    return sets
+
+
+def _fits(cls: Any, layout: Layout) -> bool:
+    return list(cls.__pydantic_fields__) == list(layout.defaults) and not cls.__private_attributes__
+
+
+def code_of(cls: type) -> int | None:
+    for code, layout in LAYOUTS.items():
+        if (cls.__module__, cls.__qualname__) == layout[:2] and _fits(cls, layout):
+            return code
+    return None
+
+
+def _flat_calls(calls: Any) -> bool:
+    """Say whether tool calls hold only text and a few scalar arguments, which msgpack keeps exactly."""
+    if len(calls) > _FEW:
+        return False
+    for call in calls:
+        if type(call) is not dict or len(call) != 4:
+            return False
+        for key, item in call.items():
+            if type(key) is not str:
+                return False
+            if type(item) is str:
+                continue
+            if type(item) is not dict or len(item) > _FEW:
+                return False
+            for name in item:
+                if type(name) is not str or type(item[name]) not in _SCALARS:
+                    return False
+    return True
+
+
+def plain_splitter(code: int) -> Callable[[Any], tuple[Any, ...] | None]:
+    """Return a function that gives an ordinary message's parts, ready for msgpack, or else None."""
+    numbers = {names: number for number, names in enumerate(_given(code))}
+    size, kind = len(LAYOUTS[code].defaults), LAYOUTS[code].defaults["type"]
+
+    def split(message: Any) -> tuple[Any, ...] | None:
+        d = message.__dict__
+        try:
+            content, id, name, tag = d["content"], d["id"], d["name"], d["type"]
+            kwargs, metadata = d["additional_kwargs"], d["response_metadata"]
+            if not (
+                type(content) is type(id) is type(tag) is str
+                and type(kwargs) is type(metadata) is dict
+                and not (kwargs or metadata or message.__pydantic_extra__)
+                and tag == kind
+                and len(d) == size
+            ):
+                return None
+            given = numbers[frozenset(message.__pydantic_fields_set__)]
+            if kind == "ai":
+                calls, invalid = d["tool_calls"], d["invalid_tool_calls"]
+                if type(calls) is type(invalid) is list and not invalid and d["usage_metadata"] is None:
+                    plain = type(name) in _TEXT and (not calls or _flat_calls(calls))
+                    return (given, content, id, name, calls) if plain else None
+            elif kind == "tool":
+                call, status = d["tool_call_id"], d["status"]
+                if type(call) is type(status) is str and status == "success" and d["artifact"] is None:
+                    return (given, content, id, name, call) if type(name) in _TEXT else None
+            elif name is None:
+                return given, content, id
+        except KeyError:
+            pass
+        return None
+
+    return split
+
+
+def splitter(code: int) -> Callable[[Any], list[Any] | None]:
+    """Return a function that gives any message's parts, or None if only the general form can hold it."""
+    numbers = {names: number for number, names in enumerate(_given(code))}
+    _, _, defaults, positional = LAYOUTS[code]
+    others = [(name, default, type(default)) for name, default in defaults.items() if name not in positional]
+
+    def split(message: Any) -> list[Any] | None:
+        d = message.__dict__
+        given = numbers.get(frozenset(message.__pydantic_fields_set__))
+        if given is None or d.keys() != defaults.keys() or message.__pydantic_extra__:
+            return None
+        parts = [given, *map(d.__getitem__, positional)]
+        if rest := {
+            name: d[name] for name, usual, cls in others if type(d[name]) is not cls or d[name] != usual
+        }:
+            parts.append(rest)
+        return parts
+
+    return split
+
+
+def builder(code: int) -> Callable[[list[Any]], Any]:
+    """Return a function that makes a message from its parts. This is what imports langchain-core."""
+    layout, sets = LAYOUTS[code], _given(code)
+    cls = getattr(import_module(layout.module), layout.name)
+    fits, kind, size = _fits(cls, layout), layout.defaults["type"], len(layout.positional) + 1
+    template, new = layout.defaults.copy, object.__new__
+    slots = vars(import_module("pydantic").BaseModel)
+    set_dict, set_given, set_extra, set_private = (
+        slots[name].__set__
+        for name in ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
+    )
+
+    def build(parts: list[Any]) -> Any:
+        d = template()
+        d["additional_kwargs"], d["response_metadata"] = {}, {}
+        if len(parts) > size:
+            rest = parts.pop()
+        else:
+            rest = None
+        if kind == "ai":
+            given, d["content"], d["id"], d["name"], d["tool_calls"] = parts
+            d["invalid_tool_calls"] = []
+        elif kind == "tool":
+            given, d["content"], d["id"], d["name"], d["tool_call_id"] = parts
+        else:
+            given, d["content"], d["id"] = parts
+        if rest is not None:
+            d.update(rest)
+        if not fits:
+            return build_model(cls, d, list(sets[given]), {}, None, {})
+        message = new(cls)
+        set_dict(message, d)
+        set_given(message, {*sets[given]})
+        set_extra(message, {})
+        set_private(message, None)
+        return message
+
+    return build
