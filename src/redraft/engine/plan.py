@@ -1,0 +1,117 @@
+"""A compiled graph, as the scheduler sees it. Nothing here changes after compilation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from redraft.constants import START, TAG_HIDDEN
+from redraft.engine.fields import Fields, Keys, View
+from redraft.engine.signature import injected, is_async
+from redraft.types import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
+
+Rerun = Literal["auto", "always", "ask"]
+
+
+class Action:
+    """A user's function, Runnable or graph, ready to be called by either driver."""
+
+    __slots__ = ("source", "call", "acall", "extras", "is_graph")
+
+    def __init__(self, source: Any, extras: tuple[str, ...] | None = None) -> None:
+        self.source = source
+        self.call: Callable[..., Any] | None
+        self.acall: Callable[..., Any] | None
+        self.is_graph = hasattr(type(source), "_is_compiled_graph")
+        if hasattr(source, "invoke") and hasattr(source, "ainvoke") and not _is_mock(source):
+            # Our own graphs find their parent without a config being built for them.
+            self.call, self.acall = source.invoke, source.ainvoke
+            self.extras: tuple[str, ...] = () if self.is_graph else ("config",)
+        elif callable(source):
+            self.call, self.acall = (None, source) if is_async(source) else (source, None)
+            self.extras = injected(source) if extras is None else extras
+        else:
+            raise TypeError(f"Expected a function, a Runnable or a compiled graph, but got {source!r}")
+
+
+def _is_mock(source: Any) -> bool:
+    """Say whether an object makes up any attribute that it is asked for, as proxies do."""
+    return callable(source) and not hasattr(type(source), "invoke")
+
+
+class Router(NamedTuple):
+    name: str
+    action: Action
+    view: View
+    ends: Mapping[Hashable, str] | None
+
+
+class Join(NamedTuple):
+    name: str
+    sources: frozenset[str]
+    target: str
+
+
+@dataclass(eq=False)
+class Node:
+    name: str
+    action: Action | None
+    """None for the start node, whose output is its input."""
+    view: View | None = None
+    """None where the input is not the state: the start node, an entrypoint, a task function."""
+    order: int = 0
+    edges: tuple[str, ...] = ()
+    routers: tuple[Router, ...] = ()
+    joins: tuple[Join, ...] = ()
+    """The joins that wait for this node."""
+    triggers: tuple[str, ...] = ()
+    defer: bool = False
+    retry: Sequence[RetryPolicy] = ()
+    timeout: TimeoutPolicy | None = None
+    cache: CachePolicy | None = None
+    handler: Node | None = None
+    trace: TracePolicy | None = None
+    metadata: Mapping[str, Any] | None = None
+    tags: Sequence[str] = ()
+    rerun: Rerun = "auto"
+    version: Any = None
+    to_writes: Callable[[Any], list[tuple[str, Any]]] | None = None
+    """Replaces the usual reading of the node's result, for the functional API."""
+
+    def __post_init__(self) -> None:
+        self.hidden = self.name == START or TAG_HIDDEN in self.tags
+        self.guarded = bool(self.retry or self.handler or self.cache)
+
+    @cached_property
+    def fingerprint(self) -> bytes:
+        if self.action is None:
+            return b""
+        from redraft.engine.fingerprint import fingerprint
+
+        own = b"" if self.action.is_graph else fingerprint(self.action.source)
+        return own if self.version is None else own + repr(self.version).encode()
+
+    @cached_property
+    def may_ask(self) -> bool:
+        """Whether the node's own code mentions `interrupt`."""
+        source = self.action.source if self.action else None
+        return "interrupt" in getattr(getattr(source, "__code__", None), "co_names", ())
+
+
+@dataclass(eq=False)
+class Plan:
+    fields: Fields
+    nodes: dict[str, Node]
+    entry: str
+    """The node that takes the input."""
+    input_keys: Collection[str]
+    output_keys: Keys
+    stream_keys: Keys
+    joins: dict[str, Join] = field(default_factory=dict)
+    annotations: Mapping[str, Any] = field(default_factory=dict)
+    """Each field's declared type."""
+    schemas: Sequence[Any] = ()
+    """The state schema first, then the others."""
+    warned: set[str] = field(default_factory=set)

@@ -1,0 +1,241 @@
+"""What a run consists of, and what the engine needs from storage to keep it."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple, Protocol
+
+from redraft.channels.base import MISSING
+from redraft.engine.effects import Effect, Steps
+from redraft.engine.fields import Values, Writes
+from redraft.types import Durability, Interrupt, Send
+
+if TYPE_CHECKING:
+    from redraft.engine.frontier import Frontier
+    from redraft.engine.plan import Plan
+
+EMPTY: Final[Mapping[str, Any]] = MappingProxyType({})
+
+PENDING: Final = 0
+DONE: Final = 1
+WROTE: Final = 2
+"""The node has returned, but its routers have not."""
+PAUSED: Final = 3
+FAILED: Final = 4
+
+Origin = Literal["ran", "reused", "corrected"]
+ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
+
+
+class Record:
+    """What one task did. Most tasks set few attributes, so the class holds the defaults.
+
+    Its key is the node's name, `:3` for the fourth Send, or `key|0` for the first task function that the
+    task `key` called.
+    """
+
+    status: int = PENDING
+    writes: Writes = []
+    """Raw, before any reducer. Never changed in place."""
+    goto: Sequence[str | Send] = ()
+    routes: Sequence[str | Send] = ()
+    """What the node's routers chose."""
+    spent: Sequence[str] = ()
+    """Fields whose writes a later edit has already taken in."""
+    interrupts: Sequence[Interrupt] = ()
+    answers: Mapping[str, tuple[Interrupt, Any]] = EMPTY
+    """By interrupt id. A task of the outermost graph also holds the answers meant for those inside it."""
+    asked: Sequence[str] = ()
+    """The ids of the answered questions that this task itself asked, in order."""
+    error: BaseException | str | None = None
+    handled: bool = False
+    """The node failed, and the writes are its error handler's."""
+    origin: Origin = "ran"
+    source: str | None = None
+    """The id of the recorded step that this one reuses, corrects or runs again."""
+    fingerprint: bytes = b""
+    read_store: bool = False
+    wrote_store: bool = False
+    seconds: float = 0.0
+    tokens: int = 0
+    children: Sequence[str] = ()
+    """The namespaces of the graphs that it called."""
+
+    def __init__(self, key: str, name: str) -> None:
+        self.key, self.name = key, name
+
+    def copy(self, **changes: Any) -> Record:
+        record = Record(self.key, self.name)
+        vars(record).update({k: v for k, v in vars(self).items() if k in Record.__annotations__}, **changes)
+        return record
+
+    @property
+    def questions(self) -> tuple[Interrupt, ...]:
+        """The interrupts that still wait for an answer."""
+        if self.status == DONE:
+            return ()
+        return tuple(question for question in self.interrupts if question.id not in self.answers)
+
+    @property
+    def live_writes(self) -> Writes:
+        return [write for write in self.writes if write[0] not in self.spent] if self.spent else self.writes
+
+
+def send_key(index: int) -> str:
+    return f":{index}"
+
+
+class Checkpoint:
+    """A graph between two steps, with the records of the tasks that have begun from it."""
+
+    id: str = ""
+    """Given when it is stored; otherwise only when something asks."""
+    parent: str | None = None
+    at: int = 0
+    """Microseconds since the epoch."""
+    anchor: str | None = None
+    """The checkpoint whose task ids and subgraphs this one keeps, as after an edit."""
+    ran: Sequence[str] = ()
+    """The nodes whose writes made it."""
+    input: Any = MISSING
+    tasks: Mapping[str, Record] = EMPTY
+    notes: Mapping[str, Any] = EMPTY
+    """Changes seldom: `metadata`, `parents`, `caller`, `gaps` and `recall`."""
+    opaque: Mapping[str, str] = EMPTY
+    """Field to the name of a class in it that this process lacks; "" stands for a task's own input."""
+    stored: Any = None
+    """The saver's own form of it."""
+
+    def __init__(self, step: int, source: str, values: Values, frontier: Frontier) -> None:
+        self.step, self.source, self.values, self.frontier = step, source, values, frontier
+
+    def stamp(self) -> str:
+        """Return the id, giving it one if it has none."""
+        if not self.id:
+            self.id, self.at = clock.next()
+        return self.id
+
+    def task_id(self, ns: str, key: str) -> str:
+        return task_id(self.anchor or self.stamp(), ns, key)
+
+
+def task_id(anchor: str, ns: str, key: str) -> str:
+    from hashlib import md5
+
+    text = md5(f"{anchor} {ns} {key}".encode(errors="surrogatepass"), usedforsecurity=False).hexdigest()
+    return f"{text[:8]}-{text[8:12]}-{text[12:16]}-{text[16:20]}-{text[20:]}"
+
+
+class _Clock:
+    """Makes version 6 UUIDs, which sort by time."""
+
+    _GREGORIAN = 0x01B21DD213814000
+
+    def __init__(self) -> None:
+        self._floor = 0
+        self._reseed()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reseed)
+
+    def _reseed(self) -> None:
+        noise = os.urandom(8).hex()
+        self._tail = f"-8{noise[:3]}-{noise[3:15]}"
+
+    def next(self) -> tuple[str, int]:
+        now = time.time_ns() // 100
+        ticks = now + self._GREGORIAN
+        if ticks <= self._floor:
+            ticks = self._floor + 1
+        self._floor = ticks
+        text = hex(ticks)
+        return f"{text[2:10]}-{text[10:14]}-6{text[14:]}{self._tail}", now // 10
+
+    def advance(self, checkpoint_id: str) -> None:
+        """Make later ids sort after this one, even if it came from a machine whose clock runs ahead."""
+        try:
+            ticks = int(checkpoint_id[:8] + checkpoint_id[9:13] + checkpoint_id[15:18], 16)
+        except ValueError:
+            return
+        if checkpoint_id[14:15] == "6" and ticks > self._floor:
+            self._floor = ticks
+
+
+clock = _Clock()
+
+
+class Act(NamedTuple):
+    """One thing that a person did to a thread."""
+
+    kind: Literal["edit", "correction", "update", "answer"]
+    by: str | None
+    reason: str | None
+    checkpoint_id: str
+    ns: str = ""
+    changes: Mapping[str, tuple[Any, Any]] = EMPTY
+    answers: Sequence[tuple[Interrupt, Any]] = ()
+
+
+class Recorder(Protocol):
+    """Keeps one graph's checkpoints and tasks. Nothing is durable until its journal commits."""
+
+    def task(self, record: Record) -> None:
+        """Keep a task of the current checkpoint. Called from any thread."""
+
+    def checkpoint(self, head: Checkpoint, changed: Iterable[str], finished: Sequence[Record] = ()) -> None:
+        """Give `head` an id and keep it, with the not yet kept tasks of its parent and its own `tasks`."""
+
+    def amend(self, head: Checkpoint, changed: Iterable[str]) -> None:
+        """Keep a change to the values or frontier of the current checkpoint, made before its step ends."""
+
+    def drifted(self, values: Values) -> Values:
+        """Return the kept value of each field that has been changed in place since, and note the fact."""
+
+    def close(self, head: Checkpoint) -> None:
+        """Keep whatever was held back."""
+
+
+class Journal(Protocol):
+    """One call's access to one thread."""
+
+    thread_id: str
+
+    def open(self) -> Steps[None]:
+        """Get ready to write. Raise `ThreadBusyError` if a run is executing."""
+
+    def load(self, ns: str, checkpoint_id: str | None = None, *, before: str | None = None) -> Steps[Any]:
+        """Return a `Checkpoint`: the named one, or the latest (before another). None if there is none."""
+
+    def history(
+        self, ns: str, before: str | None, limit: int, metadata: Mapping[str, Any] | None
+    ) -> Steps[list[Checkpoint]]:
+        """Return up to `limit` checkpoints whose metadata matches, newest first."""
+
+    def recorder(self, ns: str, plan: Plan, head: Checkpoint | None, durability: Durability) -> Recorder:
+        """Start keeping what follows `head`, which `load` returned."""
+
+    def audit(self, act: Act) -> None: ...
+
+    def claim(self) -> Steps[None]:
+        """Commit, and keep others out. Raise `ConflictError` if the thread changed since `open`."""
+
+    def commit(self, sync: bool) -> Effect | None:
+        """Commit what has gathered. Return the effect that does so, if it needs one."""
+
+    def close(self, status: ThreadStatus, next: Sequence[str], questions: Sequence[Interrupt]) -> Steps[None]:
+        """Commit to disk, and end the claim. Without a claim, this fails as `claim` would."""
+
+    def park(self, consumer: object | None, abandon: Any = None) -> None:
+        """Say that the run waits for its stream's consumer or, with None, that it goes on."""
+
+    def drop(self) -> None:
+        """End the claim without I/O. What was not committed is lost."""
+
+
+def metadata_of(checkpoint: Any) -> dict[str, Any]:
+    """Return the metadata that users see and filter by."""
+    notes = checkpoint.notes
+    own = {"source": checkpoint.source, "step": checkpoint.step, "parents": dict(notes.get("parents", ()))}
+    return {**own, **notes["metadata"], **own} if "metadata" in notes else own

@@ -1,0 +1,117 @@
+"""Reading what a node or a router returned."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from redraft.constants import END, ROOT
+from redraft.engine.fields import Writes
+from redraft.engine.plan import Plan, Router
+from redraft.errors import ErrorCode, InvalidUpdateError, ParentCommand, create_error_message
+from redraft.types import Command, Send
+
+Targets = list[str | Send]
+
+
+def read_result(plan: Plan, result: Any, who: str | None, keys: Collection[str]) -> tuple[Writes, Targets]:
+    """Split a result into its writes to `keys` and its `goto` targets.
+
+    `who` names the author in a warning about keys that are no fields. None means that those are expected.
+    """
+    parts = [result]
+    if isinstance(result, list | tuple) and any(isinstance(item, Command) for item in result):
+        parts = list(result)
+    writes: Writes = []
+    goto: Targets = []
+    for part in parts:
+        if isinstance(part, Command):
+            if part.graph == Command.PARENT:
+                raise ParentCommand(part)
+            goto += targets_of(part)
+            if part.update is not None:
+                writes += _pairs(plan, part.update, in_command=True)
+        elif isinstance(part, Send) and not plan.fields.root:
+            goto.append(part)
+        elif part is not None:
+            writes += _pairs(plan, part, in_command=False)
+    known = [write for write in writes if write[0] in keys]
+    if who is not None and len(known) < len(writes):
+        warn_of_unknown(plan, (name for name, _ in writes), who)
+    return known, goto
+
+
+def targets_of(command: Command[Any]) -> Targets:
+    goto = command.goto
+    targets = [goto] if isinstance(goto, str | Send) else list(goto or ())
+    for target in targets:
+        if not isinstance(target, str | Send):
+            raise TypeError(f"Command.goto takes node names and Sends, but got {target!r}")
+    return targets
+
+
+def _pairs(plan: Plan, update: Any, *, in_command: bool) -> Iterable[tuple[str, Any]]:
+    if in_command and isinstance(update, list | tuple) and all(map(_is_pair, update)):
+        if not plan.fields.root or all(name == ROOT for name, _ in update):
+            return update
+    if plan.fields.root:
+        return [(ROOT, update)]
+    if isinstance(update, dict):
+        return update.items()
+    kind = type(update)
+    if declared := getattr(kind, "__pydantic_fields__", None):
+        # A None that is only there as the default does not overwrite what the state holds.
+        given = getattr(update, "model_fields_set", declared)
+        pairs = ((name, getattr(update, name)) for name in declared)
+        return [(n, v) for n, v in pairs if v is not None or n in given or declared[n].default is not None]
+    names = [name for base in reversed(kind.__mro__) for name in getattr(base, "__annotations__", ())]
+    if names:
+        return [(name, getattr(update, name)) for name in dict.fromkeys(names) if hasattr(update, name)]
+    message = f"Expected dict, got {update!r}. Return a dict of the fields to change, a Command or None."
+    code = ErrorCode.INVALID_GRAPH_NODE_RETURN_VALUE
+    raise InvalidUpdateError(create_error_message(message=message, error_code=code))
+
+
+def _is_pair(item: Any) -> bool:
+    return isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str)
+
+
+def nearest(name: str, names: Iterable[str]) -> str:
+    """Return a hint at what a mistyped name may have meant."""
+    from difflib import get_close_matches
+
+    by_case = {candidate.casefold(): candidate for candidate in names}
+    close = get_close_matches(str(name).casefold(), by_case, n=1, cutoff=0.5)
+    if close:
+        return f"Did you mean {by_case[close[0]]!r}?"
+    return f"Choose from: {', '.join(map(repr, list(by_case.values())[:20]))}."
+
+
+def warn_of_unknown(plan: Plan, names: Iterable[str], who: str) -> None:
+    fields = plan.fields
+    for name in names:
+        expected = name in fields.by_name or name in fields.managed or str(name).startswith("__")
+        if not expected and name not in plan.warned:
+            plan.warned.add(name)
+            message = f"{who} sets {name!r}, which is not a field and is ignored. {nearest(name, fields.names)}"
+            warnings.warn(message, stacklevel=2)
+
+
+def read_route(router: Router, result: Any) -> Targets:
+    choices: Sequence[Any] = result if isinstance(result, list | tuple) else (result,)
+    targets: Targets = []
+    for choice in choices:
+        if isinstance(choice, Send):
+            if choice.node == END:
+                raise InvalidUpdateError(f"The router {router.name!r} cannot address a Send to END")
+        elif router.ends is not None:
+            try:
+                choice = router.ends[choice]
+            except KeyError as error:
+                error.add_note(f"The router {router.name!r} must return one of {list(router.ends)}")
+                raise
+        elif not isinstance(choice, str) or choice == "__start__":
+            raise ValueError(f"The router {router.name!r} returned {choice!r}, which is not a valid destination")
+        targets.append(choice if type(choice) is str or isinstance(choice, Send) else str.__str__(choice))
+    return targets
