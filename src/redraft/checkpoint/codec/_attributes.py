@@ -7,7 +7,6 @@ from functools import cached_property, lru_cache
 from types import MemberDescriptorType
 from typing import Any
 
-
 _NOT_STATE = ("__dict__", "__weakref__", "__orig_class__", "__suppress_context__")
 
 

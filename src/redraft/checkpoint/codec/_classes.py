@@ -27,7 +27,7 @@ _ON_DEMAND = frozenset(
 _SCRIPTS = ("__main__", "__mp_main__")
 
 known: dict[str, type] = {}
-"""Classes stored or registered here. Of two with one name, such as a function's local class, the later wins."""
+"""Classes stored or registered here. Of two with one name, as local classes can have, the later wins."""
 _registered: dict[str, dict[str, type]] = {}
 
 
@@ -115,12 +115,12 @@ def _register(cls: type) -> list[Any]:
     else:
         found = [hint for base in cls.__mro__ for hint in _hints(base)]
     if not cls.__module__.startswith(("pydantic.", "enum")) and cls.__module__ not in sys.stdlib_module_names:
-        found += type.__subclasses__(cls)  # A field of this class may hold any of them.
+        found += reversed(type.__subclasses__(cls))  # A field of this class may hold any of them.
     return found
 
 
 def _hints(cls: type) -> Iterator[Any]:
-    """Yield a class's annotations one by one, since a name that only a type checker sees spoils just its own."""
+    """Resolve annotations one by one, so that a name which only a type checker sees spoils just its own."""
     try:
         annotations = dict(getattr(cls, "__annotations__", {}))
     except NameError:

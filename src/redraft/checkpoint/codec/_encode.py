@@ -22,7 +22,7 @@ from redraft.checkpoint.codec._opaque import Opaque
 from redraft.errors import UnstorableValueError
 
 _pack = Encoder().encode
-_FIXED = frozenset((float, bool, type(None)))
+_FIXED: frozenset[type] = frozenset((float, bool, type(None)))
 _SCALARS = _FIXED | {int, str, bytes}
 _MIN_INT, _MAX_INT = -(2**63), 2**64 - 1
 _WORTH_REMEMBERING = 256
@@ -92,7 +92,7 @@ class _Walk:
         if depth > MAX_DEPTH:
             raise OverLimit(TOO_DEEP)
         before = self.size
-        # Remembering large parts refuses a value that repeats them, such as [[0] * n] * n, without a full walk.
+        # Large parts are remembered, so that a value such as [[0] * n] * n is refused without a full walk.
         if self.seen is not None and (found := self.seen.get((id(value), depth))) is not None:
             ready = found[0]
             self.size += found[1]
@@ -209,7 +209,7 @@ def _plan(cls: type) -> Plan:
         _plans.clear()
     if cls in _BUILTIN_PLANS:
         plan = _BUILTIN_PLANS[cls]
-    elif issubclass(cls, type):
+    elif type in cls.__mro__:
         plan = _lower_class
     elif (name := values.name_of(cls)) is not None:
         plan = _value_plan(name)

@@ -25,7 +25,13 @@ class Layout(NamedTuple):
 
 
 def _layout(kind: str, name: str, own: tuple[str, ...] = (), **more: Any) -> Layout:
-    common = {"content": "", "additional_kwargs": {}, "response_metadata": {}, "type": kind, "name": None}
+    common: dict[str, Any] = {
+        "content": "",
+        "additional_kwargs": {},
+        "response_metadata": {},
+        "type": kind,
+        "name": None,
+    }
     return Layout(
         f"langchain_core.messages.{kind}", name, {**common, "id": None, **more}, ("content", "id", *own)
     )
@@ -41,9 +47,9 @@ LAYOUTS = {
         "tool", "ToolMessage", ("name", "tool_call_id"), tool_call_id="", artifact=None, status="success"
     ),
 }
-_TEXT = frozenset((str, type(None)))
-_SCALARS = frozenset((str, int, float, bool, type(None)))
-_FEW = 32
+_SCALARS = frozenset((int, float, bool, type(None)))
+_FEW = 24
+_SMALL = 1 << 20
 
 
 @cache
@@ -67,28 +73,30 @@ def code_of(cls: type) -> int | None:
     return None
 
 
-def _flat_calls(calls: Any) -> bool:
-    """Say whether tool calls hold only text and a few scalar arguments, which msgpack keeps exactly."""
-    if len(calls) > _FEW:
-        return False
-    for call in calls:
-        if type(call) is not dict or len(call) != 4:
-            return False
-        for key, item in call.items():
+def _size(data: Any, levels: int) -> int:
+    """Count the text in a small list or dict that msgpack keeps exactly. Any other raises LookupError."""
+    if len(data) > _FEW or not levels:
+        raise LookupError
+    size = 0
+    if type(data) is dict:
+        for key in data:
             if type(key) is not str:
-                return False
-            if type(item) is str:
-                continue
-            if type(item) is not dict or len(item) > _FEW:
-                return False
-            for name in item:
-                if type(name) is not str or type(item[name]) not in _SCALARS:
-                    return False
-    return True
+                raise LookupError
+            size += len(key)
+        data = data.values()
+    for item in data:
+        cls = type(item)
+        if cls is str:
+            size += len(item)
+        elif cls is dict or cls is list:
+            size += _size(item, levels - 1)
+        elif cls not in _SCALARS:
+            raise LookupError
+    return size
 
 
 def plain_splitter(code: int) -> Callable[[Any], tuple[Any, ...] | None]:
-    """Return a function that gives an ordinary message's parts, ready for msgpack, or else None."""
+    """Return a shortcut to what `splitter` and the walk give for an ordinary message. Others get None."""
     numbers = {names: number for number, names in enumerate(_given(code))}
     size, kind = len(LAYOUTS[code].defaults), LAYOUTS[code].defaults["type"]
 
@@ -100,28 +108,45 @@ def plain_splitter(code: int) -> Callable[[Any], tuple[Any, ...] | None]:
             if not (
                 type(content) is type(id) is type(tag) is str
                 and type(kwargs) is type(metadata) is dict
-                and not (kwargs or metadata or message.__pydantic_extra__)
+                and (name is None or type(name) is str)
                 and tag == kind
                 and len(d) == size
+                and not message.__pydantic_extra__
             ):
                 return None
             given = numbers[frozenset(message.__pydantic_fields_set__)]
             if kind == "ai":
-                calls, invalid = d["tool_calls"], d["invalid_tool_calls"]
-                if type(calls) is type(invalid) is list and not invalid and d["usage_metadata"] is None:
-                    plain = type(name) in _TEXT and (not calls or _flat_calls(calls))
-                    return (given, content, id, name, calls) if plain else None
-            elif kind == "tool":
+                calls, invalid, usage = d["tool_calls"], d["invalid_tool_calls"], d["usage_metadata"]
+                if (
+                    not type(calls) is type(invalid) is list
+                    or invalid
+                    or (calls and _size(calls, 4) > _SMALL)
+                ):
+                    return None
+                if not (kwargs or metadata) and usage is None:
+                    return given, content, id, name, calls
+                rest = _answer_details(kwargs, metadata, usage)
+                return (given, content, id, name, calls, rest) if _size(rest, 4) <= _SMALL else None
+            if kwargs or metadata:
+                return None
+            if kind == "tool":
                 call, status = d["tool_call_id"], d["status"]
-                if type(call) is type(status) is str and status == "success" and d["artifact"] is None:
-                    return (given, content, id, name, call) if type(name) in _TEXT else None
-            elif name is None:
-                return given, content, id
-        except KeyError:
-            pass
-        return None
+                usual = type(call) is type(status) is str and status == "success" and d["artifact"] is None
+                return (given, content, id, name, call) if usual else None
+            return (given, content, id) if name is None else None
+        except LookupError:
+            return None
 
     return split
+
+
+def _answer_details(kwargs: dict[str, Any], metadata: dict[str, Any], usage: Any) -> dict[str, Any]:
+    rest = {"additional_kwargs": kwargs} if kwargs else {}
+    if metadata:
+        rest["response_metadata"] = metadata
+    if usage is not None:
+        rest["usage_metadata"] = usage
+    return rest
 
 
 def splitter(code: int) -> Callable[[Any], list[Any] | None]:
@@ -160,10 +185,7 @@ def builder(code: int) -> Callable[[list[Any]], Any]:
     def build(parts: list[Any]) -> Any:
         d = template()
         d["additional_kwargs"], d["response_metadata"] = {}, {}
-        if len(parts) > size:
-            rest = parts.pop()
-        else:
-            rest = None
+        rest = parts.pop() if len(parts) > size else None
         if kind == "ai":
             given, d["content"], d["id"], d["name"], d["tool_calls"] = parts
             d["invalid_tool_calls"] = []

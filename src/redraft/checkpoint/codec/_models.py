@@ -36,7 +36,10 @@ def build_dataclass(cls: type, stored: dict[str, Any], rest: dict[str, Any]) -> 
         for name, field in fields.items():
             if name in stored or name in rest:
                 continue
-            if field.default is not dataclasses.MISSING:
+            if (info := getattr(cls, "__pydantic_fields__", {}).get(name)) is not None:
+                if not info.is_required():
+                    stored[name] = info.get_default(call_default_factory=True, validated_data=stored)
+            elif field.default is not dataclasses.MISSING:
                 stored[name] = field.default
             elif field.default_factory is not dataclasses.MISSING:
                 stored[name] = field.default_factory()
@@ -96,7 +99,9 @@ def build_model(
         fields = _current_fields(cls, fields, extra or {})
         given = [name for name in given if name in fields or name in (extra or ())]
     if cls.__private_attributes__:
-        private = {**(private or {}), **_with_private_defaults(cls, private or {}, fields)}
+        private = _with_private_defaults(cls, private or {}, fields)
+    elif private:
+        private = None
     model = object.__new__(cls)
     _set(model, "__dict__", {**fields, **rest} if rest else fields)
     _set(model, "__pydantic_fields_set__", set(given))

@@ -11,7 +11,7 @@ _made = 0
 
 
 def opaque_count() -> int:
-    """Return how many `Opaque` values this process has made. If a decode leaves it unchanged, it made none."""
+    """Return how many `Opaque` values this process has made, so a caller can tell that a decode made none."""
     return _made
 
 

@@ -8,7 +8,7 @@ import datetime as dt
 import enum
 import math
 import re
-from collections import UserList, UserString, deque
+from collections import UserList, deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -157,6 +157,6 @@ def _simplify_record(value: Any, kind: int | None) -> Any:
     if kind == codes.SUBCLASS:
         return plain_copy(value)
     if kind == codes.OBJECT:
-        has_text = type(value).__str__ is not object.__str__ or isinstance(value, UserString)
+        has_text = any("__str__" in vars(base) for base in type(value).__mro__[:-1])
         return str(value) if has_text else attributes(value)
     return repr(value)

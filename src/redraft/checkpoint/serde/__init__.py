@@ -1,0 +1,1 @@
+"""LangGraph's serializer interface, on Redraft's codec."""
