@@ -1,0 +1,51 @@
+"""Appends to a long list of messages without looking at each of them again.
+
+Reading 400 ids costs ten times as much as copying the list, and a reducer is nearly always handed the list
+that it returned last. So the ids of the latest results are remembered.
+"""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+_LISTS_KEPT = 32
+_SHORT = 8
+_id_of = attrgetter("id")
+
+
+class _Known(NamedTuple):
+    original: list[Any]
+    """Held so that no other list can take its `id()`."""
+    contents: list[Any]
+    """A private copy, which shows whether the list was changed in place since."""
+    places: dict[Any, int]
+    """Where each message id and each object was first appended. Lists that grew from one list share this."""
+
+
+_known: OrderedDict[int, _Known] = OrderedDict()
+
+
+def appended(left: list[Any], new: list[Any], accepts: Callable[[type], bool]) -> list[Any] | None:
+    """Return `left + new`, or None unless all of `left` has an accepted type and an id that `new` lacks."""
+    known = _known.get(id(left))
+    if known is not None and known.contents == left:
+        places = known.places
+    else:
+        if not all(map(accepts, set(map(type, left)))):
+            return None
+        places = dict.fromkeys([*map(_id_of, left), *map(id, left)], -1)
+        if None in places:
+            return None
+    for place, message in enumerate(new, len(left)):
+        # Whatever is in `left` has an earlier place. The object counts too, since its id may have been set anew.
+        if places.setdefault(message.id, place) != place or places.setdefault(id(message), place) != place:
+            return None
+    result = left + new
+    if len(result) > _SHORT:
+        _known[id(result)] = _Known(result, result.copy(), places)
+        if len(_known) > _LISTS_KEPT:
+            _known.popitem(last=False)
+    return result

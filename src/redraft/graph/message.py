@@ -1,0 +1,199 @@
+"""Fields that hold a conversation. langchain-core is loaded by the first message, not by this import."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache, partial
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypedDict, overload
+
+from redraft._context import current_task
+from redraft.channels.base import MISSING
+from redraft.channels.binop import replacement
+from redraft.graph._appending import appended
+
+if TYPE_CHECKING:
+    from uuid import UUID
+
+    from langchain_core.messages import AnyMessage, BaseMessage, MessageLikeRepresentation
+
+    from redraft.graph._message_graph import MessageGraph
+
+    Messages: TypeAlias = list[MessageLikeRepresentation] | MessageLikeRepresentation
+
+    class MessagesState(TypedDict):
+        messages: Annotated[list[AnyMessage], add_messages]
+
+
+__all__ = [
+    "REMOVE_ALL_MESSAGES",
+    "MessageGraph",
+    "Messages",
+    "MessagesState",
+    "add_messages",
+    "input_message_id",
+    "push_message",
+]
+
+REMOVE_ALL_MESSAGES = "__remove_all__"
+"""`RemoveMessage(id=REMOVE_ALL_MESSAGES)` drops every message before it."""
+
+Format: TypeAlias = Literal["langchain-openai"] | None
+
+
+@overload
+def add_messages(*, format: Format = None) -> Callable[[Any, Any], list[AnyMessage]]: ...
+@overload
+def add_messages(left: Any, right: Any, *, format: Format = None) -> list[AnyMessage]: ...
+def add_messages(left: Any = None, right: Any = None, *, format: Format = None) -> Any:
+    """Append `right` to `left`. A message with a known id replaces that one; a `RemoveMessage` deletes it.
+
+    Strings, `(role, content)` pairs and dicts become messages. `format="langchain-openai"` rewrites
+    content into OpenAI's blocks. Given only `format`, returns the reducer that uses it.
+    """
+    if format not in (None, "langchain-openai"):
+        raise ValueError(f"Unrecognized {format=}. Use 'langchain-openai' or None.")
+    if left is None and right is None:
+        return _reducer(partial(add_messages, format=format))
+    if left is None or right is None:
+        raise ValueError(
+            f"add_messages needs non-null arguments for both 'left' and 'right', but "
+            f"'{'left' if left is None else 'right'}' is None. To add no message, write an empty list."
+        )
+    merged = _merge(_listed(left), _listed(right), strict=True)
+    if format is None:
+        return merged
+    from langchain_core.messages import convert_to_messages, convert_to_openai_messages
+
+    return convert_to_messages(convert_to_openai_messages(merged))
+
+
+def _messages_delta_reducer(state: Any, writes: Sequence[Any]) -> list[AnyMessage]:
+    """`add_messages` for a `DeltaChannel`: folds all of a step's writes, and ignores a needless removal."""
+    entries = [entry for write in writes for entry in _listed(write)]
+    return _merge([] if state is None else _listed(state), entries, strict=False)
+
+
+def _prepare(write: Any) -> Any:
+    """Turn a write's entries into messages with ids, so that it folds alike every time."""
+    if isinstance(write, list):
+        return list(map(_message, write))
+    if write is None or replacement(write) is not MISSING:
+        return write
+    return _message(write)
+
+
+def _reducer(function: Any) -> Any:
+    function.pure, function.prepare = True, _prepare
+    return function
+
+
+_reducer(add_messages)
+_reducer(_messages_delta_reducer)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+@lru_cache(maxsize=256)
+def _is_whole(kind: type) -> bool:
+    from langchain_core.messages import BaseMessage, BaseMessageChunk
+
+    return issubclass(kind, BaseMessage) and not issubclass(kind, BaseMessageChunk)
+
+
+def _message(entry: Any) -> Any:
+    """Return an entry as a whole message. An id is set in place, so that its writer can refer to it."""
+    kind: type = type(entry)
+    if not _is_whole(kind):
+        from langchain_core.messages import convert_to_messages, message_chunk_to_message
+
+        entry = message_chunk_to_message(convert_to_messages([entry])[0])
+    if entry.id is None:
+        from uuid import uuid4
+
+        entry.id = str(uuid4())
+    return entry
+
+
+def _kept(entry: Any) -> Any:
+    """Like `_message`, for an entry that must stay as it is."""
+    return _message(entry.model_copy() if getattr(entry, "id", "") is None else entry)
+
+
+def _merge(left: list[Any], right: list[Any], *, strict: bool) -> list[Any]:
+    new = list(map(_message, right))
+    removals = [at for at, message in enumerate(new) if message.type == "remove"]
+    if not removals and (result := appended(left, new, _is_whole)) is not None:
+        return result
+    if wipes := [at for at in removals if new[at].id == REMOVE_ALL_MESSAGES]:
+        rest = new[wipes[-1] + 1 :]
+        kept = [message for message in rest if message.type != "remove"]
+        return _edit(kept, [message for message in rest if message.type == "remove"], strict=False)
+    return _edit(list(map(_kept, left)), new, strict=strict)
+
+
+def _edit(messages: list[Any], changes: list[Any], *, strict: bool) -> list[Any]:
+    places = {message.id: at for at, message in enumerate(messages)}
+    removed = set()
+    for change in changes:
+        if change.type == "remove":
+            if strict and change.id not in places:
+                raise ValueError(
+                    f"Attempting to delete a message with an ID that doesn't exist ('{change.id}'). "
+                    "Take the id from a message in the current state."
+                )
+            removed.add(change.id)
+        elif change.id in places:
+            removed.discard(change.id)
+            messages[places[change.id]] = change
+        else:
+            removed.discard(change.id)
+            places[change.id] = len(messages)
+            messages.append(change)
+    return [message for message in messages if message.id not in removed] if removed else messages
+
+
+def push_message(message: MessageLikeRepresentation, *, state_key: str | None = "messages") -> BaseMessage:
+    """From inside a node, stream a message at once and, unless `state_key` is None, add it to that field."""
+    task = current_task()
+    if task is None:
+        raise RuntimeError("push_message() was called outside a running graph. Call it in a node or tool.")
+    from langchain_core.messages import convert_to_messages
+
+    pushed = convert_to_messages([message])[0]
+    if pushed.id is None:
+        raise ValueError("Message ID is required: give the message that you push an id.")
+    if task.wants("messages"):
+        task.emit("messages", (pushed, dict(task.config["metadata"])))
+    if state_key:
+        task.write([(state_key, pushed)])
+    return pushed
+
+
+def input_message_id(run_id: UUID | str, key: str, index: int) -> str:
+    """Return the id that a run gives the message at `index` of its input field `key`, if that has none."""
+    from uuid import UUID, uuid5
+
+    return str(uuid5(UUID(str(run_id)), f"input:{key}:{index}"))
+
+
+@cache
+def _typed_names() -> dict[str, Any]:
+    from langchain_core.messages import AnyMessage, MessageLikeRepresentation
+
+    state = TypedDict("MessagesState", {"messages": Annotated[list[AnyMessage], add_messages]})  # type: ignore[name-match] # noqa: UP013
+    state.__doc__ = "A state with one field, `messages`, that `add_messages` reduces."
+    return {"MessagesState": state, "Messages": list[MessageLikeRepresentation] | MessageLikeRepresentation}
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "MessageGraph":
+            from redraft.graph._message_graph import MessageGraph
+
+            return MessageGraph
+        if name in ("MessagesState", "Messages"):
+            return _typed_names()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
