@@ -30,22 +30,26 @@ _known: OrderedDict[int, _Known] = OrderedDict()
 
 def appended(left: list[Any], new: list[Any], accepts: Callable[[type], bool]) -> list[Any] | None:
     """Return `left + new`, or None unless all of `left` has an accepted type and an id that `new` lacks."""
-    known = _known.get(id(left))
-    if known is not None and known.contents == left:
-        places = known.places
-    else:
+    known = _known.pop(id(left), None)
+    if known is None or known.contents != left:
         if not all(map(accepts, set(map(type, left)))):
             return None
-        places = dict.fromkeys([*map(_id_of, left), *map(id, left)], -1)
-        if None in places:
-            return None
+        known = _Known(left, left.copy(), dict.fromkeys([*map(_id_of, left), *map(id, left)], -1))
+    places = known.places
+    if None in places:
+        return None
+    _remember(known)  # A router's trial fold is followed by the real one, from the same list.
     for place, message in enumerate(new, len(left)):
-        # Whatever is in `left` has an earlier place. The object counts too, since its id may have been set anew.
+        # Whatever is in `left` has an earlier place. The object counts too: it may have been given a new id.
         if places.setdefault(message.id, place) != place or places.setdefault(id(message), place) != place:
             return None
     result = left + new
-    if len(result) > _SHORT:
-        _known[id(result)] = _Known(result, result.copy(), places)
+    _remember(_Known(result, result.copy(), places))
+    return result
+
+
+def _remember(known: _Known) -> None:
+    if len(known.contents) > _SHORT:
+        _known[id(known.original)] = known
         if len(_known) > _LISTS_KEPT:
             _known.popitem(last=False)
-    return result
