@@ -5,6 +5,7 @@ It covers what the author wrote and leaves out what a run can change, so two pro
 
 from __future__ import annotations
 
+import builtins
 import os
 from enum import Enum
 from functools import cached_property, lru_cache, partial, partialmethod
@@ -23,7 +24,14 @@ _VALUE_MODULES = frozenset({"datetime", "decimal", "fractions", "pathlib", "uuid
 _FUNCTIONS = ("func", "afunc", "coroutine")
 _COMPOSED = ("steps", "steps__", "bound", "runnable", "fallbacks", "mapper", "branches", "default")
 _PARTS = (*_FUNCTIONS, *_COMPOSED, "tools_by_name")
-_IMPLICIT = ("__init__", "__post_init__", "__call__", "__enter__", "__exit__", "__aenter__", "__aexit__")
+_CONSTRUCTORS = ("__init__", "__post_init__")
+# Methods that run without being named.
+_IMPLICIT = (
+    *_CONSTRUCTORS,
+    *("__call__", "__enter__", "__exit__", "__aenter__", "__aexit__", "__iter__", "__aiter__"),
+    *("__str__", "__format__", "__getitem__", "__missing__", "__contains__", "__getattr__"),
+)
+_MAX_TABLE = 256
 _WRAPPERS = (staticmethod, classmethod)
 
 _SIGNATURE_FLAGS = 0x4 | 0x8 | 0x20 | 0x80 | 0x200  # *args, **kwargs, generator, coroutine, async generator
@@ -47,14 +55,14 @@ def fingerprint(action: object) -> bytes:
 class Reach(NamedTuple):
     """What a node's code can get at, as far as can be told without running it."""
 
-    functions: list[FunctionType]  # Those whose code the fingerprint covers.
+    functions: list[FunctionType]  # Those that the user wrote.
     values: list[object]
     rebound: set[object]  # Names, and ids of cells, that these functions assign.
 
 
 def reach(action: object) -> Reach:
-    """Walk a node as `fingerprint` does, and return what was met."""
-    walk = _Walk(frozenset()).run(action)
+    """Walk a node as `fingerprint` does, and through its tables of functions too. Return what was met."""
+    walk = _Walk(frozenset(), tables=True).run(action)
     return Reach(walk.functions, walk.values, walk.rebound)
 
 
@@ -123,7 +131,7 @@ def _summarise(code: CodeType) -> _Summary:
             loaded.add(code.co_names[arg >> 1])
         elif op == _LOAD_NAME:
             loaded.add(code.co_names[arg])
-        elif op == _STORE_GLOBAL or (op == _STORE_ATTR and code.co_name not in _IMPLICIT[:2]):
+        elif op == _STORE_GLOBAL or (op == _STORE_ATTR and code.co_name not in _CONSTRUCTORS):
             stored.add(code.co_names[arg])
         elif op == _STORE_DEREF:
             cells.add(code._varname_from_oparg(arg))  # type: ignore[attr-defined]
@@ -157,17 +165,21 @@ def _is_own_class(kind: type) -> bool:
     return any(not _is_library(file) for file in files)
 
 
-@lru_cache(maxsize=1024)
 def own_bases(kind: type) -> tuple[type, ...]:
     """Return the classes in an MRO that the user wrote."""
-    return tuple(base for base in kind.__mro__[:-1] if _is_own_class(base))
+    return _own_among(kind.__mro__)
+
+
+@lru_cache(maxsize=1024)
+def _own_among(mro: tuple[type, ...]) -> tuple[type, ...]:
+    return tuple(base for base in mro[:-1] if _is_own_class(base))
 
 
 class _Walk:
     """Lists the code that a node can reach, in an order that depends on that code alone."""
 
-    def __init__(self, ignored: frozenset[object]) -> None:
-        self.ignored = ignored
+    def __init__(self, ignored: frozenset[object], tables: bool = False) -> None:
+        self.ignored, self.tables = ignored, tables
         self.parts: list[object] = []
         self.functions: list[FunctionType] = []
         self.values: list[object] = []
@@ -224,9 +236,11 @@ class _Walk:
     def visit(self, value: Any, root: bool = False) -> None:
         self.values.append(value)
         kind = type(value)
-        if kind in _SCALARS or kind in (int, list, dict, set, tuple):
+        if kind in _SCALARS or kind is int:
             return
-        if kind is FunctionType:
+        if kind in (list, dict, set, tuple):
+            self.table(value)
+        elif kind is FunctionType:
             self.function(value, root)
         elif kind is MethodType:
             self.visit(value.__func__, root)
@@ -249,6 +263,13 @@ class _Walk:
             self.parts.append(_plain(value.__reduce__()[1]))
         else:
             self.instance(value, root)
+
+    def table(self, value: Any) -> None:
+        """A run may change a collection, so a fingerprint leaves it out."""
+        if self.tables and len(value) <= _MAX_TABLE and self.is_new(value):
+            for item in list(value.values() if type(value) is dict else value):
+                if callable(item) or hasattr(type(item), "invoke"):
+                    self.visit(item)
 
     def function(self, function: FunctionType, root: bool) -> None:
         if not self.is_new(function):
@@ -278,7 +299,9 @@ class _Walk:
             elif self.is_fixed(key):
                 self.bound(name, value)
         for name in summary.globals:
-            if name in function.__globals__ and self.is_fixed(name):
+            if name not in function.__globals__:
+                self.values.append(getattr(builtins, name, None))
+            elif self.is_fixed(name):
                 self.labelled(name, function.__globals__[name])
 
     def instance(self, value: Any, root: bool) -> None:

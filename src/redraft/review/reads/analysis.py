@@ -23,6 +23,9 @@ class Reads:
     - a key in `assigned` (any key, if that is None) that came back equal to its input counts as read;
     - a recorded write to any other key takes that key's current value, or is dropped if it has none;
     - a key that the state has gained is written too if the node `always_forwards`; if not, run the node.
+
+    The analysis sees the node alone. The caller compares a model's fields after validation, and takes a task
+    to have read everything if its input was not of the schema's kind or if it called a returned Runnable.
     """
 
     fields: frozenset[str] | None

@@ -140,6 +140,8 @@ class Calls:
 
     def release(self, function: Function) -> None:
         """A nested function got away: anyone may call it, with anything, and keep what it returns."""
+        defaults = (*function.defaults, *(value for _, value in function.keyword_defaults))
+        self.heap.escape(union(defaults), "stores the state")  # Its signature shows them.
         result = self.enter(function, Call((id(function.body),), (), {None: OTHER}, False), loose=True)
         self.heap.escape(result, f"returns the state from {function.body.co_name}")
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import dis
+import builtins
 import inspect
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -11,7 +11,7 @@ from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, Modul
 from typing import Any
 
 from redraft.engine.fingerprint import own_attributes, reach
-from redraft.review.reads.values import OTHER, UnclearError, Value, is_data, known
+from redraft.review.reads.values import OTHER, UnclearError, Value, is_data, is_generated, known
 
 # Ways to the state that pass the argument by: the running task, the saved thread, frames and closures.
 _DOORS = frozenset(
@@ -21,11 +21,12 @@ _DOORS = frozenset(
     | {"_getframe", "_current_frames", "currentframe", "f_locals", "f_back", "tb_frame", "gi_frame"}
     | {"cr_frame", "capture_locals", "settrace", "setprofile", "get_objects", "get_referrers"}
     | {"get_referents", "__closure__", "cell_contents", "getclosurevars", "__builtins__"}
+    | {"ag_frame", "getargvalues", "getcoroutinelocals", "getgeneratorlocals", "show_locals", "log_locals"}
 )
 _BUILTIN_DOORS = frozenset({"locals", "vars", "eval", "exec", "breakpoint"})
 # Names that are innocent unless the first appears too.
 _PAIRED_DOORS = {"builtins": _BUILTIN_DOORS, "inspect": {"stack", "trace"}, "AttributeError": {"obj"}}
-_REBINDS_ANYTHING = frozenset({"globals", "__dict__", "__setattr__", "__code__", "__defaults__"})
+_REBINDS_ANYTHING = frozenset({"globals", "setattr", "__dict__", "__setattr__", "__code__", "__defaults__"})
 _MISSING = object()
 
 
@@ -36,7 +37,9 @@ class Surroundings:
         found = reach(action)
         self.followed = set(found.functions)
         self.rebound = found.rebound
-        words = {word for function in found.functions for word in _words(function.__code__)}
+        # A frozen dataclass's generated methods use `__setattr__`, but only on the new object.
+        written = [f.__code__ for f in found.functions if not is_generated(f)]
+        words = {word for code in written for word in _words(code)}
         words.update(filter(None, map(_word, found.values)))
         doors = words & _DOORS
         doors.update(*(words & names for first, names in _PAIRED_DOORS.items() if first in words))
@@ -44,10 +47,6 @@ class Surroundings:
         if doors:
             raise UnclearError(f"can reach the state through {min(doors)}")
         self.unsteady = not words.isdisjoint(_REBINDS_ANYTHING)
-        self.sets_attributes = "setattr" in words
-        for function in found.functions:
-            for name in _BUILTIN_DOORS & words - function.__globals__.keys():
-                _refuse_global(function.__code__, name)
 
     def settled(self, name: str, it: object, constants: bool = True) -> Value:
         """Trust a name that the node does not assign; as a key, only if it is spelt as a constant."""
@@ -56,9 +55,9 @@ class Surroundings:
         return OTHER if is_data(it) and not (constants and name.isupper()) else known(it)
 
     def load_global(self, space: dict[str, Any], name: str) -> Value:
-        builtins = space.get("__builtins__", {})
-        builtins = builtins if isinstance(builtins, dict) else vars(builtins)
-        return self.settled(name, space.get(name, builtins.get(name, _MISSING)))
+        if name not in space and name not in self.rebound and hasattr(builtins, name):
+            return known(getattr(builtins, name))
+        return self.settled(name, space.get(name, _MISSING))
 
     def load_cell(self, cell: Any) -> Value:
         try:
@@ -75,7 +74,7 @@ class Surroundings:
             return known(owner[name])
         is_class = issubclass(kind, type)
         lookup: object = kind.__getattribute__
-        if self.sets_attributes or lookup not in (object.__getattribute__, type.__getattribute__):
+        if lookup not in (object.__getattribute__, type.__getattribute__):
             return OTHER
         it = inspect.getattr_static(owner, name, _MISSING)
         if not is_class and own_attributes(owner).get(name, _MISSING) is it:
@@ -119,18 +118,9 @@ def _word(value: Any) -> str | None:
 
 def _door(value: Any) -> str | None:
     if type(value) is BuiltinFunctionType and value.__module__ == "builtins":
-        return value.__name__ if value.__name__ in _BUILTIN_DOORS else None
+        return f"{value.__name__}()" if value.__name__ in _BUILTIN_DOORS else None
     if type(value) is FunctionType and value in (inspect.stack, inspect.trace):
         return f"inspect.{value.__name__}"
     if any(base.__name__ == "ToolNode" for base in (value if type(value) is type else type(value)).__mro__):
         return "a ToolNode"
     return None
-
-
-def _refuse_global(code: CodeType, name: str) -> None:
-    for inner in _nested(code):
-        for step in dis.get_instructions(inner):
-            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval == name:
-                error = UnclearError(f"uses {name}()")
-                error.where = f"{inner.co_name}, line {step.positions and step.positions.lineno}"
-                raise error

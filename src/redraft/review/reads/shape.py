@@ -7,7 +7,7 @@ from abc import ABCMeta
 from types import MemberDescriptorType
 from typing import Any, get_origin
 
-from redraft.review.reads.values import Box, UnclearError
+from redraft.review.reads.values import Box, UnclearError, is_generated
 
 _COPY_HOOKS = ("__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__", "__setstate__")
 _STOCK_MODULES = ("builtins", "pydantic.main")
@@ -61,9 +61,7 @@ class Shape:
     def check_replace(self) -> None:
         """`dataclasses.replace` passes every field through the constructor."""
         self.forbid("__post_init__", "__new__", "__pydantic_validator__")
-        code = getattr(self.cls.__init__, "__code__", None)
-        generated = code is not None and code.co_qualname.startswith("__create_fn__")
-        if not generated or type(self.cls) not in (type, ABCMeta):
+        if not is_generated(self.cls.__init__) or type(self.cls) not in (type, ABCMeta):
             raise UnclearError(f"goes through {self.cls.__name__}.__init__")
         if not self.cls.__dataclass_params__.frozen:
             self.forbid("__setattr__")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any, Literal
 
 Value = frozenset[object]
@@ -116,6 +116,11 @@ def is_state(atom: object) -> bool:
 def is_data(it: object) -> bool:
     """Say whether an object could serve as a key, or as a collection of keys."""
     return issubclass(type(it), (str, int, tuple, frozenset))
+
+
+def is_generated(it: object) -> bool:
+    """Say whether `@dataclass` wrote a function."""
+    return type(it) is FunctionType and it.__code__.co_qualname.startswith("__create_fn__")
 
 
 def key_of(atom: object) -> str | None:
