@@ -192,7 +192,8 @@ class _Rehearsal:
         return due
 
     def _visit(self, name: str) -> None:
-        routed = set()
+        routed: set[_Gate] = set()
+        gate: _Gate
         for target, label in () if name in self.visited else self._routes(name):
             routed.add(gate := (target, ()))
             self.incoming[target].add(_Link(name, target, True, label))

@@ -175,13 +175,18 @@ def _place(layer: list[_Item]) -> None:
     free = layer[0].x - shift
     for item in layer:
         item.x = max(item.x - shift, free)
-        while any(owners.get(x, line) is not line for line, x in item.ports(item.above).items()):
+        while _touches_another_line(item, owners):
             item.x += 1
         free = item.x + item.extent + _GAP
         for line, x in item.ports(item.above).items():
             line.bottom = x
         for line, x in item.ports(item.below).items():
             line.top = x
+
+
+def _touches_another_line(item: _Item, owners: dict[int, _Line]) -> bool:
+    ports = item.ports(item.above).items()
+    return any(owners.get(x + side, line) is not line for line, x in ports for side in (-1, 0, 1))
 
 
 def _tracks(lines: list[_Line]) -> dict[_Line, int]:
