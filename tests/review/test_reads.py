@@ -67,6 +67,11 @@ NARROW = {
     "enum key": ("b", "class K(str, enum.Enum): B = 'b'\ndef node(s): return s[K.B]"),
     "either key": ("abc", "return s['b' if s['a'] else 'c']"),
     "helper": ("ab", "return pick(s) + pick(key='b', s=s)"),
+    "helper beside a frozen dataclass": (
+        "a",
+        "import dataclasses\n@dataclasses.dataclass(frozen=True)\nclass P:\n n: int\n"
+        "def node(s): return P(pick(s)).n",
+    ),
     "helper given a field": ("a", "return {'x': dump(s['a'])}"),
     "recursive helper": ("ab", "def f(s, n): return f(s, n - 1) if n else s['b']\nreturn f(s, s['a'])"),
     "decorator": ("a", "@bare\ndef node(s): return s['a']"),
@@ -95,7 +100,8 @@ NARROW = {
     "async": ("a", "async def node(s):\n await asyncio.sleep(0)\n return s['a']"),
     "async helpers": (
         "ab",
-        "async def f(s, k): return s[k]\nasync def node(s): return await asyncio.gather(f(s, 'a'), f(s, 'b'))",
+        "async def f(s, k): return s[k]\n"
+        "async def node(s): return await asyncio.gather(f(s, 'a'), f(s, 'b'))",
     ),
     "async with and for": (
         "a",
@@ -210,9 +216,10 @@ INDIRECT = {
     "vars": "return '{s}'.format(**vars())",
     "eval": "return eval('s[\"b\"]')",
     "frame": "def f(): return dump(sys._getframe(1).f_locals['s'])\ndef node(s): return f()",
-    "frame from a table": "fs = {0: lambda: dump(sys._getframe(1).f_locals['s'])}\ndef node(s): return fs[0]()",
-    "frame from a template": "class M(dict):\n def __missing__(self, k): return sys._getframe(1).f_locals[k]\n"
-    "def node(s): return '{s}'.format_map(M())",
+    "frame from a table": "fs = {0: lambda: dump(sys._getframe(1).f_locals['s'])}\n"
+    "def node(s): return fs[0]()",
+    "frame from a template": "class M(dict):\n def __missing__(self, k):\n"
+    "  return sys._getframe(1).f_locals[k]\ndef node(s): return '{s}'.format_map(M())",
     "traceback": "try: 1 // 0\nexcept Exception as e: return dump(e.__traceback__.tb_frame.f_locals['s'])",
     "exception": "try: raise ValueError(s)\nexcept ValueError as e: return str(e)",
     "keywords": "return (lambda b=0, **rest: b)(**s)",

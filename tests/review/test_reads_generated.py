@@ -54,7 +54,8 @@ RULES = {
 }
 LEAKS = {
     "S": "next(give($S)); list([$S])[0]; ($S or $S); (stash.append($S) or stash.pop()); [x for x in [$S]][0]",
-    "N": "total($S); len($S); len(json.dumps($S)); (not $S); ($S == $S); sum(map($S.get, 'd', [0])); len(str(box))",
+    "N": """total($S); len($S); len(json.dumps($S)); (not $S); ($S == $S); sum(map($S.get, 'd', [0]))
+        len(str(box))""",
     "K": "chr(100); min(t, default='a'); 'abcd'[n % 4]",
     "R": "{'x': $S}; {'x': str($S)}",
     "B": "keys.append($K); keys[0] = $K; keys += ['d']; t.clear(); t.update($S); t.update(zip('d', [$N]))",

@@ -40,7 +40,7 @@ class Surroundings:
         # A frozen dataclass's generated methods use `__setattr__`, but only on the new object.
         written = [f.__code__ for f in found.functions if not is_generated(f)]
         words = {word for code in written for word in _words(code)}
-        words.update(filter(None, map(_word, found.values)))
+        words.update(word for it in found.values if not is_generated(it) and (word := _word(it)))
         doors = words & _DOORS
         doors.update(*(words & names for first, names in _PAIRED_DOORS.items() if first in words))
         doors.update(filter(None, map(_door, found.values)))
