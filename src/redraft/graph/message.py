@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypedDict, overload
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, overload
 
 from redraft._context import current_task
 from redraft.channels.base import MISSING
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from uuid import UUID
 
     from langchain_core.messages import AnyMessage, BaseMessage, MessageLikeRepresentation
+    from typing_extensions import TypedDict
 
     from redraft.graph._message_graph import MessageGraph
 
@@ -181,6 +182,7 @@ def input_message_id(run_id: UUID | str, key: str, index: int) -> str:
 @cache
 def _typed_names() -> dict[str, Any]:
     from langchain_core.messages import AnyMessage, MessageLikeRepresentation
+    from typing_extensions import TypedDict  # Before Python 3.12, pydantic accepts no other.
 
     state = TypedDict("MessagesState", {"messages": Annotated[list[AnyMessage], add_messages]})  # type: ignore[name-match] # noqa: UP013
     state.__doc__ = "A state with one field, `messages`, that `add_messages` reduces."
