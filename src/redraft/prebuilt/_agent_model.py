@@ -125,8 +125,8 @@ def _check_calls_are_answered(messages: Sequence[Any]) -> None:
     calls = (call for message in messages if isinstance(message, AIMessage) for call in message.tool_calls)
     if unanswered := [call for call in calls if call["id"] not in answered]:
         message = (
-            f"Found AIMessages with tool_calls that do not have a corresponding ToolMessage: {unanswered[:3]}. "
-            "Models refuse such a history. Add a ToolMessage for each call, or remove the call."
+            "Found AIMessages with tool_calls that do not have a corresponding ToolMessage, which models "
+            f"refuse: {unanswered[:3]}. Add a ToolMessage for each call, or remove the call."
         )
         raise ValueError(create_error_message(message=message, error_code=ErrorCode.INVALID_CHAT_HISTORY))
 

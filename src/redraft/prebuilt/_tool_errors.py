@@ -17,9 +17,11 @@ INVALID_TOOL_NAME_ERROR_TEMPLATE = (
     "Error: {requested_tool} is not a valid tool, try one of [{available_tools}]."
 )
 TOOL_CALL_ERROR_TEMPLATE = "Error: {error}\n Please fix your mistakes."
-_WITH_KWARGS = " tool '{tool_name}' with kwargs {tool_kwargs} with error:\n {error}\n Please fix the error and try again."
-TOOL_EXECUTION_ERROR_TEMPLATE = "Error executing" + _WITH_KWARGS
-TOOL_INVOCATION_ERROR_TEMPLATE = "Error invoking" + _WITH_KWARGS
+_WITH_KWARGS = (
+    "tool '{tool_name}' with kwargs {tool_kwargs} with error:\n {error}\n Please fix the error and try again."
+)
+TOOL_EXECUTION_ERROR_TEMPLATE = "Error executing " + _WITH_KWARGS
+TOOL_INVOCATION_ERROR_TEMPLATE = "Error invoking " + _WITH_KWARGS
 
 ErrorPolicy: TypeAlias = bool | str | Callable[..., Any] | type[Exception] | tuple[type[Exception], ...]
 

@@ -88,7 +88,6 @@ class ToolNode(RunnableCallable):
         self._injections = {tool.name: (tool, Injection(tool)) for tool in made}
         self._handle_tool_errors, self._messages_key = handle_tool_errors, messages_key
         self._wrap_tool_call, self._awrap_tool_call = wrap_tool_call, awrap_tool_call
-        handled_types(handle_tool_errors)  # A bad policy is refused now, not at the first failure.
 
     def planned_calls(self, input: Any) -> list[tuple[str, Any]]:
         """Return the name and arguments of each call that this input asks for, without making any."""

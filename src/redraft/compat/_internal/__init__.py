@@ -1,0 +1,1 @@
+"""The parts of `langgraph._internal` that libraries import."""

@@ -1,0 +1,6 @@
+"""The queue of a version 3 stream."""
+
+from redraft._unsupported import StreamV3
+
+
+class StreamChannel(StreamV3): ...

@@ -1,0 +1,1 @@
+"""Where older releases of LangGraph kept their helpers."""
