@@ -22,7 +22,8 @@ class Index:
 
         if fields is False:
             return []
-        paths, data = self._paths if fields in (None, True) else _tokenize(fields or []), to_jsonable(value)
+        paths = self._paths if isinstance(fields, bool | None) else _tokenize(fields)
+        data = to_jsonable(value)
         return list(dict.fromkeys(text for path in paths for text in texts_at(data, path)))
 
     def checked(self, texts: list[str], vectors: Sequence[Sequence[float]]) -> dict[str, Vector]:

@@ -1,0 +1,136 @@
+"""A store over a dialect, and the two faces that differ only in whether their upkeep is awaited."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
+from typing import Any, TypeAlias
+
+from redraft.checkpoint import codec
+from redraft.store import _expiry
+from redraft.store._builtin import Batch, BuiltinStore, SyncSweeping, Write
+from redraft.store._sql import rows, schema, writes
+from redraft.store._sql.dialect import Dialect
+from redraft.store._sql.reads import Reader
+from redraft.store.base import Item, PutOp, Result, TTLConfig
+
+Deserializer: TypeAlias = Callable[[bytes], dict[str, Any]]
+
+
+class SqlStore(BuiltinStore):
+    supports_ttl = True
+
+    def __init__(
+        self,
+        dialect: Dialect,
+        deserializer: Deserializer | None,
+        index: Mapping[str, Any] | None,
+        ttl: TTLConfig | None,
+    ) -> None:
+        super().__init__(index, ttl)
+        self._dialect, self._deserializer = dialect, deserializer
+        self._setup_lock = threading.Lock()
+        self.is_setup = False
+
+    def import_items(self, items: Iterable[tuple[Item, float | None, datetime | None]]) -> int:
+        """Copy `(item, ttl in minutes, expiry)` from another store, times and all, and return how many.
+
+        An item that is here already, and no older, is left alone. LangGraph's tables may be present.
+        """
+        self._setup(importing=True)
+        listed = list(items)
+        batch = self._plan(PutOp(item.namespace, item.key, item.value, None, ttl) for item, ttl, _ in listed)
+        self._embed(batch)
+        changes = {}
+        for item, _, expiry in listed:
+            if write := batch.writes[item.namespace, item.key]:
+                changes[_at(item.namespace, item.key)] = self._row(write, batch, 0)._replace(
+                    created_at=_expiry.from_datetime(item.created_at),
+                    updated_at=_expiry.from_datetime(item.updated_at),
+                    expires_at=_expiry.from_datetime(expiry) if expiry else None,
+                )
+        with self._dialect.session(write=True) as session:
+            changes = {at: row for at, row in changes.items() if writes.is_newer(session, at, row)}
+            writes.write(session, changes, (), _expiry.now())
+        return len(changes)
+
+    def close(self) -> None:
+        super().close()
+        self._dialect.close()
+
+    def _setup(self, *, importing: bool = False) -> None:
+        with self._setup_lock:
+            schema.ensure_tables(self._dialect, importing=importing)
+            if self._index:
+                self._index.dims = schema.check_dims(self._dialect, self._index.dims)
+                self._dialect.prepare_search()
+            self.is_setup = True
+
+    def _freeze(self, value: dict[str, Any]) -> bytes:
+        return rows.pack_value(value)
+
+    def _apply(self, batch: Batch) -> list[Result]:
+        if not self.is_setup:
+            self._setup()
+        results: list[Result] = [None] * len(batch.ops)
+        renewals: set[writes.RowKey] = set()
+        if not all(isinstance(op, PutOp) for op in batch.ops):
+            with self._dialect.session(write=False) as session:
+                reader = Reader(self._dialect, session, self._cutoff())
+                results, renewals = [reader.read(op, batch.queries) for op in batch.ops], reader.renewals
+            self._deserialize(results)
+        if batch.writes or renewals:
+            now = _expiry.now()
+            changes = {_at(*at): self._row(w, batch, now) if w else None for at, w in batch.writes.items()}
+            with self._dialect.session(write=True) as session:
+                writes.write(session, changes, renewals, now)
+        return results
+
+    def _row(self, write: Write, batch: Batch, now: int) -> writes.Row:
+        expires_at = None if write.lifetime is None else now + write.lifetime
+        vectors = [self._dialect.pack_vector(batch.documents[text]) for text in write.texts]
+        return writes.Row(now, now, write.lifetime, expires_at, write.value, vectors)
+
+    def _deserialize(self, results: list[Result]) -> None:
+        """Such a function expects JSON, which is not what we store."""
+        if self._deserializer:
+            for result in results:
+                for item in result if isinstance(result, list) else [result]:
+                    if isinstance(item, Item):
+                        item.value = self._deserializer(json.dumps(codec.to_jsonable(item.value)).encode())
+
+    def _sweep(self) -> int:
+        if not self.is_setup:
+            self._setup()
+        return writes.sweep(self._dialect, _expiry.now())
+
+
+def _at(namespace: tuple[str, ...], key: str) -> writes.RowKey:
+    return rows.pack_namespace(namespace), rows.pack_key(key)
+
+
+class SyncSqlStore(SqlStore, SyncSweeping):
+    def setup(self) -> None:
+        """Create or check the tables. First use does so too, and any number of processes may at once."""
+        self._setup()
+
+
+class AsyncSqlStore(SqlStore):
+    async def setup(self) -> None:
+        """Create or check the tables. First use does so too, and any number of processes may at once."""
+        await asyncio.to_thread(self._setup)
+
+    async def sweep_ttl(self) -> int:
+        """Delete the expired items, and return how many there were."""
+        return await asyncio.to_thread(self._sweep)
+
+    async def start_ttl_sweeper(self, sweep_interval_minutes: float | None = None) -> asyncio.Future[None]:
+        """Sweep in the background, if the store has a `ttl` configuration, until stopped or closed."""
+        return asyncio.wrap_future(self._start_sweeper(sweep_interval_minutes))
+
+    async def stop_ttl_sweeper(self, timeout: float | None = None) -> bool:
+        """Return whether the sweeper has stopped within `timeout` seconds."""
+        return await asyncio.to_thread(self._stop_sweeper, timeout)

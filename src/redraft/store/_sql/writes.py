@@ -1,0 +1,65 @@
+"""Putting, deleting, renewing and sweeping."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from redraft.store._sql.dialect import Dialect, Session
+
+_AT = "WHERE namespace = ? AND key = ?"
+_DELETE = f"DELETE FROM redraft_store {_AT}"
+_DELETE_VECTORS = f"DELETE FROM redraft_store_vectors {_AT}"
+_RENEW = f"UPDATE redraft_store SET expires_at = ? + lifetime {_AT}"
+_PUT = """
+INSERT INTO redraft_store (namespace, key, created_at, updated_at, lifetime, expires_at, value)
+VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (namespace, key) DO UPDATE SET
+    updated_at = excluded.updated_at, lifetime = excluded.lifetime, expires_at = excluded.expires_at,
+    value = excluded.value
+"""
+_SWEEP_SIZE = 1000
+
+RowKey = tuple[str, str]
+
+
+class Row(NamedTuple):
+    created_at: int
+    updated_at: int
+    lifetime: int | None
+    expires_at: int | None
+    value: bytes
+    vectors: list[Any]
+
+
+def write(
+    session: Session, changes: Mapping[RowKey, Row | None], renewals: Iterable[RowKey], now: int
+) -> None:
+    steps: dict[RowKey, tuple[str, tuple[Any, ...]]] = {at: (_RENEW, (now, *at)) for at in renewals}
+    for at, row in changes.items():
+        steps[at] = (_DELETE, at) if row is None else (_PUT, (*at, *row[:-1]))
+    # Rows are locked in one order, and before their vectors, so that two batches cannot deadlock.
+    for sql, run in groupby((steps[at] for at in sorted(steps)), key=lambda step: step[0]):
+        session.change(sql, [params for _, params in run])
+    if changes:
+        session.change(_DELETE_VECTORS, list(changes))
+    vectors = [(*at, *part) for at, row in changes.items() if row for part in enumerate(row.vectors)]
+    if vectors:
+        session.change("INSERT INTO redraft_store_vectors VALUES (?, ?, ?, ?)", vectors)
+
+
+def is_newer(session: Session, at: RowKey, row: Row) -> bool:
+    return not session.run(f"SELECT 1 FROM redraft_store {_AT} AND updated_at >= ?", [*at, row.updated_at])
+
+
+def sweep(dialect: Dialect, now: int) -> int:
+    """In short transactions, so that writers never wait for long."""
+    find = f"SELECT namespace, key FROM redraft_store WHERE expires_at <= ? LIMIT ? {dialect.skip_locked}"
+    count = 0
+    while True:
+        with dialect.session(write=True) as session:
+            expired = session.run(find, [now, _SWEEP_SIZE])
+            write(session, dict.fromkeys(expired), (), now)
+        count += len(expired)
+        if len(expired) < _SWEEP_SIZE:
+            return count
