@@ -59,7 +59,7 @@ def _analyse(action: object, shape: Shape) -> Reads:
         calls.start_round()
         returns = _Returns(calls.heap, runnable=hasattr(type(action), "invoke"))
         returns.add(calls.call(entries, call))
-        if not calls.heap.changed:
+        if not calls.heap.stale:
             return returns.reads()
 
 

@@ -44,9 +44,10 @@ class _Flow:
 
     def block(self, at: int) -> None:
         frame = Frame(self.calls, self.function, list(self.states[at]))
+        code = id(self.function.body)
         while True:
             step = self.program.steps[at]
-            frame.site = id(self.function.body), at
+            frame.site = code, at
             if handler := step.handler:
                 kept = frame.stack[: self.program.slots + handler.keeps]
                 self.reach(handler.target, kept + [OTHER] * handler.pushes)

@@ -40,32 +40,35 @@ class Heap:
         self.deletes = False
         self.boxes: dict[Box, Entries] = {}
         self.facts: dict[Hashable, Value] = {}  # Cells' contents, calls' results, lists' unknown items.
-        self.changed = False
+        self.consulted: set[Hashable] = set()
+        self.stale = False  # A fact grew after this round had relied on it, so another round is due.
         self.escaped: set[object] = set()
 
     def start_round(self) -> None:
-        self.changed = False
+        self.stale = False
+        self.consulted.clear()
         self.escaped.clear()
 
     def recall(self, key: Hashable) -> Value:
+        self.consulted.add(key)
         return self.facts.get(key, NOTHING)
 
     def learn(self, key: Hashable, value: Value) -> None:
-        if not value <= self.recall(key):
-            self.facts[key] = self.recall(key) | value
-            self.changed = True
+        if not value <= (old := self.facts.get(key, NOTHING)):
+            self.facts[key] = old | value
+            self.stale |= key in self.consulted
 
     def entries(self, box: Box) -> Entries:
-        return self.boxes.setdefault(box, {})
+        self.consulted.add(box)
+        return self.boxes.get(box, {})
 
     def put(self, box: Box, key: str | None, value: Value) -> None:
         if is_state(box):
-            self.escape(value, "stores the state")
-            value = OTHER
-        entries = self.entries(box)
+            value = self.escape(value, "stores the state")
+        entries = self.boxes.setdefault(box, {})
         if key not in entries or not value <= entries[key]:
             entries[key] = entries.get(key, NOTHING) | value
-            self.changed = True
+            self.stale |= box in self.consulted
 
     def parts(self, atom: object) -> Iterator[Value]:
         match atom:
@@ -92,10 +95,10 @@ class Heap:
     def escape(self, value: Value, how: str = "uses the state as a whole") -> Value:
         """Hand a value to code that is not followed, which may do anything with it. Return OTHER."""
         for atom in value:
-            if is_state(atom):
-                raise UnclearError(how)
             if isinstance(atom, (str, Known)) or atom in self.escaped:
                 continue
+            if is_state(atom):
+                raise UnclearError(how)
             self.escaped.add(atom)
             if isinstance(atom, Function):
                 self.release(atom)
