@@ -16,6 +16,7 @@ from redraft.graph.message import (
     REMOVE_ALL_MESSAGES,
     _messages_delta_reducer,
     add_messages,
+    give_message_ids,
     input_message_id,
     push_message,
 )
@@ -143,6 +144,15 @@ def test_any_tree_of_writes_folds_as_in_langgraph(steps):
 def test_the_batch_reducer_folds_several_writes_and_ignores_a_needless_removal():
     writes = [said("b"), [said("A", "a"), RemoveMessage("ghost")]]
     assert shown(_messages_delta_reducer([said("a")], writes)) == [("a", "A"), ("b", "b")]
+
+
+def test_only_the_messages_among_a_batch_reducer_s_writes_get_ids():
+    others = ["text", {"content": "file"}, {"role": "chef", "content": "soup"}, 3]
+    *rest, given, unnamed = give_message_ids(
+        [*others, {"role": "user", "content": "a"}, AIMessage("b", id=None)]
+    )
+    assert rest == others and given.id and unnamed.id
+    assert give_message_ids({"role": "user", "content": "a"}).keys() == {"role", "content", "id"}
 
 
 def test_input_ids_are_those_of_langgraph():

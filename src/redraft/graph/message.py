@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, overload
@@ -37,6 +38,8 @@ __all__ = [
 
 REMOVE_ALL_MESSAGES = "__remove_all__"
 """`RemoveMessage(id=REMOVE_ALL_MESSAGES)` drops every message before it."""
+
+_ROLES = ("user", "human", "assistant", "ai", "system", "developer", "tool", "function")
 
 Format: TypeAlias = Literal["langchain-openai"] | None
 
@@ -81,6 +84,28 @@ def _prepare(write: Any) -> Any:
     if write is None or replacement(write) is not MISSING:
         return write
     return _message(write)
+
+
+def give_message_ids(write: Any) -> Any:
+    """Give ids to the messages in a write to any `DeltaChannel`, and leave its other entries as they are.
+
+    Batch reducers of libraries count on this, since LangGraph folds their writes again on every read.
+    """
+    if isinstance(write, list):
+        return [_message(entry) if _lacks_id(entry) else entry for entry in write]
+    if not _lacks_id(write):
+        return write
+    message = _message(write)
+    return {**write, "id": message.id} if isinstance(write, dict) else message
+
+
+def _lacks_id(entry: Any) -> bool:
+    if isinstance(entry, dict):
+        return (
+            "content" in entry and entry.get("id") is None and entry.get("role", entry.get("type")) in _ROLES
+        )
+    messages = sys.modules.get("langchain_core.messages.base")
+    return messages is not None and isinstance(entry, messages.BaseMessage) and entry.id is None
 
 
 def _reducer(function: Any) -> Any:

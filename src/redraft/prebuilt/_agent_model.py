@@ -44,8 +44,8 @@ class ModelCaller:
                 model = model.bind_tools([*tools, *builtin_tools])
         self.model, self.name, self.prompt = model, name, _prompt_runnable(prompt)
         self.chain = None if self.is_chosen_per_call else self.prompt | model
-        is_pair = isinstance(response_format, tuple)
-        self.format_prompt, self.format = response_format if is_pair else (None, response_format)
+        pair: Any = response_format if isinstance(response_format, tuple) else (None, response_format)
+        self.format_prompt, self.format = pair
 
     def call_model(self, state: Any, runtime: Runtime[Any], config: RunnableConfig) -> dict[str, Any]:
         chain = self.chain or self.prompt | self._choose(state, runtime)

@@ -51,7 +51,7 @@ def with_model_input(schema: type[Any]) -> type[Any]:
     if issubclass(schema, BaseModel):
         return create_model(name, __base__=schema, llm_input_messages=(kind, []))
     if dataclasses.is_dataclass(schema):
-        field = ("llm_input_messages", kind, dataclasses.field(default_factory=list))
+        field: Any = ("llm_input_messages", kind, dataclasses.field(default_factory=list))
         frozen = schema.__dataclass_params__.frozen  # type: ignore[attr-defined]
         return dataclasses.make_dataclass(name, [field], bases=(schema,), frozen=frozen)
     body = {"__annotations__": {"llm_input_messages": kind}, "__module__": __name__}

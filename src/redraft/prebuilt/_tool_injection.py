@@ -84,7 +84,7 @@ def _parameters(tool: BaseTool) -> tuple[dict[str, Any], set[str]]:
     Both the schema and the function count: a schema that was written by hand may omit injected ones.
     """
     schema = tool.get_input_schema()
-    annotations = dict(get_all_basemodel_annotations(schema))
+    annotations: dict[str, Any] = dict(get_all_basemodel_annotations(schema))
     fields = getattr(schema, "model_fields", {})
     optional = {name for name, field in fields.items() if not field.is_required()}
     function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
