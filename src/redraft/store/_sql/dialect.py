@@ -19,9 +19,11 @@ class Query(NamedTuple):
 class Session(Protocol):
     """One transaction."""
 
-    def run(self, sql: str, params: Sequence[Any] = ()) -> list[Any]: ...
+    def run(self, sql: str, params: Sequence[Any] = ()) -> None: ...
 
-    def change(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+    def fetch(self, sql: str, params: Sequence[Any] = ()) -> list[Any]: ...
+
+    def run_each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         """Run a statement for each row of parameters."""
 
     def stream(self, sql: str, params: Sequence[Any]) -> AbstractContextManager[Iterator[Any]]:

@@ -38,14 +38,14 @@ class Reader:
     def _get(self, op: GetOp) -> Item | None:
         address = rows.pack_namespace(op.namespace), rows.pack_key(op.key)
         where, params = _all(Query("namespace = ? AND key = ?", address), *self._live)
-        for row in self._session.run(f"SELECT {_COLUMNS} FROM redraft_store WHERE {where}", params):
+        for row in self._session.fetch(f"SELECT {_COLUMNS} FROM redraft_store WHERE {where}", params):
             return Item(**self._fields(row, _value(row), op.refresh_ttl))
         return None
 
     def _list(self, op: ListNamespacesOp) -> list[tuple[str, ...]]:
         prefixes = [path for kind, path in op.match_conditions or () if kind == "prefix"]
         where, params = _all(*(_under(list(takewhile("*".__ne__, path))) for path in prefixes), *self._live)
-        found = self._session.run(f"SELECT DISTINCT namespace FROM redraft_store WHERE {where}", params)
+        found = self._session.fetch(f"SELECT DISTINCT namespace FROM redraft_store WHERE {where}", params)
         return select_namespaces((rows.unpack_namespace(text) for (text,) in found), op)
 
     def _search(self, op: SearchOp, query: Vector | None) -> list[SearchItem]:
@@ -75,7 +75,7 @@ class Reader:
     def _page(self, candidates: Query, op: SearchOp) -> list[tuple[Any, dict[str, Any]]]:
         if not op.filter:
             sql, params = f"{candidates.sql} LIMIT ? OFFSET ?", [*candidates.params, op.limit, op.offset]
-            return [(row, _value(row)) for row in self._session.run(sql, params)]
+            return [(row, _value(row)) for row in self._session.fetch(sql, params)]
         passes = compile_filter(op.filter)
         with self._session.stream(*candidates) as stream:
             return page(((row, value) for row in stream if passes(value := _value(row))), op)

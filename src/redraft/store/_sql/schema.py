@@ -53,7 +53,7 @@ def ensure_tables(dialect: Dialect, *, importing: bool) -> None:
 def check_dims(dialect: Dialect, dims: int | None) -> int | None:
     """Return the size of vectors, which must be that of any already stored."""
     with dialect.session(write=False) as session:
-        found = session.run(f"SELECT {dialect.vector_dims} FROM redraft_store_vectors LIMIT 1")
+        found = session.fetch(f"SELECT {dialect.vector_dims} FROM redraft_store_vectors LIMIT 1")
     stored: int | None = found[0][0] if found else dims
     if dims and stored != dims:
         raise StorageError(
@@ -66,7 +66,7 @@ def check_dims(dialect: Dialect, dims: int | None) -> int | None:
 def _is_current(dialect: Dialect, session: Session) -> bool:
     if not dialect.has_table(session, "redraft_store_format"):
         return False
-    [(version,)] = session.run("SELECT MAX(version) FROM redraft_store_format")
+    [(version,)] = session.fetch("SELECT MAX(version) FROM redraft_store_format")
     if version != FORMAT:
         newer = isinstance(version, int) and version > FORMAT
         raise StorageError(
@@ -78,7 +78,7 @@ def _is_current(dialect: Dialect, session: Session) -> bool:
 
 def _refuse_foreign(dialect: Dialect, session: Session) -> None:
     theirs = all(dialect.has_table(session, name) for name in ("store_migrations", "store"))
-    if theirs and session.run("SELECT 1 FROM store LIMIT 1"):
+    if theirs and session.fetch("SELECT 1 FROM store LIMIT 1"):
         raise StorageError(
             f"The store in {dialect.name} was written by LangGraph, whose tables Redraft does not read. "
             "Copy its items with `redraft import SOURCE --db TARGET`. The two may be the same database."

@@ -40,16 +40,16 @@ def write(
         steps[at] = (_DELETE, at) if row is None else (_PUT, (*at, *row[:-1]))
     # Rows are locked in one order, and before their vectors, so that two batches cannot deadlock.
     for sql, run in groupby((steps[at] for at in sorted(steps)), key=lambda step: step[0]):
-        session.change(sql, [params for _, params in run])
+        session.run_each(sql, [params for _, params in run])
     if changes:
-        session.change(_DELETE_VECTORS, list(changes))
+        session.run_each(_DELETE_VECTORS, list(changes))
     vectors = [(*at, *part) for at, row in changes.items() if row for part in enumerate(row.vectors)]
     if vectors:
-        session.change("INSERT INTO redraft_store_vectors VALUES (?, ?, ?, ?)", vectors)
+        session.run_each("INSERT INTO redraft_store_vectors VALUES (?, ?, ?, ?)", vectors)
 
 
 def is_newer(session: Session, at: RowKey, row: Row) -> bool:
-    return not session.run(f"SELECT 1 FROM redraft_store {_AT} AND updated_at >= ?", [*at, row.updated_at])
+    return not session.fetch(f"SELECT 1 FROM redraft_store {_AT} AND updated_at >= ?", [*at, row.updated_at])
 
 
 def sweep(dialect: Dialect, now: int) -> int:
@@ -58,7 +58,7 @@ def sweep(dialect: Dialect, now: int) -> int:
     count = 0
     while True:
         with dialect.session(write=True) as session:
-            expired = session.run(find, [now, _SWEEP_SIZE])
+            expired = session.fetch(find, [now, _SWEEP_SIZE])
             write(session, dict.fromkeys(expired), (), now)
         count += len(expired)
         if len(expired) < _SWEEP_SIZE:

@@ -33,11 +33,13 @@ class _Session:
     def __init__(self, transaction: Transaction) -> None:
         self._transaction = transaction
 
-    def run(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
-        cursor = self._transaction.execute(sql.replace("?", "%s"), params, binary=True)
-        return cursor.fetchall() if cursor.description else []
+    def run(self, sql: str, params: Sequence[Any] = ()) -> None:
+        self._transaction.execute(sql.replace("?", "%s"), params)
 
-    def change(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+    def fetch(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
+        return self._transaction.execute(sql.replace("?", "%s"), params, binary=True).fetchall()
+
+    def run_each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         # Not executemany, which prepares its statement and so fails behind a transaction pooler.
         for params in rows:
             self.run(sql, params)
@@ -45,7 +47,7 @@ class _Session:
     @contextmanager
     def stream(self, sql: str, params: Sequence[Any]) -> Iterator[Iterator[Any]]:
         def rows() -> Iterator[Any]:
-            while len(chunk := self.run(f"FETCH {_FETCH_SIZE} FROM redraft_search")) == _FETCH_SIZE:
+            while len(chunk := self.fetch(f"FETCH {_FETCH_SIZE} FROM redraft_search")) == _FETCH_SIZE:
                 yield from chunk
             yield from chunk
 
@@ -84,17 +86,17 @@ class Postgres:
             yield _Session(transaction)
 
     def has_table(self, session: Session, name: str) -> bool:
-        # Not to_regclass, whose cache can miss a table made while we waited for the lock.
+        # Only the first schema of the search path: a later one may hold another tenant's store.
         return bool(
-            session.run(
+            session.fetch(
                 "SELECT 1 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace "
-                "WHERE c.relname = ? AND n.nspname = ANY (current_schemas(false))",
+                "WHERE c.relname = ? AND n.nspname = current_schema()",
                 [name],
             )
         )
 
     def lock_schema(self, session: Session) -> None:
-        session.run("SELECT pg_advisory_xact_lock(hashtextextended('redraft_store', 0))::text")
+        session.run("SELECT pg_advisory_xact_lock(hashtextextended('redraft_store', 0))")
 
     def prepare_search(self) -> None:
         with self.session(write=True) as session:
@@ -133,7 +135,7 @@ class Postgres:
 
 
 def _require_pgvector(session: Session) -> None:
-    if not session.run("SELECT 1 FROM pg_extension WHERE extname = 'vector'"):
+    if not session.fetch("SELECT 1 FROM pg_extension WHERE extname = 'vector'"):
         try:
             session.run("CREATE EXTENSION IF NOT EXISTS vector")
         except (errors.FeatureNotSupported, errors.UndefinedFile, errors.InsufficientPrivilege) as error:

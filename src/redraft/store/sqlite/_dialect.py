@@ -18,10 +18,13 @@ class _Session:
     def __init__(self, cursor: sqlite3.Cursor) -> None:
         self._cursor = cursor
 
-    def run(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
+    def run(self, sql: str, params: Sequence[Any] = ()) -> None:
+        self._cursor.execute(sql, params)
+
+    def fetch(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
         return self._cursor.execute(sql, params).fetchall()
 
-    def change(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+    def run_each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         self._cursor.executemany(sql, rows)
 
     @contextmanager
@@ -48,7 +51,7 @@ class Sqlite:
             yield _Session(cursor)
 
     def has_table(self, session: Session, name: str) -> bool:
-        return bool(session.run("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", [name]))
+        return bool(session.fetch("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", [name]))
 
     def lock_schema(self, session: Session) -> None:
         """A writing transaction has the whole file already."""
