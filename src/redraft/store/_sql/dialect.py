@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
@@ -22,9 +22,6 @@ class Session(Protocol):
     def run(self, sql: str, params: Sequence[Any] = ()) -> None: ...
 
     def fetch(self, sql: str, params: Sequence[Any] = ()) -> list[Any]: ...
-
-    def run_each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        """Run a statement for each row of parameters."""
 
     def stream(self, sql: str, params: Sequence[Any]) -> AbstractContextManager[Iterator[Any]]:
         """Give rows without holding all of them."""

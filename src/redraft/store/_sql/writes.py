@@ -2,22 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from redraft.store._sql.dialect import Dialect, Session
 
-_AT = "WHERE namespace = ? AND key = ?"
-_DELETE = f"DELETE FROM redraft_store {_AT}"
-_DELETE_VECTORS = f"DELETE FROM redraft_store_vectors {_AT}"
-_RENEW = f"UPDATE redraft_store SET expires_at = ? + lifetime {_AT}"
-_PUT = """
-INSERT INTO redraft_store (namespace, key, created_at, updated_at, lifetime, expires_at, value)
-VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (namespace, key) DO UPDATE SET
-    updated_at = excluded.updated_at, lifetime = excluded.lifetime, expires_at = excluded.expires_at,
-    value = excluded.value
-"""
+
+class _Statement(NamedTuple):
+    """`sql` has a slot for `part`, which is repeated for as many as `most` rows."""
+
+    sql: str
+    part: str
+    joiner: str = ", "
+    most: int = 100
+
+    def run(self, session: Session, rows: Sequence[Sequence[Any]]) -> None:
+        for start in range(0, len(rows), self.most):
+            chunk = rows[start : start + self.most]
+            sql = self.sql.format(self.joiner.join([self.part] * len(chunk)))
+            session.run(sql, [param for row in chunk for param in row])
+
+
+_AT = "(namespace = ? AND key = ?)"
+# These two take one row at a time, since PostgreSQL would lock several in any order.
+_DELETE = _Statement("DELETE FROM redraft_store WHERE {}", _AT, most=1)
+_RENEW = _Statement("UPDATE redraft_store SET expires_at = ? + lifetime WHERE {}", _AT, most=1)
+_PUT = _Statement(
+    "INSERT INTO redraft_store (namespace, key, created_at, updated_at, lifetime, expires_at, value) "
+    "VALUES {} ON CONFLICT (namespace, key) DO UPDATE SET updated_at = excluded.updated_at, "
+    "lifetime = excluded.lifetime, expires_at = excluded.expires_at, value = excluded.value",
+    "(?, ?, ?, ?, ?, ?, ?)",
+)
+_DELETE_VECTORS = _Statement("DELETE FROM redraft_store_vectors WHERE {}", _AT, " OR ")
+_PUT_VECTORS = _Statement("INSERT INTO redraft_store_vectors VALUES {}", "(?, ?, ?, ?)")
 _SWEEP_SIZE = 1000
 
 RowKey = tuple[str, str]
@@ -35,21 +53,21 @@ class Row(NamedTuple):
 def write(
     session: Session, changes: Mapping[RowKey, Row | None], renewals: Iterable[RowKey], now: int
 ) -> None:
-    steps: dict[RowKey, tuple[str, tuple[Any, ...]]] = {at: (_RENEW, (now, *at)) for at in renewals}
+    steps: dict[RowKey, tuple[_Statement, tuple[Any, ...]]] = {at: (_RENEW, (now, *at)) for at in renewals}
     for at, row in changes.items():
         steps[at] = (_DELETE, at) if row is None else (_PUT, (*at, *row[:-1]))
     # Rows are locked in one order, and before their vectors, so that two batches cannot deadlock.
-    for sql, run in groupby((steps[at] for at in sorted(steps)), key=lambda step: step[0]):
-        session.run_each(sql, [params for _, params in run])
-    if changes:
-        session.run_each(_DELETE_VECTORS, list(changes))
+    for statement, group in groupby((steps[at] for at in sorted(steps)), key=lambda step: step[0]):
+        statement.run(session, [params for _, params in group])
+    _DELETE_VECTORS.run(session, list(changes))
     vectors = [(*at, *part) for at, row in changes.items() if row for part in enumerate(row.vectors)]
-    if vectors:
-        session.run_each("INSERT INTO redraft_store_vectors VALUES (?, ?, ?, ?)", vectors)
+    _PUT_VECTORS.run(session, vectors)
 
 
 def is_newer(session: Session, at: RowKey, row: Row) -> bool:
-    return not session.fetch(f"SELECT 1 FROM redraft_store {_AT} AND updated_at >= ?", [*at, row.updated_at])
+    return not session.fetch(
+        f"SELECT 1 FROM redraft_store WHERE {_AT} AND updated_at >= ?", [*at, row.updated_at]
+    )
 
 
 def sweep(dialect: Dialect, now: int) -> int:

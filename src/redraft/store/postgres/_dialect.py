@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -38,11 +38,6 @@ class _Session:
 
     def fetch(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
         return self._transaction.execute(sql.replace("?", "%s"), params, binary=True).fetchall()
-
-    def run_each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        # Not executemany, which prepares its statement and so fails behind a transaction pooler.
-        for params in rows:
-            self.run(sql, params)
 
     @contextmanager
     def stream(self, sql: str, params: Sequence[Any]) -> Iterator[Iterator[Any]]:
