@@ -15,6 +15,7 @@ from langchain_core.runnables.graph import Edge, Graph, Node
 
 from redraft.constants import END, START
 from redraft.errors import UnsupportedError
+from redraft.integrations.callable import RunnableCallable
 from redraft.integrations.text_drawing import draw_text
 
 __all__ = ["Drawing", "draw_graph"]
@@ -41,7 +42,7 @@ class Drawing(Graph):
         """The graph as JSON. Our classes go by their LangGraph names, which snapshots and clients hold."""
         described = super().to_json(with_schemas=with_schemas)
         for node, entry in zip(self.nodes.values(), described["nodes"], strict=True):
-            if isinstance(node.data, _Function):
+            if type(node.data) in (_Function, RunnableCallable):
                 entry["data"]["id"] = ["langgraph", "_internal", "_runnable", "RunnableCallable"]
             elif entry.get("type") == "runnable" and entry["data"]["id"][0] == "redraft":
                 entry["data"]["id"][0] = "langgraph"
