@@ -6,16 +6,16 @@ draws, and it draws what a run could reach, not what the builder was told. `_Reh
 
 from __future__ import annotations
 
+import inspect
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple, NoReturn
 
-from langchain_core.runnables import Runnable, RunnableLambda
+from langchain_core.runnables import Runnable, RunnableLambda, RunnableParallel
 from langchain_core.runnables.graph import Edge, Graph, Node
 
 from redraft.constants import END, START
 from redraft.errors import UnsupportedError
-from redraft.integrations.callable import RunnableCallable
 from redraft.integrations.text_drawing import draw_text
 
 __all__ = ["Drawing", "draw_graph"]
@@ -25,6 +25,12 @@ _STEPS = 250
 
 # What a node waits for: its name, and the starts of one join, or none for its ordinary edges.
 _Gate = tuple[str, tuple[str, ...]]
+
+# The classes that LangGraph keeps under another path.
+_LANGGRAPH_PATHS = {
+    **dict.fromkeys(("_Function", "RunnableCallable"), ("_internal", "_runnable", "RunnableCallable")),
+    "Workflow": ("pregel", "main", "Pregel"),
+}
 
 
 class _Function(RunnableLambda[Any, Any]):
@@ -42,10 +48,11 @@ class Drawing(Graph):
         """The graph as JSON. Our classes go by their LangGraph names, which snapshots and clients hold."""
         described = super().to_json(with_schemas=with_schemas)
         for node, entry in zip(self.nodes.values(), described["nodes"], strict=True):
-            if type(node.data) in (_Function, RunnableCallable):
-                entry["data"]["id"] = ["langgraph", "_internal", "_runnable", "RunnableCallable"]
-            elif entry.get("type") == "runnable" and entry["data"]["id"][0] == "redraft":
-                entry["data"]["id"][0] = "langgraph"
+            cls = type(node.data)
+            package, *module = cls.__module__.split(".")
+            if package == "redraft":
+                path = _LANGGRAPH_PATHS.get(cls.__name__, (*module, cls.__name__))
+                entry["data"]["id"] = ["langgraph", *path]
         return described
 
     def draw_mermaid_png(self, **options: Any) -> NoReturn:
@@ -113,7 +120,12 @@ def _identity(value: Any) -> Any:
 
 
 def _runnable(name: str, action: Any) -> Runnable[Any, Any]:
-    return action if isinstance(action, Runnable) else _Function(action, name=name)
+    if isinstance(action, Runnable):
+        return action
+    if isinstance(action, dict):
+        return RunnableParallel(action)
+    yields = inspect.isgeneratorfunction(action) or inspect.isasyncgenfunction(action)
+    return (RunnableLambda if yields else _Function)(action, name=name)
 
 
 def _open(drawing: Drawing, name: str, inside: Drawing) -> None:
