@@ -20,7 +20,7 @@ IO: Final = 1
 SLEEP: Final = 2
 """`(SLEEP, seconds)`"""
 WAIT: Final = 3
-"""`(WAIT, crew)`: return the results of the jobs that ended, as soon as there is one or on `wake()`."""
+"""`(WAIT, crew, seconds)`: return the results of the jobs that ended, at the first or on `wake()`."""
 EMIT: Final = 4
 """`(EMIT,)`: hand the chunks that have gathered to whoever iterates over the run."""
 
@@ -52,3 +52,8 @@ class Driver(Protocol):
     is_async: bool
 
     def crew(self, limit: int | None) -> Crew: ...
+
+
+def perform(effect: Effect | None) -> Steps[Any]:
+    """Yield an effect, if there is one."""
+    return None if effect is None else (yield effect)

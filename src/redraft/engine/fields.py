@@ -91,6 +91,11 @@ class Fields:
         """Return the declared defaults of the reducer fields that a thread's first input left out."""
         return {f.name: f.default() for f in self.defaulted if f.default and f.name not in written}
 
+    def prepare(self, writes: Writes) -> Writes:
+        """Settle what a reducer would otherwise make up on each fold, such as the ids of messages."""
+        prepared = self.prepared
+        return [(name, prepared[name](write) if name in prepared else write) for name, write in writes]
+
     def fold(self, values: Values, writes: Writes, *, whole_step: bool = True, trial: bool = False) -> Values:
         """Return the changes that writes make, `MISSING` for a field that empties. `values` stays as is.
 

@@ -121,7 +121,8 @@ def unconsumed_joins(plan: Plan, current: Frontier) -> Mapping[str, Sequence[str
     return {
         name: seen
         for name, seen in current.joins.items()
-        if (join := plan.joins.get(name)) and (len(seen) < len(join.sources) or join.target not in current.due)
+        if (join := plan.joins.get(name))
+        and (len(seen) < len(join.sources) or join.target not in current.due)
     }
 
 

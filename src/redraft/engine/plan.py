@@ -24,7 +24,7 @@ class Action:
         self.source = source
         self.call: Callable[..., Any] | None
         self.acall: Callable[..., Any] | None
-        self.is_graph = hasattr(type(source), "_is_compiled_graph")
+        self.is_graph = is_graph(source)
         if hasattr(source, "invoke") and hasattr(source, "ainvoke") and not _is_mock(source):
             # Our own graphs find their parent without a config being built for them.
             self.call, self.acall = source.invoke, source.ainvoke
@@ -36,9 +36,17 @@ class Action:
             raise TypeError(f"Expected a function, a Runnable or a compiled graph, but got {source!r}")
 
 
+def is_graph(value: Any) -> bool:
+    return hasattr(type(value), "_is_compiled_graph")
+
+
 def _is_mock(source: Any) -> bool:
     """Say whether an object makes up any attribute that it is asked for, as proxies do."""
     return callable(source) and not hasattr(type(source), "invoke")
+
+
+def as_policies(given: RetryPolicy | Sequence[RetryPolicy] | None) -> Sequence[RetryPolicy]:
+    return (given,) if isinstance(given, RetryPolicy) else tuple(given or ())
 
 
 class Router(NamedTuple):
@@ -82,7 +90,7 @@ class Node:
 
     def __post_init__(self) -> None:
         self.hidden = self.name == START or TAG_HIDDEN in self.tags
-        self.guarded = bool(self.retry or self.handler or self.cache)
+        self.guarded = bool(self.retry or self.handler or self.cache or self.timeout)
 
     @cached_property
     def fingerprint(self) -> bytes:
@@ -91,7 +99,33 @@ class Node:
         from redraft.engine.fingerprint import fingerprint
 
         own = b"" if self.action.is_graph else fingerprint(self.action.source)
-        return own if self.version is None else own + repr(self.version).encode()
+        if self.version is None and self.handler is None:
+            return own
+        from hashlib import blake2b
+
+        parts = own + repr(self.version).encode() + (self.handler.fingerprint if self.handler else b"")
+        return blake2b(parts, digest_size=8).digest()
+
+    @cached_property
+    def inner_fingerprint(self) -> bytes:
+        """Covers the graphs that the node is, or that its code refers to."""
+        from hashlib import blake2b
+
+        from redraft.engine.fingerprint import fingerprint, reach
+
+        assert self.action is not None
+        source = self.action.source
+        vars(self)["inner_fingerprint"] = b""  # For a graph that calls itself.
+        graphs = [source] if self.action.is_graph else [v for v in reach(source).values if is_graph(v)]
+        parts = [
+            (node.name, node.edges, node.fingerprint, node.inner_fingerprint, [j.name for j in node.joins])
+            for graph in graphs
+            for node in graph._plan.nodes.values()
+            if node.action is not None
+        ]
+        routers = [r for graph in graphs for node in graph._plan.nodes.values() for r in node.routers]
+        text = repr((parts, [(fingerprint(router.action.source), router.ends) for router in routers]))
+        return blake2b(text.encode(errors="surrogatepass"), digest_size=4).digest()
 
     @cached_property
     def may_ask(self) -> bool:
@@ -114,4 +148,6 @@ class Plan:
     """Each field's declared type."""
     schemas: Sequence[Any] = ()
     """The state schema first, then the others."""
+    registered: bool = False
+    """Whether the codec knows the classes that the schemas name."""
     warned: set[str] = field(default_factory=set)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple, Protocol
 
 from redraft.channels.base import MISSING
-from redraft.engine.effects import Effect, Steps
+from redraft.engine.effects import Crew, Effect, Steps
 from redraft.engine.fields import Values, Writes
 from redraft.types import Durability, Interrupt, Send
 
@@ -28,6 +28,9 @@ FAILED: Final = 4
 
 Origin = Literal["ran", "reused", "corrected"]
 ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
+
+GATE: Final = "__review__"
+"""The key and name of the record that holds the questions which a correction asks between two steps."""
 
 
 class Record:
@@ -57,12 +60,28 @@ class Record:
     source: str | None = None
     """The id of the recorded step that this one reuses, corrects or runs again."""
     fingerprint: bytes = b""
+    read_all: bool = False
+    """It reached for the state past its argument, as a tool with injected state does."""
     read_store: bool = False
     wrote_store: bool = False
     seconds: float = 0.0
     tokens: int = 0
     children: Sequence[str] = ()
-    """The namespaces of the graphs that it called."""
+    """The namespaces of the graphs that it called; "" for one that keeps nothing."""
+    replaced: Mapping[str, list[Any]] = EMPTY
+    """For each field that a person corrected, what the node itself had written."""
+    rerouted: bool = False
+    """A person chose its `goto`."""
+    repeated: bool = False
+    """It, or a step inside it, repeated a side effect during a correction."""
+    untracked: bool = False
+    """It wrote a value that is never stored."""
+    must_enter: bool = False
+    """A graph that it called asked, paused, remembered or used the store, so it cannot be reused whole."""
+    by_hand: bool = False
+    """It never ran: an update took its place."""
+    held: bool = False
+    """The node has returned, and its writes wait for a person to settle a conflict."""
 
     def __init__(self, key: str, name: str) -> None:
         self.key, self.name = key, name
@@ -106,6 +125,8 @@ class Checkpoint:
     """Changes seldom: `metadata`, `parents`, `caller`, `gaps` and `recall`."""
     opaque: Mapping[str, str] = EMPTY
     """Field to the name of a class in it that this process lacks; "" stands for a task's own input."""
+    mutated: Sequence[str] = ()
+    """The fields that were found here to have been changed in place, by no known task."""
     stored: Any = None
     """The saver's own form of it."""
 
@@ -117,6 +138,10 @@ class Checkpoint:
         if not self.id:
             self.id, self.at = clock.next()
         return self.id
+
+    def note(self, record: Record) -> None:
+        """Add or replace one of `tasks`, from any thread."""
+        vars(self).setdefault("tasks", {})[record.key] = record
 
     def task_id(self, ns: str, key: str) -> str:
         return task_id(self.anchor or self.stamp(), ns, key)
@@ -166,6 +191,18 @@ class _Clock:
 clock = _Clock()
 
 
+class Actor(NamedTuple):
+    """Who makes a call, why, and where they expect the thread to be."""
+
+    by: str | None = None
+    reason: str | None = None
+    roles: Collection[str] = ()
+    expect: str | None = None
+
+
+NOBODY: Final = Actor()
+
+
 class Act(NamedTuple):
     """One thing that a person did to a thread."""
 
@@ -176,6 +213,12 @@ class Act(NamedTuple):
     ns: str = ""
     changes: Mapping[str, tuple[Any, Any]] = EMPTY
     answers: Sequence[tuple[Interrupt, Any]] = ()
+    details: Mapping[str, Any] = EMPTY
+    """What it takes to do it again: `base`, `finished`, `as_node`, `goto`; and a correction's `step`."""
+    source: str | None = None
+    """The id of the act that a correction carried over, in which case no person did this one."""
+    id: str = ""
+    at: int = 0
 
 
 class Recorder(Protocol):
@@ -190,17 +233,19 @@ class Recorder(Protocol):
     def amend(self, head: Checkpoint, changed: Iterable[str]) -> None:
         """Keep a change to the values or frontier of the current checkpoint, made before its step ends."""
 
-    def drifted(self, values: Values) -> Values:
-        """Return the kept value of each field that has been changed in place since, and note the fact."""
+    def settle(self, head: Checkpoint, *, undo: bool = False) -> None:
+        """Compare the values with what was kept. Keep any change made in place, or `undo` it."""
 
-    def close(self, head: Checkpoint) -> None:
-        """Keep whatever was held back."""
+    def flush(self, head: Checkpoint) -> None:
+        """Keep what `durability="exit"` held back."""
 
 
 class Journal(Protocol):
     """One call's access to one thread."""
 
     thread_id: str
+    is_log: bool
+    """False for a saver that keeps whole checkpoints, and so offers no `acts` or `line`."""
 
     def open(self) -> Steps[None]:
         """Get ready to write. Raise `ThreadBusyError` if a run is executing."""
@@ -216,21 +261,29 @@ class Journal(Protocol):
     def recorder(self, ns: str, plan: Plan, head: Checkpoint | None, durability: Durability) -> Recorder:
         """Start keeping what follows `head`, which `load` returned."""
 
+    def branch_off(self, ns: str) -> None:
+        """Make the next checkpoint stand alone, even if its parent is the latest."""
+
     def audit(self, act: Act) -> None: ...
 
-    def claim(self) -> Steps[None]:
-        """Commit, and keep others out. Raise `ConflictError` if the thread changed since `open`."""
+    def acts(self) -> Steps[list[Act]]: ...
+
+    def line(self, ns: str) -> Steps[dict[str, Checkpoint]]:
+        """Return all the checkpoints of a namespace, by id. Their values are decoded when first used."""
 
     def commit(self, sync: bool) -> Effect | None:
-        """Commit what has gathered. Return the effect that does so, if it needs one."""
+        """Commit what has gathered. Return the effect that does so, if it needs one.
+
+        The first commit claims the thread, or raises `ConflictError` if that has changed since `open`.
+        """
 
     def close(self, status: ThreadStatus, next: Sequence[str], questions: Sequence[Interrupt]) -> Steps[None]:
-        """Commit to disk, and end the claim. Without a claim, this fails as `claim` would."""
+        """Commit to disk, and end the claim. Without a claim, this fails as a first commit would."""
 
-    def park(self, consumer: object | None, abandon: Any = None) -> None:
-        """Say that the run waits for its stream's consumer or, with None, that it goes on."""
+    def park(self, consumer: object | None, crew: Crew | None = None) -> None:
+        """Say that the run waits for its stream's consumer, while `crew` works; or, with None, goes on."""
 
-    def drop(self) -> None:
+    def drop(self, *, abandoned: bool = False) -> None:
         """End the claim without I/O. What was not committed is lost."""
 
 

@@ -41,7 +41,10 @@ def _is_injected(parameter: inspect.Parameter) -> bool:
     annotation = parameter.annotation
     if annotation is parameter.empty:
         return True
-    return re.search(pattern, annotation.__name__ if isinstance(annotation, type) else str(annotation)) is not None
+    return (
+        re.search(pattern, annotation.__name__ if isinstance(annotation, type) else str(annotation))
+        is not None
+    )
 
 
 def is_async(function: Any) -> bool:

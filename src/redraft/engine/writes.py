@@ -94,7 +94,9 @@ def warn_of_unknown(plan: Plan, names: Iterable[str], who: str) -> None:
         expected = name in fields.by_name or name in fields.managed or str(name).startswith("__")
         if not expected and name not in plan.warned:
             plan.warned.add(name)
-            message = f"{who} sets {name!r}, which is not a field and is ignored. {nearest(name, fields.names)}"
+            message = (
+                f"{who} sets {name!r}, which is not a field and is ignored. {nearest(name, fields.names)}"
+            )
             warnings.warn(message, stacklevel=2)
 
 
@@ -112,6 +114,8 @@ def read_route(router: Router, result: Any) -> Targets:
                 error.add_note(f"The router {router.name!r} must return one of {list(router.ends)}")
                 raise
         elif not isinstance(choice, str) or choice == "__start__":
-            raise ValueError(f"The router {router.name!r} returned {choice!r}, which is not a valid destination")
+            raise ValueError(
+                f"The router {router.name!r} returned {choice!r}, which is not a valid destination"
+            )
         targets.append(choice if type(choice) is str or isinstance(choice, Send) else str.__str__(choice))
     return targets

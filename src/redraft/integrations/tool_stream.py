@@ -22,7 +22,7 @@ _running: dict[UUID, tuple[TaskContext, str]] = {}
 class ToolStreamHandler(BaseCallbackHandler):
     """Turns LangChain's tool callbacks into chunks of the task that called the tool."""
 
-    run_inline = True
+    is_passive = run_inline = True
     ignore_llm = ignore_chat_model = ignore_chain = ignore_retriever = ignore_custom_event = True
 
     def on_tool_start(

@@ -1,0 +1,29 @@
+"""Who may edit what, the audit, and the correction of past steps."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from redraft.review.policy import Editable
+
+if TYPE_CHECKING:
+    from redraft.checkpoint.log.saver import ThreadInfo
+    from redraft.review.audit import AuditEntry
+    from redraft.review.forecast import Forecast, Preview
+    from redraft.review.steps import Step
+
+__all__ = ["AuditEntry", "Editable", "Forecast", "Preview", "Step", "ThreadInfo"]
+
+_HOMES = {
+    "AuditEntry": "review.audit",
+    "Forecast": "review.forecast",
+    "Preview": "review.forecast",
+    "Step": "review.steps",
+    "ThreadInfo": "checkpoint.log.saver",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """These need the log and pydantic, which a graph that is only run never loads."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"redraft.{_HOMES[name]}"), name)

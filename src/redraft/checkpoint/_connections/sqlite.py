@@ -6,8 +6,9 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -129,14 +130,43 @@ class Database:
         self.name = os.fspath(source) if is_path else path_of(self.conn)
         self._lock = lock_for(self.conn)
         self._wal_due = isinstance(self.conn, _Own)
+        self._syncs: bool | None = None
+
+    @cached_property
+    def path(self) -> str:
+        """The database's file, or "" if it is in memory."""
+        return path_of(self.conn)
+
+    def execute(self, query: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        """Run one statement, as a transaction of its own, and return its rows."""
+        with self._lock:
+            try:
+                return _cursor(self.conn).execute(query, parameters).fetchall()
+            except sqlite3.Error as error:
+                raise explain(error, self.name) from error
+
+    def write(self, statement: str, parameters: Sequence[Any]) -> int:
+        """Commit one statement without waiting for the disk, and return how many rows it changed."""
+        with self._lock:
+            if self._syncs is not False:
+                with self.transaction(write=True, sync=False) as cursor:
+                    return cursor.execute(statement, parameters).rowcount
+            try:
+                return self.conn.execute(statement, parameters).rowcount
+            except sqlite3.Error as error:
+                raise explain(error, self.name) from error
 
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[sqlite3.Cursor]:
+    def transaction(self, *, write: bool, sync: bool = True) -> Iterator[sqlite3.Cursor]:
+        """A write without `sync` survives the end of the process, but perhaps not a power cut."""
         with self._lock:
             try:
                 if write and self._wal_due:
                     enable_wal(self.conn)
                     self._wal_due = False
+                if write and sync is not self._syncs and isinstance(self.conn, _Own):
+                    self.conn.execute("PRAGMA synchronous=FULL" if sync else "PRAGMA synchronous=NORMAL")
+                    self._syncs = sync
                 # A borrowed connection may be inside its owner's transaction, which is not ours to end.
                 nested = self.conn.in_transaction
                 cursor = _cursor(self.conn)

@@ -1,0 +1,235 @@
+"""Reading the log: rows to packed checkpoints, and those to the engine's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Generic, TypeVar
+
+from redraft.channels.base import MISSING
+from redraft.checkpoint.codec import decode, find_opaque, opaque_count
+from redraft.checkpoint.log.packing import Packed, parts_of, patched, unpack
+from redraft.checkpoint.log.rows import (
+    AMEND,
+    DIFF,
+    SNAPSHOT,
+    STEPS,
+    TASK,
+    Row,
+    Sealer,
+    StepRow,
+    TaskRow,
+    damaged,
+)
+from redraft.checkpoint.log.rows import TASKS as TASK_ROWS
+from redraft.constants import TASKS
+from redraft.engine.frontier import Frontier
+from redraft.engine.records import EMPTY, Checkpoint, Record
+
+T = TypeVar("T")
+Fields = dict[str, Packed]
+
+
+class StoredTask:
+    __slots__ = ("row", "writes", "fields")
+
+    def __init__(self, row: TaskRow, writes: list[tuple[str, Packed]], fields: Fields) -> None:
+        self.row, self.writes = row, writes
+        self.fields = fields
+        """The checkpoint's fields when the task was stored, which is before any later amendment."""
+
+
+class Stored:
+    """A checkpoint with its values still encoded. It shares them with its neighbours and with nobody else."""
+
+    __slots__ = ("id", "row", "fields", "input", "notes", "tasks", "siblings", "weight")
+
+    def __init__(
+        self, id: str, row: StepRow, fields: Fields, input: Fields | None, notes: bytes, weight: int
+    ) -> None:
+        self.id = id
+        self.row = row
+        self.fields = fields
+        self.input = input
+        self.notes = notes
+        self.tasks: dict[str, StoredTask] = {}
+        self.siblings = 0
+        self.weight = weight
+        """The bytes that must be read to get here from the last snapshot."""
+
+    def copy(self) -> Stored:
+        copy = Stored(self.id, self.row, self.fields, self.input, self.notes, self.weight)
+        copy.tasks, copy.siblings = self.tasks.copy(), self.siblings
+        return copy
+
+    def as_given(self, key: str) -> Stored:
+        """Return the checkpoint as one of its tasks found it, before any later amendment."""
+        copy = self.copy()
+        if key in self.tasks:
+            sends = {TASKS: self.fields[TASKS]} if TASKS in self.fields else {}
+            copy.fields = self.tasks[key].fields | sends
+        return copy
+
+    def given(self, name: str) -> list[bytes]:
+        return parts_of(self.input.get(name)) if self.input else []
+
+    def written(self) -> dict[str, list[bytes]]:
+        """Return, by field, the parts of all that the tasks wrote."""
+        parts: dict[str, list[bytes]] = {}
+        for task in self.tasks.values():
+            for name, packed in task.writes:
+                parts.setdefault(name, []).extend(parts_of(packed))
+        return parts
+
+    def add_task(self, row: TaskRow) -> None:
+        writes = [
+            (
+                name,
+                patch
+                if type(patch) is bytes
+                else patched(patch, parts_of(self.fields.get(name)) + self.given(name)),
+            )
+            for name, patch in row.writes
+        ]
+        self.tasks[row.key] = StoredTask(row, writes, self.fields)
+
+    def apply(self, row: StepRow, written: Callable[[], dict[str, list[bytes]]]) -> Fields:
+        fields, pools = self.fields.copy(), None
+        for name, patch in row.fields.items():
+            if type(patch) is bytes:
+                fields[name] = patch
+            elif patch is None:
+                del fields[name]
+            else:
+                pools = written() if pools is None else pools
+                fields[name] = patched(patch, parts_of(fields.get(name)) + pools.get(name, []))
+        return fields
+
+    def amend(self, row: StepRow) -> None:
+        self.fields, self.row = self.apply(row, dict), row
+
+
+_NOTHING = Stored("", StepRow(None, 0, "", 0, {}, {}, [], []), {}, None, b"", 0)
+
+
+def replay(rows: Iterable[Row], sealer: Sealer) -> list[Stored]:
+    """Return the checkpoints that consecutive rows of one namespace hold, oldest first."""
+    chain: list[Stored] = []
+    last = _NOTHING
+    for _, id, kind, body in rows:
+        try:
+            if kind in (DIFF, SNAPSHOT):
+                last = _follow(last, id, kind, sealer.open(id, body, STEPS), len(body))
+                chain.append(last)
+            elif id != last.id or kind not in (TASK, AMEND):
+                raise damaged(id, "the checkpoint that it belongs to is missing")
+            else:
+                if kind == TASK:
+                    last.add_task(sealer.open(id, body, TASK_ROWS))
+                else:
+                    last.amend(sealer.open(id, body, STEPS))
+                last.siblings += 1
+                last.weight += len(body)
+        except (IndexError, KeyError, TypeError) as error:
+            raise damaged(id, f"it does not fit the records before it ({error!r})") from error
+    return chain
+
+
+def _follow(last: Stored, id: str, kind: int, row: StepRow, size: int) -> Stored:
+    if kind == DIFF and (row.parent != last.id or row.siblings != last.siblings):
+        raise damaged(id, "a record before it is missing")
+    if row.parent == last.id:
+        for task in row.finished:
+            last.add_task(task)
+    base = last if kind == DIFF else _NOTHING
+    input = row.input and {
+        name: patched(patch, parts_of(base.fields.get(name)) + base.given(name))
+        for name, patch in row.input.items()
+    }
+    notes = base.notes if row.notes is None else row.notes
+    weight = last.weight + size if kind == DIFF else 0
+    return Stored(id, row, base.apply(row, base.written), input, notes, weight)  # type: ignore[arg-type]
+
+
+class lazy(Generic[T]):
+    """`functools.cached_property`, less the lock that it takes on Python 3.11."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute = compute
+
+    def __get__(self, instance: Any, owner: Any = None) -> T:
+        value = instance.__dict__[self.compute.__name__] = self.compute(instance)
+        return value
+
+
+class Opened(Checkpoint):
+    """A stored checkpoint whose values are decoded when first used, into objects that are its own."""
+
+    def __init__(self, stored: Stored) -> None:
+        row = stored.row
+        self.stored, self.id, self.parent, self.at = stored, stored.id, row.parent, row.at
+        self.step, self.source, self.ran = row.step, row.source, row.ran
+        if row.extra:
+            self.anchor, self.mutated = row.extra.get("anchor"), row.extra.get("mutated", ())
+
+    @lazy
+    def values(self) -> dict[str, Any]:  # type: ignore[override]
+        return values_of(self.stored.fields)
+
+    @lazy
+    def notes(self) -> Mapping[str, Any]:  # type: ignore[override]
+        return decode(self.stored.notes) if self.stored.notes else EMPTY
+
+    @lazy
+    def input(self) -> Any:  # type: ignore[override]
+        if self.stored.input is None:
+            return MISSING
+        given = values_of(self.stored.input)
+        return given[""] if self.stored.row.extra.get("bare") else given
+
+    @lazy
+    def frontier(self) -> Frontier:  # type: ignore[override]
+        row = self.stored.row
+        frontier = Frontier(row.due)
+        if TASKS in self.stored.fields:
+            frontier.sends = unpack(self.stored.fields[TASKS])
+        if row.extra:
+            vars(frontier).update(
+                {k: row.extra[k] for k in ("commanded", "joins", "deferred") if k in row.extra}
+            )
+        return frontier
+
+    @lazy
+    def tasks(self) -> dict[str, Record]:  # type: ignore[override]
+        return {key: record_of(task) for key, task in self.stored.tasks.items()}
+
+    def in_full(self) -> Opened:
+        """Decode everything, and find the values whose classes are not loaded."""
+        made = opaque_count()
+        own_inputs = [self.input, *(send.arg for send in self.frontier.sends)]
+        holders = [
+            *self.values.items(),
+            *(w for r in self.tasks.values() for w in r.writes),
+            ("", own_inputs),
+        ]
+        if opaque_count() != made:
+            found = ((name, find_opaque(value)) for name, value in holders)
+            self.opaque = {name: opaque.class_name for name, opaque in found if opaque is not None}
+        return self
+
+
+def values_of(fields: Fields) -> dict[str, Any]:
+    return {name: unpack(packed) for name, packed in fields.items() if name != TASKS}
+
+
+def record_of(task: StoredTask) -> Record:
+    row = task.row
+    record = Record(row.key, row.name or row.key)
+    record.status, record.fingerprint, record.seconds = row.status, row.fingerprint, row.microseconds / 1e6
+    record.writes = writes = [(name, unpack(packed)) for name, packed in task.writes]
+    if row.routes or row.goto:
+        sends = iter(writes.pop()[1] if writes and writes[-1][0] == TASKS else ())
+        record.goto = [next(sends) if target is None else target for target in row.goto]
+        record.routes = [next(sends) if target is None else target for target in row.routes]
+    if row.extra:
+        vars(record).update(decode(row.extra))
+    return record

@@ -1,0 +1,102 @@
+"""One writer for each thread: who holds a thread, and when another may take it over."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from random import Random
+from time import monotonic
+from typing import Any, Final
+from weakref import WeakValueDictionary
+
+from redraft.engine.effects import SLEEP, Crew, Steps
+from redraft.errors import ConflictError, ThreadBusyError
+
+GRACE_SECONDS: Final = 0.25
+"""How long a stream may sit unread, or take to wind up, before a newcomer decides about it."""
+
+_random = Random()
+active: WeakValueDictionary[int, Claim] = WeakValueDictionary()
+"""The claims of this process, by the version of their thread."""
+
+
+def _forget() -> None:
+    _random.seed()
+    active.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget)
+
+
+def new_version() -> int:
+    return _random.getrandbits(62)
+
+
+def busy(thread_id: str) -> ThreadBusyError:
+    return ThreadBusyError(
+        f"Thread {thread_id!r} is busy: a run is executing on it. Nothing was changed. "
+        "Try again when that run has paused or ended."
+    )
+
+
+def lost(thread_id: str) -> ConflictError:
+    return ConflictError(
+        f"Thread {thread_id!r} was changed, taken over or deleted by someone else, so this call "
+        "stores nothing more. Read the thread again, then decide."
+    )
+
+
+class Claim:
+    """The part of a journal that other callers in this process look at."""
+
+    thread_id: str
+    consumer: object | None = None
+    """Whoever the run waits for, while its stream is not being read."""
+    crew: Crew | None = None
+    parkings = 0
+    ended = False
+    abandoned = False
+    """It ended without an outcome that anyone was told."""
+
+    def park(self, consumer: object | None, crew: Crew | None = None) -> None:
+        self.consumer, self.crew = consumer, crew
+        self.parkings += 1
+        if consumer is None and self.abandoned:
+            raise lost(self.thread_id)
+
+    def drop(self, *, abandoned: bool = False) -> None:
+        raise NotImplementedError
+
+    def displace(self) -> None:
+        if self.crew is not None:
+            self.crew.cancel()
+        self.drop(abandoned=True)
+
+
+def _consumer() -> tuple[Any, ...]:
+    asyncio = sys.modules.get("asyncio")
+    task = asyncio.current_task() if asyncio and asyncio._get_running_loop() else None
+    return threading.get_ident(), task
+
+
+def outwait(owner: Claim) -> Steps[None]:
+    """Return once a claim of this process is out of the way because its stream was left; else raise.
+
+    Python gives no prompt sign that a loop over a stream was left. So a stream that waits for the very
+    caller who now comes back gives way at once, and one that nobody reads gives way after a while.
+    """
+    if owner.consumer is not None and owner.consumer in _consumer():
+        return owner.displace()
+    if not owner.parkings:
+        raise busy(owner.thread_id)
+    parkings, deadline = owner.parkings, monotonic() + GRACE_SECONDS
+    while not owner.ended and monotonic() < deadline:
+        yield (SLEEP, 0.002)
+    if owner.ended and owner.abandoned:
+        return None
+    working = owner.crew is not None and owner.crew.busy
+    if owner.ended or owner.consumer is None or owner.parkings != parkings or working:
+        raise busy(owner.thread_id)
+    return owner.displace()

@@ -1,0 +1,288 @@
+"""One call's access to one thread of the log."""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from time import time_ns
+from typing import Any, Final, TypeVar
+
+from msgspec.msgpack import Decoder
+
+from redraft.checkpoint.codec import decode, encode
+from redraft.checkpoint.log import claims
+from redraft.checkpoint.log.backend import Backend
+from redraft.checkpoint.log.chain import Opened, Stored, replay
+from redraft.checkpoint.log.packing import diff, pack, parts_of, patched, size_of, unpack
+from redraft.checkpoint.log.recorder import ExitRecorder, LogRecorder
+from redraft.checkpoint.log.rows import AUDIT, AUDIT_NS, LAST, Row, Sealer, ThreadRow, just_after
+from redraft.engine.effects import IO, Effect, Steps
+from redraft.engine.plan import Plan
+from redraft.engine.records import Act, Checkpoint, Recorder, ThreadStatus, clock, metadata_of
+from redraft.errors import DamagedRecordError, StorageError
+from redraft.types import Durability, Interrupt
+
+T = TypeVar("T")
+ANY: Final = Decoder()
+_CACHED_THREADS: Final = 256
+_CACHED_BYTES: Final = 64 << 20
+
+
+class Log:
+    """A database, with the packed heads of the threads that were used last."""
+
+    def __init__(self, backend: Backend, serde: Any = None) -> None:
+        self.backend, self.sealer = backend, Sealer(serde)
+        self._heads: OrderedDict[str, tuple[int, Stored, int]] = OrderedDict()
+        self._size = 0
+        self._lock = threading.RLock()
+
+    def cached(self, thread: ThreadRow) -> Stored | None:
+        entry = self._heads.get(thread.thread_id)
+        return entry[1] if entry and entry[0] == thread.version and thread.status != "busy" else None
+
+    def remember(self, thread_id: str, version: int, head: Stored) -> None:
+        size = sum(map(size_of, head.fields.values()))
+        with self._lock:
+            self._size += size - self._heads.pop(thread_id, (0, None, 0))[2]
+            self._heads[thread_id] = version, head, size
+            while len(self._heads) > _CACHED_THREADS or self._size > _CACHED_BYTES:
+                self._size -= self._heads.popitem(last=False)[1][2]
+
+    def read(self, thread_id: str, rows: list[Row]) -> list[Checkpoint]:
+        """Return the checkpoints in consecutive rows of one namespace, oldest first."""
+        try:
+            return [Opened(stored) for stored in replay(rows, self.sealer)]
+        except DamagedRecordError as error:
+            raise DamagedRecordError(f"Cannot read thread {thread_id!r}. {error}") from error
+
+    def segment(self, thread_id: str, ns: str, before: str) -> list[Checkpoint]:
+        """Return the last checkpoint below `before`, and those between its snapshot and it."""
+        found = self.read(thread_id, self.backend.segment(thread_id, ns, before))
+        return [checkpoint for checkpoint in found if checkpoint.id < before]
+
+    def is_alive(self, thread: ThreadRow) -> bool:
+        return thread.version in claims.active or self.backend.alive(thread.version)
+
+    def summary(self, next: Sequence[str], questions: Sequence[Interrupt], head: str | None) -> bytes:
+        return self.sealer.seal("", [list(next), encode(list(questions)) if questions else None, head])
+
+    def read_summary(self, thread: ThreadRow) -> tuple[tuple[str, ...], tuple[Interrupt, ...], str | None]:
+        if not thread.summary:
+            return (), (), None
+        next, questions, head = self.sealer.open("", thread.summary, ANY)
+        return tuple(next), tuple(decode(questions)) if questions else (), head
+
+
+def now() -> int:
+    return time_ns() // 1000
+
+
+class LogJournal(claims.Claim):
+    is_log = True
+
+    def __init__(self, log: Log, thread_id: str) -> None:
+        self.log, self.backend, self.thread_id = log, log.backend, thread_id
+        self.lock = threading.RLock()
+        """Keeps the rows in the order in which the recorders reckon with them."""
+        self.last: dict[str, str] = {}
+        """By namespace: the id of the latest checkpoint, where that is known."""
+        self._writing = threading.RLock()
+        self._rows: list[Row] = []
+        self._thread: ThreadRow | None = None
+        self._opened = self._claimed = self._holds = self._is_writing = False
+        self._version = 0
+        self._broken: Exception | None = None
+        self._root: LogRecorder | None = None
+
+    def _io(self, function: Callable[..., T], *arguments: Any) -> Steps[T]:
+        if self.backend.blocking:
+            return (yield (IO, function, None, arguments))  # type: ignore[no-any-return]
+        return function(*arguments)
+
+    def open(self) -> Steps[None]:
+        self._opened = True
+        thread = self._thread = yield from self._io(self.backend.thread, self.thread_id)
+        if thread is None or thread.status != "busy":
+            return
+        if (owner := claims.active.get(thread.version)) is not None:
+            yield from claims.outwait(owner)
+            thread = self._thread = yield from self._io(self.backend.thread, self.thread_id)
+        if thread is not None and thread.status == "busy":
+            yield from self._io(self._take_over, thread)
+
+    def _take_over(self, seen: ThreadRow) -> None:
+        """Shut out a dead or displaced owner before reading anything, in case it still tries to write."""
+        if self.log.is_alive(seen):
+            raise claims.busy(self.thread_id)
+        self._thread = seen._replace(version=claims.new_version(), status="error")
+        if not self.backend.swap(seen.version, self._thread, (), False):
+            raise claims.busy(self.thread_id)
+
+    def load(self, ns: str, checkpoint_id: str | None = None, *, before: str | None = None) -> Steps[Any]:
+        is_latest = checkpoint_id is None and before is None
+        if is_latest and not ns and not self._claimed:
+            if not self._opened:
+                self._thread = yield from self._io(self.backend.thread, self.thread_id)
+            if self._thread is None:
+                return None
+            if (cached := self.log.cached(self._thread)) is not None:
+                self.last[ns] = cached.id
+                return Opened(cached).in_full()
+        bound = just_after(checkpoint_id) if checkpoint_id else before or LAST
+        found = yield from self._io(self.log.segment, self.thread_id, ns, bound)
+        head = found[-1] if found and checkpoint_id in (None, found[-1].id) else None
+        if is_latest and not ns and not self._claimed:
+            yield from self._check_head(head)
+        if head is not None and is_latest:
+            clock.advance(head.id)
+            with self.lock:
+                self.last[ns] = max(head.id, self.last.get(ns, ""))
+        return head.in_full() if isinstance(head, Opened) else head
+
+    def _check_head(self, head: Checkpoint | None) -> Steps[None]:
+        thread = self._thread
+        assert thread is not None
+        expected = self.log.read_summary(thread)[2]
+        if expected is not None and (head is None or head.id < expected):
+            if (yield from self._io(self.backend.thread, self.thread_id)) == thread:
+                raise DamagedRecordError(
+                    f"Cannot read thread {self.thread_id!r}: its latest checkpoint, {expected}, is missing. "
+                    "Run `redraft check` on the database, or restore a backup."
+                )
+        elif isinstance(head, Opened) and thread.status != "busy":
+            self.log.remember(self.thread_id, thread.version, head.stored)
+
+    def history(
+        self, ns: str, before: str | None, limit: int, metadata: Mapping[str, Any] | None
+    ) -> Steps[list[Checkpoint]]:
+        page: list[Checkpoint] = []
+        bound = before or LAST
+        while not page and (found := (yield from self._io(self.log.segment, self.thread_id, ns, bound))):
+            bound = found[0].id
+            page = [head for head in reversed(found) if not metadata or matches(metadata_of(head), metadata)]
+        return page[:limit]
+
+    def line(self, ns: str) -> Steps[dict[str, Checkpoint]]:
+        rows = yield from self._io(self.backend.rows, self.thread_id, ns)
+        return {checkpoint.id: checkpoint for checkpoint in self.log.read(self.thread_id, rows)}
+
+    def recorder(self, ns: str, plan: Plan, head: Checkpoint | None, durability: Durability) -> Recorder:
+        recorder = LogRecorder(self, ns, plan, head)
+        if not ns:
+            self._root = recorder
+        return ExitRecorder(recorder) if durability == "exit" else recorder
+
+    def branch_off(self, ns: str) -> None:
+        self.last.pop(ns, None)
+
+    def add(self, ns: str, checkpoint_id: str, kind: int, content: Any) -> int:
+        """Gather a row for the next commit, and return its size."""
+        body = self.log.sealer.seal(checkpoint_id, content)
+        self._rows.append((ns, checkpoint_id, kind, body))
+        return len(body)
+
+    def audit(self, act: Act) -> None:
+        id, at = clock.next()
+        changes = {}
+        for name, (before, after) in act.changes.items():
+            old = pack(before).packed
+            changes[name] = diff(old, []), diff(pack(after).packed, parts_of(old))
+        rest = encode([list(act.answers), dict(act.details)])
+        with self.lock:
+            self.add(AUDIT_NS, id, AUDIT, [*act[:5], changes, rest, act.source, at])
+
+    def acts(self) -> Steps[list[Act]]:
+        rows = yield from self._io(self.backend.rows, self.thread_id, AUDIT_NS)
+        return [self._act(id, body) for _, id, _, body in rows]
+
+    def _act(self, id: str, body: bytes) -> Act:
+        kind, by, reason, checkpoint_id, ns, patches, rest, source, at = self.log.sealer.open(id, body, ANY)
+        changes = {}
+        for name, (before, after) in patches.items():
+            old = patched(before, [])
+            changes[name] = unpack(old), unpack(patched(after, parts_of(old)))
+        answers, details = decode(rest)
+        return Act(kind, by, reason, checkpoint_id, ns, changes, answers, details, source, id, at)
+
+    def commit(self, sync: bool) -> Effect | None:
+        if self._claimed and not self._rows and self._broken is None and not self._is_writing:
+            return None
+        if self.backend.blocking:
+            return (IO, self._commit, None, (sync,))
+        return self._commit(sync)
+
+    def _commit(self, sync: bool) -> None:
+        with self._writing:
+            self._is_writing = True
+            rows = self._take_rows()
+            try:
+                if not self._claimed:
+                    self._claim(rows, sync)
+                elif rows and not self.backend.append(self.thread_id, self._version, rows, sync):
+                    raise claims.lost(self.thread_id)
+            except BaseException as error:
+                # Whether these rows are in is not known, so nothing may be stored on top of them.
+                self._broken = (
+                    error if isinstance(error, Exception) else StorageError("A commit was cut short")
+                )
+                raise
+            self._is_writing = False
+
+    def _take_rows(self) -> list[Row]:
+        if self._broken is not None:
+            raise self._broken
+        with self.lock:
+            rows, self._rows = self._rows, []
+        return rows
+
+    def _claim(self, rows: list[Row], sync: bool) -> None:
+        seen = self._thread
+        self._version = version = claims.new_version()
+        self.backend.hold(version)
+        claims.active[version] = self
+        self._holds = True
+        new = ThreadRow(self.thread_id, version, "busy", now(), seen.summary if seen else b"")
+        if not self.backend.swap(seen and seen.version, new, rows, sync):
+            raise claims.lost(self.thread_id)
+        self._thread, self._claimed = new, True
+
+    def close(self, status: ThreadStatus, next: Sequence[str], questions: Sequence[Interrupt]) -> Steps[None]:
+        yield from self._io(self._close, status, self.log.summary(next, questions, self.last.get("")))
+
+    def _close(self, status: ThreadStatus, summary: bytes) -> None:
+        with self._writing:
+            seen = self._thread
+            new = ThreadRow(self.thread_id, claims.new_version(), status, now(), summary)
+            try:
+                if not self.backend.swap(seen and seen.version, new, self._take_rows(), True):
+                    raise claims.lost(self.thread_id)
+                if self._root is not None and (head := self._root.stored) and head.id == self.last.get(""):
+                    self.log.remember(self.thread_id, new.version, head)
+            except Exception:
+                if self._claimed and self._holds and seen is not None:
+                    with suppress(StorageError):
+                        self.backend.swap(
+                            seen.version, new._replace(status="error", summary=seen.summary), (), False
+                        )
+                raise
+            finally:
+                self._let_go()
+
+    def drop(self, *, abandoned: bool = False) -> None:
+        if not self.ended:
+            self.abandoned, self.ended = abandoned, True
+        self._let_go()
+
+    def _let_go(self) -> None:
+        self._broken = self._broken or claims.lost(self.thread_id)
+        if self._holds:
+            self._holds = False
+            claims.active.pop(self._version, None)
+            self.backend.release(self._version)
+
+
+def matches(metadata: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
+    return all(metadata.get(key) == value for key, value in wanted.items())

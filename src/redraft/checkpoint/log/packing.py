@@ -1,0 +1,182 @@
+"""Values as lists of encoded parts, and the patches that build one such list from others."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from operator import is_
+from typing import Any, Final, TypeAlias
+
+from redraft.checkpoint.codec import decode, decode_all, encode, encode_all
+
+LIST: Final = 0
+DICT: Final = 1
+"""The parts are keys and values by turns."""
+TEXT: Final = 2
+"""The parts are pieces of a string that grew at its end."""
+
+Packed: TypeAlias = bytes | tuple[int, list[bytes]]
+Patch: TypeAlias = bytes | int | list[Any] | None
+"""An encoded value; or its place in the pool; or a kind, then parts and `[start, count]` runs of the pool."""
+
+IMMUTABLE: Final = frozenset((str, int, float, bool, bytes, type(None)))
+_WORTH_SHARING: Final = 16
+_WORTH_EXTENDING: Final = 64
+
+
+class Live:
+    """A value as it was when it was packed. `items` are the objects that the parts stand for."""
+
+    __slots__ = ("value", "packed", "items")
+
+    def __init__(self, value: Any, packed: Packed, items: list[Any] | None) -> None:
+        self.value, self.packed, self.items = value, packed, items
+
+
+def items_of(value: Any) -> list[Any] | None:
+    if type(value) is list:
+        return value.copy()
+    return list(chain.from_iterable(value.items())) if type(value) is dict else None
+
+
+def pack(value: Any, before: Live | None = None) -> Live:
+    """Encode all of a value, but for the start of a text that `before` holds."""
+    kind = type(value)
+    if kind is list or kind is dict:
+        items = items_of(value)
+        assert items is not None
+        return Live(value, (LIST if kind is list else DICT, encode_all(items)), items)
+    if (
+        kind is str
+        and before is not None
+        and type(old := before.value) is str
+        and len(old) >= _WORTH_EXTENDING
+    ):
+        if value == old:
+            return before
+        if value.startswith(old):
+            return Live(value, (TEXT, [*parts_of(before.packed), encode(value[len(old) :])]), None)
+    return Live(value, encode(value), None)
+
+
+def repack(value: Any, before: Live, written: Mapping[int, bytes], pure: bool) -> Live:
+    """Pack what a reducer made, encoding only the items that are neither as `before` nor `written`.
+
+    An item that is still the same object is taken to be unchanged. That is safe after a `pure` reducer,
+    and after one that only appended.
+    """
+    items, old = items_of(value), before.items
+    if items is None or old is None or type(value) is not type(before.value):
+        return pack(value, before)
+    kind, parts = before.packed  # type: ignore[misc]
+    assert isinstance(parts, list)
+    if len(items) >= len(old) and all(map(is_, old, items)) and written.keys().isdisjoint(map(id, old)):
+        added = [written.get(id(item)) for item in items[len(old) :]]
+        if None not in added and (pure or added):
+            return Live(value, (kind, parts + added), items)  # type: ignore[operator]
+    if not pure:
+        return pack(value)
+    known = {**dict(zip(map(id, old), parts, strict=True)), **written}
+    return Live(value, (kind, [known.get(id(item)) or encode(item) for item in items]), items)
+
+
+def was_changed(before: Live, after: Live | None) -> bool:
+    """Say whether a value that is being replaced, or whatever `after` drops of it, was changed in place."""
+    if before.items is None:
+        return type(before.value) not in IMMUTABLE and encode(before.value) != before.packed
+    now = items_of(before.value)
+    assert now is not None
+    if len(now) != len(before.items) or not all(map(is_, now, before.items)):
+        return True
+    parts = parts_of(before.packed)
+    if after is not None and parts_of(after.packed)[: len(parts)] == parts:
+        return False
+    kept = set(parts_of(after.packed)) if after is not None else ()
+    pairs = zip(now, parts, strict=True)
+    return any(
+        type(item) not in IMMUTABLE and part not in kept and encode(item) != part for item, part in pairs
+    )
+
+
+def unpack(packed: Packed) -> Any:
+    if type(packed) is bytes:
+        return decode(packed)
+    kind, parts = packed
+    items = decode_all(parts)  # type: ignore[arg-type]
+    if kind == LIST:
+        return items
+    return dict(zip(items[::2], items[1::2], strict=True)) if kind == DICT else "".join(items)
+
+
+def canonical(packed: Packed | None) -> Any:
+    """Return something hashable that is equal for values of the same types, contents and order."""
+    if packed is None or isinstance(packed, bytes):
+        return packed
+    return encode(unpack(packed)) if packed[0] == TEXT else (packed[0], *packed[1])
+
+
+def parts_of(packed: Packed | None) -> list[bytes]:
+    if packed is None:
+        return []
+    return [packed] if isinstance(packed, bytes) else packed[1]
+
+
+def size_of(packed: Packed) -> int:
+    return len(packed) if isinstance(packed, bytes) else sum(map(len, packed[1]))
+
+
+def diff(packed: Packed, old: list[bytes], new: Sequence[bytes] = ()) -> Patch:
+    """Return the patch that builds a value from the pool `old + new`."""
+    if isinstance(packed, bytes):
+        if len(packed) >= _WORTH_SHARING and packed in (pool := [*old, *new]):
+            return pool.index(packed)
+        return packed
+    kind, parts = packed
+    patch: list[Any] = [kind]
+    skipped = 0
+    if old and len(parts) >= len(old) and parts[: len(old)] == old:
+        skipped, pool = len(old), list(new)
+        patch.append([0, skipped])
+    elif len(old) > 64 * len(parts):  # Searching a long list for each of many small writes would not pay.
+        return _runs(patch, parts, list(new), len(old))
+    else:
+        pool = [*old, *new]
+    return _runs(patch, parts[skipped:], pool, skipped)
+
+
+def _runs(patch: list[Any], parts: list[bytes], pool: list[bytes], offset: int) -> list[Any]:
+    if not pool or not parts:
+        return patch + parts
+    if parts == pool:
+        return [*patch, [offset, len(parts)]]
+    places = dict(zip(reversed(pool), range(len(pool) - 1, -1, -1), strict=True))
+    run: list[int] | None = None
+    end = 0
+    for part in parts:
+        if run is not None and end < len(pool) and pool[end] == part:
+            run[1] += 1
+            end += 1
+        elif (place := places.get(part)) is not None:
+            run, end = [offset + place, 1], place + 1
+            patch.append(run)
+        else:
+            run = None
+            patch.append(part)
+    return patch
+
+
+def patched(patch: Patch, pool: list[bytes]) -> Packed:
+    if isinstance(patch, bytes):
+        return patch
+    if isinstance(patch, int):
+        return pool[patch]
+    assert patch is not None
+    parts: list[bytes] = []
+    for piece in patch[1:]:
+        if isinstance(piece, bytes):
+            parts.append(piece)
+        elif piece[0] + piece[1] > len(pool):
+            raise IndexError("a patch reaches past its pool")
+        else:
+            parts += pool[piece[0] : piece[0] + piece[1]]
+    return patch[0], parts

@@ -1,0 +1,111 @@
+"""The log in a process's memory."""
+
+from __future__ import annotations
+
+import threading
+from bisect import bisect_left, insort
+from collections.abc import Sequence
+from itertools import islice
+from operator import itemgetter
+
+from redraft.checkpoint.log.rows import WHOLE, Row, ThreadRow
+
+_id = itemgetter(1)
+
+
+class MemoryBackend:
+    blocking = False
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._threads: dict[str, ThreadRow] = {}
+        self._by_status: dict[str, dict[str, ThreadRow]] = {}
+        self._rows: dict[str, dict[str, list[Row]]] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+
+    def thread(self, thread_id: str) -> ThreadRow | None:
+        with self._lock:
+            return self._threads.get(thread_id)
+
+    def threads(self, status: str | None, limit: int | None, offset: int) -> list[ThreadRow]:
+        with self._lock:
+            threads = self._threads if status is None else self._by_status.get(status, {})
+            return list(islice(reversed(threads.values()), offset, None if limit is None else offset + limit))
+
+    def swap(self, expected: int | None, new: ThreadRow, rows: Sequence[Row], sync: bool) -> bool:
+        with self._lock:
+            old = self._threads.get(new.thread_id)
+            if (old and old.version) != expected:
+                return False
+            self._unlist(new.thread_id)
+            self._threads[new.thread_id] = self._by_status.setdefault(new.status, {})[new.thread_id] = new
+            self._rows.setdefault(new.thread_id, {})
+            return self.append(new.thread_id, new.version, rows, sync)
+
+    def _unlist(self, thread_id: str) -> None:
+        if (old := self._threads.pop(thread_id, None)) is not None:
+            del self._by_status[old.status][thread_id]
+
+    def append(self, thread_id: str, version: int, rows: Sequence[Row], sync: bool) -> bool:
+        with self._lock:
+            thread = self._threads.get(thread_id)
+            if thread is None or thread.version != version:
+                return False
+            namespaces = self._rows[thread_id]
+            for row in rows:
+                if (log := namespaces.get(row[0])) is None:
+                    namespaces[row[0]] = [row]
+                elif log[-1][1] <= row[1]:
+                    log.append(row)
+                else:
+                    insort(log, row, key=_id)
+            return True
+
+    def rewrite(self, expected: int | None, new: ThreadRow, rows: Sequence[Row]) -> bool:
+        with self._lock:
+            if not self.swap(expected, new, (), True):
+                return False
+            self._rows[new.thread_id] = {}
+            return self.append(new.thread_id, new.version, rows, True)
+
+    def segment(self, thread_id: str, ns: str, before: str) -> list[Row]:
+        with self._lock:
+            log = self._rows.get(thread_id, {}).get(ns, [])
+            end = start = bisect_left(log, before, key=_id)
+            while start > 0:
+                start -= 1
+                if log[start][2] <= WHOLE:
+                    break
+            if start < len(log):
+                start = bisect_left(log, log[start][1], key=_id)
+            if end < len(log):
+                end = bisect_left(log, log[end][1] + "\x01", key=_id)
+            return log[start:end]
+
+    def rows(self, thread_id: str, ns: str | None = None) -> list[Row]:
+        with self._lock:
+            namespaces = self._rows.get(thread_id, {})
+            return [
+                row
+                for name in (sorted(namespaces) if ns is None else [ns])
+                for row in namespaces.get(name, ())
+            ]
+
+    def delete(self, thread_id: str) -> None:
+        with self._lock:
+            self._unlist(thread_id)
+            self._rows.pop(thread_id, None)
+
+    def hold(self, version: int) -> None:
+        """No other process can see this memory."""
+
+    def release(self, version: int) -> None:
+        """No other process can see this memory."""
+
+    def alive(self, version: int) -> bool:
+        return False

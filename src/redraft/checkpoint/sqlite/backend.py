@@ -1,0 +1,141 @@
+"""The log in a SQLite database."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Final
+
+from redraft.checkpoint._connections.sqlite import Database
+from redraft.checkpoint.log.rows import FORMAT, WHOLE, Row, ThreadRow
+from redraft.checkpoint.sqlite.owners import Owners
+from redraft.errors import StorageError
+
+_SCHEMA: Final = (
+    "CREATE TABLE IF NOT EXISTS redraft_log_format (version INTEGER NOT NULL)",
+    f"INSERT INTO redraft_log_format SELECT {FORMAT} WHERE NOT EXISTS (SELECT 1 FROM redraft_log_format)",
+    """CREATE TABLE IF NOT EXISTS redraft_threads (
+        thread_id TEXT PRIMARY KEY, version INTEGER NOT NULL, status TEXT NOT NULL,
+        updated_at INTEGER NOT NULL, summary BLOB NOT NULL)""",
+    "CREATE INDEX IF NOT EXISTS redraft_threads_by_time ON redraft_threads (updated_at)",
+    "CREATE INDEX IF NOT EXISTS redraft_threads_by_status ON redraft_threads (status, updated_at)",
+    """CREATE TABLE IF NOT EXISTS redraft_log (
+        seq INTEGER PRIMARY KEY, thread_id TEXT NOT NULL, ns TEXT NOT NULL, checkpoint_id TEXT NOT NULL,
+        kind INTEGER NOT NULL, body BLOB NOT NULL)""",
+    "CREATE INDEX IF NOT EXISTS redraft_log_by_checkpoint ON redraft_log (thread_id, ns, checkpoint_id)",
+)
+_THREADS: Final = "SELECT thread_id, version, status, updated_at, summary FROM redraft_threads"
+_ROWS: Final = "SELECT ns, checkpoint_id, kind, body FROM redraft_log WHERE thread_id = ?1"
+_IN_NS: Final = "FROM redraft_log WHERE thread_id = ?1 AND ns = ?2"
+_SEGMENT: Final = f"""{_ROWS} AND ns = ?2
+    AND checkpoint_id >= coalesce((SELECT checkpoint_id {_IN_NS} AND checkpoint_id < ?3 AND kind <= {WHOLE}
+                                   ORDER BY checkpoint_id DESC LIMIT 1), '')
+    AND checkpoint_id <= coalesce((SELECT min(checkpoint_id) {_IN_NS} AND checkpoint_id >= ?3), ?3)
+    ORDER BY checkpoint_id, seq"""
+_INSERT: Final = "INSERT INTO redraft_log (thread_id, ns, checkpoint_id, kind, body)"
+_APPEND: Final = (
+    f"{_INSERT} SELECT ?1, ?3, ?4, ?5, ?6 FROM redraft_threads WHERE thread_id = ?1 AND version = ?2"
+)
+
+
+class SqliteBackend:
+    blocking = True
+
+    def __init__(self, source: Any) -> None:
+        self.db = Database(source)
+        self._owners = Owners(self.db.path) if self.db.path else None
+        self._ready = False
+
+    def setup(self) -> None:
+        if not self._exists():
+            self.db.execute("PRAGMA auto_vacuum = INCREMENTAL")
+            with self.db.transaction(write=True) as cursor:
+                for statement in _SCHEMA:
+                    cursor.execute(statement)
+            self._ready = True
+
+    def _exists(self) -> bool:
+        """Say whether the tables are there. Reading creates nothing."""
+        if not self._ready and self.db.execute(
+            "SELECT 1 FROM sqlite_master WHERE name = 'redraft_log_format'"
+        ):
+            [(found,)] = self.db.execute("SELECT max(version) FROM redraft_log_format")
+            if found != FORMAT:
+                raise StorageError(
+                    f"The SQLite database {self.db.name} has storage format {found}, and this version of "
+                    f"Redraft reads format {FORMAT}. Upgrade Redraft."
+                )
+            self._ready = True
+        return self._ready
+
+    def _read(self, query: str, *parameters: Any) -> list[Any]:
+        return self.db.execute(query, parameters) if self._ready or self._exists() else []
+
+    def thread(self, thread_id: str) -> ThreadRow | None:
+        found = self._read(f"{_THREADS} WHERE thread_id = ?", thread_id)
+        return ThreadRow(*found[0]) if found else None
+
+    def threads(self, status: str | None, limit: int | None, offset: int) -> list[ThreadRow]:
+        where = "" if status is None else "WHERE status = ?3"
+        parameters = (-1 if limit is None else limit, offset, *(() if status is None else (status,)))
+        found = self._read(f"{_THREADS} {where} ORDER BY updated_at DESC LIMIT ?1 OFFSET ?2", *parameters)
+        return [ThreadRow(*row) for row in found]
+
+    def swap(self, expected: int | None, new: ThreadRow, rows: Sequence[Row], sync: bool) -> bool:
+        return self._swap(expected, new, rows, sync, clear=False)
+
+    def rewrite(self, expected: int | None, new: ThreadRow, rows: Sequence[Row]) -> bool:
+        return self._swap(expected, new, rows, True, clear=True)
+
+    def _swap(
+        self, expected: int | None, new: ThreadRow, rows: Sequence[Row], sync: bool, clear: bool
+    ) -> bool:
+        if not self._ready:
+            self.setup()
+        with self.db.transaction(write=True, sync=sync) as cursor:
+            if expected is None:
+                cursor.execute("INSERT OR IGNORE INTO redraft_threads VALUES (?, ?, ?, ?, ?)", new)
+            else:
+                cursor.execute(
+                    "UPDATE redraft_threads SET version = ?2, status = ?3, updated_at = ?4, summary = ?5 "
+                    "WHERE thread_id = ?1 AND version = ?6",
+                    (*new, expected),
+                )
+            if cursor.rowcount != 1:
+                return False
+            if clear:
+                cursor.execute("DELETE FROM redraft_log WHERE thread_id = ?", (new.thread_id,))
+            cursor.executemany(f"{_INSERT} VALUES (?, ?, ?, ?, ?)", [(new.thread_id, *row) for row in rows])
+            return True
+
+    def append(self, thread_id: str, version: int, rows: Sequence[Row], sync: bool) -> bool:
+        if len(rows) == 1 and not sync:
+            return self.db.write(_APPEND, (thread_id, version, *rows[0])) == 1
+        with self.db.transaction(write=True, sync=sync) as cursor:
+            return cursor.executemany(_APPEND, [(thread_id, version, *row) for row in rows]).rowcount > 0
+
+    def segment(self, thread_id: str, ns: str, before: str) -> list[Row]:
+        return self._read(_SEGMENT, thread_id, ns, before)
+
+    def rows(self, thread_id: str, ns: str | None = None) -> list[Row]:
+        if ns is None:
+            return self._read(f"{_ROWS} ORDER BY ns, checkpoint_id, seq", thread_id)
+        return self._read(f"{_ROWS} AND ns = ?2 ORDER BY checkpoint_id, seq", thread_id, ns)
+
+    def delete(self, thread_id: str) -> None:
+        if self._exists():
+            with self.db.transaction(write=True) as cursor:
+                cursor.execute("DELETE FROM redraft_log WHERE thread_id = ?", (thread_id,))
+                cursor.execute("DELETE FROM redraft_threads WHERE thread_id = ?", (thread_id,))
+
+    def hold(self, version: int) -> None:
+        if not self._ready:
+            self.setup()
+        if self._owners is not None:
+            self._owners.hold(version)
+
+    def release(self, version: int) -> None:
+        if self._owners is not None:
+            self._owners.release(version)
+
+    def alive(self, version: int) -> bool:
+        return self._owners is not None and self._owners.alive(version)

@@ -1,0 +1,285 @@
+"""The driver for async calls."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import threading
+import types
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import suppress
+from contextvars import Context, copy_context
+from functools import partial
+from time import monotonic
+from typing import Any, Final, TypeVar
+
+from redraft.drivers.blocking import EMITTED
+from redraft.drivers.calls import call
+from redraft.drivers.futures import TaskFuture, resolve
+from redraft.drivers.threads import Lane
+from redraft.engine.effects import CALL, IO, SLEEP, WAIT, Abandoned, Steps
+from redraft.engine.run import Chunk, Run
+from redraft.errors import NodeCancelledError
+
+T = TypeVar("T")
+
+_TURN_SECONDS = 0.005
+"""How long a run of nodes that never wait may keep the event loop to itself."""
+_storage = Lane(8)
+
+
+def _renew_storage_lane() -> None:
+    global _storage
+    _storage = Lane(8)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_storage_lane)
+
+
+async def serve(steps: Steps[T], error: BaseException | None = None, crew: LoopCrew | None = None) -> T:
+    """Serve effects until the steps end, or until they have chunks to hand over: then return `EMITTED`."""
+    value = None
+    turn_ends = monotonic() + _TURN_SECONDS
+    while True:
+        try:
+            effect = steps.send(value) if error is None else steps.throw(error)
+        except StopIteration as stop:
+            return stop.value  # type: ignore[no-any-return]
+        finally:
+            error = None
+        try:
+            code = effect[0]
+            if code == CALL:
+                if monotonic() > turn_ends:
+                    await asyncio.sleep(0)
+                    turn_ends = monotonic() + _TURN_SECONDS
+                _, task, action, argument = effect
+                context = copy_context()
+                if action.acall is not None:
+                    value = context.run(call, action.acall, task, action, argument)
+                else:
+                    work = partial(context.run, call, action.call, task, action, argument)
+                    value = await _on_thread(crew.lane if crew else Lane(), work, asyncio.Future())
+                if action.acall is not None or type(value) is types.CoroutineType:
+                    value = await _in_context(context, value, task.name)
+            elif code == IO:
+                value = await _see_through(effect[1], effect[2], effect[3])
+            elif code == WAIT:
+                value = await effect[1].wait(effect[2])
+            elif code == SLEEP:
+                await asyncio.sleep(effect[1])
+            else:
+                return EMITTED  # type: ignore[no-any-return]
+        except GeneratorExit:
+            steps.close()
+            raise
+        except BaseException as raised:
+            error = raised
+
+
+@types.coroutine
+def _in_context(context: Context, awaitable: Any, name: str) -> Generator[Any, Any, Any]:
+    """Await in a context of its own, as an asyncio task would, at a fraction of the cost."""
+    coroutine = awaitable if type(awaitable) is types.CoroutineType else awaitable.__await__()
+    step, given = coroutine.send, None
+    while True:
+        try:
+            waiting_for = context.run(step, given)
+        except StopIteration as stop:
+            return stop.value
+        except asyncio.CancelledError as error:
+            current = asyncio.current_task()
+            if current is None or current.cancelling():
+                raise
+            raise NodeCancelledError(name) from error
+        try:
+            step, given = coroutine.send, (yield waiting_for)
+        except GeneratorExit:
+            context.run(coroutine.close)
+            raise
+        except BaseException as error:
+            step, given = coroutine.throw, error
+
+
+def _on_thread(lane: Lane, work: Callable[[], Any], future: asyncio.Future[Any]) -> asyncio.Future[Any]:
+    loop = future.get_loop()
+
+    def finish(setter: Callable[[Any], None], outcome: Any) -> None:
+        if not future.done():
+            setter(outcome)
+
+    def job() -> None:
+        setter: Callable[[Any], None]
+        try:
+            setter, outcome = future.set_result, work()
+        except StopIteration as error:
+            setter, outcome = future.set_exception, RuntimeError(f"The function raised {error!r}")
+        except BaseException as error:
+            setter, outcome = future.set_exception, error
+        with suppress(RuntimeError):  # The loop has closed, so nobody waits.
+            loop.call_soon_threadsafe(finish, setter, outcome)
+
+    lane.submit((job,))
+    return future
+
+
+class _Uncancellable(asyncio.Future[Any]):
+    """A task that is cancelled while it waits for this is told so only once it is done."""
+
+    def cancel(self, msg: Any = None) -> bool:
+        return False
+
+
+async def _see_through(function: Any, async_function: Any, arguments: tuple[Any, ...]) -> Any:
+    """Finish the call even if the run is cancelled, so that what the run believes is stored, is."""
+    if async_function is None:
+        return await _on_thread(_storage, partial(function, *arguments), _Uncancellable())
+    running = asyncio.ensure_future(async_function(*arguments))
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        await asyncio.wait([running])
+        raise
+
+
+async def stream(run: Run, steps: Steps[Any]) -> AsyncGenerator[Chunk, None]:
+    assert run.stream is not None
+    chunks, journal = run.stream.chunks, run.journal if run.parent is None else None
+    error: BaseException | None = None
+    try:
+        while await serve(steps, error) is EMITTED:
+            error = None
+            if journal is not None:
+                journal.park(asyncio.current_task(), run.stream.crew)
+            while chunks:
+                yield chunks.popleft()
+            try:
+                if journal is not None:
+                    journal.park(None)
+            except Exception as displaced:
+                error = displaced
+    except (GeneratorExit, asyncio.CancelledError):
+        with suppress(Abandoned, Exception):
+            await serve(steps, Abandoned())
+        raise
+    finally:
+        steps.close()
+
+
+class LoopCrew:
+    """Each asyncio task calls for one more before it takes a job, so jobs that never wait share one."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, thread: int, limit: int | None) -> None:
+        self._loop, self._thread, self._limit = loop, thread, limit
+        self.lane = Lane(limit)
+        self._context = copy_context()
+        self._jobs: deque[tuple[Steps[Any], Callable[[Any], None] | None]] = deque()
+        self._workers: set[asyncio.Task[None]] = set()
+        self._called = self._woken = self._cancelled = False
+        self._ended: list[Any] = []
+        self._open = 0
+        self._waiter: asyncio.Future[None] | None = None
+        self._fatal: BaseException | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._open > 0
+
+    def start(self, jobs: list[Steps[Any]]) -> None:
+        self._open += len(jobs)
+        self._jobs.extend((job, None) for job in jobs)
+        self._call()
+
+    def spawn(self, job: Steps[Any], unwrap: Callable[[Any], Any]) -> Any:
+        future = self._loop.create_future() if threading.get_ident() == self._thread else TaskFuture()
+        self._on_loop(self._add, job, partial(resolve, future, unwrap))
+        return future
+
+    def _add(self, job: Steps[Any], then: Callable[[Any], None]) -> None:
+        self._open += 1
+        self._jobs.append((job, then))
+        self._call()
+
+    def _on_loop(self, function: Callable[..., None], *arguments: Any) -> None:
+        if threading.get_ident() == self._thread:
+            function(*arguments)
+        else:
+            with suppress(RuntimeError):  # The loop has closed, so nobody waits.
+                self._loop.call_soon_threadsafe(function, *arguments)
+
+    def _call(self) -> None:
+        if self._jobs and not self._called and (self._limit is None or len(self._workers) < self._limit):
+            self._called = True
+            self._starting = self._loop.create_task(self._work(), context=self._context.copy())
+
+    async def _work(self) -> None:
+        me = asyncio.current_task()
+        assert me is not None
+        self._called = False
+        self._workers.add(me)
+        turn_ends = monotonic() + _TURN_SECONDS
+        while self._jobs and not me.cancelling() and monotonic() < turn_ends:
+            job, then = self._jobs.popleft()
+            self._call()
+            result = None
+            try:
+                if not self._cancelled:
+                    result = await serve(job, crew=self)
+            except GeneratorExit:
+                raise
+            except BaseException as error:
+                if not self._cancelled or not isinstance(error, asyncio.CancelledError):
+                    self._fatal = error
+            self._ended.append(result)
+            if then is not None:
+                then(result)
+            self._wake()
+        self._workers.discard(me)
+        self._call()
+
+    def wake(self) -> None:
+        if not self._woken:
+            self._on_loop(self._wake)
+
+    def _wake(self) -> None:
+        self._woken = True
+        if self._waiter is not None and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    def cancel(self) -> None:
+        self._on_loop(self._cancel)
+
+    def _cancel(self) -> None:
+        if not self._cancelled:
+            self._cancelled = True
+            for worker in self._workers:
+                worker.cancel()
+
+    async def wait(self, seconds: float | None) -> list[Any]:
+        if not self._woken:
+            self._waiter = self._loop.create_future()
+            timer = None if seconds is None else self._loop.call_later(seconds, self._wake)
+            try:
+                await self._waiter
+            finally:
+                if timer is not None:
+                    timer.cancel()
+        if self._fatal is not None:
+            fatal, self._fatal = self._fatal, None
+            raise fatal
+        self._woken = False
+        ended, self._ended = self._ended, []
+        self._open -= len(ended)
+        return ended
+
+
+class LoopDriver:
+    is_async: Final = True
+
+    def __init__(self) -> None:
+        self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
+
+    def crew(self, limit: int | None) -> LoopCrew:
+        return LoopCrew(self._loop, self._thread, limit)

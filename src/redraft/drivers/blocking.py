@@ -1,0 +1,147 @@
+"""The driver for sync calls."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Generator
+from contextlib import suppress
+from contextvars import copy_context
+from functools import partial
+from typing import Any, Final, TypeVar
+
+from redraft.drivers.calls import call
+from redraft.drivers.threads import Lane
+from redraft.engine.effects import CALL, IO, SLEEP, WAIT, Abandoned, Steps
+from redraft.engine.run import Chunk, Run
+
+T = TypeVar("T")
+EMITTED: Final[Any] = object()
+
+
+def serve(steps: Steps[T], error: BaseException | None = None) -> T:
+    """Serve effects until the steps end, or until they have chunks to hand over: then return `EMITTED`."""
+    value = None
+    while True:
+        try:
+            effect = steps.send(value) if error is None else steps.throw(error)
+        except StopIteration as stop:
+            return stop.value  # type: ignore[no-any-return]
+        finally:
+            error = None
+        try:
+            code = effect[0]
+            if code == CALL:
+                _, task, action, argument = effect
+                value = copy_context().run(call, action.call or _refuse(task), task, action, argument)
+            elif code == IO:
+                value = effect[1](*effect[3])
+            elif code == WAIT:
+                value = effect[1].wait(effect[2])
+            elif code == SLEEP:
+                value = time.sleep(effect[1])
+            else:
+                return EMITTED  # type: ignore[no-any-return]
+        except BaseException as raised:
+            error = raised
+
+
+def _refuse(task: Any) -> Any:
+    raise TypeError(
+        f'No synchronous function provided to "{task.name}". It is async, so use ainvoke or astream.'
+    )
+
+
+def stream(run: Run, steps: Steps[Any]) -> Generator[Chunk, None, None]:
+    assert run.stream is not None
+    chunks, journal = run.stream.chunks, run.journal if run.parent is None else None
+    error: BaseException | None = None
+    try:
+        while serve(steps, error) is EMITTED:
+            error = None
+            if journal is not None:
+                journal.park(threading.get_ident(), run.stream.crew)
+            while chunks:
+                yield chunks.popleft()
+            try:
+                if journal is not None:
+                    journal.park(None)
+            except Exception as displaced:
+                error = displaced
+    except GeneratorExit:
+        with suppress(Abandoned, Exception):
+            serve(steps, Abandoned())
+        raise
+    finally:
+        steps.close()
+
+
+class ThreadCrew:
+    def __init__(self, limit: int | None) -> None:
+        self._lane = Lane(limit)
+        self._context = copy_context()
+        self._lock = threading.Lock()
+        self._signal = threading.Event()
+        self._ended: list[Any] = []
+        self._open = 0
+        self._cancelled = False
+        self._fatal: BaseException | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._open > 0
+
+    def start(self, jobs: list[Steps[Any]]) -> None:
+        with self._lock:
+            self._open += len(jobs)
+        self._lane.submit([partial(self._run, job) for job in jobs])
+
+    def spawn(self, job: Steps[Any], unwrap: Callable[[Any], Any]) -> Any:
+        from redraft.drivers.futures import TaskFuture, resolve
+
+        future = TaskFuture()
+        with self._lock:
+            self._open += 1
+        self._lane.submit([partial(self._run, job, partial(resolve, future, unwrap), copy_context())])
+        return future
+
+    def _run(self, job: Steps[Any], then: Callable[[Any], None] | None = None, context: Any = None) -> None:
+        result = None
+        try:
+            if not self._cancelled:
+                result = (context or self._context.copy()).run(serve, job)
+        except BaseException as error:
+            self._fatal = error
+        with self._lock:
+            self._ended.append(result)
+            first = len(self._ended) == 1
+        if then is not None:
+            then(result)
+        if first:
+            self._signal.set()
+
+    def wake(self) -> None:
+        self._signal.set()
+
+    def cancel(self) -> None:
+        self._cancelled = True
+
+    def wait(self, seconds: float | None) -> list[Any]:
+        self._signal.wait(seconds)
+        self._signal.clear()
+        if self._fatal is not None:
+            fatal, self._fatal = self._fatal, None
+            self._signal.set()
+            raise fatal
+        with self._lock:
+            ended, self._ended = self._ended, []
+            self._open -= len(ended)
+        return ended
+
+
+class BlockingDriver:
+    is_async = False
+    crew = ThreadCrew
+
+
+DRIVER: Final = BlockingDriver()

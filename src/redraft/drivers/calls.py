@@ -1,0 +1,124 @@
+"""Calling a user's code as part of a task."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from redraft._context import CURRENT, SCOPE, when_imported
+from redraft.constants import PREVIOUS
+from redraft.engine.plan import Action
+from redraft.engine.task import Task
+from redraft.runtime import ExecutionInfo, RunControl, Runtime
+
+
+class LazyConfig(Mapping[str, Any]):
+    """Stands for a task's config in LangChain's context, so that it is built only if LangChain looks."""
+
+    __slots__ = ("task",)
+
+    def __init__(self, task: Any) -> None:
+        self.task = task
+
+    def __getitem__(self, key: str) -> Any:
+        return self.task.config[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.task.config)
+
+    def __len__(self) -> int:
+        return len(self.task.config)
+
+    def items(self) -> Any:
+        return self.task.config.items()
+
+    def copy(self) -> dict[str, Any]:
+        return dict(self.task.config)
+
+
+_langchain_config: ContextVar[Any] | None = None
+
+
+def _share_configs(module: ModuleType) -> None:
+    global _langchain_config
+    _langchain_config = module.var_child_runnable_config
+    if (task := CURRENT.get()) is not None:
+        module.var_child_runnable_config.set(LazyConfig(task))
+
+
+when_imported("langchain_core.runnables.config", _share_configs)
+
+
+def ambient_config() -> Mapping[str, Any] | None:
+    """Return the config of the LangChain runnable or the node that the caller is in."""
+    config = _langchain_config.get() if _langchain_config is not None else None
+    if config is None and (task := CURRENT.get()) is not None:
+        return task.config
+    return config.task.config if type(config) is LazyConfig else config
+
+
+_EXTRAS: dict[str, Callable[[Task], Any]] = {
+    "config": lambda task: task.config,
+    "runtime": lambda task: task.runtime,
+    "writer": lambda task: partial(task.emit, "custom"),
+    "store": lambda task: task.run.store,
+    "previous": lambda task: task.head.values.get(PREVIOUS),
+    "error": lambda task: task.failure,
+}
+
+
+def call(function: Callable[..., Any], task: Task, action: Action, argument: Any) -> Any:
+    """Call a function in the current context, which must be a copy made for the purpose."""
+    if task.run.parent is not None or task.caller is not None:
+        SCOPE.set("")
+    CURRENT.set(task)
+    if _langchain_config is not None:
+        _langchain_config.set(LazyConfig(task))
+    if task.caller is not None:
+        args, kwargs = argument
+        extras = {name: _EXTRAS[name](task) for name in action.extras if name not in kwargs}
+        return function(*args, **kwargs, **extras)
+    if not action.extras:
+        return function(argument)
+    extras = {name: _EXTRAS[name](task) for name in action.extras}
+    if "previous" in extras and PREVIOUS not in task.head.values and _has_default(function, "previous"):
+        del extras["previous"]
+    return function(argument, **extras)
+
+
+def _has_default(function: Callable[..., Any], name: str) -> bool:
+    from inspect import Parameter, signature
+
+    return signature(function).parameters[name].default is not Parameter.empty
+
+
+def runtime_of(task: Task) -> Runtime[Any]:
+    from time import time
+
+    run = task.run
+    run_id = run.config.get("run_id") or run.config["configurable"].get("run_id") or run.run_id
+    thread_id = run.config["configurable"].get("thread_id")
+    if run.control is None:
+        run.control = RunControl()
+    info = ExecutionInfo(
+        task.head.stamp(),
+        task.ns,
+        task.id,
+        None if thread_id is None else str(thread_id),
+        None if run_id is None else str(run_id),
+        task.attempt,
+        task.first_attempt_at or time(),
+    )
+    return Runtime(
+        context=run.context,
+        store=run.store,
+        stream_writer=partial(task.emit, "custom"),
+        heartbeat=task.heartbeat,
+        previous=task.head.values.get(PREVIOUS),
+        execution_info=info,
+        server_info=run.server_info,
+        control=run.control,
+    )

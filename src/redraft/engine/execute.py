@@ -1,0 +1,311 @@
+"""Running one task: its node, its routers, and the policies around them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from time import monotonic, perf_counter, time
+from typing import Any
+
+from redraft.engine import report
+from redraft.engine.effects import CALL, IO, SLEEP, WAIT, Steps, perform
+from redraft.engine.plan import Action, Node
+from redraft.engine.questions import LOCK
+from redraft.engine.records import DONE, FAILED, PAUSED, PENDING, WROTE
+from redraft.engine.task import Task
+from redraft.engine.writes import read_route
+from redraft.errors import (
+    GraphBubbleUp,
+    GraphInterrupt,
+    NodeError,
+    NodeTimeoutError,
+    ParentCommand,
+    is_invalid_resume,
+)
+from redraft.types import Interrupt, RetryPolicy
+
+
+def execute(task: Task) -> Steps[Task]:
+    """Return the last attempt, whose status tells how it went. Only cancellation is raised."""
+    run = task.run
+    if task.node.guarded or task.timeout or run.watchers:
+        task = yield from _guarded(task)
+    else:
+        try:
+            yield from _attempt(task)
+        except Exception as error:
+            _fail(task, error)
+        finally:
+            task.over = True
+    if run.recorder is not None and not task.fingerprint and task.caller is None:
+        node = run.plan.nodes[task.name]
+        task.fingerprint = (
+            node.fingerprint + (node.inner_fingerprint if task.children else b"") + run.context_print
+        )
+    if run.parent is not None or task.caller is not None:
+        _tell_outer_tasks(task)
+    return task
+
+
+def _tell_outer_tasks(task: Task) -> None:
+    """Pass on what a correction must know before it reuses a task that this one is part of."""
+    rerun = task.node.rerun
+    if not (task.asked or task.read_store or task.wrote_store or rerun != "auto"):
+        return
+    outer = task.outer
+    if outer is not None and (task.caller is not None or task.run.recorder is None):
+        # This one will not be looked at by itself.
+        outer.read_store |= task.read_store
+        outer.wrote_store |= task.wrote_store or rerun == "ask"
+        outer.asked = [*outer.asked, *task.asked]
+        if rerun != "always":
+            return
+    for outer in list(task.lineage())[1:]:
+        outer.must_enter = True
+
+
+def _attempt(task: Task, argument: Any = None) -> Steps[Any]:
+    node, result = task.node, None
+    if task.status != WROTE:
+        if argument is None:
+            argument = task.input()
+        if task.reviser is None:
+            result = yield from call_node(task, argument)
+        else:
+            result = yield from task.reviser(task, call_node(task, argument))
+        task.status = WROTE
+    for router in node.routers:
+        state = task.state_for(router.view)
+        if task.run.watchers:
+            body = perform((CALL, task, router.action, state))
+            for watcher in task.run.watchers:
+                body = watcher.router(task, router, state, body)
+            choice = yield from body
+        else:
+            choice = yield (CALL, task, router.action, state)
+        task.routes = [*task.routes, *read_route(router, choice)]
+    task.status = DONE
+    return result
+
+
+def call_node(task: Task, argument: Any) -> Steps[Any]:
+    action, result = task.node.action, argument
+    if action is not None:
+        started = perf_counter()
+        try:
+            result = yield (CALL, task, action, argument)
+            if type(result) is not dict and task.node.view and hasattr(type(result), "ainvoke"):
+                task.read_all = True
+                result = yield (CALL, task, Action(result), argument)
+        except ParentCommand as rising:
+            command = rising.args[0]
+            if command.graph not in (task.ns, task.run.ns, task.name) or task.caller:
+                raise
+            result = replace(command, graph=None)
+        except BaseException as error:
+            if task.crew is not None and not isinstance(error, GeneratorExit):
+                yield from _end_calls(task, error)
+            raise
+        finally:
+            task.seconds += perf_counter() - started
+    if task.crew is not None:
+        yield from _await_calls(task)
+    task.take(result)
+    return result
+
+
+def _fail(task: Task, error: Exception) -> None:
+    if isinstance(error, GraphInterrupt):
+        task.status, task.writes, task.interrupts = PAUSED, task.writes if task.held else [], error.args[0]
+        task.error = None
+    else:
+        if not isinstance(error, GraphBubbleUp):
+            error.add_note(f"During task with name '{task.node.name}' and id '{task.id}'")
+        task.error = error
+        if task.status != WROTE:
+            task.status, task.writes = FAILED, []
+    task.routes, task.folded = (), None
+
+
+def _guarded(task: Task) -> Steps[Task]:
+    node = task.node
+    task.first_attempt_at = time()
+    key = None
+    if node.cache is not None and task.run.cache is not None and task.status != WROTE:
+        try:
+            key = yield from _consult_cache(task)
+        except Exception as error:
+            _fail(task, error)
+            return task
+    while True:
+        try:
+            yield from _bounded(task)
+            if key is not None and not task.cached and node.cache is not None:
+                cache, entry = task.run.cache, {key: ([task.writes, list(task.goto)], node.cache.ttl)}
+                yield (IO, cache.set, cache.aset, (entry,))
+            return task
+        except Exception as error:
+            final = isinstance(error, GraphBubbleUp) or is_invalid_resume(error)
+            delay = None if final else _retry_delay(node.retry, error, task.attempt)
+            if delay is None:
+                _fail(task, error)
+                if final or node.handler is None:
+                    return task
+                return (yield from _handle(task, node.handler, error))
+        finally:
+            task.over = True
+        yield (SLEEP, delay)
+        task = task.again()
+
+
+def _consult_cache(task: Task) -> Steps[Any]:
+    run = task.run
+    assert run.cache_key is not None
+    key = run.cache_key(task, task.input())
+    found = yield (IO, run.cache.get, run.cache.aget, ([key],))
+    if key in found:
+        writes, task.goto = found[key]
+        task.writes, task.status, task.cached = [tuple(write) for write in writes], WROTE, True
+    return key
+
+
+def _handle(failed: Task, handler: Node, error: Exception) -> Steps[Task]:
+    task = failed.again(handler)
+    task.attempt, task.failure, task.handled = 1, NodeError(failed.name, error), True
+    task.timeout = task.reviser = None
+    return (yield from _guarded(task))
+
+
+def _retry_delay(policies: Sequence[RetryPolicy], error: Exception, attempt: int) -> float | None:
+    policy = next((policy for policy in policies if _applies(policy.retry_on, error)), None)
+    if policy is None or attempt >= policy.max_attempts:
+        return None
+    from random import random
+
+    delay = min(policy.max_interval, policy.initial_interval * policy.backoff_factor ** (attempt - 1))
+    return delay + random() if policy.jitter else delay
+
+
+def _applies(rule: Any, error: Exception) -> bool:
+    if isinstance(rule, type):
+        return isinstance(error, rule)
+    return isinstance(error, tuple(rule)) if isinstance(rule, Sequence) else bool(rule(error))
+
+
+def _watched(task: Task) -> Steps[Any]:
+    if not task.run.watchers or task.status == WROTE:
+        return (yield from _attempt(task))
+    argument = task.input()
+    body = _attempt(task, argument)
+    for watcher in task.run.watchers:
+        body = watcher.node(task, argument, body)
+    return (yield from body)
+
+
+def _caught(body: Steps[Any]) -> Steps[Exception | None]:
+    try:
+        yield from body
+    except Exception as error:
+        return error
+    return None
+
+
+def _bounded(task: Task) -> Steps[None]:
+    """Make one attempt, within its time limits."""
+    policy = task.timeout = task.timeout or task.node.timeout
+    if policy is None:
+        yield from _watched(task)
+        return
+    limits: dict[Any, Any] = {"run": policy.run_timeout, "idle": policy.idle_timeout}
+    started = task.alive_at = monotonic()
+    crew = task.run.driver.crew(None)
+    crew.start([_caught(_watched(task))])
+    try:
+        while True:
+            since = {"run": started, "idle": task.alive_at}
+            left, kind = min((since[k] + limit - monotonic(), k) for k, limit in limits.items() if limit)
+            if left <= 0:
+                elapsed, run, idle = monotonic() - started, limits["run"], limits["idle"]
+                raise NodeTimeoutError(task.name, elapsed, kind=kind, run_timeout=run, idle_timeout=idle)
+            for outcome in (yield (WAIT, crew, left)):
+                if outcome is not None:
+                    raise outcome
+                return
+    except GeneratorExit:
+        raise
+    except BaseException:
+        task.over = True
+        crew.cancel()
+        # A thread cannot be stopped, so it is left behind. A coroutine is given the time to clean up.
+        while crew.busy and task.run.driver.is_async:
+            yield (WAIT, crew, None)
+        raise
+
+
+def call(caller: Task, node: Node, argument: Any) -> Any:
+    """Start a task function from inside a node, and return the future of its result."""
+    run = caller.run
+    task = Task(run, f"{caller.key}|{caller.number('call')}", node)
+    task.caller, task.arg, task.head, task.resumes = caller, argument, caller.head, caller.resumes
+    task.recalled = caller.recalled
+    caller.progress()
+    with LOCK:
+        if caller.crew is None:
+            caller.crew = run.driver.crew(run.concurrency)
+    return caller.crew.spawn(_execute_call(task), _result_of)
+
+
+def _execute_call(task: Task) -> Steps[Task]:
+    run, head = task.run, task.head
+    earlier = head.tasks.get(task.key)
+    if earlier is not None and earlier.name == task.name:
+        if earlier.status == DONE:
+            task.status, task.writes = DONE, earlier.writes
+            return task
+        task.answers = earlier.answers
+    if task.caller is not None and task.caller.over:
+        return task
+    report.started(task)
+    task = yield from execute(task)
+    try:
+        if task.caller is not None and not task.caller.over:
+            run.keep(task)
+            head.note(task)
+            yield from perform(run.commit())
+            report.ended(task)
+    except Exception as error:
+        task.status, task.error = FAILED, error
+    return task
+
+
+def _result_of(task: Task) -> Any:
+    if task.status == DONE:
+        return task.writes[0][1]
+    if task.status == PAUSED:
+        raise GraphInterrupt(task.interrupts)
+    if task.status == PENDING:
+        raise RuntimeError(f"The task {task.name!r} was called after the node that called it had ended")
+    assert isinstance(task.error, BaseException)
+    raise task.error
+
+
+def _end_calls(task: Task, error: BaseException) -> Steps[None]:
+    """Let the task functions of a node that paused go on, and stop those of one that failed."""
+    assert task.crew is not None
+    if isinstance(error, GraphInterrupt):
+        yield from _await_calls(task, error.args[0])
+    task.crew.cancel()
+    while task.crew.busy:
+        yield (WAIT, task.crew, None)
+
+
+def _await_calls(task: Task, asked: Sequence[Interrupt] = ()) -> Steps[None]:
+    """Wait for the task functions that a node started, and pause if any of them did."""
+    assert task.crew is not None
+    paused: list[Task] = []
+    while task.crew.busy:
+        paused += [ended for ended in (yield (WAIT, task.crew, None)) if ended and ended.status == PAUSED]
+    if paused:
+        paused.sort(key=lambda ended: int(ended.key.rpartition("|")[2]))
+        questions = [*(question for ended in paused for question in ended.interrupts), *asked]
+        raise GraphInterrupt(tuple({question.id: question for question in questions}.values()))

@@ -1,0 +1,265 @@
+"""The start of a run: finding its checkpoint, and taking in input, answers or a fork."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from redraft.constants import CONF
+from redraft.engine import questions, report, snapshot
+from redraft.engine.effects import Steps
+from redraft.engine.frontier import EDGE, GOTO, Frontier, unconsumed_joins
+from redraft.engine.records import DONE, WROTE, Checkpoint, clock
+from redraft.engine.run import Run
+from redraft.engine.writes import read_result
+from redraft.errors import ConflictError, EmptyInputError, InvalidEditError
+from redraft.types import Command
+
+
+def begin(run: Run, input: Any) -> Steps[None]:
+    head = None
+    is_command = isinstance(input, Command)
+    if run.journal is not None:
+        if run.parent is None:
+            head = yield from _find_in_thread(run, input)
+        else:
+            head, continues = yield from _find_in_parent(run)
+            if continues:
+                input, is_command = None, False
+    elif is_command and input.resume is not None:
+        raise RuntimeError("Cannot use Command(resume=...) without checkpointer. Compile the graph with one.")
+
+    if head is not None and (input is None or is_command):
+        head.frontier.require_nodes(run.plan, run.thread_id)
+        run.resumed = head
+    elif input is None:
+        where = f"thread {run.thread_id!r} has no run to continue" if run.journal else "there is no saver"
+        raise EmptyInputError(f"Received no input for __start__, and {where}")
+    else:
+        if head is not None and "recall" in head.notes and head.frontier.entries():
+            warnings.warn(
+                f"New input to thread {run.thread_id!r} leaves a correction unfinished. "
+                "To finish one first, call invoke(None, config).",
+                stacklevel=2,
+            )
+        forget_recall(run)
+        take_input(run, head, input)
+    run.stop = run.head.step + run.limit + (2 if run.resumed else 1)
+    if run.resumed is not None:
+        if is_command:
+            _obey(run, input)
+        elif run.parent is None and run.actor.by is not None and run.head.frontier.entries():
+            run.audit("answer")
+        report.values(run, run.head.values)
+        if run.on_resume is not None:
+            yield from run.on_resume(run)
+    if run.make_recall is not None and (run.parent.recalled if run.parent else "recall" in run.notes):
+        run.recall = yield from run.make_recall(run)
+
+
+def forget_recall(run: Run) -> None:
+    run.notes = {name: note for name, note in run.notes.items() if name != "recall"}
+
+
+def take_input(run: Run, head: Checkpoint | None, input: Any) -> None:
+    """Start a new run on a thread. Whatever was under way is left behind."""
+    plan = run.plan
+    frontier = Frontier({plan.entry: EDGE})
+    if head is None:
+        started = Checkpoint(-1, "input", plan.fields.adopt({}), frontier)
+    else:
+        frontier.joins = unconsumed_joins(plan, head.frontier)
+        changes = plan.fields.fold(head.values, [])
+        started = Checkpoint(head.step + 1, "input", plan.fields.merge(head.values, changes), frontier)
+        started.opaque = {name: cls for name, cls in head.opaque.items() if name}
+    if isinstance(input, Command):
+        if run.guard is not None and run.parent is None and input.update is not None:
+            writes, _ = read_result(plan, Command(update=input.update), None, plan.fields.by_name)
+            run.guard(
+                run, started.values, plan.fields.fold(started.values, writes, whole_step=False, trial=True)
+            )
+        input = Command(update=input.update, goto=input.goto)
+    elif plan.fields.prepared and type(input) is dict:
+        input = dict(plan.fields.prepare(list(input.items())))
+    started.input = input
+    run.move_to(started, started.values if head is None else changes)
+
+
+def adopt(run: Run, head: Checkpoint | None) -> None:
+    """Make a stored checkpoint the one that the run goes on from."""
+    assert run.journal is not None
+    if head is not None:
+        clock.advance(head.id)
+        head.values = run.plan.fields.adopt(head.values)
+        run.head = head
+        if lasting := {name: head.notes[name] for name in ("gaps", "recall") if name in head.notes}:
+            run.notes = {**lasting, **run.notes}
+    run.recorder = run.journal.recorder(run.ns, run.plan, head, run.durability)
+
+
+def latest_of_thread(run: Run) -> Steps[Checkpoint | None]:
+    """Get ready to write, and return the head of the outermost graph, which must be the one expected."""
+    assert run.journal is not None
+    yield from run.journal.open()
+    latest: Checkpoint | None = yield from run.journal.load("")
+    expected = run.actor.expect
+    if expected is not None and (latest is None or latest.id != expected):
+        raise ConflictError(
+            f"Thread {run.thread_id!r} has moved on: its head is {latest.id if latest else 'gone'}, "
+            f"not {expected}. Nothing was changed. Read it again, then decide."
+        )
+    if latest is not None:
+        clock.advance(latest.id)
+    return latest
+
+
+def named(run: Run, ns: str, checkpoint_id: str) -> Steps[Checkpoint]:
+    assert run.journal is not None
+    found: Checkpoint | None = yield from run.journal.load(ns, checkpoint_id)
+    if found is None:
+        raise InvalidEditError(f"Thread {run.thread_id!r} has no checkpoint {checkpoint_id!r}")
+    return found
+
+
+def _find_in_thread(run: Run, input: Any) -> Steps[Checkpoint | None]:
+    latest = yield from latest_of_thread(run)
+    configurable = run.config[CONF]
+    wanted, ns = configurable.get("checkpoint_id"), configurable.get("checkpoint_ns") or ""
+    if ns and "" not in (configurable.get("checkpoint_map") or ()):
+        wanted = None
+    if not wanted or latest is None:
+        adopt(run, latest)
+        return latest
+    assert run.journal is not None
+    target = latest if wanted == latest.id else (yield from named(run, ns, wanted))
+    head, is_head = target, target is latest
+    if ns:
+        outer = configurable["checkpoint_map"][""]
+        is_head = (latest.anchor or latest.id) == outer or latest.id == outer
+        head = latest if is_head else (yield from named(run, "", outer))
+        is_head = is_head and (yield from run.journal.load(ns)).id == wanted
+    adopt(run, head)
+    is_fresh = target.source in ("update", "fork")
+    if input is not None and not isinstance(input, Command):
+        if not is_head:
+            leave_branch(run, head)
+    elif not is_head or (input is None and not is_fresh):
+        head.frontier.require_nodes(run.plan, run.thread_id)
+        if input is not None and input.resume is not None:
+            _carry_answer(run, head, input, keeps_ids=bool(ns))
+        leave_branch(run, target)
+        if not is_fresh:
+            forget_recall(run)
+        fork(run, keep_ids=bool(ns), advance=not is_fresh or bool(ns))
+        run.replay_ns = None if is_fresh else ns
+    return run.head
+
+
+def _carry_answer(run: Run, head: Checkpoint, command: Command[Any], *, keeps_ids: bool) -> None:
+    """Let the answer to a past question reach that question when the fork asks it again."""
+    records = [record for key, record in head.tasks.items() if "|" not in key]
+    asked = {q.id: q for r in records for q in (*(q for q, _ in r.answers.values()), *r.interrupts)}
+    if questions.is_addressed(command.resume, asked):
+        run.unasked = [(asked[id].value, answer) for id, answer in command.resume.items() if id in asked]
+    elif not keeps_ids:
+        firsts = [
+            next(iter(r.answers.values()))[0] if r.answers else r.interrupts[0]
+            for r in records
+            if r.interrupts
+        ]
+        questions.address(command.resume, firsts)
+
+
+def leave_branch(run: Run, since: Checkpoint) -> None:
+    """Hide from subgraphs all that was stored after a checkpoint, as the thread goes back to it."""
+    gap = [since.anchor or since.id, clock.next()[0]]
+    run.notes = {**run.notes, "gaps": [*run.notes.get("gaps", ()), gap]}
+
+
+def fork(run: Run, *, keep_ids: bool, advance: bool = True) -> None:
+    """Go on from a copy of the head in which no task has begun."""
+    head = run.head
+    copy = Checkpoint(head.step + advance, "fork", head.values, head.frontier)
+    copy.ran, copy.input, copy.opaque = head.ran, head.input, head.opaque
+    if keep_ids:
+        copy.anchor = head.anchor or head.id
+    # An edit has taken in some of what these tasks wrote, so running them again would count that twice.
+    copy.tasks = {key: r for key, r in head.tasks.items() if r.status in (DONE, WROTE) and r.spent}
+    run.move_to(copy, ())
+
+
+def visible(run: Run, ns: str, gaps: Iterable[Sequence[str]]) -> Steps[tuple[Checkpoint | None, bool]]:
+    """Return a subgraph's latest checkpoint on this branch, and whether it is the latest of all."""
+    assert run.journal is not None
+    head = latest = yield from run.journal.load(ns)
+    for start, end in sorted(gaps, key=lambda gap: gap[1], reverse=True):
+        if head is not None and start < head.id < end:
+            head = yield from run.journal.load(ns, before=start + "\x01")
+    return head, head is latest
+
+
+def _find_in_parent(run: Run) -> Steps[tuple[Checkpoint | None, bool]]:
+    assert run.parent is not None and run.journal is not None
+    root = run.root
+    if run.caller is None and not run.parent.resumes:
+        adopt(run, None)
+        return None, False
+    head, is_latest = yield from visible(run, run.ns, root.notes.get("gaps", ()))
+    continues = head is not None
+    if run.caller is not None:
+        # One node may call it several times, and each call must find its own end.
+        task, earlier = run.caller.partition("|")[0], head
+        while earlier is not None and (caller := earlier.notes.get("caller", "")).startswith(task):
+            if caller == run.caller:
+                break
+            earlier = yield from run.journal.load(run.ns, before=earlier.id)
+        continues = earlier is not None and earlier.notes.get("caller") == run.caller
+        head = earlier if continues else head
+    adopt(run, head)
+    if head is not None and continues and head.frontier.entries():
+        replays = root.replay_ns == run.ns
+        if replays or not is_latest:
+            root.replay_ns = None if replays else root.replay_ns
+            fork(run, keep_ids=True)
+    return (run.head if head else None), continues
+
+
+def _obey(run: Run, command: Command[Any]) -> None:
+    """Apply a `Command` that was given as input to a thread that has begun."""
+    if command.graph == Command.PARENT:
+        raise InvalidEditError("There is no parent graph for this Command to address")
+    if command.resume is None and command.update is None and not command.goto:
+        raise EmptyInputError("Received an empty Command. Give it a resume, an update or a goto.")
+    plan, head = run.plan, run.head
+    writes, goto = read_result(plan, command, "The update", plan.fields.by_name)
+    if writes or goto:
+        changes = plan.fields.fold(head.values, plan.fields.prepare(writes), whole_step=False)
+        if run.guard is not None:
+            run.guard(run, head.values, changes)
+        amend(run, changes, goto)
+    if command.resume is not None:
+        questions.deliver(run, command.resume)
+
+
+def amend(run: Run, changes: dict[str, Any], goto: Sequence[Any], source: str | None = None) -> None:
+    """Change the values, and add tasks, without making a checkpoint."""
+    head = run.head
+    done = [record.key for record in snapshot.finished(head)]
+    details = {"base": head.id, "finished": done, "goto": list(goto), "amends": True}
+    run.audit("update", changes=changed_pairs(run, head.values, changes), details=details, source=source)
+    head.values = run.plan.fields.merge(head.values, changes)
+    head.opaque = {name: cls for name, cls in head.opaque.items() if name not in changes}
+    if goto:
+        head.frontier = head.frontier.copy()
+        head.frontier.add(run.plan, goto, GOTO)
+        head.frontier.release_deferred()
+    if run.recorder is not None:
+        run.recorder.amend(head, changes)
+
+
+def changed_pairs(run: Run, before: dict[str, Any], changes: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """Return each changed field's values before and after, as the audit keeps them."""
+    fields = run.plan.fields
+    after = fields.merge(before, changes)
+    return {name: (before.get(name), after.get(name)) for name in changes if name not in fields.untracked}

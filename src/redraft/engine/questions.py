@@ -1,0 +1,158 @@
+"""Matching answers with the questions that nodes ask."""
+
+from __future__ import annotations
+
+import re
+from _thread import RLock
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from redraft._context import SCOPE
+from redraft.engine.records import PAUSED, Record
+from redraft.errors import ConflictError, GraphInterrupt
+from redraft.types import Interrupt
+
+if TYPE_CHECKING:
+    from redraft.engine.run import Run
+    from redraft.engine.task import Task
+
+LOCK = RLock()
+"""Guards the little that tasks on several threads change in the task around them."""
+
+
+def ask(task: Task, value: Any, schema: Any) -> Any:
+    """Return the answer to a task's next question, or raise `GraphInterrupt`."""
+    scope = SCOPE.get()
+    position = task.number(f"ask{scope}")
+    *_, top = task.lineage()
+    root = top.run
+    prefix = f"{task.ns}{scope}#"
+    question = Interrupt.from_ns(value, f"{prefix}{position}", response_schema=_json_schema(schema))
+    with LOCK:
+        question.id = _unswapped(task, top, question, prefix)
+        known = top.answers.get(question.id)
+        found = known or root.offered.get(question.id) or _unaddressed(task, root, question)
+    if found is None:
+        raise GraphInterrupt((question,))
+    answer = _parse(found[1], schema)
+    with LOCK:
+        task.asked = [*task.asked, question.id]
+        for holder in task.lineage():
+            holder.remember(*found)
+        if known is None and not task.over:
+            root.keep(Record.copy(top, status=PAUSED, writes=[], children=()))
+            if found[0] is not question:
+                root.audit("answer", answers=[found])
+    return answer
+
+
+def _unaddressed(task: Task, root: Run, question: Interrupt) -> tuple[Interrupt, Any] | None:
+    """Find an answer that was given before the question had this id."""
+    before = task.prior.get(len(task.asked))
+    if before is not None and same_question(before[0], question.value):
+        return question, before[1]
+    if root.resumed is None:
+        return None
+    asked = Interrupt(question.value, question.id, response_schema=question.response_schema)
+    for entry in root.unasked:
+        if same_question(entry[0], question.value):
+            root.unasked = [other for other in root.unasked if other is not entry]
+            return asked, entry[1]
+    if root.spare:
+        (answer,), root.spare = root.spare, ()
+        return asked, answer
+    return None
+
+
+def _unswapped(task: Task, top: Task, question: Interrupt, prefix: str) -> str:
+    """Return the id under which this very question was asked, if racing code reached it out of turn."""
+    earlier = {q.id: q for q in (*top.interrupts, *(q for q, _ in top.answers.values()))}
+    own = earlier.get(question.id)
+    if own is None and question.id not in task.asked:
+        return question.id
+    if own is not None and question.id not in task.asked and same_question(own.value, question.value):
+        return question.id
+    ids = [Interrupt.from_ns(None, f"{prefix}{i}").id for i in range(len(earlier) + 1)]
+    free = [id for id in ids if id not in task.asked]
+    same = (id for id in free if id in earlier and same_question(earlier[id].value, question.value))
+    return next(same, question.id if question.id in free else free[0])
+
+
+def same_question(one: Any, other: Any) -> bool:
+    try:
+        return type(one) is type(other) and bool(one == other)
+    except Exception:  # Arrays, for one, do not compare to a single truth.
+        return False
+
+
+def _json_schema(schema: Any) -> Any:
+    if schema is None or isinstance(schema, dict):
+        return schema
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(schema).json_schema()
+
+
+def _parse(answer: Any, schema: Any) -> Any:
+    if schema is None or isinstance(schema, dict):
+        return answer
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        return TypeAdapter(schema).validate_python(answer)
+    except ValidationError as error:
+        error._invalid_resume = True  # type: ignore[attr-defined]
+        raise
+
+
+def is_addressed(resume: Any, known: Iterable[str]) -> bool:
+    """Say whether a `resume` maps interrupt ids to answers, rather than being one answer."""
+    ids = set(known)
+    return isinstance(resume, dict) and all(
+        key in ids or (isinstance(key, str) and re.fullmatch("[0-9a-f]{32}", key)) for key in resume
+    )
+
+
+def address(resume: Any, questions: list[Interrupt]) -> dict[str, Any]:
+    """Return the answers by id, given the questions that are open."""
+    ids = {question.id for question in questions}
+    if is_addressed(resume, ids):
+        return dict(resume)
+    if len(ids) > 1:
+        raise RuntimeError(
+            "When there are multiple pending interrupts, you must specify the interrupt id when resuming. "
+            f"Pass Command(resume={{id: answer}}) with ids from {sorted(ids)}."
+        )
+    return dict.fromkeys(ids, resume)
+
+
+def deliver(run: Run, resume: Any) -> None:
+    """Give the answers in a `Command` to the paused tasks of the outermost graph."""
+    records = [record for key, record in run.head.tasks.items() if "|" not in key]
+    questions = [question for record in records for question in record.questions]
+    if not questions and not is_addressed(resume, ()):
+        run.spare = (resume,)
+        return
+    answers = address(resume, questions)
+    if (
+        run.actor.expect
+        and not run.unasked
+        and (stale := answers.keys() - {question.id for question in questions})
+    ):
+        raise ConflictError(
+            f"Thread {run.thread_id!r} has no open question with the id {min(stale)!r}. "
+            "Someone may have answered it. Read the thread again."
+        )
+    accepted: dict[str, tuple[Interrupt, Any]] = {}
+    offered = {}
+    for record in records:
+        given = {q.id: (q, answers[q.id]) for q in record.questions if q.id in answers}
+        offered |= {id: pair for id, pair in given.items() if pair[0].response_schema is not None}
+        if sure := {id: pair for id, pair in given.items() if id not in offered}:
+            answered = record.copy(answers={**record.answers, **sure})
+            run.keep(answered)
+            run.head.note(answered)
+            accepted |= sure
+    run.offered = offered
+    if accepted:
+        run.audit("answer", answers=list(accepted.values()))

@@ -1,0 +1,134 @@
+"""The chunks of the streams that tell of tasks and steps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from time import time_ns
+from typing import TYPE_CHECKING, Any
+
+from redraft.constants import CONF, INTERRUPT, RETURN
+from redraft.engine import snapshot
+from redraft.engine.fields import Keys, Values, Writes
+from redraft.engine.records import DONE, PAUSED
+from redraft.errors import GraphBubbleUp
+from redraft.types import Interrupt
+
+if TYPE_CHECKING:
+    from redraft.engine.run import Run
+    from redraft.engine.task import Task
+
+
+def wants_details(run: Run, mode: str) -> bool:
+    return mode in run.modes or "debug" in run.modes
+
+
+def _detail(run: Run, mode: str, kind: str, step: int, payload: dict[str, Any]) -> None:
+    run.emit(mode, payload)
+    if "debug" in run.modes:
+        now = snapshot.timestamp(time_ns() // 1000)
+        run.emit("debug", {"step": step, "timestamp": now, "type": kind, "payload": payload})
+
+
+def started(task: Task) -> None:
+    run = task.run
+    if task.node.hidden or not wants_details(run, "tasks"):
+        return
+    try:
+        argument = task.input()
+    except Exception:  # The task itself is about to fail with this.
+        argument = None
+    payload = {"id": task.id, "name": task.name, "input": argument, "triggers": task.triggers}
+    given = {**run.config.get("metadata", {}), **(task.node.metadata or {})}
+    metadata = {k: v for k, v in given.items() if k not in snapshot.RESERVED}
+    if tags := [*run.config.get("tags", ()), *task.node.tags]:
+        metadata["tags"] = tags
+    if metadata:
+        payload["metadata"] = metadata
+    _detail(run, "tasks", "task", task.head.step + 1, payload)
+
+
+def ended(task: Task) -> None:
+    run = task.run
+    if task.node.hidden or not run.modes or isinstance(task.error, GraphBubbleUp):
+        return
+    writes = task.writes if task.shown is None or task.status != DONE else task.shown
+    if task.status == DONE and "updates" in run.modes:
+        chunk = {task.node.name: _update(writes, RETURN if task.caller else run.stream_keys)}
+        if task.cached:
+            chunk["__metadata__"] = {"cached": True}
+        elif task.origin != "ran":
+            chunk["__metadata__"] = {task.origin: True}
+        run.emit("updates", chunk)
+    if wants_details(run, "tasks") and not (task.cached and task.attempt == 0):
+        payload = {
+            "id": task.id,
+            "name": task.node.name,
+            "error": task.error,
+            "result": snapshot.result_of(writes, (RETURN,) if task.caller else _names(run.stream_keys)),
+            "interrupts": _as_dicts(task.interrupts if task.status == PAUSED else ()),
+        }
+        if task.origin != "ran":
+            payload["origin"] = task.origin
+        _detail(run, "tasks", "task_result", task.head.step + 1, payload)
+
+
+def _names(keys: Keys) -> Sequence[str]:
+    return (keys,) if isinstance(keys, str) else keys
+
+
+def _update(writes: Writes, keys: Keys) -> Any:
+    if isinstance(keys, str):
+        own = [value for name, value in writes if name == keys]
+        return own[0] if len(own) == 1 else own or None
+    shown = [write for write in writes if write[0] in keys]
+    update = dict(shown)
+    return update or None if len(update) == len(shown) else [dict([write]) for write in shown]
+
+
+def _as_dicts(interrupts: Sequence[Interrupt]) -> list[dict[str, Any]]:
+    return [{"value": i.value, "id": i.id, "response_schema": i.response_schema} for i in interrupts]
+
+
+def values(run: Run, current: Values, written: Any = None) -> None:
+    """Tell of the state, unless the fields just `written` are none of those streamed."""
+    if "values" in run.modes and (
+        written is None or any(name in written for name in _names(run.stream_keys))
+    ):
+        run.emit("values", run.plan.fields.select(current, run.stream_keys))
+
+
+def paused(run: Run, interrupts: Sequence[Interrupt]) -> None:
+    run.emit("updates", {INTERRUPT: tuple(interrupts)})
+    if interrupts and "values" in run.modes:
+        state = run.plan.fields.select(run.head.values, run.stream_keys)
+        run.emit("values", {**(state if isinstance(state, dict) else {}), INTERRUPT: tuple(interrupts)})
+
+
+def checkpoint(run: Run) -> None:
+    if run.recorder is None or not wants_details(run, "checkpoints"):
+        return
+    state = snapshot.Reader(run.graph, run.plan, run.thread_id, run.ns).snapshot(run.head, latest=False)
+    own = {k: v for k, v in run.config[CONF].items() if not k.startswith("__")}
+    outer = {k: v for k, v in run.config.items() if k not in (CONF, "callbacks")}
+
+    def config(of: Any) -> Any:
+        return of and {**outer, CONF: {**own, **of[CONF]}}
+
+    tasks = []
+    for task in state.tasks:
+        entry: dict[str, Any] = {"id": task.id, "name": task.name}
+        if task.error:
+            entry["error"] = task.error
+        else:
+            entry |= {"result": task.result} if task.result else {}
+            entry["interrupts"] = tuple(_as_dicts(task.interrupts))
+        tasks.append(entry | {"state": task.state})
+    payload = {
+        "config": config(state.config),
+        "parent_config": config(state.parent_config),
+        "values": state.values,
+        "metadata": {name: (state.metadata or {})[name] for name in ("source", "step", "parents")},
+        "next": list(state.next),
+        "tasks": tasks,
+    }
+    _detail(run, "checkpoints", "checkpoint", run.head.step, payload)

@@ -1,0 +1,160 @@
+"""One execution of one graph, and what it shares with the graphs around it."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+from redraft.engine.effects import Crew, Driver, Effect, Steps
+from redraft.engine.fields import Values
+from redraft.engine.plan import Plan, Router
+from redraft.engine.records import EMPTY, NOBODY, Act, Actor, Checkpoint, Journal, Record, Recorder
+from redraft.types import Durability, Interrupt
+
+if TYPE_CHECKING:
+    from redraft.engine.task import Task
+
+Chunk = tuple[tuple[str, ...], str, Any]
+
+
+class Stream:
+    """The chunks that one caller waits for."""
+
+    def __init__(self, modes: Iterable[str], subgraphs: bool) -> None:
+        self.modes, self.subgraphs = frozenset(modes), subgraphs
+        self.chunks: deque[Chunk] = deque()
+        self.watcher: Watcher | None = None
+        self.crew: Crew | None = None
+        """The tasks that the run is waiting for, if any."""
+
+    def put(self, chunk: Chunk) -> None:
+        self.chunks.append(chunk)
+        if (crew := self.crew) is not None:
+            crew.wake()
+
+
+class Watcher(Protocol):
+    """Sees nodes and routers run, as a tracer does."""
+
+    def node(self, task: Task, argument: Any, body: Steps[Any]) -> Steps[Any]: ...
+
+    def router(self, task: Task, router: Router, state: Any, body: Steps[Any]) -> Steps[Any]: ...
+
+
+class Recall(Protocol):
+    """The recorded steps that a run may reuse after a correction."""
+
+    def enter(self, run: Run) -> Steps[None]:
+        """Do again what people did at this point of the old branch, and pause at a breakpoint if need be."""
+
+    def prepare(self, run: Run, tasks: Sequence[Task]) -> object:
+        """Fill in the tasks that need not run, and give the others their `reviser`."""
+
+
+class Guard(Protocol):
+    def __call__(self, run: Run, before: Values, after: Values) -> None:
+        """Refuse a change from outside that the field policy or the schema does not allow."""
+
+
+class Run:
+    """Most runs set few attributes, so the class holds the defaults."""
+
+    ns: str = ""
+    parent: Task | None = None
+    caller: str | None = None
+    """For a subgraph that remembers across calls: which call this is."""
+    saver: Any = None
+    journal: Journal | None = None
+    recorder: Recorder | None = None
+    durability: Durability = "async"
+    actor: Actor = NOBODY
+    guard: Guard | None = None
+    recall: Recall | None = None
+    make_recall: Callable[[Run], Steps[Recall | None]] | None = None
+
+    limit: int = 10007
+    concurrency: int | None = None
+    step_timeout: float | None = None
+    before: Collection[str] = ()
+    after: Collection[str] = ()
+
+    context: Any = None
+    store: Any = None
+    cache: Any = None
+    cache_key: Callable[[Task, Any], Any] | None = None
+    control: Any = None
+    server_info: Any = None
+    run_id: Any = None
+    context_print: bytes = b""
+    """A digest of the context, which is part of each task's fingerprint."""
+
+    stream: Stream | None = None
+    streams: Sequence[Stream] = ()
+    """Its own, and those of the graphs around it that listen to subgraphs."""
+    modes: Collection[str] = ()
+    live: bool = False
+    """Whether chunks must flow while a task runs."""
+    watchers: Sequence[Watcher] = ()
+    handlers: Sequence[Any] = ()
+    """Our own LangChain handlers, which need no callback run for the graph or its nodes."""
+    make_callbacks: Callable[[Task], Any]
+    make_runtime: Callable[[Task], Any]
+    on_resume: Callable[[Run], Steps[None]] | None = None
+
+    head: Checkpoint
+    notes: Mapping[str, Any] = EMPTY
+    stop: int = 0
+    resumed: Checkpoint | None = None
+    """The checkpoint that the run continued from, as long as no step has ended."""
+    finished: Sequence[Task] = ()
+    """The tasks of the last step."""
+    offered: Mapping[str, tuple[Interrupt, Any]] = EMPTY
+    """Answers that count only once they fit their question's schema."""
+    spare: Sequence[Any] = ()
+    """An answer that was given with no question open, for the first one that this step asks."""
+    unasked: Sequence[tuple[Any, Any]] = ()
+    """Questions of a past checkpoint, with the answers to give when its fork asks them again."""
+    replay_ns: str | None = None
+    outcome: Any = None
+    halt: str = "pending"
+    """Why it paused."""
+
+    def __init__(self, graph: Any, plan: Plan, driver: Driver, config: dict[str, Any]) -> None:
+        self.graph, self.plan, self.driver, self.config = graph, plan, driver, config
+        self.output_keys, self.stream_keys = plan.output_keys, plan.stream_keys
+
+    @property
+    def root(self) -> Run:
+        return self if self.parent is None else self.parent.run.root
+
+    @property
+    def thread_id(self) -> str:
+        return self.journal.thread_id if self.journal else ""
+
+    def emit(self, mode: str, data: Any) -> None:
+        path = tuple(self.ns.split("|")) if self.ns else ()
+        for stream in self.streams:
+            if mode in stream.modes:
+                stream.put((path, mode, data))
+
+    def keep(self, record: Record) -> None:
+        if self.recorder is not None:
+            self.recorder.task(record)
+
+    def commit(self) -> Effect | None:
+        if self.recorder is None or self.journal is None:
+            return None
+        return self.journal.commit(self.durability == "sync")
+
+    def move_to(self, head: Checkpoint, changed: Iterable[str], finished: Sequence[Record] = ()) -> None:
+        """Make a checkpoint the child of the present one, and the head."""
+        head.notes = self.notes
+        if self.recorder is not None:
+            self.recorder.checkpoint(head, changed, finished)
+        self.head = head
+
+    def audit(self, kind: Any, **facts: Any) -> None:
+        if self.journal is not None:
+            actor = self.root.actor
+            self.journal.audit(Act(kind, actor.by, actor.reason, self.head.stamp(), self.ns, **facts))

@@ -1,0 +1,148 @@
+"""A checkpoint as users see it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from functools import lru_cache
+from time import gmtime, strftime
+from typing import Any
+
+from redraft.channels.base import MISSING
+from redraft.constants import CONF, RETURN
+from redraft.engine.fields import Values, Writes
+from redraft.engine.plan import Plan
+from redraft.engine.records import DONE, GATE, WROTE, Checkpoint, Record, metadata_of
+from redraft.types import PregelTask, StateSnapshot
+
+PULL, PUSH = "__pregel_pull", "__pregel_push"
+RESERVED = frozenset(
+    (
+        *("thread_id", "checkpoint_id", "checkpoint_ns", "checkpoint_map"),
+        *(f"langgraph_{name}" for name in ("step", "node", "triggers", "path", "checkpoint_ns")),
+    )
+)
+"""Keys of a config that say where a task is, and so are not the user's metadata."""
+
+
+def path_of(key: str) -> tuple[Any, ...]:
+    outer, _, index = key.rpartition("|")
+    if outer:
+        return (PUSH, path_of(outer), int(index), True)
+    return (PUSH, int(key[1:]), False) if key.startswith(":") else (PULL, key)
+
+
+@lru_cache(maxsize=16)
+def _second(seconds: int) -> str:
+    return strftime("%Y-%m-%dT%H:%M:%S", gmtime(seconds))
+
+
+def timestamp(microseconds: int) -> str:
+    return f"{_second(microseconds // 1_000_000)}.{microseconds % 1_000_000:06d}+00:00"
+
+
+def finished(head: Checkpoint) -> list[Record]:
+    """Return the tasks whose nodes have returned, in the order in which their writes apply."""
+    if not head.tasks:
+        return []
+    records = map(head.tasks.get, head.frontier.write_order())
+    return [record for record in records if record is not None and record.status in (DONE, WROTE)]
+
+
+def writes_of(plan: Plan, records: Iterable[Record]) -> Writes:
+    known = plan.fields.by_name
+    return [write for record in records for write in record.live_writes if write[0] in known]
+
+
+def overlaid(plan: Plan, head: Checkpoint) -> Values:
+    """Return the values with the writes of the tasks that have finished in a step that has not."""
+    writes = writes_of(plan, finished(head))
+    if not writes:
+        return head.values
+    values, fields = head.values, plan.fields
+    for name in dict(writes):
+        try:
+            own = [write for write in writes if write[0] == name]
+            values = fields.merge(values, fields.fold(values, own, whole_step=False, trial=True))
+        except Exception:  # The writes that failed the run must not keep anyone from looking at it.
+            continue
+    return values
+
+
+def result_of(writes: Writes, keys: Collection[str]) -> dict[str, Any]:
+    result = {name: value for name, value in writes if name in keys}
+    if len(result) < len(writes):
+        for name in result:
+            if len(own := [value for other, value in writes if other == name]) > 1:
+                result[name] = {"$writes": own}
+    return result
+
+
+def unfinished(plan: Plan | None, head: Checkpoint) -> tuple[str, ...]:
+    """Return the names of the nodes that have yet to run."""
+    entries, tasks = head.frontier.entries(plan), head.tasks
+    names = tuple(name for key, name in entries if key not in tasks or tasks[key].status != DONE)
+    if not entries and GATE in tasks and tasks[GATE].questions:
+        return (GATE,)
+    return names or tuple(name for _, name in entries)
+
+
+def open_questions(head: Checkpoint) -> list[Any]:
+    return [question for key, record in head.tasks.items() if "|" not in key for question in record.questions]
+
+
+class Reader:
+    """Shows the checkpoints of one graph in one thread."""
+
+    def __init__(self, graph: Any, plan: Plan, thread_id: str, ns: str) -> None:
+        self.plan, self.thread_id, self.ns = plan, thread_id, ns
+        self.subgraphs = graph._subgraphs
+
+    def config(self, checkpoint_id: str, head: Checkpoint) -> Any:
+        configurable: dict[str, Any] = {
+            "thread_id": self.thread_id,
+            "checkpoint_ns": self.ns,
+            "checkpoint_id": checkpoint_id,
+        }
+        if parents := head.notes.get("parents"):
+            configurable["checkpoint_map"] = {**parents, self.ns: checkpoint_id}
+        return {CONF: configurable}
+
+    def snapshot(self, head: Checkpoint, *, latest: bool) -> StateSnapshot:
+        """`latest` shows a step in progress as far as it has got."""
+        plan = self.plan
+        entries = head.frontier.entries(plan)
+        tasks = [self._task(head, key, name, latest) for key, name in entries]
+        if GATE in head.tasks and head.tasks[GATE].questions:
+            tasks.append(self._task(head, GATE, GATE, True))
+        return StateSnapshot(
+            plan.fields.select(overlaid(plan, head) if latest else head.values, plan.stream_keys),
+            unfinished(plan, head) if latest else tuple([task.name for task in tasks]),
+            self.config(head.stamp(), head),
+            metadata_of(head),
+            timestamp(head.at),
+            self.config(head.parent, head) if head.parent else None,
+            tuple(tasks),
+            tuple([question for task in tasks for question in task.interrupts]),
+        )
+
+    def _task(self, head: Checkpoint, key: str, name: str, latest: bool) -> PregelTask:
+        id = head.task_id(self.ns, key)
+        state: Any = None
+        if name in self.subgraphs:
+            ns = f"{self.ns}|{name}:{id}" if self.ns else f"{name}:{id}"
+            state = {CONF: {"thread_id": self.thread_id, "checkpoint_ns": ns}}
+        record = head.tasks.get(key)
+        if record is None:
+            return PregelTask(id, name, path_of(key), None, (), state, None)
+        interrupts = record.questions if latest else tuple(record.interrupts)
+        error = record.error if record.error is None or isinstance(record.error, str) else repr(record.error)
+        return PregelTask(id, name, path_of(key), error, interrupts, state, self._result(record))
+
+    def _result(self, record: Record) -> Any:
+        if record.status not in (DONE, WROTE):
+            return None
+        keys = self.plan.stream_keys
+        if not isinstance(keys, str):
+            return result_of(record.writes, keys)
+        result = next((value for name, value in record.writes if name in (keys, RETURN)), MISSING)
+        return None if result is MISSING else result

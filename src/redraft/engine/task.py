@@ -1,0 +1,283 @@
+"""One attempt at one node, and all that the node's code can ask of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import count
+from time import monotonic
+from typing import Any
+
+from redraft._context import TASK_KEY, config_hooks
+from redraft.channels.base import MISSING
+from redraft.constants import CONF, TASKS
+from redraft.engine import questions
+from redraft.engine.effects import Crew, Steps
+from redraft.engine.fields import Values, View, Writes
+from redraft.engine.plan import Node
+from redraft.engine.records import EMPTY, Record, task_id
+from redraft.engine.run import Run
+from redraft.engine.snapshot import PUSH, path_of
+from redraft.engine.writes import read_result, warn_of_unknown
+from redraft.errors import UnknownClassError
+from redraft.managed.base import Progress
+from redraft.types import Interrupt, TimeoutPolicy
+
+
+class Task(Record):
+    arg: Any = MISSING
+    """Its own input, where that is not the state."""
+    caller: Task | None = None
+    """For a task function: the task that called it."""
+    timeout: TimeoutPolicy | None = None
+    attempt: int = 1
+    first_attempt_at: float | None = None
+    failure: Any = None
+    """For an error handler: what it is told."""
+    resumes: bool = False
+    """Whether the graphs and task functions that it calls may have begun before."""
+    over: bool = False
+    """Nobody waits for it any longer, though its code may still be running."""
+    alive_at: float = 0.0
+    cached: bool = False
+    shown: Writes | None = None
+    """The writes as the node gave them, where they were prepared for their reducer."""
+    folded: Values | None = None
+    """The changes that its writes make by themselves, if a router has needed them."""
+    callbacks: Any = None
+    span: Any = None
+    crew: Crew | None = None
+    reviser: Callable[[Task, Steps[Any]], Steps[Any]] | None = None
+    """Wraps the node's call during a correction."""
+    recalled: Any = None
+    """What a correction knows of the graphs that this task calls."""
+    prior: Mapping[int, tuple[Any, Any]] = EMPTY
+    """By position: the questions and answers of the step that this one runs again."""
+    kept_calls: Mapping[str, Any] = EMPTY
+    """By tool call id: the results that a person chose to keep."""
+    _id = ""
+    _config: dict[str, Any] | None = None
+    _runtime: Any = None
+
+    def __init__(self, run: Run, key: str, node: Node) -> None:
+        self.key = key
+        self.name = node.name
+        self.run = run
+        self.node = node
+        self.head = run.head
+
+    def again(self, node: Node | None = None) -> Task:
+        """Return a fresh attempt. This one's code, if still running, can no longer affect the run."""
+        self.over = True
+        task = Task(self.run, self.key, node or self.node)
+        lasting = (
+            "read_store",
+            "wrote_store",
+            "arg",
+            "caller",
+            "timeout",
+            "first_attempt_at",
+            "interrupts",
+            "answers",
+            "head",
+            "source",
+        )
+        for name in (*lasting, "reviser", "recalled", "prior", "kept_calls", "repeated", "tokens", "seconds"):
+            setattr(task, name, getattr(self, name))
+        task.name, task.attempt, task.resumes = self.name, self.attempt + 1, True
+        return task
+
+    def number(self, kind: str) -> int:
+        """Count this task's questions, calls or subgraphs, from any thread."""
+        counters: dict[str, Iterator[int]] = vars(self).setdefault("_counters", {})
+        return next(counters.setdefault(kind, count()))
+
+    @property
+    def id(self) -> str:
+        if not self._id:
+            run = self.run
+            if run.parent is not None and run.recorder is None:
+                # A graph that keeps nothing starts over on resume, and must ask under the same ids.
+                self._id = task_id(str(self.head.step), run.ns, self.key)
+            else:
+                self._id = self.head.task_id(run.ns, self.key)
+        return self._id
+
+    @property
+    def ns(self) -> str:
+        outer = self.caller.ns if self.caller else self.run.ns
+        return f"{outer}|{self.name}:{self.id}" if outer else f"{self.name}:{self.id}"
+
+    @property
+    def outer(self) -> Task | None:
+        return self.caller or self.run.parent
+
+    def lineage(self) -> Iterator[Task]:
+        task: Task | None = self
+        while task is not None:
+            yield task
+            task = task.outer
+
+    @property
+    def triggers(self) -> tuple[str, ...]:
+        return (PUSH,) if self.caller or self.key.startswith(":") else self.node.triggers
+
+    def input(self) -> Any:
+        head, view = self.head, self.node.view
+        if head.opaque:
+            self._require_classes(("",) if self.arg is not MISSING or view is None else view.names)
+        if self.arg is not MISSING or view is None:
+            return self.arg
+        return head.values.copy() if view.copies else view(head.values, head.step + 1, self.run.stop)
+
+    def _require_classes(self, names: Iterable[str]) -> None:
+        for name in names:
+            if missing := self.head.opaque.get(name):
+                where = f"field {name!r}" if name else "its input"
+                raise UnknownClassError(
+                    f"Node {self.name!r} of thread {self.run.thread_id!r} cannot be given {where}: it holds a "
+                    f"{missing}, a class that is not loaded. Import it, or name it in the state's schema."
+                )
+
+    def take(self, result: Any) -> None:
+        """Read the node's result."""
+        plan = self.run.plan
+        fields = plan.fields
+        if self.node.to_writes is not None:
+            writes = self.node.to_writes(result)
+        elif self.node.action is None:
+            writes, self.goto = read_result(plan, result, "The input", plan.input_keys)
+        elif type(result) is dict and result.keys() <= fields.by_name.keys() and not fields.root:
+            writes = [*result.items()]
+        else:
+            # A subgraph returns its whole state, private fields too.
+            who = None if self.children or self.node.action.is_graph else f"Node {self.name!r}"
+            writes, self.goto = read_result(plan, result, who, fields.by_name)
+        if self.writes:
+            writes = self.writes + writes
+        if fields.prepared:
+            self.shown, writes = writes, fields.prepare(writes)
+        self.writes = writes
+
+    def state_for(self, view: View) -> Any:
+        """Return what a router sees: the state after this task's own writes."""
+        head, fields = self.head, self.run.plan.fields
+        if self.folded is None:
+            self.folded = fields.fold(head.values, self.live_writes, trial=not self.alone)
+        values = fields.merge(head.values, self.folded)
+        return values if view.copies else view(values, head.step + 1, self.run.stop)
+
+    @property
+    def alone(self) -> bool:
+        frontier = self.head.frontier
+        return len(frontier.due) + len(frontier.sends) == 1 and not self.node.guarded
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        run, ns = self.run, self.ns
+        metadata = {
+            **run.config.get("metadata", EMPTY),
+            "langgraph_step": self.head.step + 1,
+            "langgraph_node": self.node.name,
+            "langgraph_triggers": self.triggers,
+            "langgraph_path": path_of(self.key),
+            "langgraph_checkpoint_ns": ns,
+            **(self.node.metadata or EMPTY),
+        }
+        if run.parent is not None:
+            metadata.setdefault("checkpoint_ns", run.parent.ns)
+        return metadata
+
+    @property
+    def parents(self) -> dict[str, str]:
+        return {**self.run.notes.get("parents", EMPTY), self.run.ns: self.head.stamp()}
+
+    @property
+    def config(self) -> dict[str, Any]:
+        if self._config is None:
+            run = self.run
+            configurable = {
+                **run.config[CONF],
+                "checkpoint_map": self.parents,
+                "checkpoint_id": None,
+                "checkpoint_ns": self.ns,
+                TASK_KEY: self,
+            }
+            for hook in config_hooks:
+                hook(self, configurable)
+            config = {**run.config, "metadata": self.metadata, CONF: configurable}
+            if (callbacks := self.callbacks or run.make_callbacks(self)) is not None:
+                config["callbacks"] = callbacks
+            if self.node.tags:
+                config["tags"] = [*config.get("tags", ()), *self.node.tags]
+            self._config = config
+        return self._config
+
+    def report_to(self, callbacks: Any) -> None:
+        """Nest what the task's code does from now on under this callback run."""
+        self.callbacks, self._config = callbacks, None
+
+    @property
+    def runtime(self) -> Any:
+        if self._runtime is None:
+            self._runtime = self.run.make_runtime(self)
+        return self._runtime
+
+    def heartbeat(self) -> None:
+        for task in self.lineage():
+            task.alive_at = monotonic()
+
+    def progress(self) -> None:
+        """Note a sign of life that the node did not give on purpose."""
+        for task in self.lineage():
+            if task.timeout is not None and task.timeout.refresh_on == "auto":
+                task.alive_at = monotonic()
+
+    def read(self, fresh: bool = False) -> dict[str, Any]:
+        if self.caller is not None:
+            return self.caller.read(fresh)
+        fields, values = self.run.plan.fields, self.head.values
+        self.read_all = True
+        if fresh and self.writes:
+            values = fields.merge(values, fields.fold(values, self.writes, whole_step=False, trial=True))
+        state: dict[str, Any] = fields.select(values, fields.names)
+        progress = Progress(self.head.step + 1, self.run.stop)
+        return state | {name: manager.get(progress) for name, manager in fields.managed.items()}
+
+    def write(self, writes: Iterable[tuple[str, Any]]) -> None:
+        if self.caller is not None:
+            return self.caller.write(writes)
+        if self.over:
+            return None
+        plan, writes = self.run.plan, list(writes)
+        self.progress()
+        warn_of_unknown(plan, (name for name, _ in writes), f"Node {self.name!r}")
+        self.routes = [*self.routes, *(value for name, value in writes if name == TASKS)]
+        added = plan.fields.prepare([write for write in writes if write[0] in plan.fields.by_name])
+        with questions.LOCK:
+            self.writes = self.writes + added
+
+    def ask(self, question: Any, schema: Any) -> Any:
+        return questions.ask(self, question, schema)
+
+    def called(self, child: Run) -> None:
+        """Note a graph that this task calls, so that its steps can be found."""
+        owner = self
+        while owner.caller is not None:
+            owner = owner.caller
+        with questions.LOCK:
+            owner.children = [*owner.children, child.ns if child.journal is not None else ""]
+        for task in self.lineage() if child.caller or child.before or child.after else ():
+            task.must_enter = True
+
+    def remember(self, question: Interrupt, answer: Any) -> None:
+        if question.id not in self.answers:
+            self.answers = {**self.answers, question.id: (question, answer)}
+
+    def wants(self, mode: str) -> bool:
+        return mode in self.run.modes
+
+    def emit(self, mode: str, data: Any) -> None:
+        if not self.over:
+            self.progress()
+            if mode in self.run.modes:
+                self.run.emit(mode, data)

@@ -1,0 +1,106 @@
+"""The `messages` stream: tokens as models produce them, and the messages that nodes return."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields, is_dataclass
+from typing import Any
+from uuid import UUID, uuid4
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import BaseMessage
+from langchain_core.outputs import LLMResult
+
+from redraft.constants import TAG_NOSTREAM
+from redraft.engine.effects import Steps
+from redraft.engine.plan import Router
+from redraft.engine.run import Stream
+from redraft.engine.task import Task
+from redraft.types import Command
+
+
+class MessageStream(BaseCallbackHandler):
+    """A callback handler for models, and a watcher of nodes."""
+
+    is_passive = run_inline = True
+
+    def __init__(self, stream: Stream, ns: str) -> None:
+        self._stream, self._path = stream, tuple(ns.split("|")) if ns else ()
+        self._models: dict[UUID, dict[str, Any]] = {}
+        self._seen: set[str | None] = set()
+
+    def _emit(self, message: BaseMessage, metadata: dict[str, Any], *, once: bool) -> None:
+        if once and message.id in self._seen:
+            return
+        if message.id is None:
+            message.id = str(uuid4())
+        self._seen.add(message.id)
+        path = tuple(metadata.get("langgraph_checkpoint_ns", "").split("|")[:-1])
+        if self._stream.subgraphs or len(path) <= len(self._path):
+            self._stream.put((path, "messages", (message, metadata)))
+
+    # Models stream only if a handler has these two methods.
+    def tap_output_aiter(self, run_id: UUID, output: Any) -> Any:
+        return output
+
+    def tap_output_iter(self, run_id: UUID, output: Any) -> Any:
+        return output
+
+    def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        tags, metadata = kwargs.get("tags") or (), kwargs.get("metadata")
+        if metadata and TAG_NOSTREAM not in tags:
+            own = [tag for tag in tags if not tag.startswith("seq:step")]
+            self._models[run_id] = {**metadata, "tags": own} if own else metadata
+
+    def on_llm_new_token(self, token: Any, *, run_id: UUID, chunk: Any = None, **kwargs: Any) -> None:
+        if (metadata := self._models.get(run_id)) is not None and hasattr(chunk, "message"):
+            self._emit(chunk.message, metadata, once=False)
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
+        metadata = self._models.pop(run_id, None)
+        first = response.generations[0][0] if response.generations and response.generations[0] else None
+        if metadata is not None and (message := getattr(first, "message", None)) is not None:
+            self._emit(message, metadata, once=True)
+
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        self._models.pop(run_id, None)
+
+    def node(self, task: Task, argument: Any, body: Steps[Any]) -> Steps[Any]:
+        if task.node.hidden:
+            return (yield from body)
+        self._seen.update(message.id for message in _messages_in(argument) if message.id is not None)
+        result = yield from body
+        for message in _messages_in(result) if not task.over else ():
+            self._emit(message, task.metadata, once=True)
+        return result
+
+    def router(self, task: Task, router: Router, state: Any, body: Steps[Any]) -> Steps[Any]:
+        return body
+
+
+def _messages_in(value: Any, depth: int = 0) -> Iterator[BaseMessage]:
+    """Yield the messages that a state or a result is, lists, or holds in its fields."""
+    if isinstance(value, BaseMessage):
+        yield value
+    elif isinstance(value, Command):
+        yield from _messages_in(value.update, depth)
+    elif isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        for item in value:
+            if isinstance(item, BaseMessage):
+                yield item
+            elif isinstance(item, Command):
+                yield from _messages_in(item, depth)
+    elif depth == 0:
+        for part in _fields_of(value):
+            yield from _messages_in(part, 1)
+
+
+def _fields_of(value: Any) -> list[Any]:
+    if isinstance(value, Mapping):
+        return list(value.values())
+    names = (
+        [field.name for field in fields(value)]
+        if is_dataclass(value)
+        else getattr(type(value), "model_fields", ())
+    )
+    return [getattr(value, name, None) for name in names]

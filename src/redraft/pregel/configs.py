@@ -1,0 +1,83 @@
+"""Combining the configs that reach a graph: its own, the one around the call, and the caller's."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any, Final
+
+from redraft._context import TASK_KEY
+from redraft.constants import CONF
+from redraft.engine.snapshot import RESERVED
+
+DEFAULT_RECURSION_LIMIT: Final = int(os.environ.get("LANGGRAPH_DEFAULT_RECURSION_LIMIT", "10007"))
+_KEYS: Final = frozenset(
+    (CONF, "tags", "metadata", "callbacks", "run_name", "run_id", "max_concurrency", "recursion_limit")
+)
+_COORDINATES: Final = ("checkpoint_ns", "checkpoint_id", "checkpoint_map", TASK_KEY)
+_PRIMITIVES: Final = (str, int, float, bool)
+_NOT_CONTEXT: Final = RESERVED | {"run_id", "assistant_id", "graph_id"}
+
+
+def merge(*configs: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Later configs win. Tags, metadata, callbacks and configurable values add up."""
+    merged: dict[str, Any] = {CONF: {}}
+    for config in configs:
+        for key, value in config.items() if config else ():
+            if value is None:
+                continue
+            if key not in _KEYS:
+                merged[CONF][key] = value
+            elif key in (CONF, "metadata"):
+                merged[key] = {**merged.get(key, {}), **value}
+            elif key == "tags":
+                merged[key] = list(dict.fromkeys((*merged.get(key, ()), *value)))
+            elif key == "callbacks" and merged.get(key):
+                from redraft.integrations.tracing import combine
+
+                merged[key] = combine(merged[key], value)
+            elif key != "recursion_limit" or value != DEFAULT_RECURSION_LIMIT:
+                merged[key] = value
+    return merged
+
+
+def for_call(
+    own: Mapping[str, Any] | None, ambient: Mapping[str, Any] | None, given: Mapping[str, Any] | None
+) -> dict[str, Any]:
+    if ambient is given:
+        ambient = None
+    if ambient is not None:
+        # A config that was handed down already holds the callbacks around it, or ones nested in them.
+        dropped = ("run_name", "run_id", "callbacks" if given and given.get("callbacks") else "")
+        ambient = {key: value for key, value in ambient.items() if key not in dropped}
+    return merge(ambient, own, given)
+
+
+def detach(config: dict[str, Any], given: Mapping[str, Any]) -> None:
+    """Remove what ties a config to the task that it came from, but for what the caller named."""
+    configurable = config[CONF]
+    for key in [*_COORDINATES, *(key for key in configurable if key.startswith("__pregel"))]:
+        if key not in given or TASK_KEY in given:
+            configurable.pop(key, None)
+    config["metadata"] = {
+        key: value for key, value in config.get("metadata", {}).items() if key not in RESERVED
+    }
+
+
+def stored_metadata(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the plain values of a config, which each checkpoint keeps for filtering."""
+    return {
+        key: value
+        for source in (config[CONF], config.get("metadata", {}))
+        for key, value in source.items()
+        if isinstance(value, _PRIMITIVES) and key not in RESERVED and not key.startswith("__")
+    }
+
+
+def settings(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the configurable values that a node's output may depend on."""
+    return {
+        key: value
+        for key, value in config[CONF].items()
+        if key not in _NOT_CONTEXT and not key.startswith(("__", "langgraph_"))
+    }

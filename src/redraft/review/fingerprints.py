@@ -1,0 +1,54 @@
+"""Whether two values, or the circumstances of two runs, are the same."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from hashlib import blake2b
+from typing import Any
+
+from redraft.channels.base import MISSING
+from redraft.checkpoint.codec import encode
+from redraft.checkpoint.log.packing import canonical, pack
+from redraft.errors import UnstorableValueError
+
+
+def form(value: Any) -> Any:
+    """Return something hashable that is equal only for values of the same types, contents and order."""
+    try:
+        return None if value is MISSING else canonical(pack(value).packed)
+    except UnstorableValueError:
+        return object()
+
+
+def same(one: Any, other: Any) -> bool:
+    return bool(form(one) == form(other))
+
+
+def context_print(context: Any, settings: Mapping[str, Any]) -> bytes:
+    if context is None and not settings:
+        return b""
+    return blake2b(repr((_digestible(context), _digestible(settings))).encode(), digest_size=4).digest()
+
+
+def _digestible(value: Any, depth: int = 0) -> Any:
+    """A client or a connection counts by its class and its plain attributes, such as a model's name."""
+    if isinstance(value, Mapping) and depth < 4:
+        return sorted((str(key), _digestible(item, depth + 1)) for key, item in value.items())
+    try:
+        return encode(value)
+    except UnstorableValueError:
+        if isinstance(value, list | tuple) and depth < 4:
+            return [_digestible(item, depth + 1) for item in value]
+    parts = getattr(value, "__dict__", {})
+    if dataclasses.is_dataclass(value):
+        parts = {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    elif depth:
+        parts = {
+            name: part for name, part in parts.items() if isinstance(part, str) and not name.startswith("_")
+        }
+    return (
+        type(value).__qualname__,
+        getattr(value, "__qualname__", None),
+        _digestible(parts, depth + 1) if depth < 4 else None,
+    )

@@ -1,0 +1,222 @@
+"""Whether a recorded task stands for one that is due: has anything changed that it could have read?"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from redraft.channels.base import MISSING
+from redraft.checkpoint.log.packing import canonical
+from redraft.engine.fields import Values, Writes
+from redraft.engine.plan import Node, Plan
+from redraft.engine.records import Record
+from redraft.engine.task import Task
+from redraft.review.branch import Entry
+from redraft.review.fingerprints import form, same
+from redraft.review.reads import Reads, analyse
+
+_analysed: WeakKeyDictionary[Node, Reads] = WeakKeyDictionary()
+
+
+def reads_of(node: Node) -> Reads:
+    if node not in _analysed:
+        assert node.action is not None
+        if node.action.is_graph:
+            _analysed[node] = Reads(None, why="is a subgraph")
+        elif node.view is None or isinstance(node.view.keys, str):
+            _analysed[node] = Reads(None, why="takes its input whole")
+        else:
+            _analysed[node] = analyse(node.action.source, node.view.schema)
+    return _analysed[node]
+
+
+def code_print(node: Node, record: Record) -> bytes:
+    return node.fingerprint + (node.inner_fingerprint if record.children else b"")
+
+
+def fields_read(plan: Plan, node: Node, record: Record) -> Collection[str]:
+    """Return the fields of the state that a recorded task's output may depend on."""
+    if record.read_all or node.view is None:
+        return plan.fields.names
+    if record.key.startswith(":"):
+        return ()
+    reads, names = reads_of(node), node.view.names
+    if reads.fields is None or record.handled:
+        return names
+    return names & reads.fields.union(record.replaced if reads.forwards else ())
+
+
+def is_touched(plan: Plan, node: Node, record: Record, mutated: Collection[str]) -> bool:
+    """Say whether a task may be the one that changed a field in place, or may have seen that."""
+    return bool(mutated) and (
+        record.key.startswith(":") or not set(mutated).isdisjoint(fields_read(plan, node, record))
+    )
+
+
+def same_fields(entry: Entry, values: Values, names: Iterable[str]) -> bool:
+    old = entry.fields
+    return all(canonical(old.get(name)) == form(values.get(name, MISSING)) for name in names)
+
+
+def same_state(plan: Plan, entry: Entry, values: Values) -> bool:
+    """Say whether all that is stored of the state is as the recorded task found it."""
+    fields = plan.fields
+    names = [name for name in fields.names if name not in fields.untracked]
+    return same_fields(entry, values, names) or same(
+        *({n: v[n] for n in names if n in v} for v in (fields.adopt(entry.values), values))
+    )
+
+
+def same_arg(task: Task, entry: Entry) -> bool:
+    return same(
+        task.arg, entry.arg if task.arg is not MISSING or entry.record.key.startswith(":") else MISSING
+    )
+
+
+def signature(task: Task, entry: Entry | None) -> Any:
+    """Return something that is equal for a due task and any entry that may stand for it, to find those."""
+    node, plan = task.node, task.run.plan
+    is_sent = (task.key if entry is None else entry.record.key).startswith(":")
+    reads = reads_of(node)
+    if is_sent:
+        arg = task.arg if entry is None else entry.arg
+        return True, form(
+            {n: arg[n] for n in sorted(reads.fields or ()) if n in arg} if _is_narrow(node, arg) else arg
+        )
+    if node.view is None or node.view.build is not None:
+        return False, None
+    names = sorted(
+        (node.view.names if reads.fields is None else reads.fields & node.view.names)
+        & plan.fields.by_name.keys()
+    )
+    if entry is None:
+        return False, *(form(task.head.values.get(name, MISSING)) for name in names)
+    return False, *(canonical(entry.fields.get(name)) for name in names)
+
+
+def _is_narrow(node: Node, arg: Any) -> bool:
+    reads = reads_of(node)
+    is_plain = type(arg) is dict and node.view is not None and node.view.build is None
+    return is_plain and reads.fields is not None and not reads.forwards
+
+
+def writes_for(task: Task, entry: Entry) -> Writes | None:
+    """Return what the task would write, if the entry tells. Its code and policies are not looked at."""
+    node, record, plan, values = task.node, entry.record, task.run.plan, task.head.values
+    is_sent = task.key.startswith(":")
+    if is_sent != record.key.startswith(":") or (record.asked and not same_state(plan, entry, values)):
+        return None
+    if is_sent or node.view is None:
+        is_narrow = is_sent and not (record.asked or record.handled or record.read_all)
+        if not (signature(task, None) == signature(task, entry) if is_narrow else same_arg(task, entry)):
+            return None
+    names = fields_read(plan, node, record)
+    if why_unknowable(plan, record, names):
+        return None
+    stored = [name for name in names if name in plan.fields.by_name]
+    if is_sent or node.view is None or record.read_all:
+        return record.writes if same_fields(entry, values, stored) else None
+    reads = reads_of(node)
+    if node.view.build is None and not (reads.forwards and reads.fields is not None):
+        return record.writes if same_fields(entry, values, stored) else None
+    return _through_view(task, entry, reads, names)
+
+
+def why_unknowable(plan: Plan, record: Record, names: Collection[str]) -> str:
+    """What was never stored can be neither compared nor written again."""
+    fields = plan.fields
+    if record.untracked:
+        return "writes a field that is not stored"
+    for name in names if fields.untracked or fields.managed else ():
+        if name in fields.managed or name in fields.untracked:
+            return f"reads {name}, which is not stored"
+    return ""
+
+
+def _through_view(task: Task, entry: Entry, reads: Reads, names: Collection[str]) -> Writes | None:
+    """Compare the states as the node gets them, after validation, and forward what it would forward."""
+    view, record, run = task.node.view, entry.record, task.run
+    assert view is not None
+    try:
+        old, new = (
+            _as_dict(view(v, 0, 1), view.names)
+            for v in (run.plan.fields.adopt(entry.values), task.head.values)
+        )
+    except Exception:  # The node will be told, as it would be in a fresh run.
+        return None
+
+    def is_same(name: str) -> bool:
+        return same(old.get(name, MISSING), new.get(name, MISSING))
+
+    if not all(map(is_same, names)):
+        return None
+    if not reads.forwards or reads.fields is None or record.handled:
+        return record.writes
+    if view.build is not None and not all(map(is_same, view.names)):
+        # Which of a model's fields count as written depends on their values and on which were set.
+        if hasattr(view.build, "__pydantic_fields__") and None in (*old.values(), *new.values()):
+            return None
+    writes: Writes = []
+    for name, value in record.writes:
+        if name in record.replaced or name not in old:
+            writes.append((name, value))
+        elif reads.assigned is None or name in reads.assigned:
+            if same(value, old[name]) and not is_same(name):
+                return None
+            writes.append((name, value))
+        elif name in new:
+            writes.append((name, new[name]))
+    written = dict(record.writes)
+    for name in new.keys() - old.keys() - written.keys():
+        if not reads.always_forwards:
+            return None
+        writes.append((name, new[name]))
+    return writes
+
+
+def _as_dict(state: Any, names: Iterable[str]) -> Values:
+    return (
+        state
+        if isinstance(state, dict)
+        else {name: getattr(state, name) for name in names if hasattr(state, name)}
+    )
+
+
+def same_output(task: Task, entry: Entry) -> bool:
+    """Say whether a task that ran again wrote what it wrote before, but for the ids of new messages."""
+    old = original_writes(entry.record)
+    if [name for name, _ in old] != [name for name, _ in task.writes] and len(dict(old)) < len(old):
+        return False
+    old, new = (sorted(writes, key=lambda write: write[0]) for writes in (old, task.writes))
+    if same(old, new):
+        return True
+    if not any(_messages(value) for _, value in new):
+        return False
+    taken = {message.id for value in task.head.values.values() for message in _messages(value)}
+    ids = ([message.id for _, value in writes for message in _messages(value)] for writes in (old, new))
+    if any(was != now and (was in taken or now in taken) for was, now in zip(*ids, strict=False)):
+        return False
+    return same(*([(name, _without_ids(value)) for name, value in writes] for writes in (old, new)))
+
+
+def original_writes(record: Record) -> Writes:
+    """Return what the node itself wrote, before any correction."""
+    if not record.replaced:
+        return record.writes
+    own = [write for write in record.writes if write[0] not in record.replaced]
+    return own + [(name, value) for name, values in record.replaced.items() for value in values]
+
+
+def _is_message(value: Any) -> bool:
+    return type(value).__module__.startswith("langchain_core.messages") and value.type != "remove"
+
+
+def _messages(value: Any) -> list[Any]:
+    return [item for item in (value if type(value) is list else (value,)) if _is_message(item)]
+
+
+def _without_ids(value: Any) -> Any:
+    if type(value) is list:
+        return [_without_ids(item) for item in value]
+    return (type(value).__name__, {**vars(value), "id": None}) if _is_message(value) else value

@@ -1,0 +1,110 @@
+"""Who may change which field, and to what."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from redraft.channels.base import MISSING
+from redraft.engine.fields import Values
+from redraft.engine.plan import Plan
+from redraft.engine.run import Run
+from redraft.engine.writes import nearest
+from redraft.errors import EditDeniedError, InvalidEditError
+
+
+@dataclass(frozen=True)
+class Editable:
+    """A field that people may change: anyone, or those with one of `roles`.
+
+    `check(old, new)` refuses a change by raising `ValueError`.
+    """
+
+    roles: Collection[str] | None = None
+    check: Callable[[Any, Any], Any] | None = None
+
+    def __post_init__(self) -> None:
+        if self.roles is not None:
+            roles = [self.roles] if isinstance(self.roles, str) else self.roles
+            object.__setattr__(self, "roles", frozenset(roles))
+
+
+def declared_policy(
+    editable: Iterable[str] | Mapping[str, Editable] | None, plan: Plan
+) -> dict[str, Editable] | None:
+    if editable is None:
+        return None
+    names = [editable] if isinstance(editable, str) else editable
+    rules = dict(names) if isinstance(names, Mapping) else dict.fromkeys(names, Editable())
+    for name, rule in rules.items():
+        if name not in plan.fields.by_name:
+            raise ValueError(
+                f"`editable` names {name!r}, which is not a field. {nearest(name, plan.fields.names)}"
+            )
+        if not isinstance(rule, Editable):
+            raise TypeError(f"`editable` must map {name!r} to an Editable, not to {rule!r}")
+    return rules
+
+
+class Policy:
+    """The rules for one graph, given the graphs around it from the outermost in."""
+
+    def __init__(self, graphs: Sequence[Any]) -> None:
+        self.graphs = graphs
+
+    def rules(self, name: str) -> list[Editable] | None:
+        """Return all the rules that a change to a field must meet, or None if nobody may change it.
+
+        A subgraph's own `editable` decides its private fields. A field that it shares with a graph around
+        it flows into that one, so that graph's rule holds too. Without its own, the nearest one applies.
+        """
+        declaring = [graph for graph in self.graphs if graph.editable is not None]
+        binding = [g for g in declaring if g is declaring[-1] or name in g._plan.fields.by_name]
+        found = [graph.editable.get(name) for graph in binding]
+        return None if None in found else found
+
+    def allows(self, name: str, roles: Collection[str]) -> bool:
+        rules = self.rules(name)
+        return rules is not None and all(r.roles is None or not set(r.roles).isdisjoint(roles) for r in rules)
+
+    def permit(self, run: Run, names: Iterable[str]) -> None:
+        fields, roles = run.plan.fields, run.actor.roles
+        for name in names:
+            if name not in fields.by_name:
+                hint = nearest(name, fields.names)
+                raise InvalidEditError(f"Thread {run.thread_id!r} has no field {name!r}. {hint}", field=name)
+            if self.allows(name, roles):
+                continue
+            if (rules := self.rules(name)) is None:
+                others = ", ".join(other for other in fields.names if self.rules(other) is not None) or "none"
+                cause = f"is not editable. Editable fields: {others}"
+            else:
+                needed = next(
+                    r.roles for r in rules if r.roles is not None and set(r.roles).isdisjoint(roles)
+                )
+                cause = f"may be changed only with one of these roles: {', '.join(sorted(needed))}"
+            raise EditDeniedError(f"The field {name!r} of thread {run.thread_id!r} {cause}.", field=name)
+
+    def guard(self, run: Run, before: Values, after: Values) -> None:
+        """Check an update. Its types count only with `editable` or a pydantic state, as in LangGraph."""
+        is_model = bool(run.plan.schemas) and hasattr(run.plan.schemas[0], "__pydantic_fields__")
+        if is_model or any(graph.editable is not None for graph in self.graphs):
+            self.validate(run, before, after)
+
+    def validate(self, run: Run, before: Values, after: Values) -> Values:
+        """Check a change in full. Return the new values as their types would have them."""
+        from redraft.review.validation import conform
+
+        self.permit(run, after)
+        given = {name: value for name, value in after.items() if value is not MISSING}
+        conformed = conform(run.plan, before, given)
+        for name, value in conformed.items():
+            for check in (rule.check for rule in self.rules(name) or () if rule.check is not None):
+                try:
+                    check(before.get(name), value)
+                except ValueError as error:
+                    raise InvalidEditError(
+                        f"The new value of {name!r} was refused: {error}", field=name
+                    ) from error
+        return conformed

@@ -1,0 +1,63 @@
+"""Checking the values that people give against the state's schema."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from pydantic import ValidationError
+
+from redraft.engine.fields import Values
+from redraft.engine.plan import Plan
+from redraft.errors import InvalidEditError
+from redraft.integrations.schemas import field_adapter
+
+
+def conform(plan: Plan, before: Values, after: Values) -> Values:
+    """Return the new values, with plain JSON turned into the declared classes, or raise."""
+    model = plan.schemas[0] if plan.schemas else None
+    declared = getattr(model, "__pydantic_fields__", {})
+    if not declared.keys().isdisjoint(after):
+        _check_model(
+            model, {name: value for name, value in (before | after).items() if name in declared}, after
+        )
+    return {name: value if name in declared else typed(plan, name, value) for name, value in after.items()}
+
+
+def _check_model(model: Any, state: Values, after: Values) -> None:
+    """Build the state as a node would get it, so that its validators have their say."""
+    try:
+        model(**state)
+    except ValidationError as error:
+        # A field that is missing or wrong already is not this change's fault.
+        for problem in error.errors():
+            name = problem["loc"][0] if problem["loc"] else next(iter(after))
+            if name in after:
+                raise _invalid(str(name), problem["loc"][1:], problem) from error
+
+
+def typed(plan: Plan, name: str, value: Any) -> Any:
+    """Nothing converts a value on its way to a node, so "9" is no int. But a dict may stand for a class."""
+    adapter = field_adapter(plan.annotations.get(name, Any))
+    if adapter is None:
+        return value
+    try:
+        adapter.validate_python(value, strict=True)
+    except ValidationError:
+        try:
+            return adapter.validate_json(json.dumps(value), strict=True)
+        except ValidationError as as_json:
+            error = as_json
+        except (TypeError, ValueError, RecursionError):
+            pass
+        problem = error.errors()[0]
+        raise _invalid(name, problem["loc"], problem) from None
+    return value
+
+
+def _invalid(name: str, inside: tuple[Any, ...], problem: Any) -> InvalidEditError:
+    where = f" at {'.'.join(map(str, inside))}" if inside else ""
+    got = type(problem["input"]).__name__
+    return InvalidEditError(
+        f"The new value of {name!r} is not valid{where}: {problem['msg']} (got {got}).", field=name
+    )
