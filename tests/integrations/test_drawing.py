@@ -157,7 +157,9 @@ def kinds_of_node(lib):
 
 
 def prebuilt_tools(lib):
-    return chain(lib, never, lib.ToolNode([tool("lookup", description="Looks up")(never)])).compile()
+    tools = lib.ToolNode([tool(name, description="A tool")(never) for name in ("lookup", "add")])
+    builder = chain(lib, lib.ToolNode([]), tools, tools.with_config(tags=["a"]), tools.with_retry())
+    return builder.compile(interrupt_before=["n1"])
 
 
 def entrypoint(lib):
@@ -212,7 +214,7 @@ def test_a_node_holds_the_users_own_runnable():
     assert drawing.nodes["n1"].data is inner
     assert drawing.nodes["n2"].data.func is never
     with_tools = prebuilt_tools(OURS).get_graph()
-    assert list(with_tools.nodes["n1"].data.tools_by_name) == ["lookup"]
+    assert list(with_tools.nodes["n1"].data.tools_by_name) == ["lookup", "add"]
 
 
 def test_a_png_from_a_web_service_is_refused():

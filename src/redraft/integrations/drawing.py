@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import inspect
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple, NoReturn
 
 from langchain_core.runnables import Runnable, RunnableLambda, RunnableParallel
@@ -93,7 +93,10 @@ def _draw_entrypoint(graph: Any) -> Drawing:
 def _draw_builder(graph: Any) -> Drawing:
     drawing = Drawing(edges=_Rehearsal(graph.builder).edges())
     for name, action, metadata in _nodes(graph):
-        drawing.nodes[name] = Node(name, name, _runnable(name, action), metadata or None)
+        runnable = _runnable(name, action)
+        if isinstance(tools := getattr(runnable, "tools_by_name", None), Mapping) and tools:
+            metadata["__tools"] = list(tools)
+        drawing.nodes[name] = Node(name, name, runnable, metadata or None)
     if any(edge.target == END for edge in drawing.edges):
         drawing.nodes[END] = Node(END, END, None, None)
     return drawing
