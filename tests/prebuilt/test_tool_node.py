@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import InjectedToolArg, StructuredTool, tool
 from pydantic import BaseModel
 
@@ -170,6 +171,14 @@ def test_a_schema_written_by_hand_need_not_list_the_runtime(run):
 
     node = ToolNode([StructuredTool.from_function(echo, description="Echo.", args_schema=Arguments)])
     assert answers(run(node, asked(call("echo", word="hi "), user="ann"))) == ["hi ann"]
+
+
+def test_what_a_tool_runs_can_be_traced_to_its_call(run):
+    def where(config: RunnableConfig):
+        """Say which call this is."""
+        return config["metadata"]["lc_tool_call_id"]
+
+    assert answers(run(ToolNode([where]), asked(call("where", "a"), call("where", "b")))) == ["a", "b"]
 
 
 def test_a_missing_field_or_store_is_named():

@@ -11,7 +11,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field
 
 
-def call(name, id=None, **args):
+def call(name, id=None, /, **args):
     """A tool call. Its id is the tool's name unless one is given."""
     return {"name": name, "args": args, "id": id or name, "type": "tool_call"}
 

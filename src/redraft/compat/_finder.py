@@ -9,7 +9,7 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
-_KEPT_IN_COMPAT = frozenset({"_internal", "stream", "utils"})
+_KEPT_IN_COMPAT = frozenset({"_internal", "stream", "utils", "pregel.protocol", "pregel.types"})
 _OPEN_TO_EXTENSIONS = frozenset({"redraft", "redraft.cache", "redraft.checkpoint", "redraft.store"})
 """The packages that other distributions install into. Elsewhere, a file on disk is LangGraph's own."""
 
@@ -29,13 +29,13 @@ class AliasFinder:
         home = getattr(sys.modules.get(parent), "__name__", "")
         if home.partition(".")[0] != "redraft":
             return None  # Inside an extension, which knows its own folder.
-        if root == "redraft" and home not in _OPEN_TO_EXTENSIONS:
+        if root == "redraft" and home not in _OPEN_TO_EXTENSIONS and rest not in _KEPT_IN_COMPAT:
             return None
         if own := PathFinder.find_spec(f"{home}.{child}", path):
             is_package = own.submodule_search_locations is not None
             return None if root == "redraft" else _alias(name, own.name, is_package=is_package)
         if rest in _KEPT_IN_COMPAT:
-            return _alias(name, f"redraft.compat.{rest}", is_package=True)
+            return _alias(name, f"redraft.compat.{rest}", is_package="." not in rest)
         if home not in _OPEN_TO_EXTENSIONS:
             return None
         folders = [os.path.join(entry, "langgraph", *rest.split(".")[:-1]) for entry in sys.path]

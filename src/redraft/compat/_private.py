@@ -6,16 +6,34 @@ from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 from redraft._context import TaskContext, config_hooks, when_imported
 from redraft.compat._internal import _constants
 
+_BORROWED = {
+    "redraft.constants": {
+        **{name: f"{_constants.__name__}:{name}" for name in vars(_constants) if name.isupper()},
+        "Interrupt": "redraft.types:Interrupt",
+        "Send": "redraft.types:Send",
+    },
+    "redraft.types": {"PregelExecutableTask": "redraft.compat.pregel.types:PregelExecutableTask"},
+    "redraft.callbacks": {
+        "get_async_graph_callback_manager_for_config": f"{__name__}:_no_callback_manager",
+        "get_sync_graph_callback_manager_for_config": f"{__name__}:_no_callback_manager",
+    },
+    "redraft.prebuilt.chat_agent_executor": {
+        "_should_bind_tools": "redraft.prebuilt._agent_model:should_bind_tools"
+    },
+}
+"""For each module, the names that it has only under the alias, and where each really is."""
+
 
 def attach() -> None:
     config_hooks.append(_add_state_access)
-    when_imported("redraft.constants", _add_constants)
-    when_imported("redraft.prebuilt.chat_agent_executor", _add_should_bind_tools)
+    for module, homes in _BORROWED.items():
+        when_imported(module, partial(_lend, homes))
+    when_imported("deepagents._messages_reducer", _give_ids_to_deep_agents)
 
 
 def _add_state_access(task: TaskContext, configurable: dict[str, Any]) -> None:
@@ -30,18 +48,31 @@ def _read(task: TaskContext, select: str | Sequence[str], fresh: bool = False) -
     return {name: state[name] for name in select if name in state}
 
 
-def _add_constants(module: ModuleType) -> None:
-    def older_name(name: str) -> Any:
-        if name in ("Send", "Interrupt"):
-            return getattr(import_module("redraft.types"), name)
-        if name.isupper() and hasattr(_constants, name):
-            return getattr(_constants, name)
-        raise AttributeError(f"module 'langgraph.constants' has no attribute {name!r}")
+def _lend(homes: dict[str, str], module: ModuleType) -> None:
+    own = vars(module).get("__getattr__")
 
-    vars(module)["__getattr__"] = older_name
+    def find(name: str) -> Any:
+        if name in homes:
+            home, _, attribute = homes[name].partition(":")
+            return getattr(import_module(home), attribute)
+        if own is None:
+            raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+        return own(name)
+
+    vars(module)["__getattr__"] = find
 
 
-def _add_should_bind_tools(module: ModuleType) -> None:
-    from redraft.prebuilt._agent_model import should_bind_tools
+def _no_callback_manager(*args: Any, **kwargs: Any) -> NoReturn:
+    from redraft.errors import UnsupportedError
 
-    vars(module)["_should_bind_tools"] = should_bind_tools
+    raise UnsupportedError(
+        "Graph callback managers are not supported by Redraft. Pass a GraphCallbackHandler in the config's "
+        "callbacks, and the graph will call it."
+    )
+
+
+def _give_ids_to_deep_agents(module: ModuleType) -> None:
+    """The reducer of deepagents leaves it to the engine to give messages their ids."""
+    from redraft.graph.message import give_message_ids
+
+    module._messages_delta_reducer.prepare = give_message_ids

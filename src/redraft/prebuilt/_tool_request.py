@@ -5,7 +5,8 @@ from __future__ import annotations
 import warnings
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Generic, Literal
+from types import GenericAlias
+from typing import Any, Generic, Literal
 
 from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
@@ -16,10 +17,8 @@ from typing_extensions import TypedDict, TypeVar
 
 from redraft.integrations.tool_stream import emit_output_delta
 from redraft.runtime import ExecutionInfo, ServerInfo
+from redraft.store.base import BaseStore
 from redraft.types import Command, StreamWriter
-
-if TYPE_CHECKING:
-    from redraft.store.base import BaseStore
 
 ContextT = TypeVar("ContextT", default=None)
 StateT = TypeVar("StateT", default=dict[str, Any])
@@ -42,6 +41,9 @@ class ToolRuntime(_DirectlyInjectedToolArg, Generic[ContextT, StateT]):
     def emit_output_delta(self, delta: Any) -> None:
         """Send part of the tool's output to the `tools` stream, if anyone listens."""
         emit_output_delta(self.config, self.tool_call_id, delta)
+
+    def __class_getitem__(cls, item: Any) -> GenericAlias:
+        return GenericAlias(cls, item)  # Unlike the alias of `typing`, it shows pydantic the method below.
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> core_schema.CoreSchema:

@@ -142,8 +142,8 @@ class ToolNode(RunnableCallable):
     def _requests(self, input: Any, config: RunnableConfig, runtime: Runtime[Any]) -> list[ToolCallRequest]:
         calls = self._calls(input)
         state = self._state(input, config, calls)
-        view = partial(
-            ToolRuntime[Any, Any],
+        view: Callable[..., ToolRuntime[Any, Any]] = partial(
+            ToolRuntime,
             state=state,
             context=runtime.context,
             stream_writer=runtime.stream_writer,
@@ -152,12 +152,12 @@ class ToolNode(RunnableCallable):
             execution_info=runtime.execution_info,
             server_info=runtime.server_info,
         )
-        return [
-            ToolCallRequest(
-                call, self.tools_by_name.get(call["name"]), state, view(config=own, tool_call_id=call["id"])
-            )
-            for call, own in zip(calls, get_config_list(config, len(calls)), strict=True)
-        ]
+        requests = []
+        for call, own in zip(calls, get_config_list(config, len(calls)), strict=True):
+            own["metadata"] = {**own["metadata"], "lc_tool_call_id": call["id"]}
+            tool = self.tools_by_name.get(call["name"])
+            requests.append(ToolCallRequest(call, tool, state, view(config=own, tool_call_id=call["id"])))
+        return requests
 
     def _run(self, request: ToolCallRequest, key: str | None, apart: AbstractContextManager[None]) -> Any:
         with apart:

@@ -1,0 +1,1 @@
+"""Modules of `langgraph.pregel` that only give other names to things."""
