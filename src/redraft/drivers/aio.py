@@ -169,15 +169,17 @@ async def stream(run: Run, steps: Steps[Any]) -> AsyncGenerator[Chunk, None]:
 
 
 class LoopCrew:
-    """Each asyncio task calls for one more before it takes a job, so jobs that never wait share one."""
+    """Jobs that never wait share one asyncio task. Once one of them does, the rest get a task each."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop, thread: int, limit: int | None) -> None:
         self._loop, self._thread, self._limit = loop, thread, limit
         self.lane = Lane(limit)
         self._context = copy_context()
-        self._jobs: deque[tuple[Steps[Any], Callable[[Any], None] | None]] = deque()
+        self._jobs: deque[tuple[Steps[Any], Any, Any]] = deque()
         self._workers: set[asyncio.Task[None]] = set()
-        self._called = self._woken = self._cancelled = False
+        self._serving: dict[asyncio.Task[None], Any] = {}
+        """The workers that are in a job, each with that job's future if it has one."""
+        self._woken = self._cancelled = False
         self._ended: list[Any] = []
         self._open = 0
         self._waiter: asyncio.Future[None] | None = None
@@ -188,19 +190,23 @@ class LoopCrew:
         return self._open > 0
 
     def start(self, jobs: list[Steps[Any]]) -> None:
-        self._open += len(jobs)
-        self._jobs.extend((job, None) for job in jobs)
-        self._call()
+        self._add([(job, None, None) for job in jobs])
 
     def spawn(self, job: Steps[Any], unwrap: Callable[[Any], Any]) -> Any:
         future = self._loop.create_future() if threading.get_ident() == self._thread else TaskFuture()
-        self._on_loop(self._add, job, partial(resolve, future, unwrap))
+        future.add_done_callback(lambda done: done.cancelled() and self._on_loop(self._stop, done))
+        self._on_loop(self._add, [(job, future, unwrap)])
         return future
 
-    def _add(self, job: Steps[Any], then: Callable[[Any], None]) -> None:
-        self._open += 1
-        self._jobs.append((job, then))
-        self._call()
+    def _add(self, jobs: list[tuple[Steps[Any], Any, Any]]) -> None:
+        self._open += len(jobs)
+        self._jobs.extend(jobs)
+        self._hire(1)
+
+    def _stop(self, future: Any) -> None:
+        for worker, served in self._serving.items():
+            if served is future:
+                worker.cancel()
 
     def _on_loop(self, function: Callable[..., None], *arguments: Any) -> None:
         if threading.get_ident() == self._thread:
@@ -209,35 +215,39 @@ class LoopCrew:
             with suppress(RuntimeError):  # The loop has closed, so nobody waits.
                 self._loop.call_soon_threadsafe(function, *arguments)
 
-    def _call(self) -> None:
-        if self._jobs and not self._called and (self._limit is None or len(self._workers) < self._limit):
-            self._called = True
-            self._starting = self._loop.create_task(self._work(), context=self._context.copy())
+    def _hire(self, wanted: int) -> None:
+        """See to it that this many workers are on their way to the waiting jobs."""
+        missing = min(wanted, len(self._jobs)) - (len(self._workers) - len(self._serving))
+        for _ in range(missing if self._limit is None else min(missing, self._limit - len(self._workers))):
+            self._workers.add(self._loop.create_task(self._work(), context=self._context.copy()))
 
     async def _work(self) -> None:
         me = asyncio.current_task()
         assert me is not None
-        self._called = False
-        self._workers.add(me)
+        wanted = len(self._jobs) if self._serving else 1
         turn_ends = monotonic() + _TURN_SECONDS
-        while self._jobs and not me.cancelling() and monotonic() < turn_ends:
-            job, then = self._jobs.popleft()
-            self._call()
-            result = None
+        while self._jobs and not me.cancelling():
+            job, future, unwrap = self._jobs.popleft()
+            self._serving[me], result = future, None
+            self._hire(wanted)
             try:
-                if not self._cancelled:
+                if not self._cancelled and not (future and future.done()):
                     result = await serve(job, crew=self)
             except GeneratorExit:
                 raise
             except BaseException as error:
-                if not self._cancelled or not isinstance(error, asyncio.CancelledError):
+                is_stopped = self._cancelled or (future is not None and future.cancelled())
+                if not is_stopped or not isinstance(error, asyncio.CancelledError):
                     self._fatal = error
+            del self._serving[me]
             self._ended.append(result)
-            if then is not None:
-                then(result)
+            if future is not None:
+                resolve(future, unwrap, result)
             self._wake()
+            if monotonic() > turn_ends:
+                break
         self._workers.discard(me)
-        self._call()
+        self._hire(1)
 
     def wake(self) -> None:
         if not self._woken:
@@ -254,7 +264,7 @@ class LoopCrew:
     def _cancel(self) -> None:
         if not self._cancelled:
             self._cancelled = True
-            for worker in self._workers:
+            for worker in self._serving:
                 worker.cancel()
 
     async def wait(self, seconds: float | None) -> list[Any]:

@@ -39,7 +39,7 @@ def serve(steps: Steps[T], error: BaseException | None = None) -> T:
             elif code == WAIT:
                 value = effect[1].wait(effect[2])
             elif code == SLEEP:
-                value = time.sleep(effect[1])
+                time.sleep(effect[1])
             else:
                 return EMITTED  # type: ignore[no-any-return]
         except BaseException as raised:
@@ -76,6 +76,10 @@ def stream(run: Run, steps: Steps[Any]) -> Generator[Chunk, None, None]:
         steps.close()
 
 
+def _unless_cancelled(job: Steps[Any], future: Any) -> Steps[Any]:
+    return (yield from job) if future.set_running_or_notify_cancel() else None
+
+
 class ThreadCrew:
     def __init__(self, limit: int | None) -> None:
         self._lane = Lane(limit)
@@ -102,7 +106,8 @@ class ThreadCrew:
         future = TaskFuture()
         with self._lock:
             self._open += 1
-        self._lane.submit([partial(self._run, job, partial(resolve, future, unwrap), copy_context())])
+        then = partial(resolve, future, unwrap)
+        self._lane.submit([partial(self._run, _unless_cancelled(job, future), then, copy_context())])
         return future
 
     def _run(self, job: Steps[Any], then: Callable[[Any], None] | None = None, context: Any = None) -> None:

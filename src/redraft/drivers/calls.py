@@ -12,6 +12,7 @@ from redraft._context import CURRENT, SCOPE, when_imported
 from redraft.constants import PREVIOUS
 from redraft.engine.plan import Action
 from redraft.engine.task import Task
+from redraft.errors import NodeError
 from redraft.runtime import ExecutionInfo, RunControl, Runtime
 
 
@@ -27,7 +28,7 @@ class LazyConfig(Mapping[str, Any]):
         return self.task.config[key]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.task.config)
+        yield from self.task.config
 
     def __len__(self) -> int:
         return len(self.task.config)
@@ -66,7 +67,7 @@ _EXTRAS: dict[str, Callable[[Task], Any]] = {
     "writer": lambda task: partial(task.emit, "custom"),
     "store": lambda task: task.run.store,
     "previous": lambda task: task.head.values.get(PREVIOUS),
-    "error": lambda task: task.failure,
+    "error": lambda task: None if task.caught is None else NodeError(task.name, task.caught),
 }
 
 

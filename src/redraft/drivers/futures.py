@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from typing import Any
 
 
@@ -21,7 +21,8 @@ def resolve(future: Any, unwrap: Callable[[Any], Any], outcome: Any) -> None:
     if future.done():
         return
     if outcome is None:
-        future.cancel()
+        if not future.cancel():
+            future.set_exception(CancelledError())
         return
     try:
         future.set_result(unwrap(outcome))

@@ -49,7 +49,8 @@ class Crew(Protocol):
 
 
 class Driver(Protocol):
-    is_async: bool
+    @property
+    def is_async(self) -> bool: ...
 
     def crew(self, limit: int | None) -> Crew: ...
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from time import monotonic, perf_counter, time
 from typing import Any
@@ -17,7 +18,6 @@ from redraft.engine.writes import read_route
 from redraft.errors import (
     GraphBubbleUp,
     GraphInterrupt,
-    NodeError,
     NodeTimeoutError,
     ParentCommand,
     is_invalid_resume,
@@ -101,7 +101,7 @@ def call_node(task: Task, argument: Any) -> Steps[Any]:
             command = rising.args[0]
             if command.graph not in (task.ns, task.run.ns, task.name) or task.caller:
                 raise
-            result = replace(command, graph=None)
+            result, task.was_handed = replace(command, graph=None), True
         except BaseException as error:
             if task.crew is not None and not isinstance(error, GeneratorExit):
                 yield from _end_calls(task, error)
@@ -129,6 +129,8 @@ def _fail(task: Task, error: Exception) -> None:
 
 def _guarded(task: Task) -> Steps[Task]:
     node = task.node
+    if task.caught is not None and node.handler is not None:
+        return (yield from _handle(task, node.handler))
     task.first_attempt_at = time()
     key = None
     if node.cache is not None and task.run.cache is not None and task.status != WROTE:
@@ -151,7 +153,9 @@ def _guarded(task: Task) -> Steps[Task]:
                 _fail(task, error)
                 if final or node.handler is None:
                     return task
-                return (yield from _handle(task, node.handler, error))
+                task.caught = error
+                yield from _keep_failure(task)
+                return (yield from _handle(task, node.handler))
         finally:
             task.over = True
         yield (SLEEP, delay)
@@ -169,21 +173,33 @@ def _consult_cache(task: Task) -> Steps[Any]:
     return key
 
 
-def _handle(failed: Task, handler: Node, error: Exception) -> Steps[Task]:
+def _keep_failure(task: Task) -> Steps[None]:
+    """So that a crash in the handler does not run the node again."""
+    with suppress(Exception):  # The scheduler's next commit reports a storage fault.
+        task.run.keep(task.copy(status=FAILED, writes=[], goto=()))
+        yield from perform(task.run.commit())
+
+
+def _handle(failed: Task, handler: Node) -> Steps[Task]:
     task = failed.again(handler)
-    task.attempt, task.failure, task.handled = 1, NodeError(failed.name, error), True
+    task.attempt, task.handled = 1, True
     task.timeout = task.reviser = None
-    return (yield from _guarded(task))
+    if not isinstance(task.caught, BaseException):
+        task.caught = RuntimeError(repr(task.caught))
+    task = yield from _guarded(task)
+    if task.status == DONE:
+        task.caught = None
+    return task
 
 
 def _retry_delay(policies: Sequence[RetryPolicy], error: Exception, attempt: int) -> float | None:
     policy = next((policy for policy in policies if _applies(policy.retry_on, error)), None)
     if policy is None or attempt >= policy.max_attempts:
         return None
-    from random import random
+    import random
 
     delay = min(policy.max_interval, policy.initial_interval * policy.backoff_factor ** (attempt - 1))
-    return delay + random() if policy.jitter else delay
+    return delay + random.uniform(0, 1) if policy.jitter else delay
 
 
 def _applies(rule: Any, error: Exception) -> bool:

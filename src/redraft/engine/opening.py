@@ -20,6 +20,8 @@ from redraft.types import Command
 def begin(run: Run, input: Any) -> Steps[None]:
     head = None
     is_command = isinstance(input, Command)
+    if is_command and input.resume is None and input.update is None and not input.goto:
+        raise EmptyInputError("Received an empty Command. Give it a resume, an update or a goto.")
     if run.journal is not None:
         if run.parent is None:
             head = yield from _find_in_thread(run, input)
@@ -137,8 +139,8 @@ def _find_in_thread(run: Run, input: Any) -> Steps[Checkpoint | None]:
     if ns:
         outer = configurable["checkpoint_map"][""]
         is_head = (latest.anchor or latest.id) == outer or latest.id == outer
-        head = latest if is_head else (yield from named(run, "", outer))
         is_head = is_head and (yield from run.journal.load(ns)).id == wanted
+        head = latest if is_head else (yield from named(run, "", outer))
     adopt(run, head)
     is_fresh = target.source in ("update", "fork")
     if input is not None and not isinstance(input, Command):
@@ -229,8 +231,6 @@ def _obey(run: Run, command: Command[Any]) -> None:
     """Apply a `Command` that was given as input to a thread that has begun."""
     if command.graph == Command.PARENT:
         raise InvalidEditError("There is no parent graph for this Command to address")
-    if command.resume is None and command.update is None and not command.goto:
-        raise EmptyInputError("Received an empty Command. Give it a resume, an update or a goto.")
     plan, head = run.plan, run.head
     writes, goto = read_result(plan, command, "The update", plan.fields.by_name)
     if writes or goto:

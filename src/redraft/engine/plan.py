@@ -116,7 +116,9 @@ class Node:
         assert self.action is not None
         source = self.action.source
         vars(self)["inner_fingerprint"] = b""  # For a graph that calls itself.
-        graphs = [source] if self.action.is_graph else [v for v in reach(source).values if is_graph(v)]
+        graphs: list[Any] = (
+            [source] if self.action.is_graph else [v for v in reach(source).values if is_graph(v)]
+        )
         parts = [
             (node.name, node.edges, node.fingerprint, node.inner_fingerprint, [j.name for j in node.joins])
             for graph in graphs

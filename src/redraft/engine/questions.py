@@ -144,7 +144,7 @@ def deliver(run: Run, resume: Any) -> None:
             "Someone may have answered it. Read the thread again."
         )
     accepted: dict[str, tuple[Interrupt, Any]] = {}
-    offered = {}
+    offered: dict[str, tuple[Interrupt, Any]] = {}
     for record in records:
         given = {q.id: (q, answers[q.id]) for q in record.questions if q.id in answers}
         offered |= {id: pair for id, pair in given.items() if pair[0].response_schema is not None}

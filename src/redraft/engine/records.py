@@ -54,6 +54,8 @@ class Record:
     asked: Sequence[str] = ()
     """The ids of the answered questions that this task itself asked, in order."""
     error: BaseException | str | None = None
+    caught: Any = None
+    """The node's error, while its handler has yet to finish."""
     handled: bool = False
     """The node failed, and the writes are its error handler's."""
     origin: Origin = "ran"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from time import time_ns
 from typing import TYPE_CHECKING, Any
 
-from redraft.constants import CONF, INTERRUPT, RETURN
+from redraft.constants import INTERRUPT, RETURN
 from redraft.engine import snapshot
 from redraft.engine.fields import Keys, Values, Writes
 from redraft.engine.records import DONE, PAUSED
@@ -108,12 +108,6 @@ def checkpoint(run: Run) -> None:
     if run.recorder is None or not wants_details(run, "checkpoints"):
         return
     state = snapshot.Reader(run.graph, run.plan, run.thread_id, run.ns).snapshot(run.head, latest=False)
-    own = {k: v for k, v in run.config[CONF].items() if not k.startswith("__")}
-    outer = {k: v for k, v in run.config.items() if k not in (CONF, "callbacks")}
-
-    def config(of: Any) -> Any:
-        return of and {**outer, CONF: {**own, **of[CONF]}}
-
     tasks = []
     for task in state.tasks:
         entry: dict[str, Any] = {"id": task.id, "name": task.name}
@@ -124,8 +118,8 @@ def checkpoint(run: Run) -> None:
             entry["interrupts"] = tuple(_as_dicts(task.interrupts))
         tasks.append(entry | {"state": task.state})
     payload = {
-        "config": config(state.config),
-        "parent_config": config(state.parent_config),
+        "config": state.config,
+        "parent_config": state.parent_config,
         "values": state.values,
         "metadata": {name: (state.metadata or {})[name] for name in ("source", "step", "parents")},
         "next": list(state.next),

@@ -70,10 +70,10 @@ def _schedule(run: Run) -> Steps[None]:
             yield from run.recall.enter(run)
         head = run.head
         frontier = head.frontier
-        if head.step >= run.stop:
-            raise _out_of_steps(run)
         if run.modes:
             report.checkpoint(run)
+        if head.step >= run.stop:
+            raise _out_of_steps(run)
         if not frontier.due and not frontier.sends:
             return
         if run.before and run.resumed is None and run.recall is None and at_breakpoint(run):
@@ -153,6 +153,7 @@ def _restore(task: Task, record: Record) -> None:
             task.routes = ()
     else:
         task.interrupts, task.answers, task.source = record.interrupts, record.answers, record.source
+        task.caught = record.caught
 
 
 def _check_before_question(run: Run, tasks: list[Task]) -> bool:
@@ -271,6 +272,9 @@ def _halt(run: Run, tasks: list[Task], unkept: list[Task], checked: bool) -> Non
         _keep(run, task)
         report.ended(task)
     run.head.tasks = {**run.head.tasks, **{task.key: task for task in tasks if task.status != PENDING}}
+    for child in (child for task in tasks if task.status != DONE for child in task.unstored):
+        assert child.recorder is not None
+        child.recorder.flush(child.head)  # Its node will start again, and must not run it twice.
     errors = [task.error for task in tasks if isinstance(task.error, BaseException)]
     if errors:
         raise next((error for error in errors if not isinstance(error, GraphBubbleUp)), errors[0])
@@ -389,6 +393,8 @@ def _close(run: Run, status: ThreadStatus) -> Steps[None]:
         if run.parent is None or status != "idle" or run.caller is not None or run.durability != "exit":
             run.recorder.settle(head)
             run.recorder.flush(head)
+        else:
+            run.parent.owner.unstored = [*run.parent.owner.unstored, run]
     except UnstorableValueError as error:
         refused, status = error, "error"
     if run.parent is not None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from time import monotonic
 from typing import Any
@@ -31,8 +31,6 @@ class Task(Record):
     timeout: TimeoutPolicy | None = None
     attempt: int = 1
     first_attempt_at: float | None = None
-    failure: Any = None
-    """For an error handler: what it is told."""
     resumes: bool = False
     """Whether the graphs and task functions that it calls may have begun before."""
     over: bool = False
@@ -46,11 +44,15 @@ class Task(Record):
     callbacks: Any = None
     span: Any = None
     crew: Crew | None = None
+    unstored: Sequence[Run] = ()
+    """The subgraphs that ended under `durability="exit"`."""
+    was_handed: bool = False
+    """Its result is a `Command` that a subgraph addressed to it."""
     reviser: Callable[[Task, Steps[Any]], Steps[Any]] | None = None
     """Wraps the node's call during a correction."""
     recalled: Any = None
     """What a correction knows of the graphs that this task calls."""
-    prior: Mapping[int, tuple[Any, Any]] = EMPTY
+    prior: Mapping[int, tuple[Any, Any]] = {}
     """By position: the questions and answers of the step that this one runs again."""
     kept_calls: Mapping[str, Any] = EMPTY
     """By tool call id: the results that a person chose to keep."""
@@ -70,6 +72,7 @@ class Task(Record):
         self.over = True
         task = Task(self.run, self.key, node or self.node)
         lasting = (
+            "caught",
             "read_store",
             "wrote_store",
             "arg",
@@ -111,6 +114,11 @@ class Task(Record):
     def outer(self) -> Task | None:
         return self.caller or self.run.parent
 
+    @property
+    def owner(self) -> Task:
+        """The task of a node that this is, or that called this task function."""
+        return self if self.caller is None else self.caller.owner
+
     def lineage(self) -> Iterator[Task]:
         task: Task | None = self
         while task is not None:
@@ -134,8 +142,8 @@ class Task(Record):
             if missing := self.head.opaque.get(name):
                 where = f"field {name!r}" if name else "its input"
                 raise UnknownClassError(
-                    f"Node {self.name!r} of thread {self.run.thread_id!r} cannot be given {where}: it holds a "
-                    f"{missing}, a class that is not loaded. Import it, or name it in the state's schema."
+                    f"Node {self.name!r} of thread {self.run.thread_id!r} cannot be given {where}: it holds "
+                    f"a {missing}, a class that is not loaded. Import it, or name it in the state's schema."
                 )
 
     def take(self, result: Any) -> None:
@@ -261,9 +269,7 @@ class Task(Record):
 
     def called(self, child: Run) -> None:
         """Note a graph that this task calls, so that its steps can be found."""
-        owner = self
-        while owner.caller is not None:
-            owner = owner.caller
+        owner = self.owner
         with questions.LOCK:
             owner.children = [*owner.children, child.ns if child.journal is not None else ""]
         for task in self.lineage() if child.caller or child.before or child.after else ():

@@ -52,9 +52,9 @@ def targets_of(command: Command[Any]) -> Targets:
 
 
 def _pairs(plan: Plan, update: Any, *, in_command: bool) -> Iterable[tuple[str, Any]]:
-    if in_command and isinstance(update, list | tuple) and all(map(_is_pair, update)):
-        if not plan.fields.root or all(name == ROOT for name, _ in update):
-            return update
+    are_pairs = in_command and isinstance(update, list | tuple) and all(map(_is_pair, update))
+    if are_pairs and (not plan.fields.root or all(name == ROOT for name, _ in update)):
+        return list(update)
     if plan.fields.root:
         return [(ROOT, update)]
     if isinstance(update, dict):

@@ -61,7 +61,7 @@ def _node(builder: StateGraph, name: str, spec: StateNodeSpec, views: dict[Any, 
     handler = None
     if (handling := spec.error_handler or builder.error_handler) is not None:
         handler = Node(
-            f"__error_handler__{name}", _action(handling), view, retry=as_policies(builder.retry_policy)
+            handler_name(name, spec), _action(handling), view, retry=as_policies(builder.retry_policy)
         )
     return Node(
         name,
@@ -79,6 +79,10 @@ def _node(builder: StateGraph, name: str, spec: StateNodeSpec, views: dict[Any, 
         rerun=spec.rerun,
         version=spec.version,
     )
+
+
+def handler_name(name: str, spec: StateNodeSpec) -> str:
+    return f"__error_handler__{name}" if spec.error_handler else "__default_error_handler__"
 
 
 def _action(source: Any) -> Action:

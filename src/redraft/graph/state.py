@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self
 
 from redraft.channels import BaseChannel, LastValue
 from redraft.constants import END, START
 from redraft.engine.plan import Rerun
 from redraft.engine.writes import nearest
 from redraft.graph import schemas
-from redraft.graph.planning import make_plan
+from redraft.graph.planning import handler_name, make_plan
 from redraft.managed.base import ManagedValueMapping
 from redraft.pregel.main import Pregel
 from redraft.review.policy import Editable, declared_policy
@@ -29,8 +29,27 @@ from redraft.types import (
 if TYPE_CHECKING:
     from datetime import timedelta
 
+    from typing_extensions import TypeVar
+
     from redraft.cache.base import BaseCache
     from redraft.store.base import BaseStore
+
+    StateT = TypeVar("StateT", default=Any)
+    ContextT = TypeVar("ContextT", default=Any)
+    InputT = TypeVar("InputT", default=Any)
+    OutputT = TypeVar("OutputT", default=Any)
+
+    class _Typed(Generic[StateT, ContextT, InputT, OutputT]): ...
+
+else:
+    StateT = ContextT = InputT = OutputT = Any
+
+    class _Typed:
+        """Takes any number of type arguments. Defaults for them would cost importing typing_extensions."""
+
+        def __class_getitem__(cls, item):
+            return cls
+
 
 __all__ = ["END", "START", "CompiledStateGraph", "StateGraph"]
 
@@ -61,7 +80,7 @@ class BranchSpec(NamedTuple):
     input_schema: Any = None
 
 
-class StateGraph:
+class StateGraph(_Typed[StateT, ContextT, InputT, OutputT]):
     """Add nodes and edges, then `compile()`."""
 
     def __init__(
@@ -94,9 +113,6 @@ class StateGraph:
         for schema in (self.input_schema, self.output_schema):
             self._add_schema(schema, may_be_managed=False)
 
-    def __class_getitem__(cls, item: Any) -> type[Self]:
-        return cls
-
     def _add_schema(self, schema: Any, *, may_be_managed: bool = True) -> None:
         if schema in self.schemas:
             return
@@ -105,8 +121,8 @@ class StateGraph:
         managed = {name: spec for name, spec in channels.items() if isinstance(spec, type)}
         if managed and not may_be_managed:
             raise ValueError(
-                f"Invalid managed channels detected in {getattr(schema, '__name__', schema)}: {', '.join(managed)}. "
-                "Managed channels are not permitted in Input/Output schema."
+                f"Invalid managed channels detected in {getattr(schema, '__name__', schema)}: "
+                f"{', '.join(managed)}. Managed channels are not permitted in Input/Output schema."
             )
         self.schemas[schema] = channels
         self.managed |= managed
@@ -283,7 +299,14 @@ class StateGraph:
                 self._require(set((router.ends or {}).values()) - {END}, lambda n, m=message: f"{m}'{n}'.")  # type: ignore[misc]
         targets = {end for _, end in edges}.union(*(spec.ends for spec in self.nodes.values()))
         self._require(targets - {END}, "Found edge ending at unknown node `{}`.".format)
-        self._require(set(interrupt or ()), "Interrupt node `{}` not found.".format)
+        handlers = {
+            handler_name(name, spec)
+            for name, spec in self.nodes.items()
+            if spec.error_handler or self.error_handler
+        }
+        for name in handlers & self.nodes.keys():
+            raise ValueError(f"Node `{name}` has the name of an error handler. Rename it.")
+        self._require(set(interrupt or ()) - handlers, "Interrupt node `{}` not found.".format)
         self.compiled = True
         return self
 
@@ -318,7 +341,7 @@ class StateGraph:
         return graph
 
 
-class CompiledStateGraph(Pregel):
+class CompiledStateGraph(Pregel, _Typed[StateT, ContextT, InputT, OutputT]):
     builder: StateGraph
 
     def __init__(self, builder: StateGraph) -> None:

@@ -70,6 +70,8 @@ class MessageStream(BaseCallbackHandler):
             return (yield from body)
         self._seen.update(message.id for message in _messages_in(argument) if message.id is not None)
         result = yield from body
+        if task.was_handed and not self._stream.subgraphs:
+            self._seen.update(message.id for message in _messages_in(result))
         for message in _messages_in(result) if not task.over else ():
             self._emit(message, task.metadata, once=True)
         return result

@@ -152,11 +152,11 @@ class Tracer:
         manager = outer.copy() if outer else self.handle.get_child(f"graph:step:{task.head.step + 1}")
         manager.add_tags([TAG_HIDDEN] if node.action is None else list(node.tags))
         manager.add_metadata(task.metadata)
-        shown = _processed(node.trace and node.trace.process_inputs, _call_arguments(task, argument))
+        shown = _processed(node.trace.process_inputs if node.trace else None, _call_arguments(task, argument))
         handle = task.span = yield from _call(manager.on_chain_start, None, shown, name=node.name)
         is_runnable = node.action is not None and hasattr(node.action.source, "invoke")
         task.report_to(handle.get_child("seq:step:1") if is_runnable else handle.get_child())
-        process = node.trace and node.trace.process_outputs
+        process = node.trace.process_outputs if node.trace else None
         return (yield from _span(handle, self._streamed(handle, body), partial(_processed, process)))
 
     def _streamed(self, handle: Any, body: Steps[Any]) -> Steps[Any]:

@@ -8,11 +8,12 @@ from contextlib import aclosing, closing
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
+from redraft.constants import START
 from redraft.drivers import blocking
 from redraft.drivers.blocking import DRIVER, serve
 from redraft.engine.effects import Driver, Steps
 from redraft.engine.fields import Keys, View
-from redraft.engine.plan import Plan
+from redraft.engine.plan import Node, Plan
 from redraft.engine.run import Run
 from redraft.errors import UnsupportedError
 from redraft.pregel import configs, launch, output, threads
@@ -44,6 +45,20 @@ class CallOptions(Who, total=False):
     subgraphs: bool
     debug: bool | None
     version: Literal["v1", "v2"]
+
+
+class CompiledNode:
+    """A node, for code that inspects a graph."""
+
+    def __init__(self, graph: Pregel, node: Node) -> None:
+        self._graph, self._name = graph, node.name
+        self.bound = node.action.source if node.action else None
+        self.triggers, self.metadata, self.tags = list(node.triggers), node.metadata, node.tags
+        self.retry_policy, self.cache_policy, self.timeout = node.retry or None, node.cache, node.timeout
+
+    @property
+    def subgraphs(self) -> list[Pregel]:
+        return [graph for _, graph in self._graph.get_subgraphs(namespace=self._name)]
 
 
 class Pregel(Reviewable, LikeRunnable):
@@ -82,8 +97,12 @@ class Pregel(Reviewable, LikeRunnable):
         self._plan, self.output_channels, self.stream_channels = plan, plan.output_keys, plan.stream_keys
 
     @property
-    def nodes(self) -> Mapping[str, Any]:
-        return self._plan.nodes
+    def nodes(self) -> dict[str, CompiledNode]:
+        return {name: CompiledNode(self, node) for name, node in self._plan.nodes.items()}
+
+    @property
+    def input_channels(self) -> str:
+        return START
 
     @property
     def channels(self) -> dict[str, Any]:

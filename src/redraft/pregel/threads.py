@@ -12,6 +12,7 @@ from redraft.engine import edits, opening, snapshot
 from redraft.engine.effects import SLEEP, Driver, Steps
 from redraft.engine.records import Checkpoint, Journal
 from redraft.engine.run import Run
+from redraft.engine.scheduler import carry
 from redraft.errors import ConflictError, ThreadBusyError, ThreadNotFoundError
 from redraft.pregel import configs, launch
 from redraft.review.policy import Policy
@@ -38,7 +39,7 @@ class Place(NamedTuple):
         return snapshot.Reader(graph, graph._plan, self.journal.thread_id, self.ns)
 
 
-def locate(graph: Pregel, given: Mapping[str, Any]) -> Place:
+def locate(graph: Pregel, given: Mapping[str, Any], *, to_read: bool = False) -> Place:
     config = configs.merge(graph.config, given)
     configurable = config[CONF]
     ns, task = configurable.get("checkpoint_ns") or "", configurable.get(TASK_KEY)
@@ -52,23 +53,30 @@ def locate(graph: Pregel, given: Mapping[str, Any]) -> Place:
         if saver is None:
             raise ValueError("No checkpointer set. Compile the graph with one to read or change its threads.")
         ns = "" if task is not None else ns
-        graphs = graphs_along(graph, ns)
-    if graphs[-1].checkpointer is True:
+        graphs = graphs_along(graph, ns, to_read)
+    if graphs[-1].checkpointer is True and (task is not None or len(graphs) > _depth(ns)):
         ns = launch.without_ids(ns)
     return Place(graphs, ns, launch.journal_of(graphs[-1], saver, config), config)
 
 
-def graphs_along(graph: Pregel, ns: str) -> list[Pregel]:
+def _depth(ns: str) -> int:
+    return launch.without_ids(ns).count("|") + 1 if ns else 0
+
+
+def graphs_along(graph: Pregel, ns: str, to_read: bool) -> list[Pregel]:
+    """A subgraph that its node's code does not show, as in a tool, is read with the graph around it."""
     graphs = [graph]
     for name in filter(None, launch.without_ids(ns).split("|")):
         if name not in graphs[-1]._subgraphs:
+            if to_read:
+                break
             raise ValueError(f"Subgraph {launch.without_ids(ns)} not found")
         graphs.append(graphs[-1]._subgraphs[name])
     return graphs
 
 
 def get_state(graph: Pregel, config: Mapping[str, Any], subgraphs: bool) -> Steps[StateSnapshot]:
-    place = locate(graph, config)
+    place = locate(graph, config, to_read=True)
     return (yield from _state_at(place, place.config[CONF].get("checkpoint_id"), subgraphs))
 
 
@@ -103,7 +111,7 @@ class History:
     def __init__(
         self, graph: Pregel, config: Mapping[str, Any], filter: Any, before: Any, limit: int | None
     ) -> None:
-        self.place, self.filter = locate(graph, config), filter
+        self.place, self.filter = locate(graph, config, to_read=True), filter
         self.reader = self.place.reader
         self.only = self.place.config[CONF].get("checkpoint_id")
         self.before = before[CONF].get("checkpoint_id") if before else None
@@ -194,7 +202,7 @@ def _change(run: Run, place: Place, root: Checkpoint | None, how: Change, create
         above.journal = journal
         opening.adopt(above, root)
         above.notes = root.notes
-        edits.carry(above, root.values, ())
+        carry(above, root.values, ())
     final = root if place.ns and root is not None else run.head
     due = snapshot.unfinished(outer, final)
     yield from journal.close("interrupted" if due else "idle", due, snapshot.open_questions(final))

@@ -141,13 +141,17 @@ def _follow(last: Stored, id: str, kind: int, row: StepRow, size: int) -> Stored
         for task in row.finished:
             last.add_task(task)
     base = last if kind == DIFF else _NOTHING
-    input = row.input and {
-        name: patched(patch, parts_of(base.fields.get(name)) + base.given(name))
-        for name, patch in row.input.items()
-    }
+    input: Fields | None = (
+        None
+        if row.input is None
+        else {
+            name: patched(patch, parts_of(base.fields.get(name)) + base.given(name))
+            for name, patch in row.input.items()
+        }
+    )
     notes = base.notes if row.notes is None else row.notes
     weight = last.weight + size if kind == DIFF else 0
-    return Stored(id, row, base.apply(row, base.written), input, notes, weight)  # type: ignore[arg-type]
+    return Stored(id, row, base.apply(row, base.written), input, notes, weight)
 
 
 class lazy(Generic[T]):
@@ -172,22 +176,22 @@ class Opened(Checkpoint):
             self.anchor, self.mutated = row.extra.get("anchor"), row.extra.get("mutated", ())
 
     @lazy
-    def values(self) -> dict[str, Any]:  # type: ignore[override]
+    def values(self) -> dict[str, Any]:
         return values_of(self.stored.fields)
 
     @lazy
-    def notes(self) -> Mapping[str, Any]:  # type: ignore[override]
+    def notes(self) -> Mapping[str, Any]:
         return decode(self.stored.notes) if self.stored.notes else EMPTY
 
     @lazy
-    def input(self) -> Any:  # type: ignore[override]
+    def input(self) -> Any:
         if self.stored.input is None:
             return MISSING
         given = values_of(self.stored.input)
         return given[""] if self.stored.row.extra.get("bare") else given
 
     @lazy
-    def frontier(self) -> Frontier:  # type: ignore[override]
+    def frontier(self) -> Frontier:
         row = self.stored.row
         frontier = Frontier(row.due)
         if TASKS in self.stored.fields:

@@ -68,7 +68,7 @@ def repack(value: Any, before: Live, written: Mapping[int, bytes], pure: bool) -
     items, old = items_of(value), before.items
     if items is None or old is None or type(value) is not type(before.value):
         return pack(value, before)
-    kind, parts = before.packed  # type: ignore[misc]
+    kind, parts = before.packed
     assert isinstance(parts, list)
     if len(items) >= len(old) and all(map(is_, old, items)) and written.keys().isdisjoint(map(id, old)):
         added = [written.get(id(item)) for item in items[len(old) :]]

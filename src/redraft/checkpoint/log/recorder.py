@@ -340,4 +340,9 @@ def _extras(record: Record) -> bytes:
     }
     if isinstance(extras.get("error"), BaseException):
         extras["error"] = repr(extras["error"])
+    if "caught" in extras:
+        try:
+            encode(extras["caught"])
+        except UnstorableValueError:
+            extras["caught"] = RuntimeError(repr(extras["caught"]))
     return encode(extras) if extras else b""
