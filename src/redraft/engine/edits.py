@@ -9,7 +9,7 @@ from redraft.constants import END
 from redraft.engine import opening, snapshot
 from redraft.engine.effects import CALL, Steps
 from redraft.engine.fields import Values, Writes
-from redraft.engine.frontier import EDGE, GOTO, Frontier, following, unconsumed_joins
+from redraft.engine.frontier import EDGE, GOTO, JOIN, Frontier, following, unconsumed_joins
 from redraft.engine.opening import changed_pairs, fork, take_input
 from redraft.engine.records import DONE, EMPTY, WROTE, Act, Checkpoint, Record
 from redraft.engine.run import Run
@@ -188,7 +188,7 @@ def _as_step(
         record.routes = yield from _route(run, record.name, before | own)
     if head.step == -1:
         changes = fields.defaults(changes) | changes
-    frontier = following(plan, head.frontier, [*siblings, *records])
+    frontier = _frontier_after(run, siblings, records)
     if not records:
         frontier = Frontier({})
         frontier.joins = unconsumed_joins(plan, head.frontier)
@@ -204,6 +204,22 @@ def _as_step(
     }
     run.move_to(following_head, changed, _stand_ins(run, records) if at_head else ())
     run.audit("update", changes=changed_pairs(run, before, written), details=details, source=source)
+
+
+def _frontier_after(run: Run, siblings: list[Record], records: list[Record]) -> Frontier:
+    """An update replaces what is due, but for joins and deferred nodes: what they waited for is past."""
+    plan, old = run.plan, run.head.frontier.copy()
+    finished = {record.key for record in siblings}
+    kept = {
+        name: why if plan.nodes[name].defer else JOIN
+        for name, why in old.due.items()
+        if name in plan.nodes and name not in finished and (why & JOIN or plan.nodes[name].defer)
+    }
+    old.due = {name: why for name, why in old.due.items() if name not in kept}
+    frontier = following(plan, old, [*siblings, *records])
+    for name in kept.keys() - frontier.deferred.keys():
+        frontier.due[name] = frontier.due.get(name, 0) | kept[name]
+    return frontier
 
 
 def _stand_ins(run: Run, records: list[Record]) -> list[Record]:

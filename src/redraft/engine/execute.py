@@ -277,6 +277,7 @@ def _execute_call(task: Task) -> Steps[Task]:
     if earlier is not None and earlier.name == task.name:
         if earlier.status == DONE:
             task.status, task.writes = DONE, earlier.writes
+            report.started(task)
             return task
         task.answers = earlier.answers
     if task.caller is not None and task.caller.over:

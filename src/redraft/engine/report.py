@@ -51,9 +51,11 @@ def ended(task: Task) -> None:
     run = task.run
     if task.node.hidden or not run.modes or isinstance(task.error, GraphBubbleUp):
         return
+    if task.caller is not None and task.status == PAUSED:
+        return  # Its caller tells of the question.
     writes = task.writes if task.shown is None or task.status != DONE else task.shown
     if task.status == DONE and "updates" in run.modes:
-        chunk = {task.node.name: _update(writes, RETURN if task.caller else run.stream_keys)}
+        chunk = {task.node.name: _update(writes, RETURN if task.caller else run.shown_keys)}
         if task.cached:
             chunk["__metadata__"] = {"cached": True}
         elif task.origin != "ran":
@@ -92,15 +94,15 @@ def _as_dicts(interrupts: Sequence[Interrupt]) -> list[dict[str, Any]]:
 def values(run: Run, current: Values, written: Any = None) -> None:
     """Tell of the state, unless the fields just `written` are none of those streamed."""
     if "values" in run.modes and (
-        written is None or any(name in written for name in _names(run.stream_keys))
+        written is None or any(name in written for name in _names(run.shown_keys))
     ):
-        run.emit("values", run.plan.fields.select(current, run.stream_keys))
+        run.emit("values", run.plan.fields.select(current, run.shown_keys))
 
 
 def paused(run: Run, interrupts: Sequence[Interrupt]) -> None:
     run.emit("updates", {INTERRUPT: tuple(interrupts)})
     if interrupts and "values" in run.modes:
-        state = run.plan.fields.select(run.head.values, run.stream_keys)
+        state = run.plan.fields.select(run.head.values, run.shown_keys)
         run.emit("values", {**(state if isinstance(state, dict) else {}), INTERRUPT: tuple(interrupts)})
 
 
@@ -109,7 +111,7 @@ def checkpoint(run: Run) -> None:
         return
     state = snapshot.Reader(run.graph, run.plan, run.thread_id, run.ns).snapshot(run.head, latest=False)
     tasks = []
-    for task in state.tasks:
+    for task in sorted(state.tasks, key=lambda task: task.name if task.path[0] == snapshot.PULL else ""):
         entry: dict[str, Any] = {"id": task.id, "name": task.name}
         if task.error:
             entry["error"] = task.error
@@ -122,7 +124,7 @@ def checkpoint(run: Run) -> None:
         "parent_config": state.parent_config,
         "values": state.values,
         "metadata": {name: (state.metadata or {})[name] for name in ("source", "step", "parents")},
-        "next": list(state.next),
+        "next": [task["name"] for task in tasks],
         "tasks": tasks,
     }
     _detail(run, "checkpoints", "checkpoint", run.head.step, payload)

@@ -105,6 +105,7 @@ def _schedule(run: Run) -> Steps[None]:
         _advance(run, tasks, unkept)
         if run.after and run.recall is None and any(name in run.after for name in run.head.ran):
             run.halt = "interrupt_after"
+            report.checkpoint(run)
             raise GraphInterrupt()
 
 
@@ -192,10 +193,9 @@ def run_tasks(run: Run, tasks: list[Task]) -> Steps[tuple[list[Task], list[Task]
 
 
 def _announce(run: Run, tasks: list[Task]) -> Steps[None]:
-    by_key = {task.key: task for task in tasks}
-    for key, _ in run.head.frontier.entries(run.plan) if report.wants_details(run, "tasks") else ():
-        if key in by_key:
-            report.started(by_key[key])
+    if report.wants_details(run, "tasks"):
+        for task in sorted(tasks, key=lambda task: not task.key.startswith(":")):
+            report.started(task)
     for task in tasks:
         if task.status == DONE:
             task.cached, task.attempt = True, 0

@@ -141,11 +141,12 @@ class Pregel(Reviewable, LikeRunnable):
             ):
                 raise ValueError(f"Key {min(unknown)} not in channels")
             run.output_keys = run.stream_keys = keys
+        run.shown_keys = run.output_keys
         return run
 
     def _listening(self, driver: Driver, config: Any, options: dict[str, Any]) -> tuple[Run, output.Format]:
         run = self._run(driver, config, options)
-        form = output.Format(self, run, options)
+        form, run.shown_keys = output.Format(self, run, options), run.stream_keys
         launch.listen(run, [*form.modes, *form.printed], form.subgraphs)
         return run, form
 
