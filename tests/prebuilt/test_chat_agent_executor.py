@@ -196,6 +196,16 @@ def test_tokens_stream_from_the_agent_node():
     assert chunks == [("agent", ""), ("tools", "4"), ("agent", "It"), ("agent", " is"), ("agent", " 4")]
 
 
+def test_a_changed_prompt_changes_the_fingerprint_that_correction_compares():
+    def fingerprint(prompt):
+        return create_react_agent(playing(), [], prompt=prompt)._plan.nodes["agent"].fingerprint
+
+    templates = [ChatPromptTemplate([("system", text)]) for text in "ab"]
+    prompts = [None, "a", "b", SystemMessage("c"), *templates, lambda state: "a", lambda state: "b"]
+    assert len(set(map(fingerprint, prompts))) == len(prompts)
+    assert fingerprint("a") == fingerprint("a")
+
+
 def test_a_history_with_an_unanswered_call_is_refused_before_the_model_sees_it():
     with pytest.raises(ValueError, match="'double'"):
         create_react_agent(playing(), [double]).invoke({"messages": [calling(call("double")), "hi"]})

@@ -8,7 +8,7 @@ from redraft.graph.message import add_messages
 from redraft.graph.state import StateGraph
 
 
-class MessageGraph(StateGraph[Any, Any, Any, Any]):
+class MessageGraph(StateGraph):
     """Each node takes the list of messages and returns those to add. Prefer `StateGraph(MessagesState)`."""
 
     def __init__(self) -> None:

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
+from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig, RunnableSequence
 from langchain_core.tools import BaseTool
 
@@ -46,6 +47,13 @@ class ModelCaller:
         self.chain = None if self.is_chosen_per_call else self.prompt | model
         pair: Any = response_format if isinstance(response_format, tuple) else (None, response_format)
         self.format_prompt, self.format = pair
+        self.prompt_text = _text_of(prompt)
+
+    def node(self, func: Callable[..., Any], afunc: Callable[..., Any]) -> RunnableCallable:
+        """Return a node whose fingerprint covers the user's code, so that a correction sees it change."""
+        node = RunnableCallable(func, afunc)
+        vars(node)["steps"] = (self.prompt, self.model)
+        return node
 
     def call_model(self, state: Any, runtime: Runtime[Any], config: RunnableConfig) -> dict[str, Any]:
         chain = self.chain or self.prompt | self._choose(state, runtime)
@@ -94,6 +102,14 @@ def _model_named(name: str) -> Any:
     except ImportError as error:
         raise ImportError(f"To name a model as {name!r}, install langchain. Or pass a chat model.") from error
     return models.init_chat_model(name)
+
+
+def _text_of(prompt: Prompt | None) -> Any:
+    if isinstance(prompt, SystemMessage):
+        return prompt.content
+    if isinstance(prompt, ChatPromptTemplate):
+        return [getattr(getattr(part, "prompt", None), "template", None) for part in prompt.messages]
+    return prompt if isinstance(prompt, str) else None
 
 
 def _prompt_runnable(prompt: Prompt | None) -> Runnable[Any, Any]:

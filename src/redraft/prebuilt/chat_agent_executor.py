@@ -11,7 +11,6 @@ from pydantic import BaseModel
 
 from redraft.constants import END, START
 from redraft.graph.state import CompiledStateGraph, StateGraph
-from redraft.integrations.callable import RunnableCallable
 from redraft.prebuilt._agent_model import PROMPT_RUNNABLE_NAME, ModelCaller, Prompt
 from redraft.prebuilt._agent_state import (
     AgentState,
@@ -67,7 +66,7 @@ def create_react_agent(
     version: Literal["v1", "v2"] = "v2",
     name: str | None = None,
     config_schema: type[Any] | None = None,
-) -> CompiledStateGraph[Any, Any, Any, Any]:
+) -> CompiledStateGraph:
     """Build and compile the loop of the nodes "agent" and "tools".
 
     `model` is a chat model, its name, or a function of `(state, runtime)` that picks one with its tools
@@ -83,20 +82,16 @@ def create_react_agent(
     own = list(node.tools_by_name.values())
     caller = ModelCaller(model, own, builtin, prompt, response_format, name)
 
-    builder: StateGraph[Any, Any, Any, Any] = StateGraph(schema, context_schema or config_schema)
+    builder = StateGraph(schema, context_schema or config_schema)
     model_input = schema if pre_model_hook is None else with_model_input(schema)
-    builder.add_node(
-        "agent", RunnableCallable(caller.call_model, caller.acall_model), input_schema=model_input
-    )
-    respond = RunnableCallable(caller.generate_structured_response, caller.agenerate_structured_response)
-    for title, action in (
-        ("tools", node if own else None),
-        (_PRE, pre_model_hook),
-        (_POST, post_model_hook),
-        (_RESPOND, None if response_format is None else respond),
-    ):
+    agent = caller.node(caller.call_model, caller.acall_model)
+    builder.add_node("agent", agent, input_schema=model_input, version=caller.prompt_text)
+    for title, action in (("tools", node if own else None), (_PRE, pre_model_hook), (_POST, post_model_hook)):
         if action is not None:
             builder.add_node(title, action)
+    if response_format is not None:
+        respond = caller.node(caller.generate_structured_response, caller.agenerate_structured_response)
+        builder.add_node(_RESPOND, respond, version=caller.format_prompt)
     direct = {tool.name for tool in own if tool.return_direct}
     _Routes(builder.nodes, direct, one_task=version == "v1").connect(builder)
     return builder.compile(
@@ -121,7 +116,7 @@ class _Routes:
         self.has_post, self.has_tools = _POST in nodes, "tools" in nodes
         self.return_direct, self.one_task = return_direct, one_task
 
-    def connect(self, builder: StateGraph[Any, Any, Any, Any]) -> None:
+    def connect(self, builder: StateGraph) -> None:
         builder.add_edge(START, self.first)
         if self.first == _PRE:
             builder.add_edge(_PRE, "agent")
