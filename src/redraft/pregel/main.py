@@ -112,7 +112,8 @@ class Pregel(Reviewable, LikeRunnable):
     @cached_property
     def _subgraphs(self) -> dict[str, Pregel]:
         found = (
-            (name, self._find_subgraph(name, lambda g: g._plan is not self._plan)) for name in self.nodes
+            (name, self._find_subgraph(name, lambda g: g._plan is not self._plan))
+            for name in self._plan.nodes
         )
         return {name: graph for name, graph in found if graph is not None}
 

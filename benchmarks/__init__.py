@@ -1,0 +1,1 @@
+"""Redraft beside LangGraph. `docs/performance.md` gives the method and the figures."""

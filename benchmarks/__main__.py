@@ -1,0 +1,48 @@
+"""python -m benchmarks [WORKLOAD ...] [--rounds N] [--scale] [--out FOLDER]"""
+
+import argparse
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+from benchmarks import compare, peers, scale
+from benchmarks.cases import CASES
+from benchmarks.database import temporary_database
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks", description="Time Redraft beside LangGraph."
+    )
+    parser.add_argument(
+        "workloads", nargs="*", help=f"default: all of {', '.join(CASES)}, then the other peers"
+    )
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument(
+        "--scale", action="store_true", help="measure growth, many threads and memory instead"
+    )
+    parser.add_argument("--out", type=Path, default=Path("build/bench"), help="where the table and chart go")
+    args = parser.parse_args()
+    if unknown := set(args.workloads) - CASES.keys():
+        parser.error(f"unknown workload: {', '.join(sorted(unknown))}")
+    args.out.mkdir(parents=True, exist_ok=True)
+    if args.scale:
+        print(text := scale.report(args.rounds))
+        (args.out / "scale.md").write_text(text + "\n")
+        return
+    names, results = args.workloads or list(CASES), []
+    with ExitStack() as stack:
+        if "loop_postgres" in names and "REDRAFT_BENCH_POSTGRES" not in os.environ:
+            os.environ["REDRAFT_BENCH_POSTGRES"] = stack.enter_context(temporary_database())
+        print(compare.HEADER)
+        for result in compare.compare(names, args.rounds):
+            print(compare.row(result), flush=True)
+            results.append(result)
+    rest = [compare.summary(results), *([] if args.workloads else [peers.report(args.rounds)])]
+    print("", *rest, sep="\n\n")
+    table = "\n".join([compare.HEADER, *map(compare.row, results)])
+    (args.out / "results.md").write_text("\n\n".join([table, *rest]) + "\n")
+    (args.out / "results.svg").write_text(compare.chart(results))
+
+
+main()

@@ -1,0 +1,81 @@
+"""Runs the two packages by turns, and keeps each one's best round."""
+
+from collections.abc import Iterable, Iterator
+from statistics import geometric_mean
+from typing import NamedTuple
+
+from benchmarks.cases import CASES, MAIN
+from benchmarks.worker import Worker
+
+
+class Result(NamedTuple):
+    name: str
+    ours: dict[str, float]
+    theirs: dict[str, float]
+
+    def ratio(self, figure: str = "cpu_s") -> float:
+        return self.theirs[figure] / self.ours[figure]
+
+
+def best(trials: list[dict[str, float]]) -> dict[str, float]:
+    return {figure: min(trial[figure] for trial in trials) for figure in trials[0]}
+
+
+def compare(names: Iterable[str], rounds: int) -> Iterator[Result]:
+    with Worker("redraft") as ours, Worker("langgraph") as theirs:
+        for name in names:
+            for worker in (ours, theirs):
+                worker.run(name, 10)
+            size = CASES[name].size
+            turns = [(ours.run(name, size), theirs.run(name, size)) for _ in range(rounds)]
+            yield Result(name, *(best(list(side)) for side in zip(*turns, strict=True)))
+
+
+HEADER = (
+    "| Workload | Size | Redraft CPU ms | LangGraph CPU ms | CPU ratio | Floor "
+    "| Redraft wall ms | LangGraph wall ms | Wall ratio |\n|---" + "|--:" * 8 + "|"
+)
+
+
+def row(result: Result) -> str:
+    case = CASES[result.name]
+    floor = f"{case.floor:g}" + ("" if result.ratio() >= case.floor else " (missed)")
+    cells = [result.name, case.size]
+    for figure in ("cpu_s", "wall_s"):
+        cells += [f"{side[figure] * 1000:.1f}" for side in (result.ours, result.theirs)]
+        cells += [f"{result.ratio(figure):.1f}", *([floor] if figure == "cpu_s" else [])]
+    return "| " + " | ".join(map(str, cells)) + " |"
+
+
+def summary(results: list[Result]) -> str:
+    lines = []
+    if main := [result.ratio() for result in results if result.name in MAIN]:
+        lines.append(f"Geometric mean of the first {len(main)} CPU ratios: {geometric_mean(main):.1f}.")
+    stored = [result for result in results if "stored_bytes" in result.ours]
+    if stored:
+        lines += ["", "| Stored bytes over text bytes | Redraft | LangGraph |", "|---|--:|--:|"]
+    for result in stored:
+        ours, theirs = (side["stored_bytes"] / side["text_bytes"] for side in (result.ours, result.theirs))
+        lines.append(f"| {result.name} | {ours:.2f} | {theirs:.1f} |")
+    return "\n".join(lines)
+
+
+def chart(results: list[Result]) -> str:
+    """Return an SVG with a bar for each ratio, and a tick at its floor."""
+    left, width, pitch = 150, 480, 22
+    scale = width / max(max(result.ratio(), CASES[result.name].floor) for result in results)
+    height = 44 + pitch * len(results)
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 700 {height}" font-family="sans-serif" '
+        f'font-size="12"><rect width="700" height="{height}" fill="#fff"/>',
+        '<text x="12" y="20" font-size="14">LangGraph\'s CPU time over Redraft\'s (tick: floor)</text>',
+    ]
+    for index, result in enumerate(results):
+        y, bar, tick = 34 + pitch * index, result.ratio() * scale, left + CASES[result.name].floor * scale
+        parts += [
+            f'<text x="{left - 8}" y="{y + 12}" text-anchor="end">{result.name}</text>',
+            f'<rect x="{left}" y="{y}" width="{bar:.0f}" height="16" fill="#6b9bd1"/>',
+            f'<path d="M{tick:.0f} {y}v16" stroke="#222" stroke-width="2"/>',
+            f'<text x="{max(left + bar, tick) + 6:.0f}" y="{y + 12}">{result.ratio():.1f}</text>',
+        ]
+    return "\n".join([*parts, "</svg>\n"])
