@@ -99,7 +99,7 @@ class Frontier:
             self.sends += sends
 
     def release_deferred(self) -> None:
-        if not self.due and not self.sends:
+        if not self.due:  # As in LangGraph, Sends alone do not hold them back.
             self.due, self.deferred = dict(self.deferred), EMPTY
 
 

@@ -72,6 +72,7 @@ def take_input(run: Run, head: Checkpoint | None, input: Any) -> None:
         started = Checkpoint(-1, "input", plan.fields.adopt({}), frontier)
     else:
         frontier.joins = unconsumed_joins(plan, head.frontier)
+        frontier.deferred = {name: why for name, why in head.frontier.deferred.items() if name in plan.nodes}
         changes = plan.fields.fold(head.values, [])
         started = Checkpoint(head.step + 1, "input", plan.fields.merge(head.values, changes), frontier)
         started.opaque = {name: cls for name, cls in head.opaque.items() if name}
@@ -153,7 +154,7 @@ def _find_in_thread(run: Run, input: Any) -> Steps[Checkpoint | None]:
         leave_branch(run, target)
         if not is_fresh:
             forget_recall(run)
-        fork(run, keep_ids=bool(ns), advance=not is_fresh or bool(ns))
+        fork(run, keep_ids=bool(ns))
         run.replay_ns = None if is_fresh else ns
     return run.head
 
@@ -179,10 +180,10 @@ def leave_branch(run: Run, since: Checkpoint) -> None:
     run.notes = {**run.notes, "gaps": [*run.notes.get("gaps", ()), gap]}
 
 
-def fork(run: Run, *, keep_ids: bool, advance: bool = True) -> None:
+def fork(run: Run, *, keep_ids: bool) -> None:
     """Go on from a copy of the head in which no task has begun."""
     head = run.head
-    copy = Checkpoint(head.step + advance, "fork", head.values, head.frontier)
+    copy = Checkpoint(head.step + 1, "fork", head.values, head.frontier)
     copy.ran, copy.input, copy.opaque = head.ran, head.input, head.opaque
     if keep_ids:
         copy.anchor = head.anchor or head.id

@@ -111,7 +111,8 @@ def checkpoint(run: Run) -> None:
         return
     state = snapshot.Reader(run.graph, run.plan, run.thread_id, run.ns).snapshot(run.head, latest=False)
     tasks = []
-    for task in sorted(state.tasks, key=lambda task: task.name if task.path[0] == snapshot.PULL else ""):
+    by_name = run.head.source != "update"  # LangGraph's order in this stream.
+    for task in sorted(state.tasks, key=lambda t: t.name if by_name and t.path[0] == snapshot.PULL else ""):
         entry: dict[str, Any] = {"id": task.id, "name": task.name}
         if task.error:
             entry["error"] = task.error
