@@ -4,6 +4,15 @@ from __future__ import annotations
 
 from typing import Self
 
+from redraft.errors import StorageError
+
+
+def unstorable_text(error: UnicodeEncodeError) -> StorageError:
+    return StorageError(
+        f"Cannot store or look up {error.object[:80]!r}: it holds a lone surrogate, which is not valid "
+        "Unicode. Use another id or name."
+    )
+
 
 class Closing:
     """Gives a class that has `close()` both `with` and `async with`."""

@@ -7,16 +7,14 @@ would deadlock whenever that loop is itself waiting for us, as in a sync `invoke
 from __future__ import annotations
 
 import inspect
-import os
 import re
-import threading
-import weakref
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import partial
+from contextlib import contextmanager
+from functools import cached_property, partial
 from typing import Any
 
+from redraft.checkpoint._connections import unstorable_text
 from redraft.errors import DamagedRecordError, StorageError
 
 try:
@@ -30,7 +28,8 @@ except ImportError as error:
         'or run: pip install "psycopg[binary,pool]"'
     ) from error
 
-Connection = psycopg.Connection[Any]
+from redraft.checkpoint._connections.pools import IDLE, Borrowed, Connection, Pool
+
 Conn = (
     Connection
     | psycopg.AsyncConnection[Any]
@@ -39,8 +38,6 @@ Conn = (
 )
 
 MAX_CONNECTIONS = 10
-WAIT_SECONDS = 30
-CONNECT_SECONDS = 10
 
 _SESSION_SETTINGS = """
 SELECT name, current_setting(name) FROM pg_settings WHERE source = 'session' AND name !~ '^transaction_'
@@ -54,14 +51,14 @@ _CAUSES = {
     "25006": "the database is read-only. Connect to the primary, as a user who may write",
     "42501": "permission was denied. Grant this user rights on the schema and its redraft_* tables",
     "55P03": "a table or row is locked by another session. End that one's transaction and try again",
+    "54000": "an id, a name or a value is too long for it. Use a shorter one",
+    "3F000": "its search_path names no schema that exists. Create the schema",
     "57014": "the statement timed out or was cancelled. Try again",
     "57P": "the connection was lost, as the server stopped, restarted or ended it. Try again once it is up",
     "08": "the connection was lost. Check the server and the network, then try again",
     "40": "the transaction collided with another. Try again",
     "XX00": "the server found corrupt data or failed. Read its log",
 }
-
-_locks: weakref.WeakKeyDictionary[Connection, threading.RLock] = weakref.WeakKeyDictionary()
 
 
 class Transaction:
@@ -76,9 +73,21 @@ class Transaction:
         cursor = psycopg.Cursor(self.conn, row_factory=tuple_row)
         return cursor.execute(sql, params, prepare=False, binary=binary)
 
+    def run(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
+        """Run a statement with `$1` placeholders, and return its rows."""
+        return _run(self.conn, sql, params, False)
+
     def lock(self, name: str) -> None:
         """Wait for a database-wide lock that ends with this transaction, as around creating tables."""
         self.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [name])
+
+
+def _run(conn: Connection, sql: str, params: Sequence[Any], prepare: bool) -> list[Any]:
+    cursor = psycopg.RawCursor(conn, row_factory=tuple_row).execute(sql, params, prepare=prepare, binary=True)
+    if conn.pgconn.pipeline_status:
+        with conn.pipeline() as pipeline:
+            pipeline.sync()
+    return cursor.fetchall() if cursor.rownumber is not None else []
 
 
 class Database:
@@ -86,50 +95,119 @@ class Database:
 
     def __init__(self, source: Conn | str, pool_config: Mapping[str, Any] | None = None) -> None:
         options = pool_config or {}
-        self._own: _Pool | None = None
         self._settings: Callable[[], Mapping[str, str]] = dict
-        self._begin: Callable[[], AbstractContextManager[Connection]]
-        if isinstance(source, psycopg.Connection):
-            self._begin = partial(_on_connection, source, _locks.setdefault(source, threading.RLock()))
-            return
-        if isinstance(source, psycopg_pool.ConnectionPool):
-            self._begin = partial(_on_pool, source)
-            return
-        if isinstance(source, str):
+        self._source: Pool | Borrowed
+        if isinstance(source, psycopg.Connection | psycopg_pool.ConnectionPool):
+            self._source = Borrowed(source)
+        elif isinstance(source, str):
             params = _parse(source) | _libpq_only(options.get("kwargs"))
-            self._own = _Pool(params.copy, options.get("max_size") or MAX_CONNECTIONS)
+            self._source = Pool(params.copy, options.get("max_size") or MAX_CONNECTIONS)
         elif isinstance(source, psycopg.AsyncConnection):
             params, self._settings = _describe(source)
-            self._own = _Pool(params.copy, MAX_CONNECTIONS)
+            self._source = Pool(params.copy, MAX_CONNECTIONS)
         elif isinstance(source, psycopg_pool.AsyncConnectionPool):
-            self._own = _Pool(partial(_pool_params, source), source.max_size)
+            self._source = Pool(partial(_pool_params, source), source.max_size)
             self._settings = _PoolSettings(source)
         else:
             raise TypeError(f"Expected a psycopg 3 connection, a pool or a URL, got {type(source).__name__}.")
-        self._begin = self._own.begin
-        weakref.finalize(self, self._own.close)
+
+    @contextmanager
+    def _connection(self) -> Iterator[Connection]:
+        try:
+            conn = self._source.take()
+            try:
+                yield conn
+            finally:
+                self._source.give_back(conn)
+        except (psycopg.Error, UnicodeEncodeError) as error:
+            raise explain(error) from error
+
+    @contextmanager
+    def _begin(self, conn: Connection) -> Iterator[Transaction]:
+        settings = self._settings()
+        with conn.transaction():
+            transaction = Transaction(conn)
+            for setting in settings.items():
+                transaction.execute("SELECT set_config(%s, %s, true)", setting)
+            yield transaction
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
         """Commit when the block ends, or roll back if it raises. psycopg's errors become `StorageError`."""
+        with self._connection() as conn, self._begin(conn) as transaction:
+            yield transaction
+
+    def execute(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
+        """Commit one statement with `$1` placeholders, in one round trip where the connection allows."""
+        prepare = self.is_direct
+        with self._connection() as conn:
+            pgconn = conn.pgconn
+            if pgconn.transaction_status != IDLE or pgconn.pipeline_status or self._settings():
+                with self._begin(conn) as transaction:
+                    # The transaction may be its owner's, which must stay as durable as it was.
+                    [(durability,)] = transaction.run("SELECT current_setting('synchronous_commit')")
+                    rows = transaction.run(sql, params)
+                    transaction.run("SELECT set_config('synchronous_commit', $1, true)", (durability,))
+                    return rows
+            if conn.autocommit:
+                return _run(conn, sql, params, prepare)
+            with _autocommit(conn):
+                return _run(conn, sql, params, prepare)
+
+    @cached_property
+    def is_direct(self) -> bool:
+        """Whether a connection is one session. A pooler shows itself by making up the server's process id."""
+        with self.transaction() as transaction:
+            return transaction.run("SELECT pg_backend_pid()") == [(transaction.conn.info.backend_pid,)]
+
+    def apart(self) -> Database:
+        """Return one more connection to the same tables, for work that must never wait for the others."""
+        other = Database("")
+        if isinstance(source := self._source, Pool):
+            other._source, other._settings = Pool(source.params, 1), self._settings
+            return other
+        with self._connection() as conn:
+            params = _params_of(conn)
+            with conn.transaction():
+                other._settings = dict(Transaction(conn).run(_SESSION_SETTINGS)).copy
+        other._source = Pool(partial(_pool_params, source.pool) if source.pool else params.copy, 1)
+        return other
+
+    def vacuum(self, *tables: str) -> None:
+        """Make the space of deleted rows free for new ones. That cannot be done inside a transaction."""
+        with self.transaction() as transaction:
+            names = transaction.run(
+                "SELECT relnamespace::regnamespace || '.' || relname FROM pg_class "
+                "WHERE oid = ANY ($1::text[]::regclass[])",
+                (list(tables),),
+            )
+        other = self.apart()
         try:
-            settings = self._settings()
-            with self._begin() as conn:
-                transaction = Transaction(conn)
-                for setting in settings.items():
-                    transaction.execute("SELECT set_config(%s, %s, true)", setting)
-                yield transaction
-        except psycopg.Error as error:
-            raise explain(error) from error
+            with other._connection() as conn:
+                Transaction(conn).execute("VACUUM " + ", ".join(name for (name,) in names))
+        finally:
+            other.close()
 
     def close(self) -> None:
         """Close the connections that we opened. The user's own stay open."""
-        if self._own:
-            self._own.close()
+        if isinstance(self._source, Pool):
+            self._source.close()
 
 
-def explain(error: psycopg.Error) -> StorageError:
+@contextmanager
+def _autocommit(conn: Connection) -> Iterator[None]:
+    conn.autocommit = True
+    try:
+        yield
+    finally:
+        if conn.pgconn.transaction_status == IDLE:
+            conn.autocommit = False
+
+
+def explain(error: psycopg.Error | UnicodeEncodeError) -> StorageError:
     """Return the error to raise for one of psycopg's, which stays available as its `__cause__`."""
+    if isinstance(error, UnicodeEncodeError):
+        return unstorable_text(error)
     state = error.sqlstate or ""
     detail = " ".join((error.diag.message_primary or str(error)).split())
     cause = next((text for code, text in _CAUSES.items() if state.startswith(code)), None)
@@ -137,93 +215,12 @@ def explain(error: psycopg.Error) -> StorageError:
         cause = "the pool is closed. Open it first"
     elif isinstance(error, psycopg_pool.PoolTimeout):
         cause = "the pool gave no connection in time. Check that the server is up, or enlarge the pool"
+    elif isinstance(error, psycopg.DataError) and "NUL" in detail:
+        cause = "an id or a name holds a NUL character, which it cannot store. Use another"
     elif not state and isinstance(error, psycopg.OperationalError):
         cause = "the connection failed or was lost. Check that the server is up and that the URL is right"
     kind = DamagedRecordError if state in ("XX001", "XX002") else StorageError
     return kind("Cannot use the PostgreSQL database: " + (f"{cause} ({detail})." if cause else detail))
-
-
-@contextmanager
-def _on_connection(conn: Connection, lock: threading.RLock) -> Iterator[Connection]:
-    with lock, conn.transaction():
-        yield conn
-
-
-@contextmanager
-def _on_pool(pool: psycopg_pool.ConnectionPool[Any]) -> Iterator[Connection]:
-    # After a restart every idle connection is dead. The pool replaces each one that we hand back.
-    for tries_left in range(pool.max_size, -1, -1):
-        with ExitStack() as stack:
-            conn = pool.getconn()
-            stack.callback(pool.putconn, conn)
-            if _began(stack, conn, may_retry=tries_left > 0):
-                yield conn
-                return
-
-
-def _began(stack: ExitStack, conn: Connection, *, may_retry: bool) -> bool:
-    """Begin a transaction. A connection that is dead by then has done nothing, so another may be tried."""
-    try:
-        stack.enter_context(conn.transaction())
-    except psycopg.Error:
-        if may_retry and conn.closed:
-            return False
-        raise
-    return True
-
-
-class _Pool:
-    """Our own connections. psycopg's pool would report a wrong password or port as a timeout, 30 s later."""
-
-    def __init__(self, params: Callable[[], dict[str, Any]], size: int) -> None:
-        self._params, self._size, self._closed = params, size, False
-        self._reset()
-
-    def _reset(self) -> None:
-        self._pid = os.getpid()
-        self._idle: list[Connection] = []
-        self._slots = threading.BoundedSemaphore(self._size)
-        self._lock = threading.Lock()
-
-    @contextmanager
-    def begin(self) -> Iterator[Connection]:
-        if self._pid != os.getpid():  # A forked child must not speak on its parent's sockets.
-            self._reset()
-        while True:
-            with ExitStack() as stack:
-                if not self._slots.acquire(timeout=WAIT_SECONDS):
-                    raise psycopg_pool.PoolTimeout(f"all {self._size} connections are in use")
-                stack.callback(self._slots.release)
-                with self._lock:
-                    idle = self._idle.pop() if self._idle else None
-                conn = idle or self._connect()
-                stack.callback(self._give_back, conn)
-                if _began(stack, conn, may_retry=idle is not None):
-                    yield conn
-                    return
-
-    def _connect(self) -> Connection:
-        if self._closed:
-            raise StorageError("Cannot use the PostgreSQL database: it was closed. Open it again.")
-        params = {"connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", CONNECT_SECONDS), **self._params()}
-        conn = psycopg.Connection.connect(autocommit=True, prepare_threshold=None, **params)
-        conn.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
-        return conn
-
-    def _give_back(self, conn: Connection) -> None:
-        with self._lock:
-            if self._closed or conn.info.transaction_status != psycopg.pq.TransactionStatus.IDLE:
-                conn.close()
-            else:
-                self._idle.append(conn)
-
-    def close(self) -> None:
-        if self._pid != os.getpid():
-            self._reset()
-        with self._lock:
-            self._closed = True
-            while self._idle:
-                self._idle.pop().close()
 
 
 def _parse(url: str) -> dict[str, Any]:
@@ -246,10 +243,14 @@ def _libpq_only(kwargs: Mapping[str, Any] | None) -> dict[str, Any]:
     return {name: value for name, value in (kwargs or {}).items() if name not in ours}
 
 
+def _params_of(conn: psycopg.BaseConnection[Any]) -> dict[str, Any]:
+    return {option.keyword.decode(): option.val.decode() for option in conn.pgconn.info if option.val}
+
+
 def _describe(conn: psycopg.AsyncConnection[Any]) -> tuple[dict[str, Any], Callable[[], dict[str, str]]]:
     """Return how to connect as `conn` did, and what was `SET` on it, such as its `search_path`."""
     try:
-        params = {o.keyword.decode(): o.val.decode() for o in conn.pgconn.info if o.val}
+        params = _params_of(conn)
         if conn.pgconn.pipeline_status or conn.lock.locked():
             # It cannot be asked just now. PostgreSQL 18 and later report this setting unasked.
             path = conn.info.parameter_status("search_path")
@@ -266,7 +267,9 @@ def _describe(conn: psycopg.AsyncConnection[Any]) -> tuple[dict[str, Any], Calla
     return params, {cell(row, 0): cell(row, 1) for row in range(result.ntuples)}.copy
 
 
-def _pool_params(pool: psycopg_pool.AsyncConnectionPool[Any]) -> dict[str, Any]:
+def _pool_params(
+    pool: psycopg_pool.AsyncConnectionPool[Any] | psycopg_pool.ConnectionPool[Any],
+) -> dict[str, Any]:
     def resolve(value: Any) -> Any:  # Pools take functions here, for credentials that rotate.
         value = value() if callable(value) else value
         return _wait(value) if inspect.isawaitable(value) else value

@@ -10,8 +10,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cached_property
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
+from redraft.checkpoint._connections import unstorable_text
 from redraft.errors import DamagedRecordError, StorageError
 
 BUSY_SECONDS = 30.0
@@ -108,8 +109,10 @@ def enable_wal(conn: sqlite3.Connection) -> None:
             time.sleep(0.005)
 
 
-def explain(error: sqlite3.Error, path: str | os.PathLike[str]) -> StorageError:
+def explain(error: sqlite3.Error | UnicodeEncodeError, path: str | os.PathLike[str]) -> StorageError:
     """Return the error to raise for one of SQLite's: the database, the cause and the remedy."""
+    if isinstance(error, UnicodeEncodeError):
+        return unstorable_text(error)
     name, code = os.fspath(path) or ":memory:", _code(error)
     cause = _CAUSES.get(code)
     folder = os.path.dirname(name.removeprefix("file:"))
@@ -117,6 +120,8 @@ def explain(error: sqlite3.Error, path: str | os.PathLike[str]) -> StorageError:
         cause = f"the folder {folder} does not exist. Create it, or correct the path"
     elif "same thread" in str(error):
         cause = "its connection is bound to one thread. Open it with check_same_thread=False"
+    elif "closed database" in str(error):
+        cause = "it was closed, as at the end of a `with` block. Open it again"
     kind = DamagedRecordError if code == sqlite3.SQLITE_CORRUPT else StorageError
     return kind(f"Cannot use the SQLite database {name}: " + (f"{cause} ({error})." if cause else str(error)))
 
@@ -131,18 +136,22 @@ class Database:
         self._lock = lock_for(self.conn)
         self._wal_due = isinstance(self.conn, _Own)
         self._syncs: bool | None = None
+        self.path = path_of(self.conn)
+        """The database's file, or "" if it is in memory."""
+        if self.path:
+            _on_files.add(self)
 
     @cached_property
-    def path(self) -> str:
-        """The database's file, or "" if it is in memory."""
-        return path_of(self.conn)
+    def conn(self) -> sqlite3.Connection:
+        """A forked child's own connection."""
+        return connect(self.name if self.name.startswith("file:") else self.path)
 
     def execute(self, query: str, parameters: Sequence[Any] = ()) -> list[Any]:
         """Run one statement, as a transaction of its own, and return its rows."""
         with self._lock:
             try:
                 return _cursor(self.conn).execute(query, parameters).fetchall()
-            except sqlite3.Error as error:
+            except (sqlite3.Error, UnicodeEncodeError) as error:
                 raise explain(error, self.name) from error
 
     def write(self, statement: str, parameters: Sequence[Any]) -> int:
@@ -153,7 +162,7 @@ class Database:
                     return cursor.execute(statement, parameters).rowcount
             try:
                 return self.conn.execute(statement, parameters).rowcount
-            except sqlite3.Error as error:
+            except (sqlite3.Error, UnicodeEncodeError) as error:
                 raise explain(error, self.name) from error
 
     @contextmanager
@@ -162,6 +171,8 @@ class Database:
         with self._lock:
             try:
                 if write and self._wal_due:
+                    if self.conn.execute("PRAGMA page_count").fetchall() == [(0,)]:
+                        self.conn.execute("PRAGMA auto_vacuum = INCREMENTAL")  # Only a new file can choose.
                     enable_wal(self.conn)
                     self._wal_due = False
                 if write and sync is not self._syncs and isinstance(self.conn, _Own):
@@ -178,12 +189,55 @@ class Database:
                     if self.conn.in_transaction:
                         cursor.execute("ROLLBACK TO redraft" if nested else "ROLLBACK")
                     raise
+            except (sqlite3.Error, UnicodeEncodeError) as error:
+                raise explain(error, self.name) from error
+
+    def compact(self, thorough: bool) -> None:
+        """Give free pages back to the file system. A file that others made needs a rebuild for that."""
+        with self._lock:
+            if not isinstance(self.conn, _Own):
+                return
+            try:
+                if self.execute("PRAGMA auto_vacuum") == [(2,)]:
+                    self.conn.executescript("PRAGMA incremental_vacuum")
+                elif thorough:
+                    self.conn.execute("VACUUM")
+                if thorough:
+                    self.conn.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
             except sqlite3.Error as error:
                 raise explain(error, self.name) from error
 
     def close(self) -> None:
         with self._lock:
+            _on_files.discard(self)
             release(self.conn)
+
+
+_on_files: WeakSet[Database] = WeakSet()
+_forking = threading.local()
+
+
+def _before_fork() -> None:
+    _forking.held = sorted(_on_files, key=id)
+    for database in _forking.held:
+        database._lock.acquire()
+
+
+def _after_fork(*, is_child: bool) -> None:
+    """A child inherits SQLite's belief that it holds the file's locks, but not the locks: start anew."""
+    for database in vars(_forking).pop("held", ()):
+        if is_child and (conn := vars(database).pop("conn", None)) is not None:
+            conn.close()
+            database._syncs = None
+        database._lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=lambda: _after_fork(is_child=False),
+        after_in_child=lambda: _after_fork(is_child=True),
+    )
 
 
 def _cursor(conn: sqlite3.Connection) -> sqlite3.Cursor:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
-from redraft.checkpoint.log.rows import Row, ThreadRow
+from redraft.checkpoint.log.rows import FORMAT, Row, ThreadRow
+from redraft.errors import DamagedRecordError, StorageError
 
 
 class Backend(Protocol):
@@ -38,7 +40,14 @@ class Backend(Protocol):
     def rows(self, thread_id: str, ns: str | None = None) -> list[Row]:
         """Return the rows of one namespace or of all, in order of namespace, checkpoint id and storing."""
 
-    def delete(self, thread_id: str) -> None: ...
+    def delete(self, thread_id: str, expected: int | None = None) -> bool:
+        """Return False, and leave the thread, only if a version is expected and it has another."""
+
+    def compact(self, thorough: bool) -> None:
+        """Free the space of what was deleted. Only if `thorough` may it go over the whole database."""
+
+    def faults(self) -> list[str]:
+        """Return what is wrong with the database, apart from the contents of its rows."""
 
     def hold(self, version: int) -> None:
         """Show others that the owner of this version is alive, until `release` or the process's end."""
@@ -46,5 +55,106 @@ class Backend(Protocol):
     def release(self, version: int) -> None:
         """Never raises, and never waits for long."""
 
-    def alive(self, version: int) -> bool:
-        """Say whether another process holds this version."""
+    def alive(self, thread: ThreadRow) -> bool:
+        """Say whether another process holds this version of the thread."""
+
+
+class SqlBackend(ABC):
+    """What SQLite and PostgreSQL share: the format's version, and the care never to look empty wrongly."""
+
+    blocking = True
+    name: str
+    importing = False
+    """Set by the importer, for which a thread that only LangGraph's tables hold is simply not there yet."""
+    _ready = _has_foreign = False
+
+    @abstractmethod
+    def _query(self, query: str, *parameters: Any) -> list[Any]:
+        """Run a statement whose parameters are `$1`, `$2` and so on."""
+
+    @abstractmethod
+    def _tables(self) -> tuple[bool, bool]:
+        """Say whether our tables exist, and whether LangGraph's do."""
+
+    @abstractmethod
+    def _create(self) -> None: ...
+
+    @abstractmethod
+    def _thread(self, thread_id: str) -> list[Any]:
+        """Return the thread's row. Its version is NULL if only the log knows the thread."""
+
+    @abstractmethod
+    def _threads(self, status: str | None, limit: int | None, offset: int) -> list[Any]: ...
+
+    @abstractmethod
+    def _delete(self, thread_id: str, expected: int | None, dismiss: bool) -> bool: ...
+
+    def setup(self) -> None:
+        if not self._exists():
+            self._create()
+            self._exists()
+
+    def _exists(self) -> bool:
+        """Say whether the tables are there. Reading creates nothing."""
+        if self._ready:
+            return True
+        ours, self._has_foreign = self._tables()
+        if ours:
+            [(found,)] = self._query("SELECT max(version) FROM redraft_log_format")
+            if found != FORMAT:
+                is_newer = isinstance(found, int) and found > FORMAT
+                raise StorageError(
+                    f"The threads in {self.name} have format {found}, and this Redraft reads {FORMAT}. "
+                    + ("A newer Redraft wrote them: upgrade." if is_newer else "Restore a backup.")
+                )
+            self._ready = True
+        return ours
+
+    def _read(self, query: str, *parameters: Any) -> list[Any]:
+        return self._query(query, *parameters) if self._ready or self._exists() else []
+
+    def thread(self, thread_id: str) -> ThreadRow | None:
+        for row in self._thread(thread_id):
+            if row[1] is None:
+                raise DamagedRecordError(_orphan(thread_id) + " Restore a backup, or delete the thread.")
+            return ThreadRow(*row)
+        if not self.importing and self._is_foreign(thread_id):
+            raise _not_imported(f"Thread {thread_id!r} in {self.name} was")
+        return None
+
+    def threads(self, status: str | None, limit: int | None, offset: int) -> list[ThreadRow]:
+        found = self._threads(status, limit, offset)
+        if not found and not self.importing and self._is_foreign(None) and not self._threads(None, 1, 0):
+            raise _not_imported(f"The threads in {self.name} were")
+        return [ThreadRow(*row) for row in found]
+
+    def _is_foreign(self, thread_id: str | None) -> bool:
+        """Say whether LangGraph's tables hold this thread, or any, that was not deleted here."""
+        if not self._has_foreign:
+            return False
+        query = "SELECT 1 FROM checkpoints WHERE " + ("true" if thread_id is None else "thread_id = $1")
+        if self._ready:
+            query += " AND CAST(thread_id AS text) NOT IN (SELECT thread_id FROM redraft_dismissed)"
+        return bool(self._query(f"{query} LIMIT 1", *(() if thread_id is None else (thread_id,))))
+
+    def delete(self, thread_id: str, expected: int | None = None) -> bool:
+        exists, dismiss = self._exists(), self._is_foreign(thread_id)
+        if not exists and not dismiss:
+            return expected is None
+        self.setup()
+        return self._delete(thread_id, expected, dismiss)
+
+    def faults(self) -> list[str]:
+        orphans = self._read("SELECT thread_id FROM redraft_log EXCEPT SELECT thread_id FROM redraft_threads")
+        return [_orphan(thread_id) for (thread_id,) in orphans]
+
+
+def _orphan(thread_id: str) -> str:
+    return f"Thread {thread_id!r} has records, but its row in redraft_threads is missing."
+
+
+def _not_imported(subject: str) -> StorageError:
+    return StorageError(
+        f"{subject} written by LangGraph, whose tables Redraft does not read. "
+        "Copy them with `redraft import SOURCE --db TARGET`. The two may be the same database."
+    )

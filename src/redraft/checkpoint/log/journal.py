@@ -64,7 +64,7 @@ class Log:
         return [checkpoint for checkpoint in found if checkpoint.id < before]
 
     def is_alive(self, thread: ThreadRow) -> bool:
-        return thread.version in claims.active or self.backend.alive(thread.version)
+        return thread.version in claims.active or self.backend.alive(thread)
 
     def summary(self, next: Sequence[str], questions: Sequence[Interrupt], head: str | None) -> bytes:
         return self.sealer.seal("", [list(next), encode(list(questions)) if questions else None, head])

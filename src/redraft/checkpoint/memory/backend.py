@@ -6,7 +6,7 @@ import threading
 from bisect import bisect_left, insort
 from collections.abc import Sequence
 from itertools import islice
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
 from redraft.checkpoint.log.rows import WHOLE, Row, ThreadRow
 
@@ -21,6 +21,9 @@ class MemoryBackend:
         self._threads: dict[str, ThreadRow] = {}
         self._by_status: dict[str, dict[str, ThreadRow]] = {}
         self._rows: dict[str, dict[str, list[Row]]] = {}
+        self._newest = 0
+        self._in_order = True
+        """Whether the threads were stored in the order of their times, as they are but for maintenance."""
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_lock"}
@@ -34,8 +37,24 @@ class MemoryBackend:
 
     def threads(self, status: str | None, limit: int | None, offset: int) -> list[ThreadRow]:
         with self._lock:
+            if not self._in_order:
+                self._sort()
             threads = self._threads if status is None else self._by_status.get(status, {})
             return list(islice(reversed(threads.values()), offset, None if limit is None else offset + limit))
+
+    def _sort(self) -> None:
+        ordered = sorted(self._threads.values(), key=attrgetter("updated_at"))
+        self._threads, self._by_status, self._newest, self._in_order = {}, {}, 0, True
+        for thread in ordered:
+            self._list(thread)
+
+    def _list(self, thread: ThreadRow) -> None:
+        self._threads[thread.thread_id] = thread
+        self._by_status.setdefault(thread.status, {})[thread.thread_id] = thread
+        if thread.updated_at < self._newest:
+            self._in_order = False
+        else:
+            self._newest = thread.updated_at
 
     def swap(self, expected: int | None, new: ThreadRow, rows: Sequence[Row], sync: bool) -> bool:
         with self._lock:
@@ -43,7 +62,7 @@ class MemoryBackend:
             if (old and old.version) != expected:
                 return False
             self._unlist(new.thread_id)
-            self._threads[new.thread_id] = self._by_status.setdefault(new.status, {})[new.thread_id] = new
+            self._list(new)
             self._rows.setdefault(new.thread_id, {})
             return self.append(new.thread_id, new.version, rows, sync)
 
@@ -96,10 +115,20 @@ class MemoryBackend:
                 for row in namespaces.get(name, ())
             ]
 
-    def delete(self, thread_id: str) -> None:
+    def delete(self, thread_id: str, expected: int | None = None) -> bool:
         with self._lock:
+            thread = self._threads.get(thread_id)
+            if expected is not None and (thread and thread.version) != expected:
+                return False
             self._unlist(thread_id)
             self._rows.pop(thread_id, None)
+            return True
+
+    def compact(self, thorough: bool) -> None:
+        """What is deleted is freed at once."""
+
+    def faults(self) -> list[str]:
+        return []
 
     def hold(self, version: int) -> None:
         """No other process can see this memory."""
@@ -107,5 +136,5 @@ class MemoryBackend:
     def release(self, version: int) -> None:
         """No other process can see this memory."""
 
-    def alive(self, version: int) -> bool:
+    def alive(self, thread: ThreadRow) -> bool:
         return False

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any, Final
 
 from redraft.checkpoint._connections.sqlite import Database
+from redraft.checkpoint.log.backend import SqlBackend
 from redraft.checkpoint.log.rows import FORMAT, WHOLE, Row, ThreadRow
 from redraft.checkpoint.sqlite.owners import Owners
-from redraft.errors import StorageError
 
 _SCHEMA: Final = (
     "CREATE TABLE IF NOT EXISTS redraft_log_format (version INTEGER NOT NULL)",
@@ -22,8 +22,14 @@ _SCHEMA: Final = (
         seq INTEGER PRIMARY KEY, thread_id TEXT NOT NULL, ns TEXT NOT NULL, checkpoint_id TEXT NOT NULL,
         kind INTEGER NOT NULL, body BLOB NOT NULL)""",
     "CREATE INDEX IF NOT EXISTS redraft_log_by_checkpoint ON redraft_log (thread_id, ns, checkpoint_id)",
+    "CREATE TABLE IF NOT EXISTS redraft_dismissed (thread_id TEXT PRIMARY KEY)",
 )
+_TABLES: Final = """SELECT EXISTS (SELECT 1 FROM sqlite_master WHERE name = 'redraft_log_format'),
+    (SELECT count(*) = 3 FROM pragma_table_info('checkpoints')
+     WHERE name IN ('thread_id', 'checkpoint', 'metadata'))"""
 _THREADS: Final = "SELECT thread_id, version, status, updated_at, summary FROM redraft_threads"
+_THREAD: Final = f"""{_THREADS} WHERE thread_id = ?1
+    UNION ALL SELECT thread_id, NULL, NULL, NULL, NULL FROM redraft_log WHERE thread_id = ?1 LIMIT 1"""
 _ROWS: Final = "SELECT ns, checkpoint_id, kind, body FROM redraft_log WHERE thread_id = ?1"
 _IN_NS: Final = "FROM redraft_log WHERE thread_id = ?1 AND ns = ?2"
 _SEGMENT: Final = f"""{_ROWS} AND ns = ?2
@@ -37,48 +43,31 @@ _APPEND: Final = (
 )
 
 
-class SqliteBackend:
-    blocking = True
-
+class SqliteBackend(SqlBackend):
     def __init__(self, source: Any) -> None:
         self.db = Database(source)
+        self.name = f"the SQLite database {self.db.name or ':memory:'}"
         self._owners = Owners(self.db.path) if self.db.path else None
-        self._ready = False
 
-    def setup(self) -> None:
-        if not self._exists():
-            self.db.execute("PRAGMA auto_vacuum = INCREMENTAL")
-            with self.db.transaction(write=True) as cursor:
-                for statement in _SCHEMA:
-                    cursor.execute(statement)
-            self._ready = True
+    def _query(self, query: str, *parameters: Any) -> list[Any]:
+        return self.db.execute(query.replace("$", "?"), parameters)
 
-    def _exists(self) -> bool:
-        """Say whether the tables are there. Reading creates nothing."""
-        if not self._ready and self.db.execute(
-            "SELECT 1 FROM sqlite_master WHERE name = 'redraft_log_format'"
-        ):
-            [(found,)] = self.db.execute("SELECT max(version) FROM redraft_log_format")
-            if found != FORMAT:
-                raise StorageError(
-                    f"The SQLite database {self.db.name} has storage format {found}, and this version of "
-                    f"Redraft reads format {FORMAT}. Upgrade Redraft."
-                )
-            self._ready = True
-        return self._ready
+    def _tables(self) -> tuple[bool, bool]:
+        [(ours, theirs)] = self.db.execute(_TABLES)
+        return bool(ours), bool(theirs)
 
-    def _read(self, query: str, *parameters: Any) -> list[Any]:
-        return self.db.execute(query, parameters) if self._ready or self._exists() else []
+    def _create(self) -> None:
+        with self.db.transaction(write=True) as cursor:
+            for statement in _SCHEMA:
+                cursor.execute(statement)
 
-    def thread(self, thread_id: str) -> ThreadRow | None:
-        found = self._read(f"{_THREADS} WHERE thread_id = ?", thread_id)
-        return ThreadRow(*found[0]) if found else None
+    def _thread(self, thread_id: str) -> list[Any]:
+        return self._read(_THREAD, thread_id)
 
-    def threads(self, status: str | None, limit: int | None, offset: int) -> list[ThreadRow]:
+    def _threads(self, status: str | None, limit: int | None, offset: int) -> list[Any]:
         where = "" if status is None else "WHERE status = ?3"
         parameters = (-1 if limit is None else limit, offset, *(() if status is None else (status,)))
-        found = self._read(f"{_THREADS} {where} ORDER BY updated_at DESC LIMIT ?1 OFFSET ?2", *parameters)
-        return [ThreadRow(*row) for row in found]
+        return self._read(f"{_THREADS} {where} ORDER BY updated_at DESC LIMIT ?1 OFFSET ?2", *parameters)
 
     def swap(self, expected: int | None, new: ThreadRow, rows: Sequence[Row], sync: bool) -> bool:
         return self._swap(expected, new, rows, sync, clear=False)
@@ -121,11 +110,26 @@ class SqliteBackend:
             return self._read(f"{_ROWS} ORDER BY ns, checkpoint_id, seq", thread_id)
         return self._read(f"{_ROWS} AND ns = ?2 ORDER BY checkpoint_id, seq", thread_id, ns)
 
-    def delete(self, thread_id: str) -> None:
+    def _delete(self, thread_id: str, expected: int | None, dismiss: bool) -> bool:
+        with self.db.transaction(write=True) as cursor:
+            cursor.execute(
+                "DELETE FROM redraft_threads WHERE thread_id = ? AND version = coalesce(?, version)",
+                (thread_id, expected),
+            )
+            if expected is not None and not cursor.rowcount:
+                return False
+            cursor.execute("DELETE FROM redraft_log WHERE thread_id = ?", (thread_id,))
+            if dismiss:
+                cursor.execute("INSERT OR IGNORE INTO redraft_dismissed VALUES (?)", (thread_id,))
+            return True
+
+    def compact(self, thorough: bool) -> None:
         if self._exists():
-            with self.db.transaction(write=True) as cursor:
-                cursor.execute("DELETE FROM redraft_log WHERE thread_id = ?", (thread_id,))
-                cursor.execute("DELETE FROM redraft_threads WHERE thread_id = ?", (thread_id,))
+            self.db.compact(thorough)
+
+    def faults(self) -> list[str]:
+        found = [text for (text,) in self.db.execute("PRAGMA integrity_check(20)") if text != "ok"]
+        return [f"The file is corrupt: {' '.join(text.split())}" for text in found] or super().faults()
 
     def hold(self, version: int) -> None:
         if not self._ready:
@@ -137,5 +141,5 @@ class SqliteBackend:
         if self._owners is not None:
             self._owners.release(version)
 
-    def alive(self, version: int) -> bool:
-        return self._owners is not None and self._owners.alive(version)
+    def alive(self, thread: ThreadRow) -> bool:
+        return self._owners is not None and self._owners.alive(thread.version)

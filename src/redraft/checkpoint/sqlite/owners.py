@@ -26,8 +26,17 @@ else:
 _guard = threading.RLock()
 _open: dict[str, tuple[int, set[int]]] = {}
 """One descriptor for each file while it has locks, since closing any would drop all of this process's."""
+
+
+def _forget() -> None:
+    """A child inherits the descriptors, but none of the locks."""
+    while _open:
+        os.close(_open.popitem()[1][0])
+    _guard.release()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_open.clear)
+    os.register_at_fork(before=_guard.acquire, after_in_parent=_guard.release, after_in_child=_forget)
 
 
 class Owners:

@@ -1,0 +1,20 @@
+"""The PostgreSQL saver under its async names. All serve both kinds of call."""
+
+from __future__ import annotations
+
+import asyncio
+
+from redraft.checkpoint._connections.postgres import Conn
+from redraft.checkpoint.postgres.base import BasePostgresSaver
+
+__all__ = ["AsyncPostgresSaver", "AsyncShallowPostgresSaver", "Conn"]
+
+
+class AsyncPostgresSaver(BasePostgresSaver):
+    async def setup(self) -> None:
+        """Create the tables. The first write does so too, and many processes may do it at once."""
+        await asyncio.to_thread(self._postgres.setup)
+
+
+class AsyncShallowPostgresSaver(AsyncPostgresSaver):
+    """Keeps history like any other. To keep less, use `durability="exit"` or `prune`."""

@@ -1,0 +1,153 @@
+"""The log in a PostgreSQL database."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Final
+
+from redraft.checkpoint._connections.postgres import Database, Transaction
+from redraft.checkpoint.log.backend import SqlBackend
+from redraft.checkpoint.log.rows import Row, ThreadRow
+from redraft.checkpoint.postgres import statements as sql
+from redraft.checkpoint.postgres.lease import Lease
+from redraft.errors import StorageError
+
+_BATCH_BYTES: Final = 32 << 20
+_LET_GO: Final = "SET LOCAL idle_in_transaction_session_timeout = '30s'"
+"""Ends the transaction of a client that froze in it, which would keep the thread's row locked."""
+
+
+class PostgresBackend(SqlBackend):
+    name = "the PostgreSQL database"
+
+    def __init__(self, db: Database, lease_seconds: float) -> None:
+        self.db, self._lease = db, Lease(db, lease_seconds)
+
+    def close(self) -> None:
+        self._lease.close()
+        self.db.close()
+
+    def _query(self, query: str, *parameters: Any) -> list[Any]:
+        return self.db.execute(query, parameters)
+
+    def _tables(self) -> tuple[bool, bool]:
+        names = {name for (name,) in self.db.execute(sql.TABLES)}
+        return "redraft_log_format" in names, "checkpoint_blobs" in names
+
+    def _create(self) -> None:
+        with self.db.transaction() as transaction:
+            transaction.lock("redraft_log_format")
+            if ("redraft_log_format",) not in transaction.run(sql.TABLES):
+                for statement in sql.SCHEMA.split(";"):
+                    transaction.execute(statement)
+
+    def _thread(self, thread_id: str) -> list[Any]:
+        return self._read(sql.THREAD, thread_id)
+
+    def _threads(self, status: str | None, limit: int | None, offset: int) -> list[Any]:
+        page = "ORDER BY updated_at DESC LIMIT $1 OFFSET $2"
+        if status is None:
+            return self._read(f"{sql.THREADS} {page}", limit, offset)
+        return self._read(f"{sql.THREADS} WHERE status = $3 {page}", limit, offset, status)
+
+    def swap(self, expected: int | None, new: ThreadRow, rows: Sequence[Row], sync: bool) -> bool:
+        if not self._ready:
+            self.setup()
+        if not self.db.execute(*sql.commit(*self._change(expected, new), rows, sync)):
+            return self._refused(new.thread_id, expected)
+        if expected is not None and (old := self._lease.held.get(expected)):
+            old.ended = True
+        return True
+
+    def _change(self, expected: int | None, new: ThreadRow) -> tuple[str, tuple[Any, ...]]:
+        held = self._lease.held
+        claim = held.get(new.version)
+        values = (*new, claim and self._lease.owner, claim and claim.ticket)
+        if expected is None:
+            return sql.CREATE, values
+        old = held.get(expected)
+        return sql.SWAP, (*values, expected, old.commits if old else 0)
+
+    def append(self, thread_id: str, version: int, rows: Sequence[Row], sync: bool) -> bool:
+        claim = self._lease.held.get(version)
+        values = (thread_id, version, claim.commits if claim else 0)
+        if not self.db.execute(*sql.commit(sql.APPEND, values, rows, sync)):
+            return self._refused(thread_id, version)
+        if claim is not None:
+            claim.commits += 1
+        return True
+
+    def _refused(self, thread_id: str, version: int | None) -> bool:
+        """A crash takes back commits that were not synced. Their run must not build on them."""
+        if version in self._lease.held and any(row[1] == version for row in self._thread(thread_id)):
+            raise StorageError(
+                f"The PostgreSQL database lost the last steps of thread {thread_id!r}, as after a crash or a "
+                "failover. Call invoke(None, config) to continue from the last step that it has."
+            )
+        return False
+
+    def rewrite(self, expected: int | None, new: ThreadRow, rows: Sequence[Row]) -> bool:
+        self.setup()
+        with self.db.transaction() as transaction:
+            transaction.execute(_LET_GO)
+            if not transaction.run(*sql.commit(*self._change(expected, new), (), True)):
+                return False
+            transaction.run("DELETE FROM redraft_log WHERE thread_id = $1", (new.thread_id,))
+            _insert(transaction, new, rows)
+            return True
+
+    def segment(self, thread_id: str, ns: str, before: str) -> list[Row]:
+        return self._read(sql.SEGMENT, thread_id, ns, before)
+
+    def rows(self, thread_id: str, ns: str | None = None) -> list[Row]:
+        if ns is None:
+            return self._read(f"{sql.ROWS} ORDER BY ns, checkpoint_id, seq", thread_id)
+        return self._read(f"{sql.ROWS} AND ns = $2 ORDER BY checkpoint_id, seq", thread_id, ns)
+
+    def _delete(self, thread_id: str, expected: int | None, dismiss: bool) -> bool:
+        with self.db.transaction() as transaction:
+            transaction.execute(_LET_GO)
+            # The thread's row goes first, which waits for an append that is under way.
+            gone = transaction.run(
+                "DELETE FROM redraft_threads WHERE thread_id = $1 "
+                "AND version = coalesce($2::bigint, version) RETURNING 1",
+                (thread_id, expected),
+            )
+            if expected is not None and not gone:
+                return False
+            transaction.run(
+                "DELETE FROM redraft_log WHERE thread_id = $1 "
+                "AND NOT EXISTS (SELECT FROM redraft_threads WHERE thread_id = $1)",
+                (thread_id,),
+            )
+            if dismiss:
+                transaction.run(
+                    "INSERT INTO redraft_dismissed VALUES ($1) ON CONFLICT DO NOTHING", (thread_id,)
+                )
+            return True
+
+    def compact(self, thorough: bool) -> None:
+        if thorough and self._exists():  # Otherwise autovacuum gets to it.
+            self.db.vacuum("redraft_log", "redraft_threads")
+
+    def hold(self, version: int) -> None:
+        if not self._ready:
+            self.setup()
+        self._lease.hold(version)
+
+    def release(self, version: int) -> None:
+        self._lease.release(version)
+
+    def alive(self, thread: ThreadRow) -> bool:
+        return self._lease.alive(thread.thread_id, thread.version)
+
+
+def _insert(transaction: Transaction, thread: ThreadRow, rows: Sequence[Row]) -> None:
+    """Send a whole thread in parts, since one message to the server cannot pass a gigabyte."""
+    start = size = 0
+    for end, row in enumerate(rows, 1):
+        size += len(row[3])
+        if size >= _BATCH_BYTES or end == len(rows):
+            values = (thread.thread_id, thread.version, 0)
+            transaction.run(*sql.commit(sql.APPEND, values, rows[start:end], True))
+            start, size = end, 0

@@ -1,0 +1,85 @@
+"""The log's tables and statements. A commit is one statement, so a client that freezes holds no lock."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import chain
+from typing import Any, Final
+
+from redraft.checkpoint.log.rows import FORMAT, WHOLE, Row
+
+SCHEMA: Final = f"""
+CREATE TABLE redraft_threads (
+    thread_id text COLLATE "C" PRIMARY KEY, version bigint NOT NULL, status text NOT NULL,
+    updated_at bigint NOT NULL, summary bytea NOT NULL,
+    owner bigint, ticket bigint, commits bigint NOT NULL DEFAULT 0) WITH (fillfactor = 70);
+CREATE INDEX redraft_threads_by_time ON redraft_threads (updated_at);
+CREATE INDEX redraft_threads_by_status ON redraft_threads (status, updated_at);
+CREATE TABLE redraft_log (
+    seq bigint GENERATED ALWAYS AS IDENTITY, kind smallint NOT NULL, thread_id text COLLATE "C" NOT NULL,
+    ns text COLLATE "C" NOT NULL, checkpoint_id text COLLATE "C" NOT NULL, body bytea NOT NULL,
+    PRIMARY KEY (thread_id, ns, checkpoint_id, seq));
+CREATE TABLE redraft_owners (
+    owner bigint PRIMARY KEY, lease interval NOT NULL, renewed_at timestamptz NOT NULL,
+    server timestamptz NOT NULL, issued bigint NOT NULL, held bigint[] NOT NULL, locked boolean NOT NULL);
+CREATE TABLE redraft_dismissed (thread_id text COLLATE "C" PRIMARY KEY);
+CREATE TABLE redraft_log_format (version integer NOT NULL);
+INSERT INTO redraft_log_format VALUES ({FORMAT})"""
+
+# Unlike `to_regclass`, this sees tables that were made while the transaction waited for its lock.
+TABLES: Final = """
+SELECT relname::text FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+WHERE nspname = ANY (current_schemas(false)) AND relname IN ('redraft_log_format', 'checkpoint_blobs')
+    AND (relname = 'redraft_log_format' OR has_table_privilege(pg_class.oid, 'SELECT'))"""
+
+THREADS: Final = "SELECT thread_id, version, status, updated_at, summary FROM redraft_threads"
+THREAD: Final = f"""{THREADS} WHERE thread_id = $1 UNION ALL
+    (SELECT thread_id, NULL, NULL, NULL, NULL FROM redraft_log
+     WHERE thread_id = $1 AND NOT EXISTS (SELECT FROM redraft_threads WHERE thread_id = $1)
+     ORDER BY ns, checkpoint_id LIMIT 1)"""
+ROWS: Final = "SELECT ns, checkpoint_id, kind, body FROM redraft_log WHERE thread_id = $1"
+_IDS: Final = "SELECT checkpoint_id FROM redraft_log WHERE thread_id = $1 AND ns = $2"
+SEGMENT: Final = f"""{ROWS} AND ns = $2
+    AND checkpoint_id >= coalesce(
+        ({_IDS} AND checkpoint_id < $3 AND kind <= {WHOLE} ORDER BY checkpoint_id DESC LIMIT 1), '')
+    AND checkpoint_id <= coalesce(({_IDS} AND checkpoint_id >= $3 ORDER BY checkpoint_id LIMIT 1), $3)
+    ORDER BY checkpoint_id, seq"""
+
+CREATE: Final = "INSERT INTO redraft_threads VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING"
+SWAP: Final = """UPDATE redraft_threads
+    SET version = $2, status = $3, updated_at = $4, summary = $5, owner = $6, ticket = $7, commits = 0
+    WHERE thread_id = $1 AND version = $8 AND commits >= $9"""
+APPEND: Final = """UPDATE redraft_threads SET commits = commits + 1
+    WHERE thread_id = $1 AND version = $2 AND commits >= $3"""
+
+_FEW: Final = 6
+"""Up to this many rows go as plain parameters, which are quicker than arrays."""
+_TYPES: Final = ("text", "text", "smallint", "bytea")
+
+
+def commit(change: str, values: Sequence[Any], rows: Sequence[Row], sync: bool) -> tuple[str, list[Any]]:
+    """Return a statement that changes the thread's row and, only if it did, appends rows and gives a row."""
+    count = min(len(rows), _FEW + 1)
+    cells = chain.from_iterable(rows) if count <= _FEW else map(list, zip(*rows, strict=True))
+    return _commit(change, len(values), count, sync), [*values, *cells]
+
+
+@cache
+def _commit(change: str, taken: int, count: int, sync: bool) -> str:
+    result = "1" if sync else "set_config('synchronous_commit', 'off', true)"
+    if not count:
+        return f"{change} RETURNING {result}"
+
+    def cells(row: int, suffix: str = "") -> str:
+        return ", ".join(f"${taken + 4 * row + n}::{kind}{suffix}" for n, kind in enumerate(_TYPES, 1))
+
+    if count <= _FEW:
+        source = "(VALUES " + ", ".join(f"({cells(row)}, {row})" for row in range(count)) + ")"
+    else:
+        source = f"unnest({cells(0, '[]')}) WITH ORDINALITY"
+    return f"""WITH thread AS ({change} RETURNING thread_id), added AS (
+        INSERT INTO redraft_log (thread_id, ns, checkpoint_id, kind, body)
+        SELECT thread_id, ns, id, kind, body FROM thread, {source} AS given (ns, id, kind, body, place)
+        ORDER BY place)
+    SELECT {result} FROM thread"""
