@@ -51,8 +51,8 @@ def ended(task: Task) -> None:
     run = task.run
     if task.node.hidden or not run.modes or isinstance(task.error, GraphBubbleUp):
         return
-    if task.caller is not None and task.status == PAUSED:
-        return  # Its caller tells of the question.
+    if task.status == PAUSED and (task.caller is not None or not task.interrupts):
+        return  # Its caller tells of the question, or its subgraph is at a breakpoint.
     writes = task.writes if task.shown is None or task.status != DONE else task.shown
     if task.status == DONE and "updates" in run.modes:
         chunk = {task.node.name: _update(writes, RETURN if task.caller else run.shown_keys)}

@@ -343,7 +343,7 @@ def _pause(run: Run, pause: GraphInterrupt) -> Steps[Outcome]:
             report.paused(run, record.questions)
         if not asking and run.parent is None:
             report.paused(run, ())
-        if written := snapshot.writes_of(run.plan, snapshot.finished(head)):
+        if run.parent is None and (written := snapshot.writes_of(run.plan, snapshot.finished(head))):
             report.values(run, snapshot.overlaid(run.plan, head), dict(written))
     if run.stream is not None:
         yield _EMIT
