@@ -15,6 +15,16 @@ from redraft.cli.text import plain
 __all__ = ["main"]
 
 COMMANDS = {
+    "run": "running:run",
+    "resume": "running:resume",
+    "edit": "changing:edit",
+    "correct": "changing:correct",
+    "threads": "reports:threads",
+    "show": "reports:show",
+    "steps": "reports:steps",
+    "history": "reports:history",
+    "audit": "reports:audit",
+    "draw": "drawing:draw",
     "exec": "scripts:exec_",
 }
 """Each command's module in this package and its name there, in the order of `--help`."""

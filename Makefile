@@ -1,0 +1,37 @@
+# Needs only make and Python 3.11 or later. Choose another with `make PYTHON=python3.13`.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo demo-terminal test lint bench install postgres
+
+demo: demo-terminal
+
+demo-terminal: $(VENV)/.installed-demo
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/.installed-dev postgres
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.installed-dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+install: $(VENV)/.installed-dev
+
+# Does nothing where PostgreSQL with pgvector is present. Installing it takes root.
+postgres:
+	@.ci/install-postgres || echo "PostgreSQL was not installed, so its tests will be skipped. Try: sudo .ci/install-postgres" >&2
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Redraft needs Python 3.11 or later. Try: make PYTHON=python3.11")'
+	$(if $(wildcard $(BIN)/python),$(BIN)/python -m ensurepip --default-pip,$(PYTHON) -m venv $(VENV))
+
+$(VENV)/.installed-demo $(VENV)/.installed-dev: $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@

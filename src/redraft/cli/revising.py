@@ -1,0 +1,189 @@
+"""Edits and corrections, as the commands and the review prompt both make them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import click
+
+from redraft.checkpoint.codec import to_jsonable
+from redraft.cli.session import Session, head_of
+from redraft.cli.text import has_terminal, one_line, say, say_table
+from redraft.cli.values import as_text, parse_field, parse_json, read_object, read_text, replace_text
+from redraft.cli.views import say_diff, step_name
+from redraft.engine.writes import nearest
+from redraft.errors import InvalidEditError
+from redraft.pregel import Pregel
+from redraft.review import Preview, Step
+from redraft.types import StateSnapshot
+
+_VERDICTS = {"rerun": "runs again", "maybe": "may run again", "reuse": "is reused", "ask": "asks first"}
+_MASK = '"**********"'
+
+
+class Fields:
+    """Values that a person is about to change: a state, or what a step wrote."""
+
+    def __init__(self, graph: Pregel, path: Sequence[str], values: Mapping[str, Any]) -> None:
+        self.values = values
+        self.graph = graphs_along(graph, path)[-1]
+
+    def parse(self, name: str, text: str) -> Any:
+        return parse_field(text, name, self.values.get(name), self.graph._plan.annotations.get(name))
+
+    def current(self, name: str) -> Any:
+        if name not in self.values and name not in self.graph.channels:
+            raise InvalidEditError(f"There is no field {name!r}. {nearest(name, self.graph.channels)}")
+        return self.values.get(name)
+
+    def in_editor(self, name: str, start: str | None = None) -> str:
+        """Return the text that the person saved."""
+        value = self.current(name)
+        if not isinstance(value, str) and _MASK in as_text(value):
+            raise InvalidEditError(f"{name!r} holds a secret that is not shown. Give its whole new value.")
+        text = start if start is not None else "" if value is None else as_text(value)
+        extension = ".txt" if isinstance(value, str | None) else ".json"
+        # The final newline is for the editor, and is taken off again.
+        saved = click.edit(f"{text}\n", extension=extension, require_save=False)
+        return (saved or "").removesuffix("\n")
+
+    def is_unchanged(self, name: str, text: str) -> bool:
+        value = self.values.get(name)
+        return text == ("" if value is None else as_text(value).replace("\r\n", "\n"))
+
+    def changes(self, arguments: Sequence[str], replacements: Sequence[tuple[str, str]]) -> dict[str, Any]:
+        """Read `field=value`, `field:=JSON`, a JSON object, `@file`, or a bare `field`."""
+        changes: dict[str, Any] = {}
+        bare = []
+        for argument in arguments:
+            name, equals, text = argument.partition("=")
+            if argument.lstrip().startswith(("{", "@")):
+                changes |= read_object(argument, "The change")
+            elif name.endswith(":"):
+                changes[name[:-1]] = parse_json(read_text(text), f"The new value of {name[:-1]!r}")
+            elif equals:
+                changes[name] = self.parse(name, read_text(text))
+            else:
+                bare.append(name)
+        if replacements:
+            return self._replaced(changes, bare, replacements)
+        for name in bare:
+            if not has_terminal():
+                raise click.ClickException(f"There is no terminal for an editor. Write {name}=VALUE.")
+            if not self.is_unchanged(name, text := self.in_editor(name)):
+                changes[name] = self.parse(name, text)
+        return changes
+
+    def _replaced(
+        self, changes: dict[str, Any], names: Sequence[str], replacements: Sequence[tuple[str, str]]
+    ) -> dict[str, Any]:
+        values = {name: changes.get(name, self.current(name)) for name in names or self.values}
+        for old, new in replacements:
+            after = {name: replace_text(value, old, new) for name, value in values.items()}
+            found = {n: value for n, value in after.items() if to_jsonable(value) != to_jsonable(values[n])}
+            if not old or not found:
+                raise InvalidEditError(
+                    f"There is no {old!r} to replace in {', '.join(values) or 'any field'}."
+                )
+            values, changes = after, changes | found
+        return changes
+
+
+def graphs_along(graph: Pregel, path: Sequence[str]) -> list[Pregel]:
+    """Return the graph and its subgraphs down a path of nodes, as far as their code names them."""
+    graphs = [graph]
+    for name in path:
+        graphs += [inner for _, inner in graphs[-1].get_subgraphs(namespace=name)]
+    return graphs
+
+
+def path_of(state: StateSnapshot) -> list[str]:
+    ns = state.config["configurable"].get("checkpoint_ns") or ""
+    return [part.partition(":")[0] for part in ns.split("|") if part and not part.isdigit()]
+
+
+def save_edit(
+    session: Session,
+    state: StateSnapshot,
+    place: StateSnapshot,
+    values: Mapping[str, Any],
+    reason: str | None,
+) -> None:
+    """Edit the thread at `state`, or the subgraph of it that `place` is."""
+    config = session.at(checkpoint_ns=place.config["configurable"]["checkpoint_ns"])
+    session.graph.edit_state(config, values, **session.who(reason), expect=head_of(state))
+
+
+def find_step(session: Session, state: StateSnapshot, wanted: str) -> Step:
+    """Name a step as `correct_step` does."""
+    steps = session.graph.get_steps(state.config)
+    named = [step for step in steps if wanted in (step.node, step_name(step))]
+    latest = [step for step in named if step.run == steps[-1].run]
+    found = latest or named or [step for step in steps if len(wanted) >= 8 and step.id.startswith(wanted)]
+    if len(found) == 1:
+        return found[0]
+    problem = f"has {len(found)} steps named" if found else "has no finished step"
+    raise InvalidEditError(
+        f"Thread {session.id!r} {problem} {wanted!r}. Choose an id from: {session.command('steps')}"
+    )
+
+
+def has_later_runs(session: Session, state: StateSnapshot, step: Step) -> bool:
+    return session.graph.get_steps(state.config)[-1].run > step.run
+
+
+def preview(
+    session: Session, state: StateSnapshot, step: Step, values: Mapping[str, Any], how: Mapping[str, Any]
+) -> Preview:
+    session.require_settings()
+    keywords: dict[str, Any] = {**session.who(), **how, "context": session.context}
+    return session.graph.preview_correction(
+        session.at(checkpoint_id=head_of(state)), step, values, **keywords
+    )
+
+
+def say_preview(forecast: Preview) -> None:
+    say(f"Correcting {one_line(step_name(forecast.step))} changes:", bold=True)
+    for name, (before, after) in forecast.changes.items():
+        say_diff(name, before, after)
+    say()
+    rows = Counter((step_name(each.step), _VERDICTS[each.verdict], each.why) for each in forecast)
+    if rows:
+        counted = ((name if n == 1 else f"{name} (x{n})", *rest) for (name, *rest), n in rows.items())
+        say_table(("STEP", "FORECAST", "WHY"), counted)
+    else:
+        say("No later step has run yet.")
+    for warning in forecast.warnings:
+        say(f"Warning: {one_line(warning)}", fg="yellow")
+
+
+def preview_json(forecast: Preview) -> dict[str, Any]:
+    return {
+        "step": forecast.step.id,
+        "changes": changes_json(forecast.changes),
+        "forecast": [
+            {"step": each.step.id, "node": step_name(each.step), "verdict": each.verdict, "why": each.why}
+            for each in forecast
+        ],
+        "warnings": forecast.warnings,
+    }
+
+
+def changes_json(changes: Mapping[str, tuple[Any, Any]]) -> dict[str, Any]:
+    return {name: {"before": before, "after": after} for name, (before, after) in changes.items()}
+
+
+def save_correction(
+    session: Session,
+    state: StateSnapshot,
+    step: Step,
+    values: Mapping[str, Any],
+    how: Mapping[str, Any],
+    reason: str | None = None,
+) -> str:
+    """Return the thread's new head."""
+    keywords = {**session.who(reason), **how, "expect": head_of(state)}
+    config = session.graph.correct_step(session.config, step, values, **keywords)
+    return str(config["configurable"]["checkpoint_id"])

@@ -1,0 +1,215 @@
+"""One person's work on one thread, with its graph loaded."""
+
+from __future__ import annotations
+
+import getpass
+import os
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, aclosing, closing, nullcontext, redirect_stdout
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from redraft.checkpoint.urls import is_postgres, open_store
+from redraft.cli.options import DEFAULT_DB
+from redraft.cli.stored import FOLDER_KEY, GRAPH_KEY, StoredThread, open_db, target_of
+from redraft.cli.targets import Target
+from redraft.cli.text import has_terminal
+from redraft.cli.values import read_object
+from redraft.errors import ConflictError
+from redraft.pregel import Pregel
+from redraft.types import StateSnapshot
+
+if TYPE_CHECKING:
+    from asyncio import Runner
+
+_ASYNC_KEY, _GIVEN_KEY, _LIMIT_KEY = "redraft_async", "redraft_given", "redraft_recursion_limit"
+
+
+@dataclass
+class Options:
+    db: str
+    target: str | None = None
+    as_json: bool = False
+    by: str | None = None
+    reason: str | None = None
+    roles: tuple[str, ...] = ()
+    expect: str | None = None
+    context: str | None = None
+    config: str | None = None
+    recursion_limit: int | None = None
+    is_async: bool | None = None
+    no_prompt: bool = False
+
+    @property
+    def may_ask(self) -> bool:
+        return has_terminal() and not self.as_json
+
+    def user_output(self) -> AbstractContextManager[Any]:
+        """Keep what the graph's code prints out of the JSON."""
+        return redirect_stdout(sys.stderr) if self.as_json else nullcontext()
+
+
+class Session:
+    def __init__(self, thread_id: str, options: Options, *, starts: bool = False) -> None:
+        self.id, self.options = thread_id, options
+        self.context = None if options.context is None else read_object(options.context, "--context")
+        self.settings = {} if options.config is None else read_object(options.config, "--config")
+        self.launch: dict[str, Any] = {}
+        if not starts:
+            self.saver = open_db(options.db)
+            self.launch = StoredThread(self.saver, thread_id).launch()
+        self.target = self._target()
+        with options.user_output():
+            graph = self.target.load()
+        if starts:  # Only now, so that a wrong target leaves no empty database behind.
+            self.saver = open_db(options.db, create=True)
+        self.graph = graph.copy({"checkpointer": self.saver})
+        self._given = [name for name in ("context", "config") if getattr(options, name) is not None]
+        self._missing = [name for name in self.launch.get(_GIVEN_KEY, "").split() if name not in self._given]
+
+    def _target(self) -> Target:
+        if self.options.target is not None:
+            return Target.named(self.options.target)
+        if (target := target_of(self.launch)) is None:
+            raise click.ClickException(
+                f"Thread {self.id!r} did not begin with `redraft run`. Name its graph: --graph FILE.py:NAME"
+            )
+        target.require_consent(self.id, may_ask=self.options.may_ask)
+        return target
+
+    @cached_property
+    def config(self) -> Any:
+        options, launch = self.options, self.launch
+        chosen = {
+            GRAPH_KEY: self.target.name,
+            FOLDER_KEY: self.target.folder,
+            _GIVEN_KEY: " ".join([*self._given, *self._missing]) or None,
+            _ASYNC_KEY: launch.get(_ASYNC_KEY) if options.is_async is None else options.is_async,
+            _LIMIT_KEY: options.recursion_limit or launch.get(_LIMIT_KEY),
+        }
+        return {
+            "configurable": {**self.settings, "thread_id": self.id},
+            "metadata": {key: value for key, value in chosen.items() if value is not None},
+            "recursion_limit": chosen[_LIMIT_KEY],
+        }
+
+    def at(self, **where: str) -> Any:
+        return {**self.config, "configurable": self.config["configurable"] | where}
+
+    def who(self, reason: str | None = None) -> dict[str, Any]:
+        options = self.options
+        by = _login() if options.by is None else options.by
+        return {"by": by, "reason": reason or options.reason, "roles": options.roles}
+
+    def state(self) -> StateSnapshot:
+        return self.graph.get_state(self.config, subgraphs=True)
+
+    def expected_state(self) -> StateSnapshot:
+        """Return the state that the command is about, unless the thread has left it."""
+        state, expect = self.state(), self.options.expect
+        if expect is not None and expect != head_of(state):
+            raise ConflictError(
+                f"Thread {self.id!r} has moved on: its head is {head_of(state)}, not {expect}. "
+                f"Nothing was changed. See where it stands with: {self.command('show')}"
+            )
+        return state
+
+    def require_settings(self) -> None:
+        """Going on without them would quietly give other results."""
+        if self._missing:
+            names = " and ".join(f"--{name}" for name in self._missing)
+            raise click.ClickException(f"Thread {self.id!r} was run with {names}. Give that again to go on.")
+
+    def stream(self, input: Any, show: Callable[[Any], None], **keywords: Any) -> None:
+        self.require_settings()
+        if self.graph.store is None:
+            store: Any = open_store(self.options.db)
+            self.graph.store = click.get_current_context().with_resource(store)
+        keywords |= {"stream_mode": "updates", "subgraphs": True, "context": self.context}
+
+        async def in_loop() -> None:
+            async with aclosing(self.graph.astream(input, self.config, **keywords)) as chunks:  # type: ignore[type-var]
+                async for chunk in chunks:
+                    show(chunk)
+
+        with self.options.user_output():
+            if self.config["metadata"].get(_ASYNC_KEY, _has_async_code(self.graph)):
+                return self._runner.run(in_loop())
+            with closing(self.graph.stream(input, self.config, **keywords)) as chunks:  # type: ignore[type-var]
+                for chunk in chunks:
+                    show(chunk)
+
+    @cached_property
+    def _runner(self) -> Runner:
+        """One loop serves the run across its pauses, as async clients are tied to theirs."""
+        from asyncio import Runner
+
+        return click.get_current_context().with_resource(Runner())
+
+    def command(self, name: str, *arguments: str) -> str:
+        """Return a command line for this thread."""
+        words, db = [], self.options.db
+        if db != os.environ.get("REDRAFT_DB", DEFAULT_DB):
+            words += ["--db", "DATABASE_URL" if _may_hold_password(db) else db]
+        if not self.target.is_known:
+            words += ["--graph", self.target.name]
+        for option in (*self._given, *self._missing) if name == "resume" else ():
+            value = getattr(self.options, option) or ""
+            words += [f"--{option}", value if value.startswith("@") else option.upper()]
+        words = [*arguments, *words]
+        return shlex.join(
+            ["redraft", name, *([*words, "--", self.id] if self.id[:1] == "-" else [self.id, *words])]
+        )
+
+
+def head_of(state: StateSnapshot) -> str:
+    return str(state.config["configurable"]["checkpoint_id"])
+
+
+def fields_of(state: StateSnapshot) -> dict[str, Any]:
+    return state.values if isinstance(state.values, dict) else {"value": state.values}
+
+
+def subgraphs_of(state: StateSnapshot, above: str = "") -> Iterator[tuple[str, StateSnapshot]]:
+    """Yield the paused subgraphs by name, such as `outer|inner`, or `worker#2` where there are several."""
+    waiting = [(t.name, t.state) for t in state.tasks if isinstance(t.state, StateSnapshot) and t.state.next]
+    names = [name for name, _ in waiting]
+    for index, (name, inner) in enumerate(waiting):
+        label = above + (f"{name}#{names[: index + 1].count(name)}" if names.count(name) > 1 else name)
+        yield label, inner
+        yield from subgraphs_of(inner, f"{label}|")
+
+
+def _has_async_code(graph: Pregel) -> bool:
+    for each in (graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))):
+        for node in each._plan.nodes.values():
+            actions = (node.action, node.handler and node.handler.action, *(r.action for r in node.routers))
+            if any(
+                action and (action.call is None or _wraps_only_async(action.source)) for action in actions
+            ):
+                return True
+    return False
+
+
+def _wraps_only_async(runnable: Any) -> bool:
+    tools = getattr(runnable, "tools_by_name", None)
+    if isinstance(tools, dict):
+        return any(map(_wraps_only_async, tools.values()))
+    has_async = getattr(runnable, "afunc", None) or getattr(runnable, "coroutine", None)
+    return bool(has_async) and getattr(runnable, "func", None) is None
+
+
+def _may_hold_password(db: str) -> bool:
+    return is_postgres(db) and ("password" in db or ":" in db.partition("://")[2].rpartition("@")[0])
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        raise click.ClickException("Your login has no name. Say who you are with --by NAME.") from None
