@@ -83,7 +83,8 @@ def _attempt(task: Task, argument: Any = None) -> Steps[Any]:
             choice = yield from body
         else:
             choice = yield (CALL, task, router.action, state)
-        task.routes = [*task.routes, *read_route(router, choice)]
+        routes = read_route(router, choice)
+        task.routes = [*task.routes, *routes] if task.routes else routes
     task.status = DONE
     return result
 

@@ -65,6 +65,8 @@ class Fields:
         fields = self.by_name.values()
         self.names = tuple(self.by_name)
         self.root = self.names == (ROOT,)
+        self.keys = frozenset(() if self.root else self.names)
+        """The keys by which a dict may update the state."""
         self.overwritten = frozenset(field.name for field in fields if field.overwrites)
         self.transient = [field for field in fields if field.transient]
         self.untracked = frozenset(field.name for field in fields if not field.tracked)

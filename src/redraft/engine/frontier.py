@@ -65,8 +65,10 @@ class Frontier:
         node = plan.nodes.get(record.name)
         if record.handled or node is None:
             return
-        if node.edges:
+        if self.due or node.successors is None:
             self.add(plan, node.edges, EDGE)
+        else:
+            self.due = node.successors.copy()
         if record.routes:
             self.add(plan, record.routes, EDGE)
         for join in node.joins:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple, Protocol
 
@@ -149,10 +150,15 @@ class Checkpoint:
         return task_id(self.anchor or self.stamp(), ns, key)
 
 
-def task_id(anchor: str, ns: str, key: str) -> str:
-    from hashlib import md5
+@cache
+def _md5() -> Any:
+    from hashlib import md5  # Loading OpenSSL takes longer than a short run.
 
-    text = md5(f"{anchor} {ns} {key}".encode(errors="surrogatepass"), usedforsecurity=False).hexdigest()
+    return md5
+
+
+def task_id(anchor: str, ns: str, key: str) -> str:
+    text = _md5()(f"{anchor} {ns} {key}".encode(errors="surrogatepass"), usedforsecurity=False).hexdigest()
     return f"{text[:8]}-{text[8:12]}-{text[12:16]}-{text[16:20]}-{text[20:]}"
 
 

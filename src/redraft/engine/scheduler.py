@@ -65,55 +65,51 @@ def conduct(run: Run, opening: Steps[None]) -> Steps[Outcome]:
 
 
 def _schedule(run: Run) -> Steps[None]:
+    recall, modes, parent, stores = run.recall, run.modes, run.parent, run.recorder is not None
+    before, after = (run.before, run.after) if recall is None else ((), ())
+    chunks = run.stream.chunks if run.stream is not None else ()
+    is_watched = bool(modes or run.step_timeout)
     while True:
-        if run.recall is not None:
-            yield from run.recall.enter(run)
+        if recall is not None:
+            yield from recall.enter(run)
         head = run.head
         frontier = head.frontier
-        if run.modes:
+        if modes:
             report.checkpoint(run)
         if head.step >= run.stop:
             raise _out_of_steps(run)
         if not frontier.due and not frontier.sends:
             return
-        if run.before and run.resumed is None and run.recall is None and at_breakpoint(run):
+        if before and run.resumed is None and at_breakpoint(run):
             run.halt = "interrupt_before"
             raise GraphInterrupt()
         tasks = due_tasks(run)
-        if run.recall is not None:
-            run.recall.prepare(run, tasks)
-        streaming = run.stream is not None and run.stream.chunks
-        if (
-            run.recorder is not None
-            and (streaming or _is_worth_a_commit(run, tasks))
-            and (io := run.commit())
-        ):
+        first = tasks[0]
+        # Taking in the input and reusing a step call no node, so a crash would cost nothing.
+        calls = first.node.action is not None
+        if recall is not None:
+            recall.prepare(run, tasks)
+            calls = any(task.status not in (DONE, WROTE) for task in tasks)
+        if stores and (calls or chunks) and (io := run.commit()):
             yield io
-        if streaming:
+        if chunks:
             yield _EMIT
         if run.control is not None and run.control.drain_reason is not None and START not in frontier.due:
             raise GraphDrained(run.control.drain_reason)
-        if run.parent is not None and run.parent.over:
+        if parent is not None and parent.over:
             raise Abandoned
-        if len(tasks) == 1 and not run.modes and not head.tasks and not run.step_timeout:
-            checked = _check_before_question(run, tasks)
-            unkept = tasks = [(yield from execute(tasks[0]))]
-            if tasks[0].status != DONE:
-                _halt(run, tasks, unkept, checked)
-        else:
+        if is_watched or len(tasks) > 1 or head.tasks or (stores and first.node.may_ask):
             tasks, unkept = yield from run_tasks(run, tasks)
+        else:
+            tasks[0] = first = yield from execute(first)
+            unkept = tasks
+            if first.status != DONE:
+                _halt(run, tasks, unkept, checked=False)
         _advance(run, tasks, unkept)
-        if run.after and run.recall is None and any(name in run.after for name in run.head.ran):
+        if after and any(name in after for name in run.head.ran):
             run.halt = "interrupt_after"
             report.checkpoint(run)
             raise GraphInterrupt()
-
-
-def _is_worth_a_commit(run: Run, tasks: list[Task]) -> bool:
-    """Taking in the input and reusing a step call no node, so a crash would cost nothing."""
-    if run.recall is not None:
-        return any(task.status not in (DONE, WROTE) for task in tasks)
-    return tasks[0].node.action is not None
 
 
 def at_breakpoint(run: Run) -> bool:
@@ -124,11 +120,12 @@ def due_tasks(run: Run) -> list[Task]:
     """Return the tasks of the next step, in the order in which their writes apply."""
     head, nodes = run.head, run.plan.nodes
     frontier = head.frontier
-    due = frontier.due
-    tasks = [Task(run, name, nodes[name]) for name in (due if len(due) < 2 else sorted(due))]
+    due, tasks = frontier.due, []
+    for name in due if len(due) < 2 else sorted(due):
+        tasks.append(Task(run, name, nodes[name]))
     if head.source != "loop" and run.plan.entry in due:
         next(task for task in tasks if task.name == run.plan.entry).arg = head.input
-    for index, send in enumerate(frontier.sends):
+    for index, send in enumerate(frontier.sends) if frontier.sends else ():
         task = Task(run, f":{index}", nodes[send.node])
         task.arg = send.arg
         if send.timeout:
@@ -289,12 +286,10 @@ def _advance(run: Run, tasks: list[Task], unkept: list[Task]) -> None:
     head, plan = run.head, run.plan
     fields, first = plan.fields, tasks[0]
     try:
-        if len(tasks) == 1 and first.folded is not None and first.alone:
-            changes = first.folded
-        elif len(tasks) == 1 and not head.tasks:
-            changes = fields.fold(head.values, first.writes)
-        else:
+        if len(tasks) > 1 or head.tasks:
             changes = fields.fold(head.values, snapshot.writes_of(plan, tasks))
+        else:
+            changes = fields.fold(head.values, first.writes) if first.folded is None else first.folded
         if head.step == -1 and fields.defaulted:
             changes = fields.defaults(changes) | changes
         frontier = following(plan, head.frontier, tasks)

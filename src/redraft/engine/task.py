@@ -150,12 +150,12 @@ class Task(Record):
         """Read the node's result."""
         plan = self.run.plan
         fields = plan.fields
-        if self.node.to_writes is not None:
+        if type(result) is dict and result and self.node.view is not None and fields.keys.issuperset(result):
+            writes = [*result.items()]
+        elif self.node.to_writes is not None:
             writes = self.node.to_writes(result)
         elif self.node.action is None:
             writes, self.goto = read_result(plan, result, "The input", plan.input_keys)
-        elif type(result) is dict and result.keys() <= fields.by_name.keys() and not fields.root:
-            writes = [*result.items()]
         else:
             # A subgraph returns its whole state, private fields too.
             who = None if self.children or self.node.action.is_graph else f"Node {self.name!r}"

@@ -101,6 +101,8 @@ def warn_of_unknown(plan: Plan, names: Iterable[str], who: str) -> None:
 
 
 def read_route(router: Router, result: Any) -> Targets:
+    if type(result) is str and router.ends is not None and result in router.ends:
+        return [str.__str__(router.ends[result])]
     choices: Sequence[Any] = result if isinstance(result, list | tuple) else (result,)
     targets: Targets = []
     for choice in choices:

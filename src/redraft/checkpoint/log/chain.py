@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
+from msgspec import Struct, structs
+
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import decode, find_opaque, opaque_count
+from redraft.checkpoint.log.images import Image
 from redraft.checkpoint.log.packing import Packed, parts_of, patched, unpack
 from redraft.checkpoint.log.rows import (
     AMEND,
@@ -29,37 +32,30 @@ T = TypeVar("T")
 Fields = dict[str, Packed]
 
 
-class StoredTask:
-    __slots__ = ("row", "writes", "fields")
-
-    def __init__(self, row: TaskRow, writes: list[tuple[str, Packed]], fields: Fields) -> None:
-        self.row, self.writes = row, writes
-        self.fields = fields
-        """The checkpoint's fields when the task was stored, which is before any later amendment."""
+class StoredTask(Struct, gc=False):
+    row: TaskRow
+    writes: list[tuple[str, Packed]]
+    fields: Fields
+    """The checkpoint's fields when the task was stored, which is before any later amendment."""
 
 
-class Stored:
-    """A checkpoint with its values still encoded. It shares them with its neighbours and with nobody else."""
+class Stored(Struct, eq=False, gc=False):
+    """A checkpoint with its values still encoded, which it shares with its neighbours and nobody else."""
 
-    __slots__ = ("id", "row", "fields", "input", "notes", "tasks", "siblings", "weight")
-
-    def __init__(
-        self, id: str, row: StepRow, fields: Fields, input: Fields | None, notes: bytes, weight: int
-    ) -> None:
-        self.id = id
-        self.row = row
-        self.fields = fields
-        self.input = input
-        self.notes = notes
-        self.tasks: dict[str, StoredTask] = {}
-        self.siblings = 0
-        self.weight = weight
-        """The bytes that must be read to get here from the last snapshot."""
+    id: str
+    row: StepRow
+    fields: Fields
+    input: Fields | None
+    notes: bytes
+    weight: int
+    """The bytes that must be read to get here from the last snapshot."""
+    tasks: dict[str, StoredTask] = {}
+    siblings: int = 0
+    images: Mapping[str, Image] | None = None
+    """Not None for a head that a run of this process left in the cache."""
 
     def copy(self) -> Stored:
-        copy = Stored(self.id, self.row, self.fields, self.input, self.notes, self.weight)
-        copy.tasks, copy.siblings = self.tasks.copy(), self.siblings
-        return copy
+        return structs.replace(self, tasks=self.tasks.copy())
 
     def as_given(self, key: str) -> Stored:
         """Return the checkpoint as one of its tasks found it, before any later amendment."""
@@ -177,7 +173,14 @@ class Opened(Checkpoint):
 
     @lazy
     def values(self) -> dict[str, Any]:
-        return values_of(self.stored.fields)
+        fields, images = self.stored.fields, self.stored.images
+        if not images:
+            return values_of(fields)
+        return {
+            name: image.copy() if (image := images.get(name)) and image.packed is packed else unpack(packed)
+            for name, packed in fields.items()
+            if name != TASKS
+        }
 
     @lazy
     def notes(self) -> Mapping[str, Any]:

@@ -6,28 +6,31 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from time import time_ns
+from time import sleep, time_ns
 from typing import Any, Final, TypeVar
 
 from msgspec.msgpack import Decoder
 
 from redraft.checkpoint.codec import decode, encode
-from redraft.checkpoint.log import claims
+from redraft.checkpoint.log import claims, tally
 from redraft.checkpoint.log.backend import Backend
 from redraft.checkpoint.log.chain import Opened, Stored, replay
 from redraft.checkpoint.log.packing import diff, pack, parts_of, patched, size_of, unpack
 from redraft.checkpoint.log.recorder import ExitRecorder, LogRecorder
 from redraft.checkpoint.log.rows import AUDIT, AUDIT_NS, LAST, Row, Sealer, ThreadRow, just_after
+from redraft.checkpoint.log.tally import Tally
 from redraft.engine.effects import IO, Effect, Steps
 from redraft.engine.plan import Plan
 from redraft.engine.records import Act, Checkpoint, Recorder, ThreadStatus, clock, metadata_of
-from redraft.errors import DamagedRecordError, StorageError
+from redraft.errors import DamagedRecordError, StorageError, UnsupportedError
 from redraft.types import Durability, Interrupt
 
 T = TypeVar("T")
 ANY: Final = Decoder()
 _CACHED_THREADS: Final = 256
 _CACHED_BYTES: Final = 64 << 20
+_SECOND_LOOKS: Final = (0.01, 0.03, 0.06)
+"""The locks of a process that was just killed take a moment to go."""
 
 
 class Log:
@@ -44,7 +47,9 @@ class Log:
         return entry[1] if entry and entry[0] == thread.version and thread.status != "busy" else None
 
     def remember(self, thread_id: str, version: int, head: Stored) -> None:
-        size = sum(map(size_of, head.fields.values()))
+        size = sum(map(size_of, head.fields.values())) + sum(
+            len(i.data) for i in (head.images or {}).values()
+        )
         with self._lock:
             self._size += size - self._heads.pop(thread_id, (0, None, 0))[2]
             self._heads[thread_id] = version, head, size
@@ -66,14 +71,84 @@ class Log:
     def is_alive(self, thread: ThreadRow) -> bool:
         return thread.version in claims.active or self.backend.alive(thread)
 
-    def summary(self, next: Sequence[str], questions: Sequence[Interrupt], head: str | None) -> bytes:
-        return self.sealer.seal("", [list(next), encode(list(questions)) if questions else None, head])
+    def take_over(self, seen: ThreadRow) -> ThreadRow:
+        """Shut out a dead or displaced owner before reading anything, in case it still tries to write."""
+        pauses = iter(_SECOND_LOOKS)
+        while self.is_alive(seen):
+            if seen.version in claims.active or (pause := next(pauses, None)) is None:
+                raise claims.busy(seen.thread_id)
+            sleep(pause)
+        if not self.backend.swap(seen.version, new := self.cut_short(seen), (), False):
+            raise claims.busy(seen.thread_id)
+        return new
+
+    def cut_short(self, thread: ThreadRow) -> ThreadRow:
+        """Return the row for a thread whose run did not end. What it waited for before is stale."""
+        _, _, head, ends = self._summary(thread)
+        summary = self.summary((), (), head, ends)
+        return thread._replace(version=claims.new_version(), status="error", summary=summary)
+
+    def summary(
+        self, next: Sequence[str], questions: Sequence[Interrupt], head: str | None, ends: Tally | None = None
+    ) -> bytes:
+        asked = encode(list(questions)) if questions else None
+        return self.sealer.seal("", [list(next), asked, head, ends or {}])
+
+    def _summary(self, thread: ThreadRow | None) -> Any:
+        if thread is None or not thread.summary:
+            return (), None, None, {}
+        try:
+            return self.sealer.open("", thread.summary, ANY)
+        except DamagedRecordError as error:
+            raise _unreadable(thread, "its summary is damaged") from error
 
     def read_summary(self, thread: ThreadRow) -> tuple[tuple[str, ...], tuple[Interrupt, ...], str | None]:
-        if not thread.summary:
-            return (), (), None
-        next, questions, head = self.sealer.open("", thread.summary, ANY)
+        next, questions, head, _ = self._summary(thread)
         return tuple(next), tuple(decode(questions)) if questions else (), head
+
+    def ends(self, thread: ThreadRow | None) -> Tally:
+        _, _, head, ends = self._summary(thread)
+        return ends if head is None or "" in ends else {**ends, "": [head, 0]}  # type: ignore[no-any-return]
+
+    def shortfall(self, thread: ThreadRow, ns: str, last: Checkpoint | None) -> str | None:
+        rows = last.stored.siblings + 1 if isinstance(last, Opened) else None
+        return tally.shortfall(self.ends(thread), ns, last.id if last else "", rows)
+
+    def confirm(self, thread: ThreadRow, shortfall: str | None) -> None:
+        """Raise for what is missing, unless the thread was pruned or deleted while we read it."""
+        if shortfall is not None and self.backend.thread(thread.thread_id) == thread:
+            raise _unreadable(thread, shortfall)
+
+    def require_whole(self, thread: ThreadRow, lines: Mapping[str, dict[str, Checkpoint]], acts: int) -> None:
+        ends = self.ends(thread)
+        self.confirm(thread, tally.shortfall(ends, AUDIT_NS, "", acts))
+        for ns in ends.keys() - {AUDIT_NS}:
+            self.confirm(thread, self.shortfall(thread, ns, next(reversed(lines.get(ns, {}).values()), None)))
+
+    def read_act(self, id: str, body: bytes) -> Act:
+        kind, by, reason, checkpoint_id, ns, patches, rest, source, at = self.sealer.open(id, body, ANY)
+        changes = {}
+        for name, (before, after) in patches.items():
+            old = patched(before, [])
+            changes[name] = unpack(old), unpack(patched(after, parts_of(old)))
+        answers, details = decode(rest)
+        return Act(kind, by, reason, checkpoint_id, ns, changes, answers, details, source, id, at)
+
+
+def _unreadable(thread: ThreadRow, cause: str) -> DamagedRecordError:
+    return DamagedRecordError(
+        f"Cannot read thread {thread.thread_id!r}: {cause}. "
+        "Run `redraft check` on the database, or restore a backup."
+    )
+
+
+def log_of(saver: Any, feature: str) -> Log:
+    if not isinstance(log := getattr(saver, "_log", None), Log):
+        raise UnsupportedError(
+            f"{feature} needs Redraft's step log, which {type(saver).__name__} does not keep. "
+            "Use InMemorySaver, SqliteSaver or PostgresSaver."
+        )
+    return log
 
 
 def now() -> int:
@@ -96,6 +171,7 @@ class LogJournal(claims.Claim):
         self._version = 0
         self._broken: Exception | None = None
         self._root: LogRecorder | None = None
+        self._ends: Tally | None = None
 
     def _io(self, function: Callable[..., T], *arguments: Any) -> Steps[T]:
         if self.backend.blocking:
@@ -111,21 +187,17 @@ class LogJournal(claims.Claim):
             yield from claims.outwait(owner)
             thread = self._thread = yield from self._io(self.backend.thread, self.thread_id)
         if thread is not None and thread.status == "busy":
-            yield from self._io(self._take_over, thread)
+            self._thread = yield from self._io(self.log.take_over, thread)
 
-    def _take_over(self, seen: ThreadRow) -> None:
-        """Shut out a dead or displaced owner before reading anything, in case it still tries to write."""
-        if self.log.is_alive(seen):
-            raise claims.busy(self.thread_id)
-        self._thread = seen._replace(version=claims.new_version(), status="error")
-        if not self.backend.swap(seen.version, self._thread, (), False):
-            raise claims.busy(self.thread_id)
+    def _look(self) -> Steps[None]:
+        """A writer keeps to the row that it saw first, since its commits expect that."""
+        if not self._opened and not self._claimed:
+            self._thread = yield from self._io(self.backend.thread, self.thread_id)
 
     def load(self, ns: str, checkpoint_id: str | None = None, *, before: str | None = None) -> Steps[Any]:
         is_latest = checkpoint_id is None and before is None
         if is_latest and not ns and not self._claimed:
-            if not self._opened:
-                self._thread = yield from self._io(self.backend.thread, self.thread_id)
+            yield from self._look()
             if self._thread is None:
                 return None
             if (cached := self.log.cached(self._thread)) is not None:
@@ -134,33 +206,33 @@ class LogJournal(claims.Claim):
         bound = just_after(checkpoint_id) if checkpoint_id else before or LAST
         found = yield from self._io(self.log.segment, self.thread_id, ns, bound)
         head = found[-1] if found and checkpoint_id in (None, found[-1].id) else None
-        if is_latest and not ns and not self._claimed:
-            yield from self._check_head(head)
+        if is_latest and self._thread is not None:
+            yield from self._check_head(self._thread, ns, head)
         if head is not None and is_latest:
             clock.advance(head.id)
             with self.lock:
                 self.last[ns] = max(head.id, self.last.get(ns, ""))
         return head.in_full() if isinstance(head, Opened) else head
 
-    def _check_head(self, head: Checkpoint | None) -> Steps[None]:
-        thread = self._thread
-        assert thread is not None
-        expected = self.log.read_summary(thread)[2]
-        if expected is not None and (head is None or head.id < expected):
-            if (yield from self._io(self.backend.thread, self.thread_id)) == thread:
-                raise DamagedRecordError(
-                    f"Cannot read thread {self.thread_id!r}: its latest checkpoint, {expected}, is missing. "
-                    "Run `redraft check` on the database, or restore a backup."
-                )
-        elif isinstance(head, Opened) and thread.status != "busy":
+    def _check_head(self, thread: ThreadRow, ns: str, head: Checkpoint | None) -> Steps[None]:
+        if (shortfall := self.log.shortfall(thread, ns, head)) is not None:
+            yield from self._io(self.log.confirm, thread, shortfall)
+        elif not ns and isinstance(head, Opened) and thread.status != "busy":
             self.log.remember(self.thread_id, thread.version, head.stored)
 
     def history(
         self, ns: str, before: str | None, limit: int, metadata: Mapping[str, Any] | None
     ) -> Steps[list[Checkpoint]]:
+        if before is None:
+            yield from self._look()
         page: list[Checkpoint] = []
         bound = before or LAST
-        while not page and (found := (yield from self._io(self.log.segment, self.thread_id, ns, bound))):
+        while not page:
+            found = yield from self._io(self.log.segment, self.thread_id, ns, bound)
+            if bound == LAST and self._thread is not None:
+                yield from self._check_head(self._thread, ns, found[-1] if found else None)
+            if not found:
+                break
             bound = found[0].id
             page = [head for head in reversed(found) if not metadata or matches(metadata_of(head), metadata)]
         return page[:limit]
@@ -195,24 +267,19 @@ class LogJournal(claims.Claim):
             self.add(AUDIT_NS, id, AUDIT, [*act[:5], changes, rest, act.source, at])
 
     def acts(self) -> Steps[list[Act]]:
+        yield from self._look()
         rows = yield from self._io(self.backend.rows, self.thread_id, AUDIT_NS)
-        return [self._act(id, body) for _, id, _, body in rows]
-
-    def _act(self, id: str, body: bytes) -> Act:
-        kind, by, reason, checkpoint_id, ns, patches, rest, source, at = self.log.sealer.open(id, body, ANY)
-        changes = {}
-        for name, (before, after) in patches.items():
-            old = patched(before, [])
-            changes[name] = unpack(old), unpack(patched(after, parts_of(old)))
-        answers, details = decode(rest)
-        return Act(kind, by, reason, checkpoint_id, ns, changes, answers, details, source, id, at)
+        if self._thread and (lack := tally.shortfall(self.log.ends(self._thread), AUDIT_NS, "", len(rows))):
+            yield from self._io(self.log.confirm, self._thread, lack)
+        return [self.log.read_act(id, body) for _, id, _, body in rows]
 
     def commit(self, sync: bool) -> Effect | None:
         if self._claimed and not self._rows and self._broken is None and not self._is_writing:
             return None
         if self.backend.blocking:
             return (IO, self._commit, None, (sync,))
-        return self._commit(sync)
+        self._commit(sync)
+        return None
 
     def _commit(self, sync: bool) -> None:
         with self._writing:
@@ -236,6 +303,7 @@ class LogJournal(claims.Claim):
             raise self._broken
         with self.lock:
             rows, self._rows = self._rows, []
+        self._ends = tally.count(self.log.ends(self._thread) if self._ends is None else self._ends, rows)
         return rows
 
     def _claim(self, rows: list[Row], sync: bool) -> None:
@@ -250,23 +318,24 @@ class LogJournal(claims.Claim):
         self._thread, self._claimed = new, True
 
     def close(self, status: ThreadStatus, next: Sequence[str], questions: Sequence[Interrupt]) -> Steps[None]:
-        yield from self._io(self._close, status, self.log.summary(next, questions, self.last.get("")))
+        yield from self._io(self._close, status, next, questions)
 
-    def _close(self, status: ThreadStatus, summary: bytes) -> None:
+    def _close(self, status: ThreadStatus, next: Sequence[str], questions: Sequence[Interrupt]) -> None:
         with self._writing:
             seen = self._thread
-            new = ThreadRow(self.thread_id, claims.new_version(), status, now(), summary)
             try:
-                if not self.backend.swap(seen and seen.version, new, self._take_rows(), True):
+                rows = self._take_rows()
+                ends = tally.worth_keeping(self._ends or {}, status != "idle")
+                summary = self.log.summary(next, questions, self.last.get(""), ends)
+                new = ThreadRow(self.thread_id, claims.new_version(), status, now(), summary)
+                if not self.backend.swap(seen and seen.version, new, rows, True):
                     raise claims.lost(self.thread_id)
                 if self._root is not None and (head := self._root.stored) and head.id == self.last.get(""):
                     self.log.remember(self.thread_id, new.version, head)
             except Exception:
                 if self._claimed and self._holds and seen is not None:
                     with suppress(StorageError):
-                        self.backend.swap(
-                            seen.version, new._replace(status="error", summary=seen.summary), (), False
-                        )
+                        self.backend.swap(seen.version, self.log.cut_short(seen), (), False)
                 raise
             finally:
                 self._let_go()

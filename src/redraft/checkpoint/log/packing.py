@@ -7,6 +7,8 @@ from itertools import chain
 from operator import is_
 from typing import Any, Final, TypeAlias
 
+from msgspec import Struct
+
 from redraft.checkpoint.codec import decode, decode_all, encode, encode_all
 
 LIST: Final = 0
@@ -24,13 +26,12 @@ _WORTH_SHARING: Final = 16
 _WORTH_EXTENDING: Final = 64
 
 
-class Live:
+class Live(Struct):
     """A value as it was when it was packed. `items` are the objects that the parts stand for."""
 
-    __slots__ = ("value", "packed", "items")
-
-    def __init__(self, value: Any, packed: Packed, items: list[Any] | None) -> None:
-        self.value, self.packed, self.items = value, packed, items
+    value: Any
+    packed: Packed
+    items: list[Any] | None
 
 
 def items_of(value: Any) -> list[Any] | None:

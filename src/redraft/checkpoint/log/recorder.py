@@ -8,26 +8,13 @@ from typing import TYPE_CHECKING, Any, Final
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import encode
 from redraft.checkpoint.log.chain import Fields, Stored, StoredTask
-from redraft.checkpoint.log.packing import (
-    IMMUTABLE,
-    Live,
-    Packed,
-    Patch,
-    diff,
-    items_of,
-    pack,
-    parts_of,
-    repack,
-    size_of,
-    unpack,
-    was_changed,
-)
+from redraft.checkpoint.log.packing import Patch, diff, pack, parts_of, size_of
 from redraft.checkpoint.log.rows import AMEND, DIFF, SNAPSHOT, TASK, StepRow, TaskRow
+from redraft.checkpoint.log.tracker import SMALL, Changes, Tracker
 from redraft.constants import TASKS
 from redraft.engine.plan import Plan
 from redraft.engine.records import Checkpoint, Record
 from redraft.errors import UnstorableValueError
-from redraft.types import Send
 
 if TYPE_CHECKING:
     from redraft.checkpoint.log.journal import LogJournal
@@ -42,20 +29,14 @@ _EXTRAS: Final = frozenset(Record.__annotations__).difference(_IN_COLUMNS)
 class LogRecorder:
     def __init__(self, journal: LogJournal, ns: str, plan: Plan, head: Checkpoint | None) -> None:
         self.journal, self.ns, self.fields = journal, ns, plan.fields
+        self.tracker = Tracker(plan.fields, head)
         self.stored: Stored | None = None
         self.parent = head.id if head is not None else None
-        self.live: dict[str, Live] = {}
-        self.writes: dict[str, list[Live]] = {}
-        """What the tasks of this step wrote, so that nothing is encoded twice."""
         self.notes: Any = None
         self.budget = _CHAIN_SLACK
         self.skipped = False
         if head is not None and isinstance(head.stored, Stored):
             self.stored, self.notes = head.stored.copy(), head.notes
-            for name, packed in self.stored.fields.items():
-                value = head.frontier.sends if name == TASKS else head.values.get(name, MISSING)
-                if value is not MISSING:
-                    self.live[name] = Live(value, packed, items_of(value))
 
     def task(self, record: Record) -> None:
         with self.journal.lock:
@@ -68,150 +49,119 @@ class LogRecorder:
         stored.siblings += 1
 
     def _pack_task(self, stored: Stored, record: Record) -> StoredTask:
-        writes, goto, routes = record.writes, record.goto, record.routes
-        names: list[Any] = []
-        if goto or routes:
-            names = [target if type(target) is str else None for target in (*goto, *routes)]
-            if None in names:
-                writes = [
-                    *writes,
-                    (TASKS, [self._tracked(t) for t in (*goto, *routes) if type(t) is not str]),
-                ]
-        packed: list[tuple[str, Packed]] = []
+        tracker, writes, goto, routes = self.tracker, record.writes, record.goto, record.routes
         patches: list[tuple[str, Patch]] = []
+        row = TaskRow(
+            record.key,
+            record.status,
+            patches,
+            record.fingerprint,
+            int(record.seconds * 1e6),
+            routes,
+            "",
+            goto,
+        )
+        task = StoredTask(row, [], stored.fields)
+        if record.name != record.key:
+            row.name = record.name
+        if (goto or routes) and (sends := [t for t in (*goto, *routes) if type(t) is not str]):
+            row.goto, row.routes = ([t if type(t) is str else None for t in part] for part in (goto, routes))
+            writes = [*writes, (TASKS, tracker.storable(sends))]  # type: ignore[arg-type]
         name = ""
         try:
             for name, value in writes:
-                if name in self.fields.untracked:
+                if name in tracker.untracked:
                     record.untracked = True
+                elif type(value) in SMALL:
+                    patches.append(pair := (name, encode(value)))
+                    task.writes.append(pair)
                 else:
-                    live = pack(value, self.live.get(name))
-                    self.writes.setdefault(name, []).append(live)
-                    packed.append((name, live.packed))
+                    packed = tracker.write(name, value)
                     patches.append(
-                        (name, diff(live.packed, parts_of(stored.fields.get(name)), stored.given(name)))
+                        (name, diff(packed, parts_of(stored.fields.get(name)), stored.given(name)))
                     )
+                    task.writes.append((name, packed))
             name = ""
-            row = TaskRow(record.key, record.status, patches, record.fingerprint, int(record.seconds * 1e6))
-            if not _EXTRAS.isdisjoint(vars(record)):
+            if not _EXTRAS.isdisjoint(record.__dict__):
                 row.extra = _extras(record)
         except UnstorableValueError as error:
             what = {"": "asked or was answered", TASKS: "sent"}.get(name, f"wrote to the field {name!r}")
             raise UnstorableValueError(f"Cannot store what node {record.name!r} {what}. {error}") from None
-        if names:
-            row.goto, row.routes = names[: len(goto)], names[len(goto) :]
-        if record.name != record.key:
-            row.name = record.name
-        return StoredTask(row, packed, stored.fields)
+        return task
 
-    def _tracked(self, send: Any) -> Any:
-        untracked = self.fields.untracked
-        if not untracked or type(send.arg) is not dict or untracked.isdisjoint(send.arg):
-            return send
-        return Send(
-            send.node, {k: v for k, v in send.arg.items() if k not in untracked}, timeout=send.timeout
-        )
-
-    def _pack_field(self, name: str, value: Any) -> Live:
-        before, writes = self.live.get(name), self.writes.get(name, ())
-        for write in writes:
-            if write.value is value:
-                return write
-        try:
-            if before is None and type(value) is list and writes:
-                before = pack([])
-            if before is None or before.items is None or not writes:
-                return pack(value, before)
-            written: dict[int, bytes] = {}
-            for write in writes:
-                written.update(
-                    zip(map(id, write.items or (write.value,)), parts_of(write.packed), strict=False)
-                )
-            return repack(value, before, written, name == TASKS or self.fields.by_name[name].pure)
-        except UnstorableValueError as error:
-            raise UnstorableValueError(f"Cannot store the field {name!r}. {error}") from None
-
-    def _changes(self, head: Checkpoint, changed: Iterable[str]) -> tuple[dict[str, Live | None], list[str]]:
-        """Pack the changed fields. Also return those whose old value had been changed in place."""
-        changes: dict[str, Live | None] = {}
-        mutated = []
-        for name in changed:
-            value, before = head.values.get(name, MISSING), self.live.get(name)
-            if name in self.fields.untracked:
-                continue
-            after = changes[name] = None if value is MISSING else self._pack_field(name, value)
-            if before is not None and type(before.value) not in IMMUTABLE and before.value is not value:
-                try:
-                    if was_changed(before, after):
-                        mutated.append(name)
-                except UnstorableValueError:
-                    mutated.append(name)
-        if sends := head.frontier.sends:
-            changes[TASKS] = self._pack_field(TASKS, [self._tracked(send) for send in sends])
-        elif TASKS in self.live:
-            changes[TASKS] = None
-        return changes, mutated
-
-    def _apply(self, changes: dict[str, Live | None], base: Stored | None) -> tuple[Fields, dict[str, Patch]]:
+    def _apply(self, changes: Changes, base: Stored | None) -> tuple[Fields, dict[str, Patch]]:
         """Take in packed changes. Return all the fields, and the patches against `base` or nothing."""
-        old = self.stored.fields if self.stored is not None else {}
+        old, live = self.stored.fields if self.stored is not None else {}, self.tracker.live
         fields, written = old.copy(), None
         patches: dict[str, Patch] = {}
-        for name, live in changes.items():
-            if live is None:
-                self.live.pop(name, None)
-                if fields.pop(name, None) is not None:
+        for name, change in changes.items():
+            if change is None or isinstance(change, bytes):
+                if name in live:
+                    del live[name]
+                if change is not None:
+                    fields[name] = patches[name] = change
+                elif fields.pop(name, None) is not None:
                     patches[name] = None
                 continue
-            self.live[name] = live
-            packed = fields[name] = live.packed
-            if type(packed) is bytes and len(packed) < 16:
-                patches[name] = packed
-            elif base is not None:
+            live[name], fields[name] = change, change.packed
+            if base is not None:
                 written = base.written() if written is None else written
-                patches[name] = diff(packed, parts_of(old.get(name)), written.get(name, ()))
+                patches[name] = diff(change.packed, parts_of(old.get(name)), written.get(name, ()))
         return fields, patches if base is not None else {name: diff(p, []) for name, p in fields.items()}
 
     def checkpoint(self, head: Checkpoint, changed: Iterable[str], finished: Sequence[Record] = ()) -> None:
-        journal = self.journal
+        journal, parent, tracker = self.journal, self.stored, self.tracker
         with journal.lock:
-            parent = self.stored
-            tasks = [self._pack_task(parent, record) for record in finished] if parent is not None else []
-            changes, mutated = self._changes(head, changed if parent is not None else head.values)
+            tasks = []
+            if parent is not None:
+                for record in finished:
+                    tasks.append(self._pack_task(parent, record))
+            changes, head.mutated = tracker.changes(head, changed if parent is not None else head.values)
             input = None if head.input is MISSING else self._pack_input(head.input)
             notes = parent.notes if parent is not None and head.notes is self.notes else _notes(head)
             # Nothing below can fail, so a refused value leaves the recorder as it was.
-            follows = parent is not None and journal.last.get(self.ns) == parent.id
-            if parent is not None:
-                for task in tasks:
-                    parent.tasks[task.row.key] = task
-                    if not follows:
-                        self._add(parent, TASK, task.row)
-            base = parent if follows and parent is not None and not self._outweighs(parent) else None
+            base, rows = self._conclude(parent, tasks) if parent is not None else (None, [])
             fields, patches = self._apply(changes, base)
-            head.parent, head.mutated = self.parent, mutated
-            head.stamp()
-            row = self._row(head, patches, input, base)
+            head.parent = self.parent
+            journal.last[self.ns] = self.parent = id = head.stamp()
+            row = self._row(head, patches, rows, input, base)
+            if base is None or notes is not base.notes:
+                row.notes = notes if base is None or notes != base.notes else None
+            size = journal.add(self.ns, id, SNAPSHOT if base is None else DIFF, row)
+            self.stored = Stored(id, row, fields, input, notes, 0 if base is None else base.weight + size, {})
+            self.notes = head.notes
+            if tracker.writes:
+                tracker.writes = {}
+            if head.tasks:
+                for record in head.tasks.values():
+                    self.task(record)
+
+    def _conclude(self, parent: Stored, tasks: list[StoredTask]) -> tuple[Stored | None, list[TaskRow]]:
+        """Add a step's last tasks. Return the base for the next checkpoint, and the rows that it carries."""
+        follows, rows = self.journal.last.get(self.ns) == parent.id, []
+        for task in tasks:
+            parent.tasks[task.row.key] = task
             if follows:
-                row.finished = [task.row for task in tasks]
-            if base is None or notes != base.notes:
-                row.notes = notes
-            size = journal.add(self.ns, head.id, SNAPSHOT if base is None else DIFF, row)
-            self.stored = Stored(
-                head.id, row, fields, input, notes, 0 if base is None else base.weight + size
-            )
-            journal.last[self.ns] = self.parent = head.id
-            self.notes, self.writes = head.notes, {}
-            for record in head.tasks.values():
-                self.task(record)
+                rows.append(task.row)
+            else:
+                self._add(parent, TASK, task.row)
+        if parent.weight > self.budget:
+            size = sum(map(size_of, parent.fields.values())) + len(parent.notes)
+            self.budget = _CHAIN_PER_SNAPSHOT * size + _CHAIN_SLACK
+        return parent if follows and parent.weight <= self.budget else None, rows
 
     def _row(
-        self, head: Checkpoint, patches: dict[str, Patch], input: Fields | None, base: Stored | None
+        self,
+        head: Checkpoint,
+        patches: dict[str, Patch],
+        finished: list[TaskRow],
+        input: Fields | None,
+        base: Stored | None,
     ) -> StepRow:
-        frontier = head.frontier
-        row = StepRow(head.parent, head.step, head.source, head.at, patches, frontier.due, head.ran, [])  # type: ignore[arg-type]
-        if base is not None:
-            row.siblings = base.siblings
+        frontier, siblings = head.frontier, 0 if base is None else base.siblings
+        row = StepRow(
+            head.parent, head.step, head.source, head.at, patches, frontier.due, head.ran, finished, siblings
+        )
         if input is not None:
             row.input = {
                 name: diff(packed, parts_of(base.fields.get(name)), base.given(name))
@@ -219,13 +169,16 @@ class LogRecorder:
                 else diff(packed, [])
                 for name, packed in input.items()
             }
-        if input is not None or head.anchor or head.mutated or self.skipped or len(vars(frontier)) > 1:
+        is_plain = not (
+            frontier.commanded or frontier.joins or frontier.deferred or head.anchor or head.mutated
+        )
+        if not is_plain or self.skipped or (input is not None and "" in input):
             extra = {
                 "commanded": list(frontier.commanded),
                 "joins": dict(frontier.joins),
                 "deferred": dict(frontier.deferred),
                 "anchor": head.anchor,
-                "mutated": head.mutated,
+                "mutated": list(head.mutated),
                 "skipped": self.skipped,
                 "bare": input is not None and not _is_keyed(head.input),
             }
@@ -245,50 +198,31 @@ class LogRecorder:
         except UnstorableValueError as error:
             raise UnstorableValueError(f"Cannot store the input{name and f' {name!r}'}. {error}") from None
 
-    def _outweighs(self, parent: Stored) -> bool:
-        if parent.weight > self.budget:
-            size = sum(map(size_of, parent.fields.values())) + len(parent.notes)
-            self.budget = _CHAIN_PER_SNAPSHOT * size + _CHAIN_SLACK
-        return parent.weight > self.budget
-
     def amend(self, head: Checkpoint, changed: Iterable[str]) -> None:
         with self.journal.lock:
-            self._amend(head, *self._changes(head, changed))
+            self._amend(head, *self.tracker.changes(head, changed))
 
-    def _amend(self, head: Checkpoint, changes: dict[str, Live | None], mutated: list[str]) -> None:
+    def _amend(self, head: Checkpoint, changes: Changes, mutated: Sequence[str]) -> None:
         stored = self.stored
         if stored is None:
             return
-        bare = Stored(stored.id, stored.row, stored.fields, None, b"", 0)
-        stored.fields, patches = self._apply(changes, bare)
-        head.mutated = list({*head.mutated, *mutated})
+        without_tasks = Stored(stored.id, stored.row, stored.fields, None, b"", 0, {})
+        stored.fields, patches = self._apply(changes, without_tasks)
+        head.mutated = sorted({*head.mutated, *mutated})
         kept = {name: stored.row.extra[name] for name in ("bare", "skipped") if name in stored.row.extra}
-        stored.row = self._row(head, patches, None, None)
+        stored.row = self._row(head, patches, [], None, None)
         stored.row.extra = stored.row.extra | kept
         self._add(stored, AMEND, stored.row)
 
     def settle(self, head: Checkpoint, *, undo: bool = False) -> None:
-        changes: dict[str, Live | None] = {}
-        for name, value in head.values.items():
-            live = self.live.get(name)
-            if live is None or (type(value) in IMMUTABLE and value is live.value):
-                continue
-            try:
-                now = pack(value)
-            except UnstorableValueError as error:
-                raise UnstorableValueError(f"The field {name!r} was changed in place. {error}") from None
-            if now.packed != live.packed:
-                changes[name] = now
-        if not changes:
-            return
-        if not undo:
+        changes = self.tracker.drifted(head.values)
+        if undo:
+            self.tracker.restore(head.values, changes)
+        elif changes:
             with self.journal.lock:
                 self._amend(head, changes, list(changes))
-            return
-        for name in changes:
-            packed = self.live[name].packed
-            head.values[name] = value = unpack(packed)
-            self.live[name] = Live(value, packed, items_of(value))
+        if self.stored is not None:
+            self.stored.images = self.tracker.images or {}
 
     def flush(self, head: Checkpoint) -> None:
         """Nothing is held back."""
@@ -319,7 +253,7 @@ class ExitRecorder:
 
     def flush(self, head: Checkpoint) -> None:
         if self.has_moved:
-            self.has_moved, self.inner.writes = False, {}
+            self.has_moved = False
             self.inner.checkpoint(head, self.inner.fields.names)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Final, NamedTuple, TypeAlias
 from zlib import crc32
 
@@ -57,10 +58,10 @@ class TaskRow(Struct, array_like=True, omit_defaults=True, gc=False):
     """Each against the parts of the field, then those of the input under the same name."""
     fingerprint: bytes
     microseconds: int
-    routes: list[str | None] = []
+    routes: Sequence[Any] = ()
     """None stands for the next Send of the write to `__pregel_tasks`, which holds those of `goto` first."""
     name: str = ""
-    goto: list[str | None] = []
+    goto: Sequence[Any] = ()
     extra: bytes = b""
     """The record's other attributes, encoded as a dict."""
 
@@ -75,7 +76,7 @@ class StepRow(Struct, array_like=True, omit_defaults=True, gc=False):
     fields: dict[str, Patch]
     """Each against the field's old parts, then those of the step's writes. Sends are a field here."""
     due: dict[str, int]
-    ran: list[str]
+    ran: Sequence[str]
     finished: list[TaskRow]
     """Tasks of the parent that have no row of their own."""
     siblings: int = 0

@@ -1,0 +1,144 @@
+"""Following a run's values from step to step, so that only what is new gets encoded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Final
+
+from redraft.channels.base import MISSING
+from redraft.checkpoint.codec import encode
+from redraft.checkpoint.log import images
+from redraft.checkpoint.log.chain import Stored
+from redraft.checkpoint.log.packing import (
+    IMMUTABLE,
+    Live,
+    Packed,
+    items_of,
+    pack,
+    parts_of,
+    repack,
+    unpack,
+    was_changed,
+)
+from redraft.constants import TASKS
+from redraft.engine.fields import Fields, Values
+from redraft.engine.records import Checkpoint
+from redraft.errors import UnstorableValueError
+from redraft.types import Send
+
+SMALL: Final = frozenset((int, float, bool, type(None)))
+"""Values of these types cannot change and are not worth sharing, so nothing needs to follow them."""
+
+Changes = dict[str, Live | bytes | None]
+"""By field: its new value, followed or merely encoded, or None where it has emptied."""
+
+
+class Tracker:
+    def __init__(self, fields: Fields, head: Checkpoint | None) -> None:
+        self.fields, self.untracked = fields, fields.untracked
+        self.live: dict[str, Live] = {}
+        self.writes: dict[str, list[Live]] = {}
+        """What the tasks of this step wrote."""
+        self.images: Mapping[str, images.Image] | None = None
+        """None until the thread has shown that it is used again and again."""
+        if head is not None and isinstance(head.stored, Stored):
+            self.images = head.stored.images
+            for name, packed in head.stored.fields.items():
+                value = head.frontier.sends if name == TASKS else head.values.get(name, MISSING)
+                if value is not MISSING and type(value) not in SMALL:
+                    self.live[name] = Live(value, packed, items_of(value))
+
+    def write(self, name: str, value: Any) -> Packed:
+        live = pack(value, self.live.get(name))
+        self.writes.setdefault(name, []).append(live)
+        return live.packed
+
+    def storable(self, sends: Iterable[Send]) -> list[Send]:
+        """Return the Sends without the values that are never stored."""
+        untracked = self.untracked
+        return [
+            Send(send.node, {k: v for k, v in send.arg.items() if k not in untracked}, timeout=send.timeout)
+            if untracked and type(send.arg) is dict and not untracked.isdisjoint(send.arg)
+            else send
+            for send in sends
+        ]
+
+    def changes(self, head: Checkpoint, changed: Iterable[str]) -> tuple[Changes, Sequence[str]]:
+        """Pack the changed fields. Also return those whose old value had been changed in place."""
+        changes: Changes = {}
+        mutated: tuple[str, ...] = ()
+        values, live = head.values, self.live
+        for name in changed:
+            if name in self.untracked:
+                continue
+            value, after = values.get(name, MISSING), None
+            if type(value) in SMALL:
+                changes[name] = encode(value)
+            else:
+                changes[name] = after = None if value is MISSING else self._field(name, value)
+            if name in live and _was_changed(live[name], value, after):
+                mutated += (name,)
+        if head.frontier.sends:
+            changes[TASKS] = self._field(TASKS, self.storable(head.frontier.sends))
+        elif TASKS in live:
+            changes[TASKS] = None
+        return changes, mutated
+
+    def _field(self, name: str, value: Any) -> Live:
+        before, writes = self.live.get(name), self.writes.get(name, ())
+        for write in writes:
+            if write.value is value:
+                return write
+        try:
+            if before is None and type(value) is list and writes:
+                before = pack([])
+            if before is None or before.items is None or not writes:
+                return pack(value, before)
+            written: dict[int, bytes] = {}
+            for write in writes:
+                written.update(
+                    zip(map(id, write.items or (write.value,)), parts_of(write.packed), strict=False)
+                )
+            return repack(value, before, written, name == TASKS or self.fields.by_name[name].pure)
+        except UnstorableValueError as error:
+            raise UnstorableValueError(f"Cannot store the field {name!r}. {error}") from None
+
+    def drifted(self, values: Values) -> Changes:
+        """Compare in full, and return the fields that have been changed in place."""
+        changes: Changes = {}
+        for name, live in self.live.items():
+            value = values.get(name, MISSING)
+            if value is MISSING or (
+                value is live.value and (type(value) in IMMUTABLE or self._confirm(name, live))
+            ):
+                continue
+            try:
+                now = pack(value)
+            except UnstorableValueError as error:
+                raise UnstorableValueError(f"The field {name!r} was changed in place. {error}") from None
+            if now.packed != live.packed:
+                changes[name] = now
+        return changes
+
+    def _confirm(self, name: str, live: Live) -> bool:
+        if self.images is None or type(live.value) is not list or len(live.value) < images.SHORTEST:
+            return False
+        image = images.confirm(live, self.images.get(name))
+        if image is not None:
+            self.images = {**self.images, name: image}
+        return image is not None
+
+    def restore(self, values: Values, names: Iterable[str]) -> None:
+        for name in names:
+            packed = self.live[name].packed
+            values[name] = value = unpack(packed)
+            self.live[name] = Live(value, packed, items_of(value))
+
+
+def _was_changed(before: Live, value: Any, after: Live | None) -> bool:
+    try:
+        return (
+            before.value is not value and type(before.value) not in IMMUTABLE and was_changed(before, after)
+        )
+    except UnstorableValueError:
+        return True
