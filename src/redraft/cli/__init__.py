@@ -25,6 +25,8 @@ COMMANDS = {
     "history": "reports:history",
     "audit": "reports:audit",
     "draw": "drawing:draw",
+    "prune": "maintenance:prune",
+    "check": "maintenance:check",
     "exec": "scripts:exec_",
 }
 """Each command's module in this package and its name there, in the order of `--help`."""

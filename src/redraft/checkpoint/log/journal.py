@@ -17,8 +17,19 @@ from redraft.checkpoint.log.backend import Backend
 from redraft.checkpoint.log.chain import Opened, Stored, replay
 from redraft.checkpoint.log.packing import diff, pack, parts_of, patched, size_of, unpack
 from redraft.checkpoint.log.recorder import ExitRecorder, LogRecorder
-from redraft.checkpoint.log.rows import AUDIT, AUDIT_NS, LAST, Row, Sealer, ThreadRow, just_after
+from redraft.checkpoint.log.rows import (
+    AUDIT,
+    AUDIT_NS,
+    LAST,
+    WHOLE,
+    WRITES,
+    Row,
+    Sealer,
+    ThreadRow,
+    just_after,
+)
 from redraft.checkpoint.log.tally import Tally
+from redraft.checkpoint.whole import rows as whole
 from redraft.engine.effects import IO, Effect, Steps
 from redraft.engine.plan import Plan
 from redraft.engine.records import Act, Checkpoint, Recorder, ThreadStatus, clock, metadata_of
@@ -35,6 +46,9 @@ _SECOND_LOOKS: Final = (0.01, 0.03, 0.06)
 
 class Log:
     """A database, with the packed heads of the threads that were used last."""
+
+    value_serde: Any = None
+    """A serde of the user's own, which writes the values of whole checkpoints in place of the codec."""
 
     def __init__(self, backend: Backend, serde: Any = None) -> None:
         self.backend, self.sealer = backend, Sealer(serde)
@@ -59,6 +73,8 @@ class Log:
     def read(self, thread_id: str, rows: list[Row]) -> list[Checkpoint]:
         """Return the checkpoints in consecutive rows of one namespace, oldest first."""
         try:
+            if any(row[2] in (WHOLE, WRITES) for row in rows):
+                return whole.read(self, thread_id, rows)
             return [Opened(stored) for stored in replay(rows, self.sealer)]
         except DamagedRecordError as error:
             raise DamagedRecordError(f"Cannot read thread {thread_id!r}. {error}") from error
@@ -243,6 +259,8 @@ class LogJournal(claims.Claim):
 
     def recorder(self, ns: str, plan: Plan, head: Checkpoint | None, durability: Durability) -> Recorder:
         recorder = LogRecorder(self, ns, plan, head)
+        if isinstance(head, whole.Put) and head.id == self.last.get(ns):
+            head.restate(self, ns, recorder)
         if not ns:
             self._root = recorder
         return ExitRecorder(recorder) if durability == "exit" else recorder

@@ -1,0 +1,72 @@
+"""Verifying a database, without changing it and without the graphs that wrote it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from redraft.checkpoint.log.journal import Log, log_of
+from redraft.checkpoint.log.rows import DIFF, SNAPSHOT, ThreadRow, damaged
+from redraft.checkpoint.log.trimming import Contents
+from redraft.errors import DamagedRecordError
+
+if TYPE_CHECKING:
+    from redraft.checkpoint.base import BaseCheckpointSaver
+
+__all__ = ["CheckReport", "Problem", "check"]
+
+
+@dataclass(frozen=True)
+class Problem:
+    thread_id: str | None
+    """None for a fault of the database as a whole."""
+    message: str
+
+
+@dataclass
+class CheckReport:
+    threads: int = 0
+    checkpoints: int = 0
+    records: int = 0
+    problems: list[Problem] = field(default_factory=list)
+    """At most one for each thread."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+
+def check(saver: BaseCheckpointSaver[Any]) -> CheckReport:
+    """Verify each record's checksum and place, and decode each head and audit. Runs may go on meanwhile."""
+    log, report = log_of(saver, "Checking"), CheckReport()
+    threads: list[ThreadRow] = []
+    try:
+        report.problems += [Problem(None, fault) for fault in log.backend.faults()]
+        threads = log.backend.threads(None, None, 0)
+    except DamagedRecordError as error:
+        report.problems.append(Problem(None, str(error)))
+    for thread in threads:
+        report.threads += 1
+        try:
+            _check_thread(log, thread, report)
+        except DamagedRecordError as error:
+            report.problems.append(Problem(thread.thread_id, str(error)))
+    return report
+
+
+def _check_thread(log: Log, thread: ThreadRow, report: CheckReport) -> None:
+    rows = log.backend.rows(thread.thread_id)
+    report.records += len(rows)
+    contents = Contents(log, thread.thread_id, rows)
+    report.checkpoints += sum(map(len, contents.lines.values()))
+    log.read_summary(thread)
+    log.require_whole(thread, contents.lines, len(contents.audit))
+    for ns, id, kind, _ in rows:
+        if kind in (SNAPSHOT, DIFF):
+            parent = contents.lines[ns][id].parent
+            if parent is not None and parent not in contents.lines[ns]:
+                raise damaged(id, f"its parent, {parent}, is missing")
+    for _, id, _, body in contents.audit:
+        log.read_act(id, body)
+    if contents.head is not None:
+        _ = contents.head.values, contents.head.tasks, contents.head.notes

@@ -1,0 +1,127 @@
+"""Taking checkpoints out of a thread, so that the others read as they did."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
+
+from msgspec.structs import replace
+
+from redraft.checkpoint.log.chain import replay
+from redraft.checkpoint.log.journal import Log
+from redraft.checkpoint.log.packing import diff
+from redraft.checkpoint.log.rows import AMEND, AUDIT_NS, DIFF, LAST, SNAPSHOT, STEPS, TASK, Row
+from redraft.engine import snapshot
+from redraft.engine.records import GATE, Checkpoint
+
+Line = dict[str, Checkpoint]
+"""The checkpoints of one namespace by id, oldest first."""
+Kept = dict[str, set[str]]
+"""Checkpoint ids, by namespace."""
+
+
+class Contents:
+    """All of one thread."""
+
+    def __init__(self, log: Log, thread_id: str, rows: list[Row]) -> None:
+        self.sealer = log.sealer
+        self.rows = {ns: list(own) for ns, own in groupby(rows, itemgetter(0))}
+        self.audit = self.rows.pop(AUDIT_NS, [])
+        self.lines: dict[str, Line] = {
+            ns: {checkpoint.id: checkpoint for checkpoint in log.read(thread_id, own)}
+            for ns, own in self.rows.items()
+        }
+        self.head = next(reversed(self.lines.get("", {}).values()), None)
+
+    def is_correcting(self, status: str) -> bool:
+        """An unfinished correction reads the branches that it replaces, from their beginnings."""
+        head = self.head
+        if head is None or "recall" not in head.notes:
+            return False
+        return status != "idle" or bool(head.frontier.entries()) or GATE in head.tasks
+
+    def latest(self, count: int) -> Kept:
+        """Return the last checkpoints on the head's branch, and what they need of the subgraphs."""
+        roots = _ancestry(self.lines.get("", {}), count)
+        since = min((root.anchor or root.id for root in roots), default=LAST)
+        gaps = self.head.notes.get("gaps", ()) if self.head else ()
+        kept: Kept = {"": {root.id for root in roots}}
+        for ns, line in self.lines.items():
+            if not ns or not line:
+                continue
+            if not next(iter(line.values())).notes.get("parents"):  # No run made it.
+                kept[ns] = {checkpoint.id for checkpoint in _ancestry(line, count)}
+            elif ":" not in ns:  # It remembers from one call to the next.
+                earlier = [id for id in line if id <= since and not any(a < id < b for a, b in gaps)]
+                kept[ns] = {*earlier[-1:], *(id for id in line if id > since)}
+            elif max(line) > since:
+                kept[ns] = set(line)
+        self._add_borrowed(kept)
+        return kept
+
+    def _add_borrowed(self, kept: Kept) -> None:
+        """A task that a correction reused whole still names the subgraphs that it called the first time."""
+        todo = [self.lines[ns][id] for ns, ids in kept.items() for id in ids]
+        while todo:
+            for record in todo.pop().tasks.values():
+                for ns in record.children:
+                    if ns not in kept and ns in self.lines:
+                        kept[ns] = set(self.lines[ns])
+                        todo += self.lines[ns].values()
+
+    def only(self, kept: Kept) -> list[Row]:
+        """Return the rows of these checkpoints, and the audit."""
+        rows = [row for ns in self.rows if kept.get(ns) for row in self._trim(ns, kept[ns])]
+        return [*rows, *self.audit]
+
+    def _trim(self, ns: str, kept: Collection[str]) -> Iterator[Row]:
+        rows, line = self.rows[ns], self.lines[ns]
+        base, last, parent = 0, "", None
+        for place, row in enumerate(rows):
+            _, id, kind, body = row
+            if kind == SNAPSHOT:
+                base = place
+            if kind in (SNAPSHOT, DIFF):
+                parent = line[id].parent
+                if id not in kept and parent == last and last in kept:
+                    # A checkpoint carries the last tasks of the one before it.
+                    for task in self.sealer.open(id, body, STEPS).finished:
+                        yield ns, last, TASK, self.sealer.seal(last, task)
+                last = id
+            if id not in kept:
+                continue
+            if kind not in (SNAPSHOT, DIFF, AMEND) or parent not in line or parent in kept:
+                yield row
+            else:
+                heir = next((c.id for c in _ancestors(line, line[id]) if c.id in kept), None)
+                yield self._adopted(rows[base : place + 1], heir)
+
+    def _adopted(self, rows: list[Row], parent: str | None) -> Row:
+        """Return the last of these rows, standing alone and with another parent."""
+        ns, id, kind, body = rows[-1]
+        step = replace(self.sealer.open(id, body, STEPS), parent=parent, finished=[], siblings=0)
+        if parent is not None:
+            step.extra = step.extra | {"skipped": True}
+        if kind == DIFF:
+            stored, kind = replay(rows, self.sealer)[-1], SNAPSHOT
+            step.fields = {name: diff(packed, []) for name, packed in stored.fields.items()}
+            step.notes = stored.notes
+            if stored.input is not None:
+                step.input = {name: diff(packed, []) for name, packed in stored.input.items()}
+        return ns, id, kind, self.sealer.seal(id, step)
+
+
+def _ancestors(line: Line, checkpoint: Checkpoint | None) -> Iterable[Checkpoint]:
+    while checkpoint is not None and (checkpoint := line.get(checkpoint.parent or "")) is not None:
+        yield checkpoint
+
+
+def _ancestry(line: Line, count: int) -> list[Checkpoint]:
+    found = list(line.values())[-1:]
+    for ancestor in _ancestors(line, found[0] if found else None):
+        # Tasks that finished before an edit were given the values from before it, which correction needs.
+        if len(found) >= count and not (found[-1].anchor and snapshot.finished(found[-1])):
+            break
+        found.append(ancestor)
+    return found
