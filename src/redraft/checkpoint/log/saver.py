@@ -2,17 +2,35 @@
 
 from __future__ import annotations
 
+import builtins
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, get_args
+from itertools import islice
+from typing import Any, Final, TypeVar, get_args
 
+from redraft.checkpoint import maintenance
 from redraft.checkpoint._connections import Closing
-from redraft.checkpoint.base import BaseCheckpointSaver
+from redraft.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+)
 from redraft.checkpoint.log.backend import Backend
+from redraft.checkpoint.log.claims import new_version
 from redraft.checkpoint.log.journal import Log
-from redraft.checkpoint.log.rows import ThreadRow
+from redraft.checkpoint.log.rows import Sealer, ThreadRow
+from redraft.checkpoint.serde.base import SerializerProtocol
+from redraft.checkpoint.serde.encrypted import EncryptedSerializer
+from redraft.checkpoint.serde.jsonplus import JsonPlusSerializer
+from redraft.checkpoint.whole import access
 from redraft.engine.records import ThreadStatus
 from redraft.types import Interrupt
+
+T = TypeVar("T")
+_PAGE: Final = 64
 
 
 @dataclass(frozen=True)
@@ -28,17 +46,49 @@ def moment(microseconds: int) -> datetime:
     return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=microseconds)
 
 
-class LogSaver(Closing, BaseCheckpointSaver[int]):
+def _uses_codec(serde: Any) -> bool:
+    """Say whether a serde stores values just as the log does, with or without a cipher around them."""
+    if isinstance(serde, EncryptedSerializer):
+        return _uses_codec(serde.serde)
+    methods = (getattr(serde, name) for name in ("dumps_typed", "loads_typed"))
+    own = JsonPlusSerializer.dumps_typed, JsonPlusSerializer.loads_typed
+    return tuple(getattr(method, "__func__", None) for method in methods) == own
+
+
+class LogSaver(Closing, BaseCheckpointSaver[str]):
+    """Graphs use its log directly. The saver interface is for other callers, and for subclasses.
+
+    Each async method calls its sync twin, so a subclass need override only that.
+    """
+
     def __init__(self, backend: Backend, *, serde: Any = None) -> None:
+        self._log = Log(backend)
         super().__init__(serde=serde)
-        self._log = Log(backend, serde)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "serde" and "_log" in vars(self):
+            self._use(value)
+
+    def _use(self, serde: SerializerProtocol) -> None:
+        """A cipher wraps the log's rows. Any other serde must see each value, so gets whole checkpoints."""
+        is_ours = _uses_codec(serde)
+        self._log.sealer = Sealer(serde if is_ours and isinstance(serde, EncryptedSerializer) else None)
+        self._log.value_serde = None if is_ours else serde
+
+    async def _off_loop(self, function: Callable[..., T], *arguments: Any, **options: Any) -> T:
+        if not self._log.backend.blocking:
+            return function(*arguments, **options)
+        import asyncio
+
+        return await asyncio.to_thread(function, *arguments, **options)
 
     def close(self) -> None:
         """Close the connections that the saver opened."""
 
     def list_threads(
         self, status: ThreadStatus | None = None, limit: int = 50, offset: int = 0
-    ) -> list[ThreadInfo]:
+    ) -> builtins.list[ThreadInfo]:
         """Return threads, the most recently updated first. One whose run died counts as `"error"`."""
         if status is not None and status not in get_args(ThreadStatus):
             raise ValueError(f"Unknown status {status!r}. Choose from: {', '.join(get_args(ThreadStatus))}.")
@@ -55,10 +105,8 @@ class LogSaver(Closing, BaseCheckpointSaver[int]):
 
     async def alist_threads(
         self, status: ThreadStatus | None = None, limit: int = 50, offset: int = 0
-    ) -> list[ThreadInfo]:
-        import asyncio
-
-        return await asyncio.to_thread(self.list_threads, status, limit, offset)
+    ) -> builtins.list[ThreadInfo]:
+        return await self._off_loop(self.list_threads, status, limit, offset)
 
     def get_thread(self, thread_id: str) -> ThreadInfo | None:
         row = self._log.backend.thread(str(thread_id))
@@ -78,3 +126,79 @@ class LogSaver(Closing, BaseCheckpointSaver[int]):
 
     def delete_thread(self, thread_id: str) -> None:
         self._log.backend.delete(str(thread_id))
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await self._off_loop(self.delete_thread, thread_id)
+
+    def get_tuple(self, config: Any) -> CheckpointTuple | None:
+        return access.get_tuple(self._log, config)
+
+    async def aget_tuple(self, config: Any) -> CheckpointTuple | None:
+        return await self._off_loop(self.get_tuple, config)
+
+    def list(
+        self,
+        config: Any,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: Any = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        found = access.search(self._log, config, filter, before)
+        return islice(found, None if limit is None else max(limit, 0))
+
+    async def alist(
+        self,
+        config: Any,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: Any = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        found = iter(await self._off_loop(self.list, config, filter=filter, before=before, limit=limit))
+        while page := await self._off_loop(tuple, islice(found, _PAGE)):
+            for saved in page:
+                yield saved
+
+    def put(
+        self, config: Any, checkpoint: Checkpoint, metadata: CheckpointMetadata, new_versions: ChannelVersions
+    ) -> Any:
+        return access.put(self._log, config, checkpoint, metadata)
+
+    async def aput(
+        self, config: Any, checkpoint: Checkpoint, metadata: CheckpointMetadata, new_versions: ChannelVersions
+    ) -> Any:
+        return await self._off_loop(self.put, config, checkpoint, metadata, new_versions)
+
+    def put_writes(
+        self, config: Any, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        access.put_writes(self._log, config, writes, task_id, task_path)
+
+    async def aput_writes(
+        self, config: Any, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        await self._off_loop(self.put_writes, config, writes, task_id, task_path)
+
+    def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        maintenance.copy_thread(self._log, source_thread_id, target_thread_id)
+
+    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        await self._off_loop(self.copy_thread, source_thread_id, target_thread_id)
+
+    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        maintenance.prune(self._log, thread_ids, strategy)
+
+    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        await self._off_loop(self.prune, thread_ids, strategy=strategy)
+
+    def delete_for_runs(self, run_ids: Sequence[str]) -> None:
+        maintenance.delete_for_runs(self._log, run_ids)
+
+    async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
+        await self._off_loop(self.delete_for_runs, run_ids)
+
+    def get_next_version(self, current: str | float | None, channel: None = None) -> str:
+        """Return a count, then noise that tells apart the branches which reach the same count."""
+        count = 0 if current is None else int(str(current).partition(".")[0])
+        return f"{count + 1:032}.{new_version()}"
