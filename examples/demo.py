@@ -25,7 +25,8 @@ def tell(text):
 
 def redraft(*arguments):
     click.secho(f"\n$ {shlex.join(['redraft', *arguments])}", bold=True)
-    click.pause("Press a key to run it.")
+    if IS_WATCHED:
+        click.prompt("Press Enter to run it", default="", show_default=False, prompt_suffix="")
     if status := subprocess.run([*REDRAFT, *arguments], env=ENVIRONMENT).returncode:
         sys.exit(status)
 

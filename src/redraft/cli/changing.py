@@ -57,14 +57,16 @@ def edit(
     state = session.expected_state()
     place = state if subgraph is None else _subgraph(session, state, subgraph)
     before = fields_of(place)
-    values = Fields(session.graph, revising.path_of(place), before).changes(changes, replacements)
-    if not values:
-        raise click.ClickException("Nothing changed, so nothing was saved.")
-    diffs = {name: (before.get(name), value) for name, value in values.items()}
-    if asks := session.options.may_ask and not yes:
-        _say_diffs(diffs)
-        click.confirm("Save this edit?", abort=True)
-    revising.save_edit(session, state, place, values, None)
+    fields = Fields(session.graph, revising.path_of(place), before)
+    with fields.keeping_work():
+        values = fields.changes(changes, replacements)
+        if not values:
+            raise click.ClickException("Nothing changed, so nothing was saved.")
+        diffs = {name: (before.get(name), value) for name, value in values.items()}
+        if asks := session.options.may_ask and not yes:
+            _say_diffs(diffs)
+            click.confirm("Save this edit?", abort=True)
+        revising.save_edit(session, state, place, values, None)
     after = session.state()
     if session.options.as_json:
         changed = revising.changes_json(diffs)
@@ -136,26 +138,26 @@ def correct(
             "their inputs again, or --later-runs drop to leave them behind."
         )
     if not (changes or replacements or goto):
-        changes = list(found.writes)
-    values = Fields(session.graph, found.path, found.writes).changes(changes, replacements)
-    if not values and not goto:
-        raise click.ClickException("Nothing changed, so nothing was corrected.")
+        changes = revising.editable(session, found.path, list(found.writes)) or list(found.writes)
+    fields = Fields(session.graph, found.path, found.writes)
     how = {"goto": list(goto) or None, "later_runs": later_runs}
-    forecast = revising.preview(session, state, found, values, how)
-    report = revising.preview_json(forecast)
-    if not session.options.as_json:
-        revising.say_preview(forecast)
-    if dry_run:
-        return (
+    with fields.keeping_work():
+        values = fields.changes(changes, replacements)
+        if not values and not goto:
+            raise click.ClickException("Nothing changed, so nothing was corrected.")
+        forecast = revising.preview(session, state, found, values, how)
+        report = revising.preview_json(forecast)
+        if not session.options.as_json:
+            revising.say_preview(forecast)
+        elif dry_run:
             say_json({"thread_id": thread, "checkpoint_id": head_of(state), **report})
-            if options["as_json"]
-            else None
-        )
-    if not yes:
-        if not session.options.may_ask:
+        if dry_run:
+            return
+        if not (yes or session.options.may_ask):
             raise click.ClickException("Nothing was changed. Add --yes to apply this correction.")
-        click.confirm("Apply this correction?", abort=True)
-    head = revising.save_correction(session, state, found, values, how)
+        if not yes:
+            click.confirm("Apply this correction?", abort=True)
+        head = revising.save_correction(session, state, found, values, how)
     if not session.options.as_json:
         say()
-    return conduct(session, Go(None, {"expect": head}), report)
+    conduct(session, Go(None, {"expect": head}), report)

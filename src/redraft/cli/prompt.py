@@ -9,13 +9,12 @@ import click
 
 from redraft.cli import revising
 from redraft.cli.failures import message_for
-from redraft.cli.revising import Fields
+from redraft.cli.revising import Fields, editable
 from redraft.cli.session import Session, fields_of, head_of, subgraphs_of
 from redraft.cli.text import one_line, say, say_table
 from redraft.cli.values import as_text, parse_answer
 from redraft.cli.views import brief, headline, say_diff, say_question, say_state, step_name
 from redraft.errors import ConflictError, EditDeniedError, InvalidEditError
-from redraft.review.policy import Policy
 from redraft.types import Command, StateSnapshot
 
 _LONGEST_TYPED = 60
@@ -94,16 +93,11 @@ def _answer(session: Session, state: StateSnapshot) -> Go | None:
     return approval(session, state, answers) if answers or not state.interrupts else None
 
 
-def _editable(session: Session, path: Sequence[str], names: Sequence[str]) -> list[str]:
-    policy = Policy(revising.graphs_along(session.graph, path))
-    return [name for name in names if policy.allows(name, session.options.roles)]
-
-
 def _edit(session: Session, state: StateSnapshot) -> None:
     choices = {}
     for label, place in (("", state), *subgraphs_of(state)):
         fields = Fields(session.graph, path := revising.path_of(place), fields_of(place))
-        for name in _editable(session, path, list(fields.graph._plan.fields.by_name)):
+        for name in editable(session, path, list(fields.graph._plan.fields.by_name)):
             choices[f"{label}|{name}" if label else name] = place, fields, name
     if not choices:
         return say("No field is editable with your roles.")
@@ -124,7 +118,7 @@ def _edit(session: Session, state: StateSnapshot) -> None:
 
 
 def _correct(session: Session, state: StateSnapshot) -> Go | None:
-    steps = [s for s in session.graph.get_steps(state.config) if _editable(session, s.path, list(s.writes))]
+    steps = [s for s in session.graph.get_steps(state.config) if editable(session, s.path, list(s.writes))]
     if not steps:
         say("No finished step wrote a field that you may change.")
         return None
@@ -133,7 +127,7 @@ def _correct(session: Session, state: StateSnapshot) -> Go | None:
     if (index := _pick("Step", [step_name(step) for step in steps])) is None:
         return None
     step, how = steps[index], {}
-    names = _editable(session, step.path, list(step.writes))
+    names = editable(session, step.path, list(step.writes))
     if len(names) > 1:
         say_table(("#", "FIELD", "VALUE"), ((i, n, brief(step.writes[n])) for i, n in enumerate(names, 1)))
     if (index := _pick("Field", names) if len(names) > 1 else 0) is None:
@@ -161,15 +155,13 @@ def _change(fields: Fields, name: str, save: Callable[[Any], Any]) -> Any:
         return save(fields.parse(name, typed))
     text = None
     while not fields.is_unchanged(name, text := fields.in_editor(name, text)):
-        try:
-            return save(fields.parse(name, text))
-        except (click.ClickException, InvalidEditError) as error:
-            say(message_for(error), fg="red")
-            if not click.confirm("Open your text again?", default=True):
-                return None
-        except ConflictError as error:
-            say_diff(f"Your change to {name}, which was not saved", fields.values.get(name), text)
-            raise error
+        with fields.keeping_work():
+            try:
+                return save(fields.parse(name, text))
+            except (click.ClickException, InvalidEditError) as error:
+                say(message_for(error), fg="red")
+        if not click.confirm("Open your text again?", default=True):
+            return None
     return say("Nothing changed.")
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 import click
@@ -17,6 +19,7 @@ from redraft.engine.writes import nearest
 from redraft.errors import InvalidEditError
 from redraft.pregel import Pregel
 from redraft.review import Preview, Step
+from redraft.review.policy import Policy
 from redraft.types import StateSnapshot
 
 _VERDICTS = {"rerun": "runs again", "maybe": "may run again", "reuse": "is reused", "ask": "asks first"}
@@ -28,6 +31,7 @@ class Fields:
 
     def __init__(self, graph: Pregel, path: Sequence[str], values: Mapping[str, Any]) -> None:
         self.values = values
+        self._written: dict[str, str] = {}
         self.graph = graphs_along(graph, path)[-1]
 
     def parse(self, name: str, text: str) -> Any:
@@ -47,7 +51,23 @@ class Fields:
         extension = ".txt" if isinstance(value, str | None) else ".json"
         # The final newline is for the editor, and is taken off again.
         saved = click.edit(f"{text}\n", extension=extension, require_save=False)
-        return (saved or "").removesuffix("\n")
+        self._written[name] = (saved or "").removesuffix("\n")
+        return self._written[name]
+
+    @contextmanager
+    def keeping_work(self) -> Iterator[None]:
+        """If the change is refused, leave what was written in the editor in a file."""
+        try:
+            yield
+        except click.Abort:
+            raise
+        except Exception:
+            for name, text in self._written.items():
+                if not self.is_unchanged(name, text):
+                    with NamedTemporaryFile("w", encoding="utf-8", prefix="redraft-", delete=False) as file:
+                        file.write(f"{text}\n")
+                    say(f"Your text is kept. To use it, give {name}=@{file.name}", err=True)
+            raise
 
     def is_unchanged(self, name: str, text: str) -> bool:
         value = self.values.get(name)
@@ -97,6 +117,11 @@ def graphs_along(graph: Pregel, path: Sequence[str]) -> list[Pregel]:
     for name in path:
         graphs += [inner for _, inner in graphs[-1].get_subgraphs(namespace=name)]
     return graphs
+
+
+def editable(session: Session, path: Sequence[str], names: Sequence[str]) -> list[str]:
+    policy = Policy(graphs_along(session.graph, path))
+    return [name for name in names if policy.allows(name, session.options.roles)]
 
 
 def path_of(state: StateSnapshot) -> list[str]:

@@ -49,8 +49,8 @@ def run(given: str, thread: str | None, **options: Any) -> None:
 
 def _check_input(session: Session, input: Any) -> None:
     """The engine drops a key that it does not know, which would hide a slip of the hand."""
-    keys = session.graph._plan.input_keys
-    if isinstance(keys, str):
+    keys = session.loaded._plan.input_keys
+    if isinstance(keys, str) or not keys:
         return
     if not isinstance(input, dict):
         raise click.ClickException(f"--input must be a JSON object with keys from: {', '.join(keys)}.")
@@ -134,7 +134,7 @@ def conduct(session: Session, go: Go | None, report: Mapping[str, Any] | None = 
 
 def _advance(session: Session, go: Go) -> None:
     try:
-        session.stream(go.input, lambda chunk: _say_step(*chunk), **go.keywords)
+        session.stream(go.input, _say_step, **go.keywords)
     except (Exception, KeyboardInterrupt) as error:
         if not (is_invalid_resume(error) or isinstance(error, ConflictError)):
             _say_way_back(session)

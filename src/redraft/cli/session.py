@@ -5,9 +5,10 @@ from __future__ import annotations
 import getpass
 import os
 import shlex
+import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, aclosing, closing, nullcontext, redirect_stdout
+from contextlib import AbstractContextManager, aclosing, closing, contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -56,21 +57,26 @@ class Options:
 
 class Session:
     def __init__(self, thread_id: str, options: Options, *, starts: bool = False) -> None:
-        self.id, self.options = thread_id, options
+        self.id, self.options, self._starts = thread_id, options, starts
         self.context = None if options.context is None else read_object(options.context, "--context")
         self.settings = {} if options.config is None else read_object(options.config, "--config")
         self.launch: dict[str, Any] = {}
         if not starts:
-            self.saver = open_db(options.db)
             self.launch = StoredThread(self.saver, thread_id).launch()
         self.target = self._target()
         with options.user_output():
-            graph = self.target.load()
-        if starts:  # Only now, so that a wrong target leaves no empty database behind.
-            self.saver = open_db(options.db, create=True)
-        self.graph = graph.copy({"checkpointer": self.saver})
+            self.loaded = self.target.load()
         self._given = [name for name in ("context", "config") if getattr(options, name) is not None]
         self._missing = [name for name in self.launch.get(_GIVEN_KEY, "").split() if name not in self._given]
+
+    @cached_property
+    def saver(self) -> Any:
+        """Opened on first use, so that a wrong target or input leaves no empty database behind."""
+        return open_db(self.options.db, create=self._starts)
+
+    @cached_property
+    def graph(self) -> Pregel:
+        return self.loaded.copy({"checkpointer": self.saver})
 
     def _target(self) -> Target:
         if self.options.target is not None:
@@ -125,24 +131,32 @@ class Session:
             names = " and ".join(f"--{name}" for name in self._missing)
             raise click.ClickException(f"Thread {self.id!r} was run with {names}. Give that again to go on.")
 
-    def stream(self, input: Any, show: Callable[[Any], None], **keywords: Any) -> None:
+    def stream(self, input: Any, show: Callable[..., None], **keywords: Any) -> None:
         self.require_settings()
         if self.graph.store is None:
             store: Any = open_store(self.options.db)
             self.graph.store = click.get_current_context().with_resource(store)
-        keywords |= {"stream_mode": "updates", "subgraphs": True, "context": self.context}
+        # Without subgraphs to follow, a lone node stays on the main thread, where Ctrl-C reaches it.
+        is_nested = any(self.graph.get_subgraphs())
+        keywords |= {"stream_mode": "updates", "subgraphs": is_nested, "context": self.context}
+
+        def take(chunk: Any) -> None:
+            show(*(chunk if is_nested else ((), chunk)))
 
         async def in_loop() -> None:
-            async with aclosing(self.graph.astream(input, self.config, **keywords)) as chunks:  # type: ignore[type-var]
-                async for chunk in chunks:
-                    show(chunk)
+            chunks: Any = self.graph.astream(input, self.config, **keywords)
+            with _announcing_interrupt():
+                async with aclosing(chunks):
+                    async for chunk in chunks:
+                        take(chunk)
 
         with self.options.user_output():
             if self.config["metadata"].get(_ASYNC_KEY, _has_async_code(self.graph)):
                 return self._runner.run(in_loop())
-            with closing(self.graph.stream(input, self.config, **keywords)) as chunks:  # type: ignore[type-var]
+            chunks: Any = self.graph.stream(input, self.config, **keywords)
+            with _announcing_interrupt(), closing(chunks):
                 for chunk in chunks:
-                    show(chunk)
+                    take(chunk)
 
     @cached_property
     def _runner(self) -> Runner:
@@ -183,6 +197,27 @@ def subgraphs_of(state: StateSnapshot, above: str = "") -> Iterator[tuple[str, S
         label = above + (f"{name}#{names[: index + 1].count(name)}" if names.count(name) > 1 else name)
         yield label, inner
         yield from subgraphs_of(inner, f"{label}|")
+
+
+@contextmanager
+def _announcing_interrupt() -> Iterator[None]:
+    """A node on another thread cannot be interrupted, so a second Ctrl-C ends the process."""
+    previous = signal.getsignal(signal.SIGINT)
+    if not callable(previous):
+        yield
+        return
+
+    def announce(number: int, frame: Any) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        os.write(2, b"\nStopping once the running nodes return. Press Ctrl-C again to stop now.\n")
+        previous(number, frame)
+
+    signal.signal(signal.SIGINT, announce)
+    try:
+        yield
+    finally:
+        if signal.getsignal(signal.SIGINT) is announce:
+            signal.signal(signal.SIGINT, previous)
 
 
 def _has_async_code(graph: Pregel) -> bool:

@@ -1,0 +1,76 @@
+import json
+
+import pytest
+
+from redraft.compat.loading import GraphLoadError, load_graph
+
+APP = """
+from typing import TypedDict
+from redraft.graph import StateGraph
+
+class State(TypedDict):
+    text: str
+
+builder = StateGraph(State).add_node("say", lambda state: {"text": WORD}).set_entry_point("say")
+graph = builder.compile()
+
+def make(): return builder
+def configured(config): return graph
+async def later(): return graph
+def broken(): return 1 / 0
+"""
+
+
+@pytest.fixture
+def save(redraft, tmp_path):
+    def save(name, text):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+
+    return save
+
+
+def said(target, *base):
+    return load_graph(target, *base).invoke({"text": ""})["text"]
+
+
+@pytest.mark.parametrize("name", ["graph", "builder", "make", "configured", "later"])
+def test_a_graph_a_builder_or_a_factory(save, name):
+    save("my app/app.v2.py", f"from wording import WORD{APP}")
+    save("my app/wording.py", "WORD = 'hi'")
+    assert said(f"my app/app.v2.py:{name}") == "hi"
+
+
+def test_a_file_in_a_package_is_the_same_module_by_either_name(save):
+    save("src/agent/__init__.py", "WORD = 'hi'")
+    save("src/agent/flow.py", f"from . import WORD{APP}")
+    assert said("src/agent/flow.py:graph") == "hi"
+    assert load_graph("agent.flow:graph", "src") is load_graph("./agent/flow.py:graph", "src")
+
+
+@pytest.mark.parametrize("name", ["flow.py", "json.py"])
+def test_files_of_one_name_stay_apart(save, name):
+    for folder in "ab":
+        save(f"{folder}/{name}", f"WORD = {folder!r}{APP}")
+    assert [said(f"{folder}/{name}:graph") for folder in "aba"] == ["a", "b", "a"]
+
+
+@pytest.mark.parametrize(
+    ("text", "target", "message"),
+    [
+        ("\nimport missing_thing", "app.py:graph", r"No module named 'missing_thing' \(.*app.py, line 2\)"),
+        ("def (", "app.py:graph", r"SyntaxError.*line 1"),
+        ("raise SystemExit(0)", "app.py:graph", "SystemExit"),
+        (APP, "app.py:broken", "Cannot build.*ZeroDivisionError"),
+        ("", "no.such:graph", "No module named 'no'"),
+    ],
+)
+def test_a_fault_in_the_file_is_located(save, text, target, message):
+    save("app.py", text)
+    with pytest.raises(GraphLoadError, match=message):
+        load_graph(target)
+
+
+def test_a_file_written_for_langgraph_runs(redraft, save):
+    save("app.py", f"\ufeffWORD = 'hi'{APP}".replace("redraft", "langgraph").replace("\n", "\r\n"))
+    assert json.loads(redraft.process("run", "app.py:graph", "--json").stdout)["values"] == {"text": "hi"}
