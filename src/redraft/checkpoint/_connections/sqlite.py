@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -32,6 +33,8 @@ _CAUSES = {
 class _Own(sqlite3.Connection):
     """A connection that nobody else holds."""
 
+    uri: str | None = None
+
 
 _stand_ins: WeakKeyDictionary[Any, sqlite3.Connection] = WeakKeyDictionary()
 _borrowed_lock = threading.RLock()
@@ -41,7 +44,7 @@ def connect(path: str | os.PathLike[str]) -> sqlite3.Connection:
     """Open a path or `file:` URI in autocommit mode. Any thread may use it, under the caller's lock."""
     name = os.fspath(path)
     try:
-        return sqlite3.connect(
+        conn = sqlite3.connect(
             name,
             timeout=BUSY_SECONDS,
             isolation_level=None,
@@ -51,13 +54,15 @@ def connect(path: str | os.PathLike[str]) -> sqlite3.Connection:
         )
     except sqlite3.Error as error:
         raise explain(error, name) from error
+    conn.uri = name if name.startswith("file:") else None
+    return conn
 
 
 def adopt(conn: Any) -> sqlite3.Connection:
     """Return our own connection to the file of a sqlite3 or aiosqlite one; in memory, a borrowed one."""
     if isinstance(conn, sqlite3.Connection):
         path = path_of(conn)
-        return connect(path) if path else conn
+        return connect(_same_access(conn, path)) if path else conn
     if not hasattr(conn, "_connector"):
         raise TypeError(
             f"Expected a sqlite3 or aiosqlite connection, got {type(conn).__name__}. "
@@ -67,14 +72,34 @@ def adopt(conn: Any) -> sqlite3.Connection:
     try:
         with closing(conn._connector()) as probe:
             path = path_of(probe)
+            name = path and _same_access(probe, path)
     except sqlite3.Error as error:
         raise explain(error, "of this aiosqlite connection") from error
     if path:
-        return connect(path)
+        return connect(name)
     # Its memory belongs to its own thread, so all who adopt it share a stand-in.
     return _stand_ins.setdefault(
         conn, sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
     )
+
+
+def _same_access(conn: sqlite3.Connection, path: str) -> str:
+    """Return a name for the file that is read-only if `conn` is. Only trying to write tells."""
+    if conn.in_transaction:
+        return path
+    cursor = _cursor(conn)
+    [(patience,)] = cursor.execute("PRAGMA busy_timeout").fetchall()
+    try:
+        for statement in ("PRAGMA busy_timeout = 0", "BEGIN", "PRAGMA user_version = 0"):
+            cursor.execute(statement).fetchall()
+    except sqlite3.Error as error:
+        if _code(error) == sqlite3.SQLITE_READONLY:
+            return f"{Path(path).as_uri()}?mode=ro"
+    finally:
+        if conn.in_transaction:
+            cursor.execute("ROLLBACK")
+        cursor.execute(f"PRAGMA busy_timeout = {patience}").fetchall()
+    return path
 
 
 def path_of(conn: sqlite3.Connection) -> str:
@@ -138,13 +163,14 @@ class Database:
         self._syncs: bool | None = None
         self.path = path_of(self.conn)
         """The database's file, or "" if it is in memory."""
+        self._reopen = getattr(self.conn, "uri", None) or self.path
         if self.path:
             _on_files.add(self)
 
     @cached_property
     def conn(self) -> sqlite3.Connection:
         """A forked child's own connection."""
-        return connect(self.name if self.name.startswith("file:") else self.path)
+        return connect(self._reopen)
 
     def execute(self, query: str, parameters: Sequence[Any] = ()) -> list[Any]:
         """Run one statement, as a transaction of its own, and return its rows."""

@@ -124,7 +124,7 @@ class Log:
 
     def ends(self, thread: ThreadRow | None) -> Tally:
         _, _, head, ends = self._summary(thread)
-        return ends if head is None or "" in ends else {**ends, "": [head, 0]}  # type: ignore[no-any-return]
+        return ends if head is None or "" in ends else {**ends, "": [head, 0]}
 
     def shortfall(self, thread: ThreadRow, ns: str, last: Checkpoint | None) -> str | None:
         rows = last.stored.siblings + 1 if isinstance(last, Opened) else None

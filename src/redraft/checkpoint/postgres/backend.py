@@ -57,6 +57,8 @@ class PostgresBackend(SqlBackend):
             return self._refused(new.thread_id, expected)
         if expected is not None and (old := self._lease.held.get(expected)):
             old.ended = True
+        if claim := self._lease.held.get(new.version):
+            claim.replaced = expected
         return True
 
     def _change(self, expected: int | None, new: ThreadRow) -> tuple[str, tuple[Any, ...]]:
@@ -79,7 +81,8 @@ class PostgresBackend(SqlBackend):
 
     def _refused(self, thread_id: str, version: int | None) -> bool:
         """A crash takes back commits that were not synced. Their run must not build on them."""
-        if version in self._lease.held and any(row[1] == version for row in self._thread(thread_id)):
+        claim = self._lease.held.get(version) if version is not None else None
+        if claim and any(row[1] in (version, claim.replaced) for row in self._thread(thread_id)):
             raise StorageError(
                 f"The PostgreSQL database lost the last steps of thread {thread_id!r}, as after a crash or a "
                 "failover. Call invoke(None, config) to continue from the last step that it has."

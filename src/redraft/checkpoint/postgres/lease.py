@@ -48,6 +48,8 @@ FROM redraft_threads JOIN redraft_owners USING (owner) WHERE thread_id = $1 AND 
 @dataclass(slots=True)
 class Held:
     ticket: int
+    replaced: int | None = None
+    """The thread's version before the claim."""
     commits: int = 0
     """How many appends the database has acknowledged."""
     ended: bool = False
