@@ -138,10 +138,12 @@ def _find_in_thread(run: Run, input: Any) -> Steps[Checkpoint | None]:
     target = latest if wanted == latest.id else (yield from named(run, ns, wanted))
     head, is_head = target, target is latest
     if ns:
-        outer = configurable["checkpoint_map"][""]
-        is_head = (latest.anchor or latest.id) == outer or latest.id == outer
-        is_head = is_head and (yield from run.journal.load(ns)).id == wanted
-        head = latest if is_head else (yield from named(run, "", outer))
+        places = configurable["checkpoint_map"]
+        is_head = (yield from run.journal.load(ns)).id == wanted
+        for around in places.keys() - {ns}:
+            last = yield from run.journal.load(around)
+            is_head = is_head and last is not None and places[around] in (last.id, last.anchor)
+        head = latest if is_head else (yield from named(run, "", places[""]))
     adopt(run, head)
     is_fresh = target.source in ("update", "fork")
     if input is not None and not isinstance(input, Command):
@@ -151,7 +153,10 @@ def _find_in_thread(run: Run, input: Any) -> Steps[Checkpoint | None]:
         head.frontier.require_nodes(run.plan, run.thread_id)
         if input is not None and input.resume is not None:
             _carry_answer(run, head, input, keeps_ids=bool(ns))
-        leave_branch(run, target)
+        if ns and target.source == "update":
+            yield from _leave_branch_around(run, ns, target)
+        else:
+            leave_branch(run, target)
         if not is_fresh:
             forget_recall(run)
         fork(run, keep_ids=bool(ns))
@@ -178,6 +183,15 @@ def leave_branch(run: Run, since: Checkpoint) -> None:
     """Hide from subgraphs all that was stored after a checkpoint, as the thread goes back to it."""
     gap = [since.anchor or since.id, clock.next()[0]]
     run.notes = {**run.notes, "gaps": [*run.notes.get("gaps", ()), gap]}
+
+
+def _leave_branch_around(run: Run, ns: str, update: Checkpoint) -> Steps[None]:
+    """Keep a subgraph's update, while the graphs around it go back to where it branched off."""
+    origin = update
+    while origin.source == "update" and origin.parent:
+        origin = yield from named(run, ns, origin.parent)
+    gaps = [[origin.id, update.id], [update.id, clock.next()[0]]]
+    run.notes = {**run.notes, "gaps": [*run.notes.get("gaps", ()), *gaps]}
 
 
 def fork(run: Run, *, keep_ids: bool) -> None:
