@@ -1,0 +1,147 @@
+import pytest
+from pydantic import BaseModel
+
+from redraft.errors import InvalidEditError, InvalidUpdateError
+from redraft.graph import END
+from redraft.types import Command, Overwrite, Send, StateUpdate
+from tests.support.building import (
+    THREAD,
+    Counted,
+    answers,
+    ask,
+    both_drivers,
+    chain,
+    checkpoint_before,
+    fan,
+    mark,
+    saved,
+)
+
+EDIT = {"trail": ["edit"]}
+
+
+def paused(builder, before):
+    graph = saved(builder, interrupt_before=before)
+    graph.invoke({"value": "left"}, THREAD)
+    return graph
+
+
+@both_drivers
+def test_an_update_runs_the_reducers_and_acts_as_a_step_of_its_node(via):
+    graph = via(paused(chain("a", "b", "c"), ["b"]))
+
+    graph.update_state(THREAD, EDIT, as_node="b")
+
+    assert graph.get_state(THREAD).metadata["source"] == "update"
+    assert graph.invoke(None, THREAD)["trail"] == ["a", "edit", "c"]
+
+
+@pytest.mark.parametrize("as_node", [None, False, True, "a"])
+def test_an_update_as_the_last_node_runs_its_routers_again(as_node):
+    builder = chain("a").add_node("left", mark("left")).add_node("right", mark("right"))
+    graph = paused(builder.add_conditional_edges("a", lambda state: state["value"]), ["left"])
+
+    graph.update_state(THREAD, {"value": "right", "trail": Overwrite([])}, as_node)
+
+    assert graph.invoke(None, THREAD)["trail"] == ["right"]
+
+
+@pytest.mark.parametrize("goto", ["b", Send("b", {})], ids=["goto", "send"])
+def test_updates_keep_what_a_command_chose(goto):
+    graph = paused(chain(a=lambda state: Command(goto=goto)).add_node("b", mark("b")), ["b"])
+
+    graph.update_state(THREAD, EDIT)
+    graph.update_state(THREAD, EDIT)
+
+    assert graph.invoke(None, THREAD)["trail"] == ["edit", "edit", "b"]
+
+
+@pytest.mark.parametrize("as_node", [None, "a"])
+@pytest.mark.parametrize("defer", [False, True], ids=["join", "deferred"])
+def test_an_update_keeps_a_node_that_had_waited_for_its_turn(as_node, defer):
+    builder = fan("a", "b").add_node("c", mark("c"), defer=defer).add_edge("b" if defer else ["a", "b"], "c")
+    graph = paused(builder, ["c"])
+
+    graph.update_state(THREAD, EDIT, as_node)
+
+    assert graph.invoke(None, THREAD)["trail"] == ["a", "b", "edit", "c"]
+
+
+@both_drivers
+def test_an_update_keeps_finished_siblings_and_open_questions_with_their_ids(via):
+    sibling = Counted("a")
+    graph = via(saved(fan(a=sibling, b=ask("b"))))
+    result = graph.invoke({}, THREAD)
+
+    graph.update_state(THREAD, EDIT)
+
+    assert list(graph.get_state(THREAD).interrupts) == result["__interrupt__"]
+    assert graph.invoke(answers(result, b="B"), THREAD)["trail"] == ["a", "edit", "B"]
+    assert sibling.calls == 1
+
+
+def test_an_update_in_place_of_a_paused_node_keeps_its_siblings_writes_and_edges():
+    graph = saved(fan("a", b=ask("?")).add_node("c", mark("c")).add_edge("a", "c"))
+    graph.invoke({}, THREAD)
+
+    graph.update_state(THREAD, EDIT, as_node="b")
+
+    assert graph.invoke(None, THREAD) == {"trail": ["a", "edit", "c"]}
+
+
+def test_an_update_as_the_end_clears_what_is_due():
+    graph = paused(chain("a", "b"), ["b"])
+
+    graph.update_state(THREAD, None, as_node=END)
+
+    assert graph.get_state(THREAD).next == ()
+
+
+@both_drivers
+def test_an_update_of_a_past_checkpoint_forks(via):
+    graph = via(saved(chain("a", "b")))
+    graph.invoke({}, THREAD)
+    original, past = graph.get_state(THREAD).config, checkpoint_before(graph, "b")
+
+    fork = graph.update_state(past, EDIT)
+
+    assert graph.get_state(fork).parent_config == past
+    assert graph.invoke(None, fork) == {"trail": ["a", "edit", "b"]}
+    assert graph.get_state(original).values == {"trail": ["a", "b"]}
+
+
+@both_drivers
+def test_bulk_updates_make_one_checkpoint_a_step_or_none_at_all(via):
+    graph = via(saved(chain("a", "b", "c")))
+    steps = [[StateUpdate({"trail": [1]}, "__start__")], [StateUpdate({"trail": [2]}, "a"), (EDIT, "b")]]
+
+    with pytest.raises(InvalidUpdateError, match="Node bb does not exist.*mean 'b'"):
+        graph.bulk_update_state(THREAD, [*steps, [(EDIT, "bb")]])
+    graph.bulk_update_state(THREAD, steps)
+
+    history = [(state.values["trail"], state.next) for state in graph.get_state_history(THREAD)]
+    assert history == [([1, 2, "edit"], ("b", "c")), ([1], ("a",))]
+
+
+def test_a_wrong_typed_update_of_a_model_is_refused_before_it_is_stored():
+    class Order(BaseModel):
+        quantity: int
+
+    graph = saved(chain(schema=Order, ship=lambda state: None), interrupt_before=["ship"])
+    graph.invoke({"quantity": 2}, THREAD)
+    before = graph.get_state(THREAD)
+
+    with pytest.raises(InvalidEditError, match="quantity"):
+        graph.update_state(THREAD, {"quantity": "many"})
+    with pytest.raises(InvalidEditError, match="quantity"):
+        graph.invoke(Command(update={"quantity": "many"}), THREAD)
+    assert graph.get_state(THREAD) == before
+
+
+def test_an_unknown_key_in_an_update_is_ignored_with_a_warning():
+    graph = paused(chain("a", "b"), ["b"])
+
+    with pytest.warns(UserWarning, match="'valeu'.*mean 'value'"):
+        graph.update_state(THREAD, {"valeu": 1})
+
+    assert graph.get_state(THREAD).values == {"trail": ["a"], "value": "left"}
