@@ -27,6 +27,8 @@ COMMANDS = {
     "draw": "drawing:draw",
     "prune": "maintenance:prune",
     "check": "maintenance:check",
+    "serve": "serving:serve",
+    "token": "serving:token",
     "exec": "scripts:exec_",
 }
 """Each command's module in this package and its name there, in the order of `--help`."""

@@ -1,0 +1,137 @@
+"""`redraft serve` and `redraft token`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import TYPE_CHECKING
+
+import click
+
+from redraft.cli.options import db_option, json_option
+from redraft.cli.text import plain
+
+if TYPE_CHECKING:
+    from redraft.server.storage.database import Transaction
+
+
+@click.command()
+@click.argument("target", default="langgraph.json", metavar="[CONFIG | FILE.py:GRAPH]")
+@db_option
+@click.option(
+    "--host", default="127.0.0.1", show_default=True, help="Any other than loopback needs tokens or auth."
+)
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=2024, show_default=True, help="0 takes a free one."
+)
+@click.option("--require-token", is_flag=True, help="On loopback too, as behind a proxy.")
+@click.option(
+    "--workers", type=click.IntRange(1), default=256, show_default=True, help="Runs that execute at once."
+)
+@click.option(
+    "--drain-seconds",
+    type=click.FloatRange(0),
+    default=25,
+    show_default=True,
+    help="How long SIGTERM waits for the steps under way.",
+)
+def serve(
+    target: str, db: str, host: str, port: int, require_token: bool, workers: int, drain_seconds: float
+) -> None:
+    """Serve graphs over HTTP. By default, those of ./langgraph.json."""
+    from redraft.server import ConfigError, create_app, load_config, telemetry
+    from redraft.server.http import process
+    from redraft.server.http.access import is_loopback
+    from redraft.server.running.dispatch import LocalDispatch
+    from redraft.server.storage import tokens
+
+    try:
+        config = load_config(target)
+    except ConfigError as error:
+        raise click.ClickException(str(error)) from error
+    is_open = is_loopback(host) and not require_token and config.auth is None
+    if not is_open and config.auth is None:
+        with _transaction(db) as tx:
+            if not tokens.listed(tx):
+                raise click.ClickException(
+                    f"Refusing to serve on {host or 'every address'} without authentication. Run "
+                    "`redraft token create NAME --role admin` with the same --db, "
+                    "or set auth.path in the config."
+                )
+    try:
+        listener = process.listen(host, port)
+    except OSError as error:
+        message = f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port or --host."
+        raise click.ClickException(message) from error
+    telemetry.log_as_json()
+    dispatch = partial(LocalDispatch, workers=workers, drain_seconds=drain_seconds)
+    app = create_app(config, db, trust_loopback=is_open, dispatch=dispatch)
+    address, port = listener.getsockname()[:2]
+    url = f"http://{f'[{address}]' if ':' in address else address}:{port}{config.mount_prefix}"
+    click.echo(plain(f"Serving {', '.join(config.graphs)} at {url}"))
+    process.serve(app, listener)
+
+
+@contextmanager
+def _transaction(db: str) -> Iterator[Transaction]:
+    from redraft.server.refusals import Refusal
+    from redraft.server.storage.database import Database
+
+    try:
+        with closing(Database(db)) as database, database.transaction(write=True) as tx:
+            yield tx
+    except Refusal as refusal:
+        raise click.ClickException(refusal.message) from refusal
+
+
+@click.group()
+def token() -> None:
+    """Create, list and revoke the server's access tokens."""
+
+
+@token.command()
+@click.argument("name")
+@click.option(
+    "--role",
+    "roles",
+    multiple=True,
+    default=["reviewer"],
+    show_default=True,
+    help="admin or reviewer, and any that `editable` names. Repeat it, or use commas.",
+)
+@db_option
+def create(name: str, roles: tuple[str, ...], db: str) -> None:
+    """Print a new token, once. The audit shows NAME for all that is done with it."""
+    from redraft.server.storage import tokens
+
+    with _transaction(db) as tx:
+        secret = tokens.create(tx, name, filter(None, map(str.strip, ",".join(roles).split(","))))
+    click.echo(secret)
+
+
+@token.command("list")
+@db_option
+@json_option
+def list_(db: str, as_json: bool) -> None:
+    """List the tokens' names and roles."""
+    from redraft.server.storage import tokens
+    from redraft.server.wire import timestamp
+
+    with _transaction(db) as tx:
+        found = [{**one._asdict(), "created_at": timestamp(one.created_at)} for one in tokens.listed(tx)]
+    lines = [plain(f"{one['name']}  {','.join(one['roles'])}  {one['created_at'][:10]}") for one in found]
+    click.echo(json.dumps(found) if as_json else "\n".join(lines) or "There are no tokens.")
+
+
+@token.command()
+@click.argument("name")
+@db_option
+def revoke(name: str, db: str) -> None:
+    """Revoke a token. Running servers refuse it from its next request."""
+    from redraft.server.storage import tokens
+
+    with _transaction(db) as tx:
+        tokens.revoke(tx, name)
+    click.echo(plain(f"Revoked {name}."))

@@ -1,0 +1,282 @@
+"""What callers send. These models check requests, and describe them in OpenAPI. Unknown keys are ignored."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
+
+Json = dict[str, Any]
+Id = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f/]+$")]
+Name = Annotated[str, Field(max_length=4000, pattern=r"^[^\x00]*$")]
+Offset = Annotated[int, Field(ge=0, le=1 << 31)]
+Size = Annotated[int, Field(ge=1)]
+Order = Literal["asc", "desc"]
+IfExists = Literal["raise", "do_nothing"]
+ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
+CancelAction = Literal["interrupt", "rollback"]
+Mode = Literal[
+    "values",
+    "updates",
+    "messages",
+    "messages-tuple",
+    "custom",
+    "tasks",
+    "checkpoints",
+    "debug",
+    "tools",
+    "events",
+]
+Names = Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+
+
+class Body(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: Any) -> Any:
+        """Clients send null for what they leave out."""
+        return {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
+
+
+class Paged(Body):
+    limit: Size = 10
+    offset: Offset = 0
+    select: Names | None = None
+
+
+class RunConfig(Body):
+    configurable: Json = {}
+    tags: list[str] = []
+    metadata: Json = {}
+    recursion_limit: Annotated[int, Field(ge=1, le=1 << 31)] | None = None
+    max_concurrency: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    run_name: str | None = None
+
+    def given(self) -> Json:
+        return self.model_dump(exclude_defaults=True)
+
+
+class AssistantPatch(Body):
+    graph_id: Id | None = None
+    name: str | None = None
+    description: str | None = None
+    config: RunConfig | None = None
+    context: Json | None = None
+    metadata: Json = {}
+
+
+class AssistantCreate(AssistantPatch):
+    graph_id: Id
+    assistant_id: Id | None = None
+    if_exists: IfExists = "raise"
+
+
+class AssistantSearch(Paged):
+    graph_id: str | None = None
+    name: str | None = None
+    metadata: Json = {}
+    sort_by: Literal["assistant_id", "graph_id", "name", "created_at", "updated_at"] = "created_at"
+    sort_order: Order = "desc"
+
+
+class AssistantDelete(Body):
+    delete_threads: bool = False
+
+
+class Drawing(Body):
+    xray: Annotated[int, Field(ge=0, le=20)] | bool = False
+
+
+class Subgraphs(Body):
+    recurse: bool = False
+
+
+class Checkpoint(Body):
+    checkpoint_id: Name | None = None
+    checkpoint_ns: Name = ""
+    checkpoint_map: dict[Name, Name] | None = None
+
+
+class AtCheckpoint(Body):
+    checkpoint: Checkpoint = Checkpoint()
+    checkpoint_id: Name | None = None
+
+    def place(self) -> Json:
+        place = {"checkpoint_id": self.checkpoint_id, **self.checkpoint.model_dump(exclude_defaults=True)}
+        return {name: value for name, value in place.items() if value}
+
+
+class Target(Body):
+    node: str
+    input: Any = None
+
+
+Goto = str | Target | list[str | Target]
+
+
+class RunCommand(Body):
+    resume: Any = None
+    update: Any = None
+    goto: Goto | None = None
+
+
+class Why(Body):
+    reason: str | None = None
+    expect: Id | None = Field(
+        default=None, description="The checkpoint that the caller takes to be the head."
+    )
+
+
+class Update(Body):
+    values: Any = None
+    command: RunCommand | None = None
+    as_node: str | None = None
+
+
+class Superstep(Body):
+    updates: list[Update] = Field(min_length=1)
+
+
+class ThreadCreate(Body):
+    thread_id: Id | None = None
+    metadata: Json = {}
+    if_exists: IfExists = "raise"
+    supersteps: list[Superstep] = Field(default=[], max_length=1000)
+
+
+class ThreadPatch(Body):
+    metadata: Json = {}
+
+
+class ThreadSearch(Paged):
+    metadata: Json = {}
+    values: Json = {}
+    ids: list[Id] | None = Field(default=None, max_length=1000)
+    status: ThreadStatus | None = None
+    sort_by: Literal["thread_id", "status", "created_at", "updated_at", "state_updated_at"] = "created_at"
+    sort_order: Order = "desc"
+
+
+class StateQuery(Body):
+    subgraphs: bool = False
+    select: Names | None = None
+
+
+class StateAt(AtCheckpoint, StateQuery):
+    pass
+
+
+class StateUpdate(AtCheckpoint, Why):
+    values: Any = None
+    as_node: str | None = None
+
+
+class History(AtCheckpoint):
+    limit: Size = 10
+    before: Name | Json | None = None
+    metadata: Json = {}
+    select: Names | None = None
+
+
+class RunCreate(AtCheckpoint, Why):
+    assistant_id: Id = Field(description="An assistant's id, or a graph's name.")
+    input: Any = None
+    command: RunCommand | None = None
+    config: RunConfig = RunConfig()
+    context: Json | None = None
+    metadata: Json = {}
+    stream_mode: Mode | list[Mode] = "values"
+    stream_subgraphs: bool = False
+    interrupt_before: Literal["*"] | list[str] | None = None
+    interrupt_after: Literal["*"] | list[str] | None = None
+    multitask_strategy: Literal["reject", "enqueue", "interrupt", "rollback"] = "enqueue"
+    if_not_exists: Literal["create", "reject"] = "reject"
+    on_disconnect: Literal["cancel", "continue"] = "continue"
+    on_completion: Literal["delete", "keep"] = "delete"
+    after_seconds: Annotated[float, Field(ge=0, le=366 * 86400)] = 0
+    durability: Literal["sync", "async", "exit"] | None = None
+    webhook: Name | None = None
+
+
+class RunList(Paged):
+    status: Literal["pending", "running", "success", "error", "timeout", "interrupted"] | None = None
+
+
+class RunJoin(Body):
+    stream_mode: Names = []
+    cancel_on_disconnect: bool = False
+
+
+class RunCancel(Body):
+    wait: bool = False
+    action: CancelAction = "interrupt"
+
+
+class RunsCancel(Body):
+    thread_id: Id | None = None
+    run_ids: list[Id] = Field(default=[], max_length=1000)
+    status: Literal["pending", "running", "all"] | None = None
+    action: CancelAction = "interrupt"
+
+
+class Edit(AtCheckpoint, Why):
+    values: Json
+
+
+class Correction(Why):
+    step: str = Field(description="A step's id, or its node's name if that ran once in the latest run.")
+    values: Json = {}
+    goto: Goto | None = None
+    later_runs: Literal["replay", "drop"] | None = None
+
+
+class Answer(Why):
+    expect: Id
+    resume: Any = Field(
+        default=None, description="Leave it out to approve a breakpoint, or to go on after a change."
+    )
+    stream_mode: Mode | list[Mode] = "values"
+    stream_subgraphs: bool = False
+
+
+class Listing(Body):
+    limit: Size | None = None
+    offset: Offset = 0
+
+
+class StepList(Listing):
+    checkpoint_id: Id | None = Field(default=None, description="The tip of another branch.")
+
+
+class ItemKey(Body):
+    namespace: list[str]
+    key: str
+
+
+class ItemPut(ItemKey):
+    value: Json
+    index: Literal[False] | list[str] | None = None
+    ttl: Annotated[float, Field(gt=0, le=1e8)] | None = None
+
+
+class ItemGet(Body):
+    namespace: str = Field(description="Labels joined by dots.")
+    key: str
+    refresh_ttl: bool | None = None
+
+
+class ItemSearch(Body):
+    namespace_prefix: list[str] = []
+    filter: Json | None = None
+    query: str | None = None
+    limit: Size = 10
+    offset: Offset = 0
+    refresh_ttl: bool | None = None
+
+
+class NamespaceList(Body):
+    prefix: list[str] | None = None
+    suffix: list[str] | None = None
+    max_depth: Annotated[int, Field(ge=1, le=1000)] | None = None
+    limit: Size = 100
+    offset: Offset = 0

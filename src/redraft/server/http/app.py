@@ -1,0 +1,154 @@
+"""The ASGI application."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from time import monotonic
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Mount, Route
+
+from redraft.server.bodies import Id
+from redraft.server.config import Config, load_config
+from redraft.server.http import openapi
+from redraft.server.http.access import Gate
+from redraft.server.http.reading import parse_json, read_body, read_query, validated
+from redraft.server.http.replies import as_json, refused
+from redraft.server.http.routes import ENDPOINTS, Call, Endpoint
+from redraft.server.refusals import Refusal, refusal_of
+from redraft.server.running.dispatch import Dispatch, LocalDispatch
+from redraft.server.service import Service
+from redraft.server.site import Site
+from redraft.server.telemetry import log
+
+Handler = Callable[[Request], Awaitable[Response]]
+_EXPOSED = ["Content-Location", "Location", "X-Pagination-Next", "Retry-After"]
+
+
+class App(Starlette):
+    service: Service
+    gate: Gate
+
+    @asynccontextmanager
+    async def lifespan(self, _: object = None) -> AsyncIterator[None]:
+        """Starlette does not run the lifespan of a mounted app, so give this to the app around it."""
+        async with self.service.running():
+            yield
+
+
+def create_app(
+    config: Config | str | os.PathLike[str] = "langgraph.json",
+    db: str | os.PathLike[str] = "redraft.db",
+    *,
+    trust_loopback: bool = False,
+    dispatch: Callable[[Site], Dispatch] = LocalDispatch,
+) -> App:
+    """Serve a config's graphs. With `trust_loopback`, a local caller without a token is an admin."""
+    config = config if isinstance(config, Config) else load_config(config)
+    for warning in config.warnings:
+        log(warning, logging.WARNING)
+    site = Site(config, os.fspath(db))
+    service = Service(site, dispatch(site))
+    gate = Gate(service, trust_loopback=trust_loopback)
+    routes = _routes(gate)
+    app = App(
+        routes=[Mount(config.mount_prefix, routes=routes)] if config.mount_prefix else routes,
+        middleware=[_cors(config)] if config.cors else [],
+        exception_handlers={HTTPException: _no_route},
+        lifespan=lambda app: app.lifespan(),
+    )
+    app.service, app.gate = service, gate
+    return app
+
+
+def _cors(config: Config) -> Middleware:
+    options: dict[str, Any] = {"allow_methods": ["*"], "allow_headers": ["*"], **config.cors}
+    options["expose_headers"] = [*_EXPOSED, *options.get("expose_headers", ())]
+    return Middleware(CORSMiddleware, **options)
+
+
+async def _no_route(request: Request, error: Any) -> Response:
+    message = f"{error.detail}. The routes are listed in /openapi.json."
+    return refused(Refusal(error.status_code, message, headers=error.headers))
+
+
+def _routes(gate: Gate) -> list[BaseRoute]:
+    site = gate.service.site
+    endpoints = [endpoint for endpoint in ENDPOINTS if endpoint.group not in site.config.disabled]
+
+    async def health(request: Request) -> Response:
+        if site.is_draining:
+            raise Refusal(503, "The server is stopping.")
+        await site.db.read(lambda tx: tx.rows("SELECT version FROM redraft_server_format"))
+        return as_json({"ok": True})
+
+    async def describe(request: Request) -> Response:
+        return as_json(openapi.document(endpoints, request.scope.get("root_path", "")))
+
+    routes = [observed(site, "GET", "/ok", health)]
+    if "meta" not in site.config.disabled:
+        routes.append(observed(site, "GET", "/openapi.json", describe))
+    return [*routes, *(observed(site, e.method, e.path, _handler(gate, e)) for e in endpoints)]
+
+
+def _handler(gate: Gate, endpoint: Endpoint) -> Handler:
+    limits = gate.service.site.limits
+
+    async def handle(request: Request) -> Response:
+        body = b""
+        if gate.config.auth is not None:  # Its handler may ask for the body. Otherwise strangers' go unread.
+            body = await read_body(request, limits)
+        request.state.caller = who = await gate.identify(request, lambda: parse_json(body, limits))
+        own = (name for name in request.path_params if f"{{{name}}}" in endpoint.path)
+        ids = {name: validated(Id, request.path_params[name], name) for name in own}
+        given = None
+        if endpoint.body is not None:
+            given = validated(endpoint.body, parse_json(await read_body(request, limits), limits), "body")
+        elif endpoint.query is not None:
+            given = validated(endpoint.query, read_query(request), "query")
+        return await endpoint.respond(Call(gate.service, request, who, ids, given))
+
+    return handle
+
+
+def observed(site: Site, method: str, path: str, handler: Handler) -> Route:
+    """Return a route whose errors become replies, and whose requests are logged and measured."""
+
+    async def endpoint(request: Request) -> Response:
+        began = monotonic()
+        try:
+            response = await handler(request)
+        except Exception as error:
+            refusal = refusal_of(error) or Refusal(500, "The server failed. Its log has the cause.")
+            if refusal.status >= 500 and (refusal is not error or error.__cause__):
+                log("request failed", logging.ERROR, error, method=method, route=path)
+            response = refused(refusal)
+        seconds, caller = monotonic() - began, getattr(request.state, "caller", None)
+        response.headers["X-Content-Type-Options"] = "nosniff"
+        site.metrics.requests.labels(method, path, response.status_code).observe(seconds)
+        facts = {
+            "method": method,
+            "route": path,
+            "status": response.status_code,
+            "ms": round(seconds * 1000, 1),
+        }
+        log(
+            "request",
+            logging.DEBUG if path == "/ok" else logging.INFO,
+            None,
+            **facts,
+            ids=request.path_params,
+            caller=caller and caller.name,
+        )
+        return response
+
+    return Route(path, endpoint, methods=[method])

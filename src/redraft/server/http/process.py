@@ -1,0 +1,52 @@
+"""Serving an app as the whole of a process."""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+from types import FrameType
+
+import uvicorn
+
+from redraft.server.http.app import App
+
+_GOODBYE_SECONDS = 5
+"""How long open requests get, once the runs have drained."""
+
+
+class _Server(uvicorn.Server):
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Unlike uvicorn's, this lets the process end with status 0. A second signal cuts the drain short."""
+        self.force_exit, self.should_exit = self.should_exit, True
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """uvicorn waits for open streams before it ends the app, and those wait for the drain."""
+        app = self.config.app
+        assert isinstance(app, App)
+        draining = asyncio.ensure_future(app.service.drain())
+        while not draining.done() and not self.force_exit:
+            await asyncio.wait([draining], timeout=0.1)
+        await super().shutdown(sockets)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family, *_, address = socket.getaddrinfo(
+        host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE
+    )[0]
+    listener = socket.create_server(address[:2], family=family, backlog=2048)
+    # Connections inherit this. Without it, a reply in two writes waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def serve(app: App, listener: socket.socket) -> None:
+    """Return once SIGTERM or SIGINT has drained the server."""
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        lifespan="on",
+        ws="none",
+        timeout_graceful_shutdown=_GOODBYE_SECONDS,
+    )
+    _Server(config).run([listener])

@@ -1,0 +1,178 @@
+"""Every route of the API. Roles are the service's business, so none is checked here."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
+
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.requests import Request
+from starlette.responses import Response
+
+from redraft import __version__
+from redraft.server import bodies as b
+from redraft.server.http.replies import RunReply, as_json
+from redraft.server.identity import Identity
+from redraft.server.service import Service
+from redraft.server.storage import runs
+
+A, T = "/assistants/{assistant_id}", "/threads/{thread_id}"
+R = T + "/runs/{run_id}"
+
+
+@dataclass(frozen=True)
+class Call:
+    service: Service
+    request: Request
+    who: Identity
+    ids: dict[str, str]
+    """The parameters of the path, in its order."""
+    given: Any
+    """The body or the query, as the route's model."""
+
+    def reply(self, run: runs.Run) -> RunReply:
+        return RunReply(self.service, self.request, self.who, run)
+
+    async def accept(self) -> RunReply:
+        return self.reply(await self.service.runs.accept(self.who, self.ids.get("thread_id"), self.given))
+
+    async def find(self) -> RunReply:
+        return self.reply(
+            await self.service.runs.open_run(self.who, self.ids["thread_id"], self.ids["run_id"])
+        )
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    method: str
+    path: str
+    summary: str
+    handler: str | Callable[[Call], Awaitable[Response]]
+    """A method of the service, which takes the caller, the path's ids and the model; or a function."""
+    body: Any = None
+    query: Any = None
+    status: int = 200
+    media_type: str = "application/json"
+
+    @property
+    def group(self) -> str:
+        """The name under which `http.disable_*` leaves it out."""
+        first = self.path.split("/")[1]
+        if "/runs" in self.path or self.path.endswith("/answer"):
+            return "runs"
+        return first if first in ("assistants", "threads", "store") else "meta"
+
+    async def respond(self, call: Call) -> Response:
+        if not isinstance(self.handler, str):
+            return await self.handler(call)
+        given = () if call.given is None else (call.given,)
+        result = await attrgetter(self.handler)(call.service)(call.who, *call.ids.values(), *given)
+        is_minimal = self.method == "PATCH" and "return=minimal" in call.request.headers.get("prefer", "")
+        return Response(status_code=204) if self.status == 204 or is_minimal else as_json(result)
+
+
+async def _info(call: Call) -> Response:
+    call.who.require_reviewer()
+    caller = {"name": call.who.name, "roles": call.who.roles}
+    return as_json(
+        {"name": "redraft", "version": __version__, "flags": {"strict_resume": True}, "caller": caller}
+    )
+
+
+async def _metrics(call: Call) -> Response:
+    call.who.require_reviewer()
+    site = call.service.site
+    site.metrics.unfinished.set(await site.db.read(runs.count_unfinished))
+    return Response(generate_latest(site.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+
+async def _create(call: Call) -> Response:
+    return (await call.accept()).created()
+
+
+async def _stream(call: Call) -> Response:
+    return (await call.accept()).stream(cancels=call.given.on_disconnect == "cancel")
+
+
+async def _wait(call: Call) -> Response:
+    return (await call.accept()).result(cancels=call.given.on_disconnect == "cancel")
+
+
+async def _join(call: Call) -> Response:
+    return (await call.find()).result(cancels=call.given.cancel_on_disconnect)
+
+
+async def _rejoin(call: Call) -> Response:
+    query, last_id = call.given, call.request.headers.get("last-event-id")
+    return (await call.find()).stream(
+        cancels=query.cancel_on_disconnect, last_id=last_id, modes=query.stream_mode
+    )
+
+
+async def _cancel_many(call: Call) -> Response:
+    action = call.request.query_params.get("action")
+    body = call.given.model_copy(update={"action": action}) if action == "rollback" else call.given
+    await call.service.runs.cancel_many(call.who, body)
+    return Response(status_code=204)
+
+
+async def _answer(call: Call) -> Response:
+    return call.reply(await call.service.review.answer(call.who, call.ids["thread_id"], call.given)).created()
+
+
+_SSE = "text/event-stream"
+E = Endpoint
+ENDPOINTS = (
+    E("GET", "/info", "The version, and who the caller is", _info),
+    E("GET", "/metrics", "Prometheus metrics", _metrics, media_type="text/plain"),
+    E("POST", "/assistants", "Create an assistant", "assistants.create", b.AssistantCreate),
+    E("POST", "/assistants/search", "Find assistants", "assistants.search", b.AssistantSearch),
+    E("POST", "/assistants/count", "Count assistants", "assistants.count", b.AssistantSearch),
+    E("GET", A, "Read an assistant", "assistants.get"),
+    E("PATCH", A, "Change an assistant", "assistants.update", b.AssistantPatch),
+    E("DELETE", A, "Delete an assistant", "assistants.delete", query=b.AssistantDelete, status=204),
+    E("GET", A + "/graph", "Nodes and edges", "assistants.drawing", query=b.Drawing),
+    E("GET", A + "/schemas", "JSON Schemas of the graph", "assistants.schemas"),
+    E("GET", A + "/subgraphs", "Schemas of the subgraphs", "assistants.subgraphs", query=b.Subgraphs),
+    E("GET", A + "/subgraphs/{namespace}", "Schemas of one", "assistants.subgraphs_at", query=b.Subgraphs),
+    E("POST", "/threads", "Create a thread", "threads.create", b.ThreadCreate),
+    E("POST", "/threads/search", "Find threads", "threads.search", b.ThreadSearch),
+    E("POST", "/threads/count", "Count threads", "threads.count", b.ThreadSearch),
+    E("GET", T, "Read a thread", "threads.get"),
+    E("PATCH", T, "Add to a thread's metadata", "threads.update", b.ThreadPatch),
+    E("DELETE", T, "Delete a thread and its runs", "threads.delete", status=204),
+    E("POST", T + "/copy", "Copy a thread", "threads.copy"),
+    E("GET", T + "/state", "The latest state", "states.latest", query=b.StateQuery),
+    E("POST", T + "/state", "Update the state through its reducers", "states.update", b.StateUpdate),
+    E("POST", T + "/state/checkpoint", "The state of a checkpoint or subgraph", "states.at", b.StateAt),
+    E("GET", T + "/state/{checkpoint_id}", "The state of a checkpoint", "states.by_id", query=b.StateQuery),
+    E("POST", T + "/history", "Past states, newest first", "states.history", b.History),
+    E("GET", T + "/editable", "Which fields the caller may change", "review.editable"),
+    E("POST", T + "/edit", "Replace the values of fields", "review.edit", b.Edit),
+    E("POST", T + "/answer", "Answer, approve or go on, as a new run", _answer, b.Answer),
+    E("GET", T + "/steps", "Finished steps, oldest first", "review.steps", query=b.StepList),
+    E("POST", T + "/preview", "Forecast what a correction would run again", "review.preview", b.Correction),
+    E("POST", T + "/correct", "Correct what a step wrote", "review.correct", b.Correction),
+    E("GET", T + "/audit", "What people did, oldest first", "review.audit", query=b.Listing),
+    E("POST", T + "/runs", "Start a run", _create, b.RunCreate),
+    E("POST", T + "/runs/stream", "Start a run and stream it", _stream, b.RunCreate, media_type=_SSE),
+    E("POST", T + "/runs/wait", "Start a run and wait for it", _wait, b.RunCreate),
+    E("GET", T + "/runs", "A thread's runs, newest first", "runs.of_thread", query=b.RunList),
+    E("GET", R, "Read a run", "runs.get"),
+    E("DELETE", R, "Delete a run that has ended", "runs.delete", status=204),
+    E("GET", R + "/join", "Wait for a run", _join, query=b.RunJoin),
+    E("GET", R + "/stream", "Stream a run, after Last-Event-ID", _rejoin, query=b.RunJoin, media_type=_SSE),
+    E("POST", R + "/cancel", "Cancel a run", "runs.cancel", query=b.RunCancel, status=204),
+    E("POST", "/runs", "Start a run without a thread", _create, b.RunCreate),
+    E("POST", "/runs/stream", "Stream a run without a thread", _stream, b.RunCreate, media_type=_SSE),
+    E("POST", "/runs/wait", "Wait for a run without a thread", _wait, b.RunCreate),
+    E("POST", "/runs/batch", "Start several runs without threads", "runs.create_batch", list[b.RunCreate]),
+    E("POST", "/runs/cancel", "Cancel several runs", _cancel_many, b.RunsCancel, status=204),
+    E("PUT", "/store/items", "Store an item", "items.put", b.ItemPut, status=204),
+    E("GET", "/store/items", "Read an item", "items.get", query=b.ItemGet),
+    E("DELETE", "/store/items", "Delete an item", "items.delete", b.ItemKey, status=204),
+    E("POST", "/store/items/search", "Find items", "items.search", b.ItemSearch),
+    E("POST", "/store/namespaces", "List namespaces", "items.namespaces", b.NamespaceList),
+)

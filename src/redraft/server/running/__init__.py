@@ -1,0 +1,1 @@
+"""What becomes of an accepted run: dispatch, execution and events."""

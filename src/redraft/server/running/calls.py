@@ -1,0 +1,110 @@
+"""The call to the graph that a stored run stands for: all of it at first, and what is left after a crash."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from redraft.checkpoint.log.saver import ThreadInfo, moment
+from redraft.constants import CONF
+from redraft.pregel import Pregel
+from redraft.server import wire
+from redraft.server.identity import Identity
+from redraft.server.storage.runs import Run
+from redraft.types import Command, Send, StateSnapshot
+
+
+@dataclass(frozen=True)
+class Call:
+    input: Any
+    checkpoint: dict[str, Any]
+    """Where to fork, if not empty."""
+    by: str | None
+    expect: str | None
+
+
+def config_of(thread_id: str, checkpoint: dict[str, Any] | None = None) -> Any:
+    return {CONF: {**(checkpoint or {}), "thread_id": thread_id}}
+
+
+def head_of(state: StateSnapshot) -> str | None:
+    return state.config[CONF].get("checkpoint_id") if state.created_at else None
+
+
+def targets_of(goto: Any) -> list[Any]:
+    given = goto if isinstance(goto, list) else [goto] if goto else []
+    return [
+        target if isinstance(target, str) else Send(target["node"], target.get("input")) for target in given
+    ]
+
+
+def stamp_of(info: ThreadInfo | None) -> str | None:
+    return info.updated_at.isoformat() if info else None
+
+
+def run_config(run: Run, call: Call, who: Identity) -> Any:
+    """The engine copies `run_id` into each checkpoint, which is how a later attempt knows them."""
+    given = run.request["config"]
+    ids = {name: getattr(run, name) for name in ("thread_id", "run_id", "assistant_id", "graph_id")}
+    configurable = {**given.get(CONF, {}), **call.checkpoint, **ids}
+    if who.user is not None:
+        configurable |= {
+            "langgraph_auth_user": who.user,
+            "langgraph_auth_user_id": who.name,
+            "langgraph_auth_permissions": list(who.roles),
+        }
+    metadata = {
+        k: v for k, v in {**given.get("metadata", {}), **run.metadata}.items() if k not in wire.COORDINATES
+    }
+    return {**given, CONF: configurable, "metadata": metadata | ids}
+
+
+def whole(run: Run) -> Call:
+    request, input = run.request, run.request["input"]
+    if command := request["command"]:
+        input = Command(resume=command["resume"], update=command["update"], goto=targets_of(command["goto"]))
+    expect = request["expect"]
+    if request["input"] is None and not request["checkpoint"]:
+        # With `expect` the engine marks every pause with a new checkpoint, which `remainder` relies on.
+        expect = expect or run.progress["head"]
+    return Call(input, request["checkpoint"], run.caller["name"], expect)
+
+
+async def remainder(graph: Pregel, run: Run, info: ThreadInfo | None) -> Call | None:
+    """Return what an earlier attempt left undone, or None if it only failed to record its end."""
+    config, call = config_of(run.thread_id), whole(run)
+    state = await graph.aget_state(config)
+    if info is None or head_of(state) is None:
+        return call
+    if head_of(state) == run.progress["head"]:
+        return call if run.request["input"] is not None or call.checkpoint else await _rest(graph, run, state)
+    if not await first_checkpoint(graph, run, limit=1):
+        return call
+    was_left = stamp_of(info) == run.progress["stamp"]
+    is_paused = info.status == "interrupted" and (state.interrupts or _has_breakpoints(graph, run))
+    return None if info.status == "idle" or (is_paused and not was_left) else Call(None, {}, None, None)
+
+
+async def first_checkpoint(graph: Pregel, run: Run, limit: int | None = None) -> str | None:
+    """Return the oldest of the run's checkpoints, or of its latest `limit`."""
+    history = graph.aget_state_history(config_of(run.thread_id), filter={"run_id": run.run_id}, limit=limit)
+    return min([head_of(state) or "" async for state in history], default=None)
+
+
+async def _rest(graph: Pregel, run: Run, state: StateSnapshot) -> Call:
+    """Answers and updates are stored without a new checkpoint, but each with its entry in the audit."""
+    call, began = whole(run), moment(run.progress["at"])
+    audit = await graph.aget_audit(config_of(run.thread_id))
+    if not any(entry.at >= began and entry.by == call.by for entry in audit):
+        return call
+    resume = call.input.resume if run.request["addressed"] else {}
+    still_open = {question.id for question in state.interrupts}
+    if answers := {id: resume[id] for id in still_open if id in resume}:
+        return replace(call, input=Command(resume=answers))
+    return replace(call, input=None, by=None)
+
+
+def _has_breakpoints(graph: Pregel, run: Run) -> bool:
+    graphs = [graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))]
+    declared = any(g.interrupt_before_nodes or g.interrupt_after_nodes for g in graphs)
+    return bool(declared or run.request["interrupt_before"] or run.request["interrupt_after"])

@@ -1,0 +1,121 @@
+"""Getting accepted runs to an executor."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import threading
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any, Protocol
+
+from redraft.server.running.executor import Executor
+from redraft.server.site import Site
+from redraft.server.storage import runs
+from redraft.server.storage.database import Transaction, now
+from redraft.server.storage.runs import Run
+from redraft.server.telemetry import log
+
+_RETRY_SECONDS = 0.25
+_OUTAGE_SECONDS = 1.0
+_WIND_UP_SECONDS = 5.0
+
+
+class Dispatch(Protocol):
+    """Sees to it that `Executor.execute` is called for each run until it returns True."""
+
+    def enqueue(self, tx: Transaction, run: Run) -> None:
+        """Called in the transaction that accepts the run, on a database thread."""
+
+    async def notify(self, run: Run) -> None:
+        """Called after a commit that accepted the run, or set its `cancel`: then call `Executor.stop`."""
+
+    async def start(self) -> None: ...
+
+    async def drain(self) -> None:
+        """Return once no run executes in this process."""
+
+
+class LocalDispatch:
+    """Executes in this process. The table of runs is the queue, so a restart finds what was left.
+
+    Graphs get an event loop of their own: a node that blocks it must not stall the requests.
+    """
+
+    def __init__(self, site: Site, workers: int = 256, drain_seconds: float = 25) -> None:
+        self._db, self._executor, self._drain_seconds = site.db, Executor(site), drain_seconds
+        self._slots = asyncio.Semaphore(workers)
+        self._threads: dict[str, tuple[asyncio.Task[None], asyncio.Event]] = {}
+        """For each thread with unfinished runs: the task that works through them, and its alarm."""
+        self._loop = asyncio.new_event_loop()
+
+    def enqueue(self, tx: Transaction, run: Run) -> None:
+        """The run's row is its job."""
+
+    async def notify(self, run: Run) -> None:
+        if run.cancel:
+            self._loop.call_soon_threadsafe(self._executor.stop, run.run_id)
+        self._loop.call_soon_threadsafe(self._attend, run.thread_id)
+
+    async def start(self) -> None:
+        threading.Thread(target=self._run_loop, name="redraft-runs", daemon=True).start()
+        for thread_id in await self._db.read(runs.waiting_threads):
+            self._loop.call_soon_threadsafe(self._attend, thread_id)
+
+    def _run_loop(self) -> None:
+        while True:
+            # asyncio lets a node's `sys.exit()` end the loop, as well as the node's task.
+            with suppress(SystemExit, KeyboardInterrupt):
+                self._loop.run_forever()
+                return self._loop.close()
+
+    def _attend(self, thread_id: str) -> None:
+        if thread_id in self._threads:
+            self._threads[thread_id][1].set()
+        else:
+            alarm = asyncio.Event()
+            self._threads[thread_id] = self._loop.create_task(self._work(thread_id, alarm)), alarm
+
+    async def _work(self, thread_id: str, alarm: asyncio.Event) -> None:
+        failures = 0
+        while not self._executor.control.drain_requested:
+            alarm.clear()
+            try:
+                pause, failures = await self._take_turn(thread_id), 0
+            except Exception as error:
+                log("run postponed", logging.ERROR, error, thread_id=thread_id)
+                pause, failures = _OUTAGE_SECONDS * 2 ** min(failures, 4), failures + 1
+            if pause is None and not alarm.is_set():
+                break
+            if pause:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(alarm.wait(), pause)
+        del self._threads[thread_id]
+
+    async def _take_turn(self, thread_id: str) -> float | None:
+        """Return the seconds until the next turn, or None if no run is left."""
+        run = await self._db.read(runs.next_up, thread_id)
+        if run is None:
+            return None
+        if (delay := run.not_before - now()) > 0:
+            return delay / 1e6
+        async with self._slots:
+            return 0 if await self._executor.execute(run.run_id) else _RETRY_SECONDS
+
+    async def drain(self) -> None:
+        self._executor.control.request_drain()
+        with suppress(TimeoutError):  # A node may be blocking the loop. Its run is found at the next start.
+            await asyncio.wait_for(self._on_loop(self._drain()), self._drain_seconds + _WIND_UP_SECONDS)
+        self._loop.call_soon_threadsafe(self._loop.stop)
+
+    def _on_loop(self, work: Coroutine[Any, Any, None]) -> asyncio.Future[None]:
+        return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
+
+    async def _drain(self) -> None:
+        tasks = [task for task, _ in self._threads.values()]
+        for _, alarm in self._threads.values():
+            alarm.set()
+        if tasks:
+            await asyncio.wait(tasks, timeout=self._drain_seconds)
+            self._executor.stop_all()
+            await asyncio.wait(tasks)

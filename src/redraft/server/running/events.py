@@ -1,0 +1,131 @@
+"""The events of runs, kept for a while so that a client can join late or again."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from bisect import bisect_right
+from collections import OrderedDict
+from contextlib import suppress
+from time import monotonic
+from typing import Final, NamedTuple, Protocol
+
+Position = tuple[int, int]
+"""The run's attempt, and the event's number in it, from 1. So an id means the same after a restart."""
+START: Final[Position] = (0, 0)
+_OVERHEAD: Final = 200
+"""Bytes that an event takes beside its data."""
+
+
+class Event(NamedTuple):
+    position: Position | None
+    name: str
+    data: bytes
+    """JSON."""
+
+    @property
+    def id(self) -> str | None:
+        return self.position and f"{self.position[0]}-{self.position[1]}"
+
+
+class EventLog(Protocol):
+    """Any thread or event loop may call these."""
+
+    def append(self, run_id: str, event: Event) -> None:
+        """Never waits: the engine gives a thread away if its stream is not read."""
+
+    async def close(self, run_id: str) -> None:
+        """Say that the run's row now tells how it ended, and wake its readers."""
+
+    async def read(self, run_id: str, after: Position | None, timeout: float) -> list[Event]:
+        """Wait for later events. Return none at the timeout, or if the run is closed and has no more.
+
+        With `after` None, wait only for the close.
+        """
+
+
+class _Stream:
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+        self.size = 0
+
+
+class MemoryEventLog:
+    def __init__(self, run_bytes: int = 32 << 20, closed_bytes: int = 64 << 20, seconds: float = 600) -> None:
+        self._run_bytes, self._closed_bytes, self._seconds = run_bytes, closed_bytes, seconds
+        self._streams: dict[str, _Stream] = {}
+        self._closed: OrderedDict[str, tuple[float, int]] = OrderedDict()
+        self._closed_size = 0
+        self._waiters: dict[tuple[str, bool], set[asyncio.Future[None]]] = {}
+        """By run, and by whether they wait only for the close."""
+        self._lock = threading.Lock()
+
+    def append(self, run_id: str, event: Event) -> None:
+        with self._lock:
+            stream = self._streams.get(run_id) or self._streams.setdefault(run_id, _Stream())
+            stream.events.append(event)
+            stream.size += len(event.data) + _OVERHEAD
+            if stream.size > self._run_bytes:
+                self._trim(stream)
+            self._wake(run_id, False)
+
+    def _trim(self, stream: _Stream) -> None:
+        count = 0
+        while stream.size > self._run_bytes * 0.9 and count < len(stream.events) - 1:
+            stream.size -= len(stream.events[count].data) + _OVERHEAD
+            count += 1
+        del stream.events[:count]
+
+    def _wake(self, run_id: str, at_close: bool) -> None:
+        for waiter in self._waiters.pop((run_id, at_close), ()):
+            with suppress(RuntimeError):  # Its loop has closed.
+                waiter.get_loop().call_soon_threadsafe(_resolve, waiter)
+
+    async def close(self, run_id: str) -> None:
+        with self._lock:
+            if run_id not in self._closed:
+                size = _OVERHEAD + (self._streams[run_id].size if run_id in self._streams else 0)
+                self._closed[run_id] = monotonic(), size
+                self._closed_size += size
+            self._wake(run_id, False)
+            self._wake(run_id, True)
+            self._expire()
+
+    def _expire(self) -> None:
+        while self._closed:
+            oldest, (at, size) = next(iter(self._closed.items()))
+            if self._closed_size <= self._closed_bytes and monotonic() - at < self._seconds:
+                return
+            self._closed_size -= size
+            self._streams.pop(oldest, None)
+            del self._closed[oldest]
+
+    def _since(self, run_id: str, after: Position | None) -> list[Event]:
+        if after is None or run_id not in self._streams:
+            return []
+        events = self._streams[run_id].events
+        return events[bisect_right(events, after, key=lambda event: event.position or START) :]
+
+    async def read(self, run_id: str, after: Position | None, timeout: float) -> list[Event]:
+        key, loop = (run_id, after is None), asyncio.get_running_loop()
+        with self._lock:
+            if (found := self._since(run_id, after)) or run_id in self._closed or not timeout:
+                return found
+            waiter = loop.create_future()
+            self._waiters.setdefault(key, set()).add(waiter)
+        timer = loop.call_later(timeout, _resolve, waiter)
+        try:
+            await waiter
+        finally:
+            timer.cancel()
+            with self._lock:
+                self._waiters.get(key, set()).discard(waiter)
+                if not self._waiters.get(key, True):
+                    del self._waiters[key]
+        with self._lock:
+            return self._since(run_id, after)
+
+
+def _resolve(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)

@@ -1,0 +1,205 @@
+"""Executing one stored run. Any process may try, at any time and any number of times."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from time import monotonic
+from typing import Any
+
+from msgspec.json import encode
+
+from redraft.checkpoint.codec import to_jsonable
+from redraft.checkpoint.log.rows import LAST
+from redraft.checkpoint.log.saver import ThreadInfo
+from redraft.errors import DamagedRecordError, GraphDrained, ParentCommand, StorageError, ThreadBusyError
+from redraft.runtime import RunControl
+from redraft.server import wire
+from redraft.server.identity import Identity
+from redraft.server.running import calls, streaming
+from redraft.server.running.events import Event
+from redraft.server.running.rollback import roll_back
+from redraft.server.site import Site
+from redraft.server.storage import runs, threads
+from redraft.server.storage.database import Transaction, now
+from redraft.server.storage.runs import Run
+from redraft.server.telemetry import log
+
+MAX_CRASHES = 5
+"""A run that takes its process down this often is failed, so that the others get their turn."""
+Ending = tuple[str, dict[str, Any]]
+"""A status and an outcome. The status "pending" hands the run back."""
+
+
+class Executor:
+    """All its methods are called on the event loop that executes the graphs."""
+
+    def __init__(self, site: Site) -> None:
+        self.site, self.db = site, site.db
+        self.control = RunControl()
+        """Ask it to drain, and each run is handed back after its current step."""
+        self._stops: dict[str, asyncio.Future[None]] = {}
+
+    def stop(self, run_id: str) -> None:
+        """Cut a run short, if it executes here. It ends if its row asks for that, else it is handed back."""
+        if (signal := self._stops.get(run_id)) is not None and not signal.done():
+            signal.set_result(None)
+
+    def stop_all(self) -> None:
+        for run_id in self._stops:
+            self.stop(run_id)
+
+    async def execute(self, run_id: str) -> bool:
+        """Take a run to its end. False, or any error, means that it must be tried again later.
+
+        It is not its turn while it is delayed, an earlier run is unfinished, or its thread is claimed.
+        """
+        if run_id in self._stops or self.control.drain_requested:
+            return False
+        self._stops[run_id] = signal = asyncio.get_running_loop().create_future()
+        try:
+            run = await self.db.read(runs.get, run_id)
+            if run is None or run.is_finished:
+                return True
+            info = await self.db.call(self.site.saver.get_thread, run.thread_id)
+            if info is not None and info.status == "busy":
+                return False
+            run = await self.db.write(_begin, run, await self._progress(run, info), sync=False)
+            if run is None:
+                return False
+            with self.site.metrics.executing.track_inprogress():
+                return await self._attempt(run, info, signal)
+        finally:
+            del self._stops[run_id]
+
+    async def _progress(self, run: Run, info: ThreadInfo | None) -> dict[str, Any]:
+        if run.progress:
+            return run.progress
+        return {"head": await self.db.call(self._head, run), "stamp": calls.stamp_of(info), "at": now()}
+
+    def _head(self, run: Run) -> str | None:
+        """Ask the log, since opening the state could fail for the very reason that the run will."""
+        log = self.site.saver._log
+        thread = log.backend.thread(run.thread_id)
+        if thread is None or thread.status in ("idle", "interrupted"):
+            return thread and log.read_summary(thread)[2]  # type: ignore[no-any-return]
+        found = log.segment(run.thread_id, "", LAST)
+        return found[-1].id if found else None
+
+    async def _attempt(self, run: Run, info: ThreadInfo | None, signal: asyncio.Future[None]) -> bool:
+        began, ending, emitted = monotonic(), ("pending", dict[str, Any]()), 0
+
+        def emit(name: str, data: Any) -> None:
+            nonlocal emitted
+            event = Event((run.attempt, emitted + 1), name, encode(data))
+            emitted += 1
+            self.site.events.append(run.run_id, event)
+
+        emit("metadata", {"run_id": run.run_id, "thread_id": run.thread_id, "attempt": run.attempt})
+        if run.crashes >= MAX_CRASHES:
+            message = f"This run lost its process or its database {run.crashes} times. See the server's log."
+            ending = "error", {"error": {"error": "WorkerLostError", "message": message}}
+        elif run.cancel is None:
+            work: asyncio.Future[Any] = asyncio.ensure_future(self._perform(run, info, emit))
+            try:
+                await asyncio.wait([work, signal], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                if work.cancel():
+                    await asyncio.wait([work])
+            ending = ending if work.cancelled() else work.result()
+        ended = await self._record(run, ending[0], {**ending[1], "last_event": (run.attempt, emitted)})
+        if ended is None or not ended.is_finished:
+            return False
+        await self.site.events.close(run.run_id)
+        seconds = monotonic() - began
+        self.site.metrics.runs.labels(run.graph_id, ended.status).inc()
+        self.site.metrics.run_seconds.labels(run.graph_id).observe(seconds)
+        log("run ended", **_ids(run), status=ended.status, attempt=run.attempt, seconds=round(seconds, 3))
+        return True
+
+    async def _perform(self, run: Run, info: ThreadInfo | None, emit: streaming.Emit) -> Ending:
+        try:
+            await self._call_graph(run, info, emit)
+        except ParentCommand as bubble:
+            emit("command", to_jsonable(bubble.args[0]))
+        except (GraphDrained, ThreadBusyError):
+            return "pending", {}
+        except (Exception, SystemExit) as error:
+            if isinstance(error, StorageError) and not isinstance(error, DamagedRecordError):
+                raise  # An outage is no fault of the run. It counts as a crash, so it cannot loop for ever.
+            log("run failed", logging.ERROR, error, **_ids(run))
+            return "error", {"error": to_jsonable({"error": type(error).__name__, "message": str(error)})}
+        return "success", {}
+
+    async def _call_graph(self, run: Run, info: ThreadInfo | None, emit: streaming.Emit) -> None:
+        who, request = Identity.restore(run.caller), run.request
+        graph = self.site.graph(run.graph_id, who)
+        call = calls.whole(run) if run.attempt == 1 else await calls.remainder(graph, run, info)
+        if call is None:
+            return
+        passed = ("context", "interrupt_before", "interrupt_after", "durability", "reason", "subgraphs")
+        options = {name: request[name] for name in passed}
+        options |= {"by": call.by, "roles": who.roles, "expect": call.expect, "control": self.control}
+        config = calls.run_config(run, call, who)
+        await streaming.stream(graph, call.input, config, request["stream_mode"], emit, **options)
+
+    async def _record(self, run: Run, status: str, outcome: dict[str, Any]) -> Run | None:
+        saver, graph = self.site.saver, self.site.graphs.get(run.graph_id)
+        if status == "pending":
+            info = await self.db.call(saver.get_thread, run.thread_id)
+            run.progress["stamp"] = calls.stamp_of(info)
+        elif status == "success" and run.request["temporary"] and graph is not None:
+            outcome["output"] = wire.output(await graph.aget_state(calls.config_of(run.thread_id)))
+        elif status == "success":
+            outcome["checkpoint_id"] = await self.db.call(self._head, run)
+        ended = await self.db.write(_end, run, status, outcome, sync=status == "pending")
+        if ended is not None and ended.cancel == "rollback":
+            if graph is not None:
+                first = await calls.first_checkpoint(graph, run)
+                earlier = self.site.graphs.get(run.progress.get("displaced", [run.graph_id])[0], graph)
+                await self.db.call(roll_back, saver, earlier, run.thread_id, first)
+            await self.db.write(_forget, run)
+        if ended is not None and ended.is_finished and run.request["temporary"]:
+            await self.db.call(saver.delete_thread, run.thread_id)
+        return ended
+
+
+def _ids(run: Run) -> dict[str, Any]:
+    return {"run_id": run.run_id, "thread_id": run.thread_id, "graph_id": run.graph_id}
+
+
+def _begin(tx: Transaction, seen: Run, progress: dict[str, Any]) -> Run | None:
+    tx.lock(f"thread:{seen.thread_id}")
+    run = runs.next_up(tx, seen.thread_id)
+    if run is None or (run.run_id, run.attempt) != (seen.run_id, seen.attempt) or run.not_before > now():
+        return None
+    if run.attempt == 0 and (thread := threads.get(tx, run.thread_id)) is not None:
+        if (thread.graph_id, thread.settings) != (run.graph_id, run.settings):
+            progress["displaced"] = thread.graph_id, thread.settings
+        threads.follow(tx, thread, run.graph_id, run.settings)
+    run.crashes += run.status == "running"
+    run.status, run.attempt, run.progress = "running", run.attempt + 1, progress
+    runs.save(tx, run)
+    return run
+
+
+def _forget(tx: Transaction, run: Run) -> None:
+    if (thread := threads.locked(tx, run.thread_id)) is not None and "displaced" in run.progress:
+        threads.follow(tx, thread, *run.progress["displaced"])
+    runs.delete(tx, run.run_id)
+
+
+def _end(tx: Transaction, own: Run, status: str, outcome: dict[str, Any]) -> Run | None:
+    """Return None if a later attempt has taken over. A run to roll back keeps its row until that is done."""
+    run = runs.locked(tx, own)
+    if run is None or run.attempt != own.attempt or run.is_finished:
+        return None
+    if run.cancel == "rollback" or (run.cancel and status == "pending"):
+        run.end("interrupted", {"last_event": outcome["last_event"]})
+    elif status == "pending":
+        run.status, run.progress = status, own.progress
+    else:
+        run.end(status, outcome)
+    if run.cancel != "rollback":
+        runs.save(tx, run)
+    return run

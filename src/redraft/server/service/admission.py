@@ -1,0 +1,173 @@
+"""Checking a request for a run, and settling all that its execution depends on."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from redraft.constants import CONF, END
+from redraft.engine.effects import Steps
+from redraft.engine.questions import address, is_addressed
+from redraft.engine.writes import nearest, read_result
+from redraft.pregel import Pregel, configs, launch
+from redraft.pregel.reviewing import aserve, loop_driver
+from redraft.pregel.threads import idle_run
+from redraft.pregel.threads import locate as locate_in_log
+from redraft.server import bodies, wire
+from redraft.server.identity import Identity
+from redraft.server.refusals import Refusal
+from redraft.server.running.calls import config_of, head_of, targets_of
+from redraft.server.service.base import moved_on
+from redraft.server.service.states import locate
+from redraft.server.storage.assistants import Assistant
+from redraft.server.storage.threads import Thread
+from redraft.types import Command, StateSnapshot
+
+BREAKPOINTS = ("interrupt_before", "interrupt_after")
+_SERVERS_KEYS = (*wire.COORDINATES, "run_id", "assistant_id", "graph_id")
+
+
+def _own(configurable: wire.Json) -> wire.Json:
+    """Leave out the keys that say who calls, where a run is, or which saver it uses."""
+    return {
+        key: value
+        for key, value in configurable.items()
+        if key not in _SERVERS_KEYS and not key.startswith(("__", "langgraph_auth_"))
+    }
+
+
+def check_role(who: Identity, body: bodies.RunCreate) -> None:
+    config = body.config.given()
+    asked = {
+        "give a run new input": body.input is not None,
+        "choose the next node with goto": body.command and body.command.goto,
+        "set a run's config": _own(config.pop(CONF, {})) or config,
+        "set a run's context": body.context,
+        "set a run's metadata": body.metadata,
+        "set breakpoints": body.interrupt_before or body.interrupt_after,
+        "choose a run's durability": body.durability,
+        "delay a run": body.after_seconds,
+        "set a webhook": body.webhook,
+    }
+    for action in (action for action, given in asked.items() if given):
+        who.require_admin(action)
+
+
+def request_of(who: Identity, body: bodies.RunCreate, assistant: Assistant, thread: Thread) -> wire.Json:
+    """A run that continues another keeps its config and context, unless an admin gives new ones."""
+    earlier = thread.settings if body.input is None else {}
+    config = configs.merge(assistant["config"], earlier.get("config"), body.config.given())
+    config[CONF] = _own(config[CONF])
+    command = body.command and body.command.model_dump()
+    if command and command["resume"] is None and command["update"] is None and not command["goto"]:
+        command = None
+    if command and body.input is not None:
+        raise Refusal(422, "A run takes `input` or `command`, not both.")
+    place = body.place()
+    if not place and isinstance(wanted := body.config.configurable.get("checkpoint_id"), str) and wanted:
+        place = bodies.AtCheckpoint(checkpoint_id=wanted).place()
+    return {
+        "input": body.input,
+        "command": command,
+        "config": config,
+        "context": {**assistant["context"], **(earlier.get("context") or {}), **(body.context or {})} or None,
+        "checkpoint": place,
+        "expect": body.expect,
+        "reason": body.reason,
+        "stream_mode": [body.stream_mode] if isinstance(body.stream_mode, str) else body.stream_mode,
+        "subgraphs": body.stream_subgraphs,
+        "durability": body.durability,
+        "temporary": thread.temporary,
+        "addressed": False,
+        **{name: getattr(body, name) if who.is_admin else earlier.get(name) for name in BREAKPOINTS},
+    }
+
+
+def _fit_context(graph: Pregel, request: wire.Json) -> None:
+    """Older clients give the context as `configurable`, and older graphs read it there."""
+    schema, configurable = graph.context_schema, request["config"][CONF]
+    if schema is None:
+        configurable.update(_own(request["context"] or {}))
+        return
+    names = {name for base in getattr(schema, "__mro__", ()) for name in getattr(base, "__annotations__", ())}
+    given = {name: value for name, value in configurable.items() if name in names} | (
+        request["context"] or {}
+    )
+    try:
+        launch.context_of(graph, given)
+    except (TypeError, ValueError):
+        if given:
+            raise
+    else:
+        request["context"] = given
+
+
+def _check_nodes(graph: Pregel, request: wire.Json) -> None:
+    goto = targets_of(request["command"]["goto"]) if request["command"] else []
+    named = [getattr(target, "node", target) for target in goto if target != END]
+    named += [name for key in BREAKPOINTS if isinstance(request[key], list) for name in request[key]]
+    for name in (name for name in named if name not in graph.nodes):
+        raise Refusal(422, f"The graph has no node {name!r}. {nearest(name, graph.nodes)}")
+
+
+async def settle(who: Identity, graph: Pregel, thread: Thread, request: wire.Json) -> None:
+    """Refuse what the engine would, while the caller can still be told. Tie an answer to its question."""
+    _fit_context(graph, request)
+    _check_nodes(graph, request)
+    thread_id, command = thread.thread_id, request["command"] or {}
+    place, expect = await locate(who, graph, thread_id, request["checkpoint"], request["expect"])
+    if request["input"] is not None and request["expect"] is None:
+        return  # It forks if the thread moves while it waits its turn.
+    is_fork = "checkpoint_id" in place
+    request.update(checkpoint=place if is_fork else {}, expect=expect)
+    state = await graph.aget_state(config_of(thread_id))
+    head, resume = head_of(state), command.get("resume")
+    if expect is not None and expect != head:
+        raise moved_on(thread_id, head)
+    if command.get("update") is not None:
+        config = config_of(thread_id, request["checkpoint"])
+        await aserve(_try_update(graph, config, command["update"], who))
+    if is_fork or request["input"] is not None:
+        return
+    if head is None and not thread.has_run and not (command and resume is None and who.is_admin):
+        raise Refusal(409, f"Thread {thread_id!r} has no run to continue. Start one with `input`.")
+    if resume is not None and (state.interrupts or not (state.next and expect)):
+        command["resume"], request["addressed"] = _answers(thread_id, resume, state), True
+    if resume is not None or not who.is_admin:
+        request["expect"] = head
+    if (
+        not who.is_admin
+        and not state.next
+        and not command
+        and thread.status == "idle"
+        and not _is_redone(state)
+    ):
+        raise Refusal(409, f"Thread {thread_id!r} has finished, so there is nothing to approve.")
+
+
+def _is_redone(state: StateSnapshot) -> bool:
+    return (state.metadata or {}).get("source") != "loop"
+
+
+def _answers(thread_id: str, resume: Any, state: StateSnapshot) -> wire.Json:
+    ids = {question.id for question in state.interrupts}
+    if resume == {}:  # An empty form is an answer, not a list of none.
+        resume = dict.fromkeys(ids, resume) if len(ids) == 1 else None
+    if not ids or (is_addressed(resume, ids) and resume.keys() - ids):
+        raise Refusal(
+            409,
+            f"Thread {thread_id!r} has no such open question. Someone may have answered it. Read it again.",
+        )
+    return address(resume, list(state.interrupts))
+
+
+def _try_update(graph: Pregel, config: Any, update: Any, who: Identity) -> Steps[None]:
+    """Put a `Command`'s update to the field policy, as the run will, and store nothing."""
+    place = locate_in_log(graph, {CONF: {**config[CONF], "checkpoint_ns": ""}})
+    run = idle_run(place, loop_driver(), {"roles": who.roles})
+    wanted = None if config[CONF].get("checkpoint_ns") else config[CONF].get("checkpoint_id")
+    head = yield from place.journal.load("", wanted)
+    fields = run.plan.fields
+    before = fields.adopt(head.values if head else {})
+    writes, _ = read_result(run.plan, Command(update=update), None, fields.by_name)
+    assert run.guard is not None
+    run.guard(run, before, fields.fold(before, fields.prepare(writes), whole_step=False, trial=True))

@@ -1,0 +1,203 @@
+"""Assistants. Each graph has one from the start, which also answers to the graph's name."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any
+from uuid import NAMESPACE_URL, uuid4, uuid5
+
+from redraft.checkpoint.codec import to_jsonable
+from redraft.integrations.schemas import field_jsonschema
+from redraft.pregel import Pregel
+from redraft.server import bodies, wire
+from redraft.server.handlers import Scope, in_scope
+from redraft.server.identity import Identity
+from redraft.server.refusals import Refusal, blaming_input
+from redraft.server.service.base import Part
+from redraft.server.service.threads import Threads
+from redraft.server.storage import assistants
+from redraft.server.storage.assistants import Assistant
+from redraft.server.storage.database import Transaction, now
+
+
+def default_id(graph_id: str) -> str:
+    return str(uuid5(NAMESPACE_URL, f"redraft:graph:{graph_id}"))
+
+
+def _is_default(assistant: Assistant) -> bool:
+    return bool(assistant["assistant_id"] == default_id(assistant["graph_id"]))
+
+
+def _is_visible(assistant: Assistant, scope: Scope) -> bool:
+    return _is_default(assistant) or in_scope(assistant["metadata"], scope)
+
+
+def _new(assistant_id: str, graph_id: str, **given: Any) -> Assistant:
+    at = wire.timestamp(now())
+    blank: Assistant = {
+        "name": "Untitled",
+        "description": None,
+        "config": {},
+        "context": {},
+        "metadata": {},
+        "version": 1,
+    }
+    return {
+        "assistant_id": assistant_id,
+        "graph_id": graph_id,
+        **blank,
+        **given,
+        "created_at": at,
+        "updated_at": at,
+    }
+
+
+def _settings(body: bodies.AssistantPatch) -> dict[str, Any]:
+    given = body.model_dump(
+        include={"graph_id", "name", "description", "context", "metadata"}, exclude_none=True
+    )
+    return given if body.config is None else {**given, "config": body.config.given()}
+
+
+def _shown(who: Identity, assistant: Assistant) -> Assistant:
+    """Settings often hold keys, so only admins see them."""
+    return assistant if who.is_admin else {**assistant, "config": {}, "context": {}}
+
+
+def schemas_of(graph: Pregel) -> wire.Json:
+    builder = graph.builder
+    context = graph.get_context_jsonschema()
+    return {
+        "input_schema": graph.get_input_jsonschema(),
+        "output_schema": graph.get_output_jsonschema(),
+        "state_schema": field_jsonschema(builder.state_schema) if builder else graph.get_output_jsonschema(),
+        "config_schema": context,
+        "context_schema": context,
+    }
+
+
+class Assistants(Part):
+    async def register_graphs(self) -> None:
+        def register(tx: Transaction) -> None:
+            for name in self.site.graphs:
+                description = self.site.config.descriptions.get(name)
+                metadata = {"created_by": "system"}
+                assistants.insert(
+                    tx, _new(default_id(name), name, name=name, description=description, metadata=metadata)
+                )
+
+        await self.db.write(register)
+
+    async def open(self, who: Identity, name: str, action: str = "read", /, **value: Any) -> Assistant:
+        assistant_id = default_id(name) if name in self.site.graphs else name
+        scope = await self.allow(
+            who, "assistants", action, {"assistant_id": assistant_id, "metadata": {}, **value}
+        )
+        found = await self.db.read(assistants.get, assistant_id)
+        if found is None or not (
+            _is_visible(found, scope) if action == "read" else in_scope(found["metadata"], scope)
+        ):
+            raise Refusal(
+                404, f"There is no assistant or graph {name!r}. Graphs: {', '.join(self.site.graphs)}."
+            )
+        return found
+
+    async def get(self, who: Identity, assistant_id: str) -> Assistant:
+        return _shown(who, await self.open(who, assistant_id))
+
+    async def create(self, who: Identity, body: bodies.AssistantCreate) -> Assistant:
+        who.require_admin("create an assistant")
+        assistant = _new(body.assistant_id or str(uuid4()), **_settings(body))
+        scope = await self.allow(who, "assistants", "create", assistant)
+        self.site.graph(assistant["graph_id"])
+        if assistant["assistant_id"] not in self.site.graphs and await self.db.write(
+            assistants.insert, assistant
+        ):
+            return assistant
+        found = await self.db.read(assistants.get, assistant["assistant_id"])
+        if body.if_exists == "raise" or found is None or not _is_visible(found, scope):
+            raise Refusal(409, f"The assistant {assistant['assistant_id']!r} exists already.")
+        return found
+
+    async def update(self, who: Identity, assistant_id: str, body: bodies.AssistantPatch) -> Assistant:
+        who.require_admin("change an assistant")
+        changes = _settings(body)
+        seen = await self.open(who, assistant_id, "update", **changes)
+        graph_id = body.graph_id or seen["graph_id"]
+        self.site.graph(graph_id)
+        if _is_default(seen) and graph_id != seen["graph_id"]:
+            raise Refusal(409, "A graph's own assistant cannot move to another graph. Create a new one.")
+
+        def change(tx: Transaction) -> Assistant:
+            tx.lock(f"assistant:{seen['assistant_id']}")
+            old = assistants.get(tx, seen["assistant_id"]) or seen
+            new = {**old, **changes, "metadata": old["metadata"] | changes["metadata"]}
+            new |= {"version": old["version"] + 1, "updated_at": wire.timestamp(now())}
+            assistants.save(tx, new)
+            return new
+
+        return await self.db.write(change)
+
+    async def delete(self, who: Identity, assistant_id: str, query: bodies.AssistantDelete) -> None:
+        who.require_admin("delete an assistant")
+        found = await self.open(who, assistant_id, "delete")
+        if _is_default(found) and found["graph_id"] in self.site.graphs:
+            raise Refusal(409, "A graph's own assistant cannot be deleted. Remove the graph from the config.")
+        threads = Threads(self.site, self.dispatch)
+        search = bodies.ThreadSearch(
+            metadata={"assistant_id": found["assistant_id"]}, select=["thread_id"], limit=1
+        )
+        while query.delete_threads and (page := await threads.search(who, search)):
+            await threads.delete(who, page[0]["thread_id"])
+        await self.db.write(assistants.delete, found["assistant_id"])
+
+    async def _matching(self, who: Identity, body: bodies.AssistantSearch) -> list[Assistant]:
+        value = body.model_dump(include={"graph_id", "metadata", "limit", "offset"})
+        scope = await self.allow(who, "assistants", "search", value)
+        return [
+            found
+            for found in await self.db.read(assistants.every)
+            if found["graph_id"] in self.site.graphs
+            and _is_visible(found, scope)
+            and body.graph_id in (None, found["graph_id"])
+            and (body.name or "").casefold() in found["name"].casefold()
+            and wire.contains(found["metadata"], body.metadata)
+        ]
+
+    async def search(self, who: Identity, body: bodies.AssistantSearch) -> wire.Page:
+        found = await self._matching(who, body)
+        found.sort(
+            key=lambda one: (one[body.sort_by], one["assistant_id"]), reverse=body.sort_order == "desc"
+        )
+        end = body.offset + self.page_size(body.limit)
+        page = wire.Page(wire.selected(_shown(who, one), body.select) for one in found[body.offset : end])
+        page.next_offset = end if end < len(found) else None
+        return page
+
+    async def count(self, who: Identity, body: bodies.AssistantSearch) -> int:
+        return len(await self._matching(who, body))
+
+    async def _graph(self, who: Identity, assistant_id: str) -> tuple[str, Pregel]:
+        graph_id = (await self.open(who, assistant_id))["graph_id"]
+        return graph_id, self.site.graph(graph_id)
+
+    async def drawing(self, who: Identity, assistant_id: str, query: bodies.Drawing) -> Any:
+        _, graph = await self._graph(who, assistant_id)
+        with blaming_input():
+            return await asyncio.to_thread(lambda: to_jsonable(graph.get_graph(xray=query.xray).to_json()))
+
+    async def schemas(self, who: Identity, assistant_id: str) -> wire.Json:
+        graph_id, graph = await self._graph(who, assistant_id)
+        return {"graph_id": graph_id, **await asyncio.to_thread(schemas_of, graph)}
+
+    async def subgraphs(self, who: Identity, assistant_id: str, query: bodies.Subgraphs) -> wire.Json:
+        return await self.subgraphs_at(who, assistant_id, None, query)
+
+    async def subgraphs_at(
+        self, who: Identity, assistant_id: str, namespace: str | None, query: bodies.Subgraphs
+    ) -> wire.Json:
+        graph_id, graph = await self._graph(who, assistant_id)
+        found = graph.get_subgraphs(namespace=namespace, recurse=query.recurse)
+        return await asyncio.to_thread(
+            lambda: {ns: {"graph_id": graph_id, **schemas_of(g)} for ns, g in found}
+        )

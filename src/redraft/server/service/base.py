@@ -1,0 +1,129 @@
+"""What the parts of the service share: finding a thread or a run that the caller may see."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from redraft.checkpoint.log.claims import busy
+from redraft.pregel import Pregel
+from redraft.server.handlers import Scope, authorize, in_scope
+from redraft.server.identity import Identity
+from redraft.server.refusals import Refusal
+from redraft.server.running.dispatch import Dispatch
+from redraft.server.site import Site
+from redraft.server.storage import runs, threads
+from redraft.server.storage.database import Transaction
+from redraft.server.storage.runs import Run
+from redraft.server.storage.threads import Thread
+
+POLL_SECONDS = 1.0
+"""How often those who wait for a run look at its row, in case no event tells them of its end."""
+
+
+def no_thread(thread_id: str) -> Refusal:
+    return Refusal(404, f"There is no thread {thread_id!r}.")
+
+
+def moved_on(thread_id: str, head: str | None) -> Refusal:
+    return Refusal(
+        409,
+        f"Thread {thread_id!r} has moved on: its head is {head}. "
+        "Nothing was changed. Read it again, then decide.",
+    )
+
+
+class Part:
+    def __init__(self, site: Site, dispatch: Dispatch) -> None:
+        self.site, self.db, self.dispatch = site, site.db, dispatch
+
+    async def allow(self, who: Identity, resource: str, action: str, value: dict[str, Any]) -> Scope:
+        who.require_reviewer()
+        return await authorize(self.site.config.auth, who, resource, action, value)
+
+    def page_size(self, limit: int | None) -> int:
+        most = self.site.limits.page_size
+        if limit is not None and limit > most:
+            raise Refusal(422, f"A page holds at most {most} items. Lower `limit`, and ask for more pages.")
+        return limit or most
+
+    async def find_thread(self, thread_id: str) -> Thread | None:
+        """Find it whoever asks. One that the CLI or a program wrote to the database counts too."""
+        thread = await self.db.read(threads.get, thread_id)
+        if thread is None and await self.db.call(self.site.saver.get_thread, thread_id):
+            await self.db.write(threads.insert, self.adopted(thread_id))
+            thread = await self.db.read(threads.get, thread_id)
+        return thread
+
+    def adopted(self, thread_id: str) -> Thread:
+        """The log does not say which graph wrote it, so that is known only if there is just one."""
+        graph_id = next(iter(self.site.graphs)) if len(self.site.graphs) == 1 else None
+        return Thread(thread_id, graph_id, {"graph_id": graph_id} if graph_id else {})
+
+    async def open_thread(self, who: Identity, thread_id: str, action: str = "read", **value: Any) -> Thread:
+        """One that the caller may not see is refused like one that does not exist."""
+        scope = await self.allow(who, "threads", action, {"thread_id": thread_id, **value})
+        thread = await self.find_thread(thread_id)
+        if (
+            thread is None
+            or (thread.temporary and not thread.has_run)
+            or not in_scope(thread.metadata, scope)
+        ):
+            raise no_thread(thread_id)
+        return thread
+
+    def graph_of(self, who: Identity, thread: Thread) -> Pregel:
+        """Return the thread's graph, with the field policy that holds for this caller."""
+        if thread.graph_id is None:
+            raise Refusal(
+                409,
+                f"Thread {thread.thread_id!r} has no graph yet. Start a run on it, or set metadata.graph_id.",
+            )
+        return self.site.graph(thread.graph_id, who)
+
+    async def open_to_change(self, who: Identity, thread_id: str) -> tuple[Thread, Pregel]:
+        thread = await self.open_thread(who, thread_id, "update", metadata={})
+        if thread.has_run:
+            raise busy(thread_id)
+        return thread, self.graph_of(who, thread)
+
+    async def open_run(
+        self, who: Identity, thread_id: str, run_id: str, action: str = "read", /, **value: Any
+    ) -> Run:
+        scope = await self.allow(who, "threads", action, {"thread_id": thread_id, "run_id": run_id, **value})
+        run = await self.db.read(runs.get, run_id)
+        if run is not None and run.thread_id == thread_id:
+            thread = await self.db.read(threads.get, thread_id) if scope else None
+            if in_scope(thread.metadata if thread else {}, scope):
+                return run
+        raise Refusal(404, f"Thread {thread_id!r} has no run {run_id!r}.")
+
+    async def announce(self, changed: Iterable[Run]) -> None:
+        """Call this after the commit that accepted or cancelled these runs."""
+        for run in changed:
+            await self.dispatch.notify(run)
+            if run.is_finished:
+                await self.site.events.close(run.run_id)
+
+    async def stop_runs(self, thread_id: str, action: str, only: Iterable[str] | None = None) -> list[Run]:
+        def ask(tx: Transaction) -> list[Run]:
+            tx.lock(f"thread:{thread_id}")
+            chosen = [run for run in runs.unfinished(tx, thread_id) if only is None or run.run_id in only]
+            for run in chosen:
+                runs.ask_to_stop(tx, run, action)
+            return chosen
+
+        stopped = await self.db.write(ask)
+        await self.announce(stopped)
+        return stopped
+
+    async def until_finished(self, run: Run) -> Run | None:
+        """Return None if the run was rolled back or deleted."""
+        latest: Run | None = run
+        while latest is not None and not latest.is_finished:
+            if self.site.is_drained:
+                message = f"The server is stopping. Run {run.run_id} is stored, and goes on when it is back."
+                raise Refusal(503, message, headers={"Retry-After": "5"})
+            await self.site.events.read(run.run_id, None, POLL_SECONDS)
+            latest = await self.db.read(runs.get, run.run_id)
+        return latest

@@ -1,0 +1,194 @@
+"""Accepting, listing and cancelling runs."""
+
+from __future__ import annotations
+
+from typing import Any
+from uuid import uuid4
+
+from redraft.checkpoint.log.claims import busy
+from redraft.server import bodies, wire
+from redraft.server.handlers import Scope, in_scope
+from redraft.server.identity import Identity
+from redraft.server.refusals import Refusal, blaming_input
+from redraft.server.service import admission
+from redraft.server.service.assistants import Assistants
+from redraft.server.service.base import Part, no_thread
+from redraft.server.storage import runs, threads
+from redraft.server.storage.database import Transaction, now
+from redraft.server.storage.runs import Run
+from redraft.server.storage.threads import Thread
+
+_LATER = {"Retry-After": "5"}
+
+
+class Runs(Part):
+    async def accept(self, who: Identity, thread_id: str | None, body: bodies.RunCreate) -> Run:
+        """Store a run, and hand it to the dispatch. Once this returns, the run will be executed."""
+        run, thread, is_new, scope = await self._prepare(who, thread_id, body)
+        await self.announce(await self.db.write(self._store, run, thread, is_new, scope))
+        return run
+
+    async def create(self, who: Identity, thread_id: str | None, body: bodies.RunCreate) -> wire.Json:
+        return wire.run(await self.accept(who, thread_id, body))
+
+    async def create_batch(self, who: Identity, batch: list[bodies.RunCreate]) -> list[wire.Json]:
+        """Accept runs without threads, all or none."""
+        who.require_admin("start runs")
+        self.page_size(len(batch))
+        prepared = [await self._prepare(who, None, body) for body in batch]
+        stored = await self.db.write(lambda tx: [run for one in prepared for run in self._store(tx, *one)])
+        await self.announce(stored)
+        return [wire.run(run) for run in stored]
+
+    async def _prepare(
+        self, who: Identity, thread_id: str | None, body: bodies.RunCreate
+    ) -> tuple[Run, Thread, bool, Scope]:
+        who.require_reviewer()
+        admission.check_role(who, body)
+        if thread_id is None:
+            who.require_admin("start a run without a thread")
+        if self.site.is_draining:
+            raise Refusal(
+                503, "The server is stopping, and accepts no run. Try again shortly.", headers=_LATER
+            )
+        if body.webhook:
+            raise Refusal(422, "This server sends no webhooks. Leave `webhook` out, and join the run.")
+        run_id = str(uuid4())
+        value: dict[str, Any] = {
+            **body.model_dump(
+                include={"assistant_id", "metadata", "multitask_strategy", "if_not_exists", "after_seconds"}
+            ),
+            **{"thread_id": thread_id, "run_id": run_id, "status": "pending", "kwargs": body.model_dump()},
+        }
+        scope = await self.allow(who, "threads", "create_run", value)
+        thread, is_new = await self._thread_for(who, thread_id, body, scope)
+        assistant = await Assistants(self.site, self.dispatch).open(who, body.assistant_id)
+        graph = self.site.graph(assistant["graph_id"], who)
+        if body.input is None and thread.version is not None and thread.graph_id != assistant["graph_id"]:
+            if thread.graph_id is not None:
+                raise Refusal(
+                    422, f"This thread belongs to the graph {thread.graph_id!r}. Continue it with that."
+                )
+            who.require_admin("choose a thread's graph")
+        if not who.is_admin and thread.settings:
+            # A reviewer goes on with the settings that the thread has, whichever assistant they name.
+            assistant |= {"assistant_id": thread.settings["assistant_id"], "config": {}, "context": {}}
+        with blaming_input():
+            request = admission.request_of(who, body, assistant, thread)
+            await admission.settle(who, graph, thread, request)
+        run = Run(
+            run_id=run_id,
+            thread_id=thread.thread_id,
+            assistant_id=assistant["assistant_id"],
+            graph_id=assistant["graph_id"],
+            strategy=body.multitask_strategy,
+            metadata=value["metadata"],
+            request=request,
+            caller=who.stored(),
+            webhook=body.webhook,
+            not_before=now() + int(body.after_seconds * 1e6) if body.after_seconds else 0,
+        )
+        if is_new and not in_scope(thread.metadata, scope):
+            thread.metadata |= value["metadata"]
+        return run, thread, is_new, scope
+
+    async def _thread_for(
+        self, who: Identity, thread_id: str | None, body: bodies.RunCreate, scope: Scope
+    ) -> tuple[Thread, bool]:
+        if thread_id is not None:
+            found = await self.find_thread(thread_id)
+            if found is not None and not found.temporary and in_scope(found.metadata, scope):
+                return found, False
+            if found is not None or body.if_not_exists == "reject":
+                raise no_thread(thread_id)
+            who.require_admin("create a thread")
+        value: dict[str, Any] = {
+            "thread_id": thread_id or str(uuid4()),
+            "metadata": {},
+            "if_exists": "do_nothing",
+        }
+        await self.allow(who, "threads", "create", value)
+        is_temporary = thread_id is None and body.on_completion == "delete"
+        return Thread(value["thread_id"], metadata=value["metadata"], temporary=is_temporary), True
+
+    def _store(self, tx: Transaction, run: Run, seen: Thread, is_new: bool, scope: Scope) -> list[Run]:
+        """Return the runs that changed: those that make way, then the new one."""
+        tx.lock(f"thread:{run.thread_id}")
+        is_own = is_new and threads.insert(tx, seen)
+        thread = seen if is_own else threads.get(tx, run.thread_id)
+        if thread is None or not (is_own or in_scope(thread.metadata, scope)):
+            raise no_thread(run.thread_id)
+        others = [] if is_own else runs.unfinished(tx, run.thread_id)
+        if run.request["expect"] is not None:
+            if thread.has_run or thread.version != seen.version:
+                raise Refusal(
+                    409,
+                    f"Thread {run.thread_id!r} is running or has moved on. Someone may have answered it. "
+                    "Nothing was changed. Read it again, then decide.",
+                )
+            others = []
+        if others and run.strategy == "reject":
+            raise busy(run.thread_id)
+        displaced = others if run.strategy in ("interrupt", "rollback") else []
+        self._check_room(tx, len(others) - len(displaced))
+        for other in displaced:
+            runs.ask_to_stop(tx, other, run.strategy)
+        if not thread.settings:  # Otherwise when the run starts, as it may never.
+            threads.follow(tx, thread, run.graph_id, run.settings)
+        runs.insert(tx, run)
+        self.dispatch.enqueue(tx, run)
+        return [*displaced, run]
+
+    def _check_room(self, tx: Transaction, on_thread: int) -> None:
+        limits = self.site.limits
+        if on_thread >= limits.queued_runs_per_thread:
+            full = f"A thread takes at most {limits.queued_runs_per_thread} unfinished runs."
+        elif runs.count_unfinished(tx) >= limits.queued_runs:
+            full = f"The server takes at most {limits.queued_runs} unfinished runs."
+        else:
+            return
+        raise Refusal(429, f"{full} Try again when some have ended.", headers=_LATER)
+
+    async def get(self, who: Identity, thread_id: str, run_id: str) -> wire.Json:
+        return wire.run(await self.open_run(who, thread_id, run_id))
+
+    async def of_thread(self, who: Identity, thread_id: str, query: bodies.RunList) -> list[wire.Json]:
+        await self.open_thread(who, thread_id)
+        found = await self.db.read(
+            runs.of_thread, thread_id, query.status, self.page_size(query.limit), query.offset
+        )
+        return [wire.selected(wire.run(run), query.select) for run in found]
+
+    async def cancel(self, who: Identity, thread_id: str, run_id: str, query: bodies.RunCancel) -> None:
+        who.require_admin("cancel a run")
+        await self.open_run(who, thread_id, run_id, "update", action=query.action, metadata={})
+        stopped = await self.stop_runs(thread_id, query.action, [run_id])
+        if not stopped:
+            raise Refusal(409, f"Run {run_id} has ended already.")
+        if query.wait:
+            await self.until_finished(stopped[0])
+
+    async def cancel_many(self, who: Identity, body: bodies.RunsCancel) -> None:
+        who.require_admin("cancel runs")
+        if body.status is None and not (body.thread_id and body.run_ids):
+            raise Refusal(422, "Say which runs to cancel: a `status`, or a `thread_id` with `run_ids`.")
+        for thread_id in [body.thread_id] if body.thread_id else await self.db.read(runs.waiting_threads):
+            try:
+                await self.open_thread(who, thread_id, "update", metadata={})
+            except Refusal:
+                if body.thread_id:
+                    raise
+                continue
+            chosen = [
+                run.run_id
+                for run in await self.db.read(runs.unfinished, thread_id)
+                if body.status in (None, "all", run.status)
+                and (not body.run_ids or run.run_id in body.run_ids)
+            ]
+            await self.stop_runs(thread_id, body.action, chosen)
+
+    async def delete(self, who: Identity, thread_id: str, run_id: str) -> None:
+        who.require_admin("delete a run")
+        if not (await self.open_run(who, thread_id, run_id, "delete")).is_finished:
+            raise Refusal(409, f"Run {run_id} has not ended. Cancel it first.")
+        await self.db.write(runs.delete, run_id)

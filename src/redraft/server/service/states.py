@@ -1,0 +1,103 @@
+"""Reading a thread's state and history, and updating it through the reducers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from redraft.constants import CONF
+from redraft.pregel import Pregel
+from redraft.server import bodies, wire
+from redraft.server.identity import Identity
+from redraft.server.refusals import Refusal, blaming_input
+from redraft.server.running.calls import config_of, head_of
+from redraft.server.service.base import Part, moved_on
+from redraft.types import StateSnapshot
+
+
+async def locate(
+    who: Identity, graph: Pregel, thread_id: str, place: wire.Json, expect: str | None
+) -> tuple[wire.Json, str | None]:
+    """Decide what it means that a change names a checkpoint. Return where to make it, and what to expect.
+
+    Naming the head is a promise to change nothing else. Naming a past one forks, which is for admins.
+    """
+    if "checkpoint_id" not in place:
+        return place, expect
+    head = head_of(await graph.aget_state(config_of(thread_id)))
+    inside = {name: value for name, value in place.items() if name == "checkpoint_ns"}
+    latest = head_of(await graph.aget_state(config_of(thread_id, inside))) if inside else head
+    if place["checkpoint_id"] == latest:
+        return inside, expect or head
+    if not who.is_admin:
+        raise moved_on(thread_id, head)
+    if head_of(await graph.aget_state(config_of(thread_id, place))) is None:
+        raise Refusal(404, f"Thread {thread_id!r} has no checkpoint {place['checkpoint_id']!r}.")
+    return place, expect
+
+
+def changed(config: Any) -> wire.Json:
+    checkpoint = wire.checkpoint(config)
+    return {"checkpoint": checkpoint, CONF: checkpoint, "checkpoint_id": config[CONF]["checkpoint_id"]}
+
+
+def _before(given: Any) -> Any:
+    """Clients send an id, a checkpoint or a config."""
+    if isinstance(given, dict):
+        inner = given.get(CONF)
+        given = (inner if isinstance(inner, dict) else given).get("checkpoint_id")
+    if given is not None and not (isinstance(given, str) and given.isprintable()):
+        raise Refusal(422, "`before` must name a checkpoint by its id.")
+    return {CONF: {"checkpoint_id": given}} if given else None
+
+
+class States(Part):
+    async def latest(self, who: Identity, thread_id: str, query: bodies.StateQuery) -> wire.Json:
+        return await self.at(who, thread_id, bodies.StateAt(**dict(query)))
+
+    async def by_id(
+        self, who: Identity, thread_id: str, checkpoint_id: str, query: bodies.StateQuery
+    ) -> wire.Json:
+        return await self.at(who, thread_id, bodies.StateAt(checkpoint_id=checkpoint_id, **dict(query)))
+
+    async def at(self, who: Identity, thread_id: str, body: bodies.StateAt) -> wire.Json:
+        thread, place = await self.open_thread(who, thread_id), body.place()
+        config = config_of(thread_id, place)
+        state = StateSnapshot({}, (), config, None, None, None, (), ())
+        if thread.version is not None:
+            with blaming_input():
+                state = await self.graph_of(who, thread).aget_state(config, subgraphs=body.subgraphs)
+        if "checkpoint_id" in place and head_of(state) is None:
+            raise Refusal(404, f"Thread {thread_id!r} has no checkpoint {place['checkpoint_id']!r}.")
+        return wire.selected(wire.state(state), body.select)
+
+    async def history(self, who: Identity, thread_id: str, body: bodies.History) -> list[wire.Json]:
+        thread, limit = await self.open_thread(who, thread_id), self.page_size(body.limit)
+        if thread.version is None:
+            return []
+        config = config_of(thread_id, body.place())
+        with blaming_input():
+            states = self.graph_of(who, thread).get_state_history(
+                config, filter=body.metadata, before=_before(body.before), limit=limit
+            )
+            return await self.db.call(lambda: [wire.selected(wire.state(s), body.select) for s in states])
+
+    async def update(self, who: Identity, thread_id: str, body: bodies.StateUpdate) -> wire.Json:
+        if body.as_node is not None:
+            who.require_admin("update as a node")
+        elif not isinstance(body.values, dict) or not body.values:
+            who.require_admin("make an update that names no field")
+        thread, graph = await self.open_to_change(who, thread_id)
+        if thread.version is None:
+            who.require_admin("give a thread its first state")
+        with blaming_input():
+            place, expect = await locate(who, graph, thread_id, body.place(), body.expect)
+            config = await graph.aupdate_state(
+                config_of(thread_id, place),
+                body.values,
+                body.as_node,
+                by=who.name,
+                roles=who.roles,
+                reason=body.reason,
+                expect=expect,
+            )
+        return changed(config)

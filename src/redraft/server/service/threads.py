@@ -1,0 +1,189 @@
+"""Creating, finding and deleting threads."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from itertools import count
+from typing import Any
+from uuid import uuid4
+
+from redraft.checkpoint.log.claims import busy
+from redraft.server import bodies, wire
+from redraft.server.handlers import Scope, in_scope
+from redraft.server.identity import Identity
+from redraft.server.refusals import Refusal, blaming_input
+from redraft.server.running.calls import config_of, targets_of
+from redraft.server.service.base import Part, no_thread
+from redraft.server.storage import runs, threads
+from redraft.server.storage.database import Transaction, now
+from redraft.server.storage.threads import Query, Thread
+from redraft.types import Command, StateSnapshot
+
+_BATCH = 500
+_TEMPORARY_MICROSECONDS = 600 * 10**6
+"""How long the result of a run without a thread can still be fetched."""
+_CLOCK_SLACK = 60 * 10**6
+
+
+def _update_of(update: bodies.Update) -> tuple[Any, str | None]:
+    if update.command is None:
+        return update.values, update.as_node
+    goto = targets_of(update.command.model_dump()["goto"])
+    return Command(update=update.command.update, goto=goto), update.as_node
+
+
+class Threads(Part):
+    _adopted_until = 0
+
+    async def adopt(self) -> None:
+        """List the threads that the CLI or a program has written to the database."""
+        began = now()
+        if found := await self.db.read(threads.unlisted, self._adopted_until):
+            rows = [replace(self.adopted(id), created_at=at, updated_at=at) for id, at in found]
+            await self.db.write(lambda tx: [threads.insert(tx, row) for row in rows])
+        self._adopted_until = began - _CLOCK_SLACK
+
+    async def sweep(self) -> None:
+        for thread_id in await self.db.read(threads.spent, now() - _TEMPORARY_MICROSECONDS):
+            await self.db.call(self.site.saver.delete_thread, thread_id)
+            await self.db.write(threads.delete, thread_id, sync=False)
+
+    def _named_graph(self, metadata: dict[str, Any]) -> str | None:
+        name = metadata.get("graph_id")
+        return name if isinstance(name, str) and name in self.site.graphs else None
+
+    async def _state(self, thread: Thread) -> StateSnapshot | None:
+        if thread.version is None or thread.graph_id not in self.site.graphs:
+            return None
+        return await self.site.graphs[thread.graph_id].aget_state(config_of(thread.thread_id))
+
+    async def _shown(self, thread: Thread, select: list[str] | None = None) -> wire.Json:
+        if thread.status == "busy" and not thread.has_run:  # Another program's run, which may have died.
+            info = await self.db.call(self.site.saver.get_thread, thread.thread_id)
+            thread.status = info.status if info else "idle"
+        needs_state = not select or "values" in select or "interrupts" in select
+        return wire.selected(wire.thread(thread, await self._state(thread) if needs_state else None), select)
+
+    async def create(self, who: Identity, body: bodies.ThreadCreate) -> wire.Json:
+        who.require_admin("create a thread")
+        thread_id = body.thread_id or str(uuid4())
+        value: dict[str, Any] = {
+            "thread_id": thread_id,
+            "metadata": dict(body.metadata),
+            "if_exists": body.if_exists,
+        }
+        scope = await self.allow(who, "threads", "create", value)
+        thread = Thread(thread_id, self._named_graph(value["metadata"]), value["metadata"])
+        graph = self.graph_of(who, thread) if body.supersteps else None
+        found = await self.find_thread(thread_id) if body.thread_id else None
+        if found is not None or not await self.db.write(threads.insert, thread):
+            found = found or await self.find_thread(thread_id)
+            if body.if_exists == "raise" or found is None or not in_scope(found.metadata, scope):
+                raise Refusal(409, f"The thread {thread_id!r} exists already.")
+            return await self._shown(found)
+        if graph is None:
+            return wire.thread(thread, None)
+        steps = [[_update_of(update) for update in step.updates] for step in body.supersteps]
+        try:
+            with blaming_input():
+                await graph.abulk_update_state(config_of(thread_id), steps, by=who.name, roles=who.roles)
+        except Refusal:
+            await self.db.write(threads.delete, thread_id)
+            raise
+        return await self._shown(await self.find_thread(thread_id) or thread)
+
+    async def get(self, who: Identity, thread_id: str) -> wire.Json:
+        return await self._shown(await self.open_thread(who, thread_id))
+
+    async def update(self, who: Identity, thread_id: str, body: bodies.ThreadPatch) -> wire.Json:
+        who.require_admin("change a thread's metadata")
+        value: dict[str, Any] = {"thread_id": thread_id, "metadata": dict(body.metadata)}
+        scope = await self.allow(who, "threads", "update", value)
+        await self.find_thread(thread_id)
+
+        def change(tx: Transaction) -> Thread:
+            thread = threads.locked(tx, thread_id)
+            if thread is None or thread.temporary or not in_scope(thread.metadata, scope):
+                raise no_thread(thread_id)
+            thread.metadata |= value["metadata"]
+            thread.graph_id = thread.graph_id or self._named_graph(thread.metadata)
+            threads.save(tx, thread)
+            return thread
+
+        return await self._shown(await self.db.write(change))
+
+    async def delete(self, who: Identity, thread_id: str) -> None:
+        """Its runs are cancelled first."""
+        who.require_admin("delete a thread")
+        await self.open_thread(who, thread_id, "delete")
+        for run in await self.stop_runs(thread_id, "interrupt"):
+            await self.until_finished(run)
+
+        def remove(tx: Transaction) -> None:
+            tx.lock(f"thread:{thread_id}")
+            if runs.unfinished(tx, thread_id):
+                raise busy(thread_id)
+            threads.delete(tx, thread_id)
+
+        # The log goes first: without its row here, a thread would be adopted with no owner.
+        await self.db.call(self.site.saver.delete_thread, thread_id)
+        await self.db.write(remove)
+
+    async def copy(self, who: Identity, thread_id: str) -> wire.Json:
+        who.require_admin("copy a thread")
+        source = await self.open_thread(who, thread_id)
+        if source.has_run:
+            raise busy(thread_id)
+        value: dict[str, Any] = {"thread_id": str(uuid4()), "metadata": source.metadata, "if_exists": "raise"}
+        await self.allow(who, "threads", "create", value)
+        twin = Thread(value["thread_id"], source.graph_id, value["metadata"], source.settings)
+        await self.db.write(threads.insert, twin)
+        if source.version is not None:
+            await self.db.call(self.site.saver.copy_thread, thread_id, twin.thread_id)
+        return await self._shown(await self.find_thread(twin.thread_id) or twin)
+
+    async def _query(self, who: Identity, body: bodies.ThreadSearch) -> tuple[Query, Scope]:
+        value = body.model_dump(include={"metadata", "values", "status", "ids", "limit", "offset"})
+        scope = await self.allow(who, "threads", "search", value)
+        await self.adopt()
+        return Query(body.status, body.ids, (scope, body.metadata)), scope
+
+    async def _scan(self, query: Query, scope: Scope, body: bodies.ThreadSearch) -> AsyncIterator[Thread]:
+        opened, most = 0, self.site.limits.scanned_threads
+        for offset in count(0, _BATCH):
+            batch = await self.db.read(query.page, body.sort_by, body.sort_order == "desc", _BATCH, offset)
+            for thread in batch:
+                if not in_scope(thread.metadata, scope) or not wire.contains(thread.metadata, body.metadata):
+                    continue
+                if body.values and (opened := opened + 1) > most:
+                    raise Refusal(
+                        422, f"A search by values opens at most {most} threads. Add metadata or a status."
+                    )
+                if not body.values or wire.contains((await self._shown(thread))["values"], body.values):
+                    yield thread
+            if len(batch) < _BATCH:
+                return
+
+    async def search(self, who: Identity, body: bodies.ThreadSearch) -> wire.Page:
+        query, scope = await self._query(who, body)
+        size, found = self.page_size(body.limit), []
+        if scope or body.metadata or body.values:
+            async for thread in self._scan(query, scope, body):
+                found.append(thread)
+                if len(found) > body.offset + size:
+                    break
+            del found[: body.offset]
+        else:
+            found = await self.db.read(
+                query.page, body.sort_by, body.sort_order == "desc", size + 1, body.offset
+            )
+        page = wire.Page([await self._shown(thread, body.select) for thread in found[:size]])
+        page.next_offset = body.offset + size if len(found) > size else None
+        return page
+
+    async def count(self, who: Identity, body: bodies.ThreadSearch) -> int:
+        query, scope = await self._query(who, body)
+        if scope or body.metadata or body.values:
+            return sum([1 async for _ in self._scan(query, scope, body)])
+        return await self.db.read(query.count)

@@ -1,0 +1,1 @@
+"""The tables of the server, the same on SQLite and PostgreSQL."""

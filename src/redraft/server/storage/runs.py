@@ -1,0 +1,131 @@
+"""Accepted runs. A row holds all that it takes to execute one, in any process."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field, fields
+from typing import Any, Final
+
+from redraft.server.storage.database import Transaction, dump, now
+
+_UNFINISHED: Final = "status IN ('pending', 'running')"
+_JSON: Final = ("metadata", "request", "caller", "progress", "outcome")
+_CHANGING: Final = ("status", "caller", "updated_at", "attempt", "crashes", "cancel", "progress", "outcome")
+
+
+@dataclass
+class Run:
+    run_id: str
+    thread_id: str
+    assistant_id: str
+    graph_id: str
+    strategy: str
+    metadata: dict[str, Any]
+    request: dict[str, Any]
+    caller: dict[str, Any]
+    webhook: str | None = None
+    not_before: int = 0
+    status: str = "pending"
+    created_at: int = field(default_factory=now)
+    updated_at: int = field(default_factory=now)
+    attempt: int = 0
+    """Counts the starts. Only the latest may record how the run ended."""
+    crashes: int = 0
+    cancel: str | None = None
+    """ "interrupt" or "rollback", once someone has asked."""
+    progress: dict[str, Any] = field(default_factory=dict)
+    """Where the thread stood, for telling after a crash how far the run got."""
+    outcome: dict[str, Any] = field(default_factory=dict)
+    """Its `error` or its last `checkpoint_id`; on a temporary thread, its `output`."""
+
+    @property
+    def is_finished(self) -> bool:
+        return self.status not in ("pending", "running")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What the runs that continue this one inherit."""
+        names = ("config", "context", "interrupt_before", "interrupt_after")
+        return {"assistant_id": self.assistant_id, **{name: self.request[name] for name in names}}
+
+    def end(self, status: str, outcome: dict[str, Any]) -> None:
+        # What an Auth handler returned may hold secrets, and is needed no longer.
+        self.status, self.outcome, self.caller = status, outcome, {**self.caller, "user": None}
+
+
+_COLUMNS: Final = tuple(column.name for column in fields(Run))
+
+
+def _values(run: Run, names: tuple[str, ...]) -> list[Any]:
+    return [dump(getattr(run, name)) if name in _JSON else getattr(run, name) for name in names]
+
+
+def _select(tx: Transaction, rest: str, *parameters: Any) -> list[Run]:
+    rows = tx.rows(f"SELECT {', '.join(_COLUMNS)} FROM redraft_runs {rest}", *parameters)
+    return [
+        Run(**{k: json.loads(v) if k in _JSON else v for k, v in zip(_COLUMNS, row, strict=True)})
+        for row in rows
+    ]
+
+
+def insert(tx: Transaction, run: Run) -> None:
+    marks = ", ".join("?" * len(_COLUMNS))
+    tx.change(f"INSERT INTO redraft_runs ({', '.join(_COLUMNS)}) VALUES ({marks})", *_values(run, _COLUMNS))
+
+
+def save(tx: Transaction, run: Run) -> None:
+    run.updated_at = now()
+    columns = ", ".join(f"{name} = ?" for name in _CHANGING)
+    tx.change(f"UPDATE redraft_runs SET {columns} WHERE run_id = ?", *_values(run, _CHANGING), run.run_id)
+
+
+def get(tx: Transaction, run_id: str) -> Run | None:
+    return next(iter(_select(tx, "WHERE run_id = ?", run_id)), None)
+
+
+def locked(tx: Transaction, run: Run) -> Run | None:
+    """Read a run again, under its thread's lock."""
+    tx.lock(f"thread:{run.thread_id}")
+    return get(tx, run.run_id)
+
+
+def delete(tx: Transaction, run_id: str) -> None:
+    tx.change("DELETE FROM redraft_runs WHERE run_id = ?", run_id)
+
+
+def of_thread(tx: Transaction, thread_id: str, status: str | None, limit: int, offset: int) -> list[Run]:
+    """Return the newest first."""
+    rest = "WHERE thread_id = ? AND status = coalesce(?, status) ORDER BY seq DESC LIMIT ? OFFSET ?"
+    return _select(tx, rest, thread_id, status, limit, offset)
+
+
+def unfinished(tx: Transaction, thread_id: str) -> list[Run]:
+    """Return the oldest first."""
+    return _select(tx, f"WHERE thread_id = ? AND {_UNFINISHED} ORDER BY seq", thread_id)
+
+
+def next_up(tx: Transaction, thread_id: str) -> Run | None:
+    """Return the run that has begun, else the oldest that is due, else the one that is due soonest."""
+    order = "attempt DESC, CASE WHEN not_before > ? THEN not_before ELSE 0 END, seq"
+    rest = f"WHERE thread_id = ? AND {_UNFINISHED} ORDER BY {order} LIMIT 1"
+    return next(iter(_select(tx, rest, thread_id, now())), None)
+
+
+def waiting_threads(tx: Transaction) -> list[str]:
+    rows = tx.rows(f"SELECT thread_id FROM redraft_runs WHERE {_UNFINISHED} GROUP BY 1 ORDER BY min(seq)")
+    return [thread_id for (thread_id,) in rows]
+
+
+def count_unfinished(tx: Transaction) -> int:
+    return int(tx.rows(f"SELECT count(*) FROM redraft_runs WHERE {_UNFINISHED}")[0][0])
+
+
+def ask_to_stop(tx: Transaction, run: Run, action: str) -> None:
+    """One that never began ends here. Any other is ended by whoever executes it."""
+    run.cancel = "rollback" if run.cancel == "rollback" else action
+    if run.attempt == 0:
+        run.end("interrupted", {})
+    if run.attempt == 0 and action == "rollback":
+        delete(tx, run.run_id)
+    else:
+        save(tx, run)

@@ -1,0 +1,152 @@
+"""What the server knows of a thread beyond its log. The status is the log's, so the CLI's changes count."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Final
+
+from redraft.server.storage.database import Transaction, dump, now
+
+_FROM: Final = "FROM redraft_served_threads t LEFT JOIN redraft_threads log ON log.thread_id = t.thread_id"
+_HAS_RUN: Final = """EXISTS (SELECT 1 FROM redraft_runs r WHERE r.thread_id = t.thread_id
+    AND r.status IN ('pending', 'running') AND r.not_before <= {now})"""
+_STATUS: Final = f"CASE WHEN {_HAS_RUN} THEN 'busy' ELSE coalesce(log.status, 'idle') END"
+_UPDATED: Final = "CASE WHEN log.updated_at > t.updated_at THEN log.updated_at ELSE t.updated_at END"
+_SELECT: Final = f"""SELECT t.thread_id, t.graph_id, t.metadata, t.settings, t.temporary, t.created_at,
+    {_UPDATED}, {_STATUS}, {_HAS_RUN}, log.version {_FROM}"""
+_ORDERS: Final = {
+    "thread_id": "t.thread_id",
+    "status": _STATUS,
+    "created_at": "t.created_at",
+    "updated_at": _UPDATED,
+    "state_updated_at": "coalesce(log.updated_at, t.created_at)",
+}
+_LONGEST_HINT: Final = 500
+
+
+@dataclass
+class Thread:
+    thread_id: str
+    graph_id: str | None = None
+    """Whose field policy applies. It is kept apart from the metadata, which callers write."""
+    metadata: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The assistant, config, context and breakpoints of the latest run, for those that continue it."""
+    temporary: bool = False
+    """It was made for a run without a thread, and goes when that ends."""
+    created_at: int = field(default_factory=now)
+    updated_at: int = field(default_factory=now)
+    status: str = "idle"
+    has_run: bool = False
+    """A run of the server's is due or executing."""
+    version: int | None = None
+    """Changes whenever the log does. None while the log is empty."""
+
+
+def _select(tx: Transaction, rest: str, *parameters: Any) -> list[Thread]:
+    return [
+        Thread(id, graph, json.loads(metadata), json.loads(settings), bool(temporary), *others)
+        for id, graph, metadata, settings, temporary, *others in tx.rows(
+            f"{_SELECT} {rest}".format(now=now()), *parameters
+        )
+    ]
+
+
+def get(tx: Transaction, thread_id: str) -> Thread | None:
+    return next(iter(_select(tx, "WHERE t.thread_id = ?", thread_id)), None)
+
+
+def locked(tx: Transaction, thread_id: str) -> Thread | None:
+    """Whoever changes a thread or its runs takes this lock first."""
+    tx.lock(f"thread:{thread_id}")
+    return get(tx, thread_id)
+
+
+def insert(tx: Transaction, t: Thread) -> bool:
+    row = (
+        t.thread_id,
+        t.graph_id,
+        dump(t.metadata),
+        dump(t.settings),
+        int(t.temporary),
+        t.created_at,
+        t.updated_at,
+    )
+    statement = "INSERT INTO redraft_served_threads VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+    return bool(tx.change(statement, *row))
+
+
+def save(tx: Transaction, t: Thread) -> None:
+    t.updated_at = now()
+    tx.change(
+        "UPDATE redraft_served_threads SET graph_id = ?, metadata = ?, settings = ?, updated_at = ? "
+        "WHERE thread_id = ?",
+        *(t.graph_id, dump(t.metadata), dump(t.settings), t.updated_at, t.thread_id),
+    )
+
+
+def follow(tx: Transaction, thread: Thread, graph_id: str | None, settings: dict[str, Any]) -> None:
+    """Make a run's graph and settings the thread's. Both UIs list threads by these keys of the metadata."""
+    if (thread.graph_id, thread.settings) != (graph_id, settings):
+        thread.graph_id, thread.settings = graph_id, settings
+        thread.metadata |= {"graph_id": graph_id, "assistant_id": settings.get("assistant_id")}
+        save(tx, thread)
+
+
+def delete(tx: Transaction, thread_id: str) -> None:
+    tx.change("DELETE FROM redraft_runs WHERE thread_id = ?", thread_id)
+    tx.change("DELETE FROM redraft_served_threads WHERE thread_id = ?", thread_id)
+
+
+def unlisted(tx: Transaction, since: int) -> list[tuple[str, int]]:
+    """Return the threads that something other than a server wrote to the log, and when."""
+    return tx.rows(
+        "SELECT thread_id, updated_at FROM redraft_threads log WHERE updated_at >= ? AND NOT EXISTS "
+        "(SELECT 1 FROM redraft_served_threads t WHERE t.thread_id = log.thread_id)",
+        since,
+    )
+
+
+def spent(tx: Transaction, before: int) -> list[str]:
+    """Return the temporary threads whose run ended before then."""
+    rows = tx.rows(
+        "SELECT thread_id FROM redraft_served_threads t WHERE temporary = 1 AND created_at < ? AND NOT EXISTS "
+        "(SELECT 1 FROM redraft_runs r WHERE r.thread_id = t.thread_id "
+        "AND (r.status IN ('pending', 'running') OR r.updated_at >= ?))",
+        *(before, before),
+    )
+    return [thread_id for (thread_id,) in rows]
+
+
+class Query:
+    """Narrows a search. Of filters on metadata it takes only hints, so check each row."""
+
+    def __init__(
+        self, status: str | None, ids: Sequence[str] | None, hints: Iterable[Mapping[str, Any]]
+    ) -> None:
+        conditions: list[str] = ["t.temporary = 0"]
+        self.parameters: list[Any] = []
+        if status is not None:
+            conditions.append(f"{_STATUS} = ?")
+            self.parameters.append(status)
+        if status in ("interrupted", "error"):  # Lets the database start from the log's index.
+            conditions.append("log.status = ?")
+            self.parameters.append(status)
+        if ids:
+            conditions.append(f"t.thread_id IN ({', '.join('?' * len(ids))})")
+            self.parameters += ids
+        pairs = [dump({k: v})[1:-1] for hint in hints for k, v in hint.items() if isinstance(v, str)]
+        for pair in pairs[:8]:
+            conditions.append("t.metadata LIKE ? ESCAPE '!'")
+            self.parameters.append("%" + re.sub("[!%_]", r"!\g<0>", pair[:_LONGEST_HINT]) + "%")
+        self.where = "WHERE " + " AND ".join(conditions)
+
+    def page(self, tx: Transaction, sort_by: str, descending: bool, limit: int, offset: int) -> list[Thread]:
+        order = f"ORDER BY {_ORDERS[sort_by]} {'DESC' if descending else 'ASC'}, t.thread_id"
+        return _select(tx, f"{self.where} {order} LIMIT ? OFFSET ?", *self.parameters, limit, offset)
+
+    def count(self, tx: Transaction) -> int:
+        return int(tx.rows(f"SELECT count(*) {_FROM} {self.where}".format(now=now()), *self.parameters)[0][0])

@@ -1,0 +1,126 @@
+"""The JSON in which clients see threads, states and runs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from redraft.checkpoint.codec import to_jsonable
+from redraft.checkpoint.log.saver import moment
+from redraft.constants import CONF, INTERRUPT
+from redraft.server.storage.runs import Run
+from redraft.server.storage.threads import Thread
+from redraft.types import Interrupt, PregelTask, StateSnapshot
+
+Json = dict[str, Any]
+COORDINATES = ("thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map")
+
+
+class Page(list[Json]):
+    next_offset: int | None = None
+
+
+def timestamp(microseconds: int) -> str:
+    return moment(microseconds).isoformat(timespec="microseconds")
+
+
+def selected(item: Json, names: Collection[str] | None) -> Json:
+    return {name: value for name, value in item.items() if name in names} if names else item
+
+
+def contains(whole: Any, part: Any) -> bool:
+    """Say whether a filter's objects and lists are all found in a value."""
+    if isinstance(part, dict):
+        return isinstance(whole, dict) and all(k in whole and contains(whole[k], v) for k, v in part.items())
+    if isinstance(part, list):
+        return isinstance(whole, list) and all(any(contains(w, p) for w in whole) for p in part)
+    return bool(whole == part) and isinstance(whole, bool) == isinstance(part, bool)
+
+
+def interrupt(question: Interrupt) -> Json:
+    shown = {"value": to_jsonable(question.value), "id": question.id}
+    return (
+        shown if question.response_schema is None else {**shown, "response_schema": question.response_schema}
+    )
+
+
+def values(chunk: Any) -> Any:
+    """Show a state or an update, which may carry questions."""
+    if isinstance(chunk, dict) and INTERRUPT in chunk:
+        return {**to_jsonable(chunk), INTERRUPT: [interrupt(question) for question in chunk[INTERRUPT]]}
+    return to_jsonable(chunk)
+
+
+def output(snapshot: StateSnapshot) -> Any:
+    """Show what `invoke` would have returned."""
+    if not snapshot.interrupts:
+        return to_jsonable(snapshot.values)
+    return values(
+        {**(snapshot.values if isinstance(snapshot.values, dict) else {}), INTERRUPT: snapshot.interrupts}
+    )
+
+
+def checkpoint(config: Mapping[str, Any] | None) -> Json | None:
+    if config is None:
+        return None
+    return {name: config[CONF].get(name) for name in COORDINATES} | {
+        "checkpoint_ns": config[CONF].get("checkpoint_ns") or ""
+    }
+
+
+def state(snapshot: StateSnapshot) -> Json:
+    own, parent = checkpoint(snapshot.config), checkpoint(snapshot.parent_config)
+    return {
+        "values": to_jsonable(snapshot.values),
+        "next": list(snapshot.next),
+        "tasks": [_task(task) for task in snapshot.tasks],
+        "interrupts": [interrupt(question) for question in snapshot.interrupts],
+        "metadata": to_jsonable(snapshot.metadata or {}),
+        "created_at": snapshot.created_at,
+        "checkpoint": own,
+        "parent_checkpoint": parent,
+        "checkpoint_id": own and own["checkpoint_id"],
+        "parent_checkpoint_id": parent and parent["checkpoint_id"],
+    }
+
+
+def _task(task: PregelTask) -> Json:
+    inner: Any = task.state
+    is_opened = isinstance(inner, StateSnapshot)
+    return {
+        "id": task.id,
+        "name": task.name,
+        "path": to_jsonable(task.path),
+        "error": to_jsonable(task.error),
+        "interrupts": [interrupt(question) for question in task.interrupts],
+        "checkpoint": None if is_opened else checkpoint(inner),
+        "state": state(inner) if is_opened else None,
+        "result": to_jsonable(task.result),
+    }
+
+
+def thread(row: Thread, snapshot: StateSnapshot | None) -> Json:
+    tasks = snapshot.tasks if snapshot else ()
+    return {
+        "thread_id": row.thread_id,
+        "created_at": timestamp(row.created_at),
+        "updated_at": timestamp(row.updated_at),
+        "metadata": row.metadata,
+        "status": row.status,
+        "values": to_jsonable(snapshot.values) if snapshot else None,
+        "interrupts": {t.id: [interrupt(q) for q in t.interrupts] for t in tasks if t.interrupts},
+    }
+
+
+def run(row: Run) -> Json:
+    return {
+        "run_id": row.run_id,
+        "thread_id": row.thread_id,
+        "assistant_id": row.assistant_id,
+        "created_at": timestamp(row.created_at),
+        "updated_at": timestamp(row.updated_at),
+        "status": row.status,
+        "metadata": row.metadata,
+        "multitask_strategy": row.strategy,
+        "error": row.outcome.get("error"),
+    }

@@ -1,0 +1,127 @@
+"""The graphs that the server's tests serve. They import `langgraph`, as a user's would."""
+
+import operator
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, TypedDict
+
+from langchain_core.language_models import GenericFakeChatModel
+from langgraph.config import get_stream_writer
+from langgraph.func import entrypoint
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command, interrupt
+
+
+def chain(schema, *nodes, context=None, **options):
+    builder = StateGraph(schema, context_schema=context).add_sequence(nodes)
+    return builder.add_edge(START, nodes[0].__name__).compile(**options)
+
+
+class Refund(TypedDict, total=False):
+    topic: str
+    facts: str
+    draft: str
+    amount: int
+    verdict: str
+
+
+def research(state):
+    if state["topic"] == "fail":
+        raise ValueError("no such topic")
+    return {"facts": f"facts on {state['topic']}"}
+
+
+def price(state):
+    return {"amount": 100}
+
+
+def write(state):
+    get_stream_writer()({"writing": True})
+    return {"draft": f"Draft: {state['facts']}"}
+
+
+def approve(state):
+    return {"verdict": interrupt({"draft": state["draft"]})}
+
+
+def never_higher(old, new):
+    if new > old:
+        raise ValueError("it may only go down")
+
+
+refund = chain(Refund, research, price, write, approve)
+
+
+class Gated(TypedDict, total=False):
+    gate: str
+    log: Annotated[list, operator.add]
+
+
+def pass_gate(state, name):
+    """Note the call in a file, and wait while the test holds the gate shut."""
+    if gate := state.get("gate"):
+        with Path(gate, "calls").open("a") as calls:
+            calls.write(f"{name}\n")
+        while Path(gate, name).exists():
+            time.sleep(0.01)
+    return {"log": [name]}
+
+
+def first(state):
+    return pass_gate(state, "first")
+
+
+def second(state):
+    return pass_gate(state, "second")
+
+
+async def third(state):
+    return pass_gate(state, "third")  # Blocks the event loop, as careless async code does.
+
+
+gated = chain(Gated, first, second, third)
+
+
+def ask_twice(state):
+    one = interrupt("one?")
+    pass_gate(state, "between")
+    return {"log": [one, interrupt("two?")]}
+
+
+twice = chain(Gated, ask_twice)
+
+
+def reply(state):
+    if state["messages"][-1].content == "hand over":
+        return Command(graph=Command.PARENT, goto="human", update={"messages": [("ai", "over to you")]})
+    return {"messages": [GenericFakeChatModel(messages=iter(["one two three"])).invoke(state["messages"])]}
+
+
+chat = chain(MessagesState, reply)
+nested = StateGraph(Refund).add_node("inner", refund).add_edge(START, "inner").compile(editable=["draft"])
+
+
+@dataclass
+class Context:
+    model: str = "small"
+
+
+class Seen(TypedDict, total=False):
+    seen: dict
+
+
+def look(state, config, runtime):
+    user = config["configurable"].get("langgraph_auth_user")
+    runtime.store.put(("seen",), "model", {"model": runtime.context.model})
+    seen = {"model": runtime.context.model, "tone": config["configurable"].get("tone")}
+    return {"seen": {**seen, "user": user and user["identity"], "greeting": os.environ.get("GREETING")}}
+
+
+settings = chain(Seen, look, context=Context)
+
+
+@entrypoint()
+def double(number: int) -> int:
+    return number * 2
