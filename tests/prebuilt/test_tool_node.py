@@ -294,7 +294,7 @@ def test_planned_calls_are_the_same_for_every_shape_of_input():
     one = call("divide", a=1, b=0)
     with_context = {"__type": "tool_call_with_context", "tool_call": one, "state": {}}
     for input in (asked(one), [calling(one)], [one], with_context):
-        assert ToolNode([divide]).planned_calls(input) == [("divide", {"a": 1, "b": 0})]
+        assert [call["args"] for call in ToolNode([divide]).planned_calls(input)] == [{"a": 1, "b": 0}]
 
 
 def test_tools_condition_looks_at_the_last_message():

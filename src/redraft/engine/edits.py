@@ -22,12 +22,14 @@ from redraft.types import StateUpdate
 COPY, INPUT = "__copy__", "__input__"
 
 
-def replace_values(run: Run, changes: Values, source: str | None = None) -> None:
-    """Give fields new values, and leave everything else as it is."""
+def replace_values(run: Run, changes: Values, source: str | None = None, goto: Sequence[Any] = ()) -> None:
+    """Give fields new values, and leave everything else as it is, but for any tasks that `goto` adds."""
     head = run.head
     before = snapshot.overlaid(run.plan, head)
     details = {"base": head.id, "finished": [record.key for record in snapshot.finished(head)]}
-    carry(run, run.plan.fields.merge(head.values, changes), changes)
+    frontier = head.frontier.copy()
+    frontier.add(run.plan, goto, GOTO)
+    carry(run, run.plan.fields.merge(head.values, changes), changes, frontier if goto else None)
     run.audit("edit", changes=changed_pairs(run, before, changes), details=details, source=source)
 
 

@@ -171,9 +171,7 @@ def _last_turn(messages: Sequence[Any]) -> tuple[list[ToolCall], list[ToolMessag
 
 
 def _sends(calls: Sequence[ToolCall], state: Any) -> list[Send]:
-    # A Send is stored, so it carries the state only where the tools node could not read it as it is.
+    # A Send is stored, so it carries no state. The tools node reads that, as a dict or as the schema's class.
     if isinstance(state, dict):
         return [Send("tools", [{**call, "type": "tool_call"}]) for call in calls]
-    return [
-        Send("tools", {"__type": "tool_call_with_context", "tool_call": c, "state": state}) for c in calls
-    ]
+    return [Send("tools", {"__type": "tool_call_with_context", "tool_call": call}) for call in calls]

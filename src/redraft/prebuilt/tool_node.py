@@ -17,6 +17,8 @@ from pydantic import ValidationError
 
 from redraft._context import current_task, scope
 from redraft.constants import ROOT
+from redraft.engine.fields import Writes
+from redraft.engine.task import Task
 from redraft.integrations.callable import RunnableCallable
 from redraft.prebuilt._state import messages_of
 from redraft.prebuilt._tool_errors import (
@@ -41,6 +43,7 @@ from redraft.prebuilt._tool_request import (
 )
 from redraft.prebuilt._tool_results import checked, combined, msg_content_output
 from redraft.runtime import Runtime
+from redraft.types import Command
 
 __all__ = [
     "INVALID_TOOL_NAME_ERROR_TEMPLATE",
@@ -89,9 +92,30 @@ class ToolNode(RunnableCallable):
         self._handle_tool_errors, self._messages_key = handle_tool_errors, messages_key
         self._wrap_tool_call, self._awrap_tool_call = wrap_tool_call, awrap_tool_call
 
-    def planned_calls(self, input: Any) -> list[tuple[str, Any]]:
-        """Return the name and arguments of each call that this input asks for, without making any."""
-        return [(call["name"], call["args"]) for call in self._calls(input)]
+    def planned_calls(self, input: Any) -> list[ToolCall]:
+        """Return the calls that this input asks for, without making any."""
+        return list(self._calls(input))
+
+    def result_of(
+        self, old: ToolCall, new: ToolCall, writes: Writes, goto: Sequence[Any] = (), *, whole: bool = False
+    ) -> Any:
+        """Return the answer to an old call in a task's writes, as the answer to a new one; or None.
+
+        With `whole`, it is a `Command` if the task's tools did more than answer.
+        """
+        fields = (self._messages_key, ROOT)
+        written = [value if isinstance(value, list) else [value] for name, value in writes if name in fields]
+        messages = [message for part in written for message in part]
+        found = (m for m in messages if isinstance(m, ToolMessage) and m.tool_call_id == old["id"])
+        if (answer := next(found, None)) is None:
+            return None
+        answer = answer.model_copy(update={"tool_call_id": new["id"], "id": None})
+        others = [message for message in messages if not isinstance(message, ToolMessage)]
+        updates = [write for write in writes if write[0] not in fields]
+        if not whole or not (others or updates or goto):
+            return answer
+        field = next(name for name, _ in writes if name in fields)
+        return Command(update=[(field, [answer, *others]), *updates], goto=list(goto))
 
     def _func(self, input: Any, config: RunnableConfig, runtime: Runtime[Any]) -> Any:
         requests, key = self._requests(input, config, runtime), self._key(input)
@@ -125,12 +149,16 @@ class ToolNode(RunnableCallable):
         return None if isinstance(input, list) and not _is_bare(input) else self._messages_key
 
     def _state(self, input: Any, config: RunnableConfig, calls: list[ToolCall]) -> Any:
-        if not _is_bare(input):
-            return input["state"] if _has_context(input) else input
+        if not _is_bare(input) and not _has_context(input):
+            return input
+        if "state" in input:
+            return input["state"]
         task = current_task(config)
         if task is None or not self._shows_state(calls):
             return {}
         state = task.read()
+        if _has_context(input) and isinstance(task, Task) and (view := task.node.view) is not None:
+            return view.coerce({name: value for name, value in state.items() if name in view.names})
         return state.get(ROOT, state)
 
     def _shows_state(self, calls: list[ToolCall]) -> bool:
@@ -160,6 +188,8 @@ class ToolNode(RunnableCallable):
         return requests
 
     def _run(self, request: ToolCallRequest, key: str | None, apart: AbstractContextManager[None]) -> Any:
+        if (kept := _kept(request)) is not None:
+            return kept
         with apart:
             if self._wrap_tool_call is None:
                 return self._execute(request, key)
@@ -171,6 +201,8 @@ class ToolNode(RunnableCallable):
     async def _arun(
         self, request: ToolCallRequest, key: str | None, apart: AbstractContextManager[None]
     ) -> Any:
+        if (kept := _kept(request)) is not None:
+            return kept
         if self._awrap_tool_call is None and self._wrap_tool_call is not None:
             return await run_in_executor(None, self._run, request, key, apart)
         with apart:
@@ -231,6 +263,12 @@ class ToolNode(RunnableCallable):
         if is_control_flow(error) or not self._handle_tool_errors:
             raise error
         return _error_message(describe(error, self._handle_tool_errors), call)
+
+
+def _kept(request: ToolCallRequest) -> Any:
+    """Return the result that a person chose to keep during a correction, if this call has one."""
+    task = current_task(request.runtime.config)
+    return task.kept_calls.get(str(request.tool_call["id"])) if isinstance(task, Task) else None
 
 
 def _error_message(content: Any, call: ToolCall) -> ToolMessage:

@@ -4,44 +4,60 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from redraft.checkpoint.log.chain import values_of
-from redraft.constants import START
+from redraft.checkpoint.log.chain import Fields, StoredTask, lazy, record_of, values_of
+from redraft.constants import START, TASKS
 from redraft.engine.effects import Steps
-from redraft.engine.records import DONE, WROTE, Act, Checkpoint, Journal, Record
+from redraft.engine.records import DONE, EMPTY, PENDING, WROTE, Act, Checkpoint, Journal, Record
+from redraft.review.fixes import Fix, corrected
 
 Position = tuple[str, int, int]
 """A node, how many steps of the run it had been in before, and which of its tasks in this step."""
+Place = frozenset[tuple[str, int]]
+"""The nodes that are due, each with the number of steps that it has been in."""
+Gaps = Sequence[Sequence[str]]
 
 
 class Entry:
-    """A task on a branch."""
+    """A task on a branch. Nothing of it is decoded until it is needed."""
 
-    __slots__ = ("record", "checkpoint", "ns", "run", "position", "_id")
-
-    def __init__(self, record: Record, checkpoint: Checkpoint, ns: str, run: int, position: Position) -> None:
-        self.record, self.ns, self.run, self.position, self._id = record, ns, run, position, ""
+    def __init__(
+        self, key: str, task: StoredTask | None, checkpoint: Checkpoint, ns: str, run: int, position: Position
+    ) -> None:
+        self.key = key
+        self.name = position[0]
+        self.ns = ns
+        self.run = run
+        self.position = position
         self.checkpoint = checkpoint
         """The one whose values it was given."""
+        self.status = PENDING if task is None else task.row.status
+        self.is_finished = self.status in (DONE, WROTE)
+        self.is_plain = task is not None and not task.row.extra
+        """It ran, called no graph, and was not corrected. Most did, and their records need no look."""
+        self._task = task
 
-    @property
+    @lazy
+    def record(self) -> Record:
+        return Record(self.key, self.name) if self._task is None else record_of(self._task)
+
+    @lazy
     def id(self) -> str:
-        self._id = self._id or self.checkpoint.task_id(self.ns, self.record.key)
-        return self._id
+        return self.checkpoint.task_id(self.ns, self.key)
 
     @property
-    def is_finished(self) -> bool:
-        return self.record.status in (DONE, WROTE)
+    def is_sent(self) -> bool:
+        return self.key.startswith(":")
 
     @property
-    def fields(self) -> dict[str, Any]:
+    def fields(self) -> Fields:
         """The packed state that it was given."""
         stored = self.checkpoint.stored
-        task = stored.tasks.get(self.record.key)
-        return stored.fields if task is None else task.fields  # type: ignore[no-any-return]
+        fields: Fields = stored.tasks.get(self.key, stored).fields
+        return fields
 
     @property
     def values(self) -> dict[str, Any]:
@@ -49,28 +65,36 @@ class Entry:
 
     @property
     def arg(self) -> Any:
-        key = self.record.key
-        if key.startswith(":"):
-            return self.checkpoint.frontier.sends[int(key[1:])].arg
-        return self.checkpoint.input
+        return (
+            self.checkpoint.frontier.sends[int(self.key[1:])].arg if self.is_sent else self.checkpoint.input
+        )
+
+    @property
+    def step_id(self) -> str:
+        """The same for all the tasks of one step, even if an edit came between them."""
+        return self.checkpoint.anchor or self.checkpoint.id
 
 
-@dataclass
+Path = tuple[Entry, ...]
+"""A task, after the tasks that it ran inside of."""
+
+
+@dataclass(eq=False)
 class Event:
     """An act, or a later run's input, and where on the branch it came."""
 
     run: int
-    place: frozenset[tuple[str, int]]
-    """The nodes that were due, each with the number of steps that it had been in."""
+    place: Place
     act: Act | None = None
     first: Sequence[Position] = ()
     """The tasks of that step which had finished."""
     input: Checkpoint | None = None
+    """With no `act` either, the run was not stored."""
 
 
 def positions(names: Sequence[str], counts: Counter[str]) -> list[Position]:
     if len(names) == 1:
-        return [(names[0], counts[names[0]], 0)]
+        return [(names[0], counts.get(names[0], 0), 0)]
     seen: Counter[str] = Counter()
     found = []
     for name in names:
@@ -79,11 +103,14 @@ def positions(names: Sequence[str], counts: Counter[str]) -> list[Position]:
     return found
 
 
-@dataclass
+def place_of(checkpoint: Checkpoint, counts: Counter[str]) -> Place:
+    return frozenset((name, counts[name]) for _, name in checkpoint.frontier.entries())
+
+
+@dataclass(eq=False)
 class Branch:
     ns: str
-    head: Checkpoint
-    gaps: Sequence[Sequence[str]]
+    gaps: Gaps
     """The outermost graph's, which say what of its subgraphs belongs to this branch."""
     entries: list[Entry] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
@@ -91,95 +118,103 @@ class Branch:
     """By run: the fields that were changed in place."""
     run: int = 0
     counts: Counter[str] = field(default_factory=Counter)
+    """By node: the steps of the latest run that it was in."""
     unrecorded: bool = False
     """Some steps of the latest run were not stored."""
 
-    def trace(self, chain: list[Checkpoint], acts: dict[str, list[Act]]) -> None:
-        ran_at: dict[str, Checkpoint] = {}
+    def trace(self, chain: list[Checkpoint], acts: Mapping[str, list[Act]]) -> None:
+        """Take in the checkpoints from the first to the head."""
+        ran_at: dict[str, Checkpoint] = {}  # For the tasks that an edit has carried along.
+        counts = self.counts
         for checkpoint, following in zip(chain, [*chain[1:], None], strict=True):
             if checkpoint.mutated:
                 self.mutated.setdefault(self.run, set()).update(checkpoint.mutated)
             made = acts.get(following.id, ()) if following is not None else ()
-            for act in (*acts.get(checkpoint.id, ()), *made) if acts else ():
-                if act.details.get("base") == checkpoint.id:
-                    self._note(checkpoint, act)
+            if made or checkpoint.id in acts:
+                self._note_acts(checkpoint, (*acts.get(checkpoint.id, ()), *made))
             if following is None:
-                self._list(checkpoint, ran_at, None)
+                self._list(checkpoint, ran_at)
             elif following.stored.row.extra.get("skipped"):
                 self.unrecorded = True
                 if not checkpoint.frontier.entries():
                     self._start_run(checkpoint, None)
             elif following.source == "loop":
-                self._list(checkpoint, ran_at, None)
+                self._list(checkpoint, ran_at)
                 for name in following.ran:
-                    self.counts[name] += 1
-                if following.mutated:
-                    self.mutated.setdefault(self.run, set()).update(following.mutated)
+                    counts[name] = counts.get(name, 0) + 1
             elif following.source == "input":
                 self._start_run(checkpoint, following)
             elif following.source == "update" and following.anchor:
-                for key, record in following.tasks.items():
-                    if record.status in (DONE, WROTE):
-                        ran_at.setdefault(key, checkpoint)
+                finished = (key for key, t in following.stored.tasks.items() if t.row.status in (DONE, WROTE))
+                ran_at = dict.fromkeys(finished, checkpoint) | ran_at
                 continue
             elif following.source == "update":
-                self._list(
-                    checkpoint, ran_at, {key for act in made for key in act.details.get("finished", ())}
-                )
-            ran_at = {}
+                self._list(checkpoint, ran_at, {key for a in made for key in a.details.get("finished", ())})
+            if ran_at:
+                ran_at = {}
 
     def _start_run(self, last: Checkpoint, input: Checkpoint | None) -> None:
-        self.events.append(Event(self.run, self._place(last), input=input))
-        self.run, self.counts, self.unrecorded = self.run + 1, Counter(), input is None
+        self.events.append(Event(self.run, place_of(last, self.counts), input=input))
+        self.run, self.unrecorded = self.run + 1, input is None
+        self.counts.clear()
 
-    def _place(self, checkpoint: Checkpoint) -> frozenset[tuple[str, int]]:
-        return frozenset((name, self.counts[name]) for _, name in checkpoint.frontier.entries())
-
-    def _due(self, checkpoint: Checkpoint) -> Iterator[tuple[str, Position]]:
+    def _due(self, checkpoint: Checkpoint) -> Iterable[tuple[str, Position]]:
+        due = checkpoint.stored.row.due
+        if len(due) == 1 and TASKS not in checkpoint.stored.fields:
+            (name,) = due
+            return ((name, (name, self.counts.get(name, 0), 0)),)
         frontier = checkpoint.frontier
-        names = [*sorted(frontier.due), *(send.node for send in frontier.sends)]
-        return zip(
-            frontier.write_order() if frontier.sends else names, positions(names, self.counts), strict=True
-        )
+        names = [*sorted(due), *(send.node for send in frontier.sends)]
+        return zip(frontier.write_order(), positions(names, self.counts), strict=True)
 
-    def _note(self, base: Checkpoint, act: Act) -> None:
-        first = [position for key, position in self._due(base) if key in act.details["finished"]]
-        self.events.append(Event(self.run, self._place(base), act, first))
+    def _note_acts(self, base: Checkpoint, acts: Iterable[Act]) -> None:
+        for act in acts:
+            if act.details.get("base") == base.id:
+                first = [position for key, position in self._due(base) if key in act.details["finished"]]
+                self.events.append(Event(self.run, place_of(base, self.counts), act, first))
 
-    def _list(self, checkpoint: Checkpoint, ran_at: dict[str, Checkpoint], only: set[str] | None) -> None:
-        tasks = checkpoint.tasks
+    def _list(
+        self, checkpoint: Checkpoint, ran_at: dict[str, Checkpoint], only: Collection[str] | None = None
+    ) -> None:
+        tasks = checkpoint.stored.tasks
         for key, position in self._due(checkpoint):
             if key != START and (only is None or key in only):
-                record = tasks.get(key) or Record(key, position[0])
-                self.entries.append(Entry(record, ran_at.get(key, checkpoint), self.ns, self.run, position))
+                given = ran_at.get(key, checkpoint)
+                self.entries.append(Entry(key, tasks.get(key), given, self.ns, self.run, position))
+
+    def apply(self, fixes: Mapping[str, Fix]) -> None:
+        checkpoints = {fix["checkpoint"] for fix in fixes.values()}
+        for entry in self.entries:
+            if entry.checkpoint.id in checkpoints and (fix := fixes.get(entry.id)):
+                vars(entry)["record"] = corrected(entry.record, fix["values"], fix["goto"])
+                entry.is_plain = False
 
 
 def shape_of(ns: str) -> str:
+    """Return a namespace without its task ids, which is the same on every branch."""
     return re.sub(":[^|]*", "", ns)
 
 
 class Archive:
-    """Reads a thread's branches, loading each namespace once."""
+    """Reads a thread's branches, loading each namespace once. Their steps show the given fixes."""
 
-    def __init__(self, journal: Journal, acts: list[Act]) -> None:
-        self.journal, self.acts = journal, acts
+    def __init__(self, journal: Journal, acts: list[Act], fixes: Mapping[str, Fix]) -> None:
+        self.journal, self.fixes = journal, fixes
         self._lines: dict[str, dict[str, Checkpoint]] = {}
-        self._by_checkpoint: dict[str, list[Act]] = {}
+        self._acts: dict[str, list[Act]] = {}
         for act in acts:
-            self._by_checkpoint.setdefault(act.checkpoint_id, []).append(act)
+            self._acts.setdefault(act.checkpoint_id, []).append(act)
 
     @classmethod
-    def open(cls, journal: Journal) -> Steps[Archive]:
-        return cls(journal, (yield from journal.acts()))
+    def open(cls, journal: Journal, fixes: Mapping[str, Fix] = EMPTY) -> Steps[Archive]:
+        return cls(journal, (yield from journal.acts()), fixes)
 
     def line(self, ns: str) -> Steps[dict[str, Checkpoint]]:
         if ns not in self._lines:
             self._lines[ns] = yield from self.journal.line(ns)
         return self._lines[ns]
 
-    def branch(
-        self, ns: str, head_id: str, gaps: Sequence[Sequence[str]] | None = None
-    ) -> Steps[Branch | None]:
+    def branch(self, ns: str, head_id: str, gaps: Gaps | None = None) -> Steps[Branch | None]:
         line = yield from self.line(ns)
         chain, checkpoint = [], line.get(head_id)
         while checkpoint is not None:
@@ -188,48 +223,49 @@ class Archive:
             checkpoint = None if ns and checkpoint.source == "input" else line.get(checkpoint.parent or "")
         if not chain:
             return None
-        branch = Branch(ns, chain[0], chain[0].notes.get("gaps", ()) if gaps is None else gaps)
-        branch.trace(chain[::-1], self._by_checkpoint)
+        branch = Branch(ns, chain[0].notes.get("gaps", ()) if gaps is None else gaps)
+        branch.trace(chain[::-1], self._acts)
+        if self.fixes:
+            branch.apply(self.fixes)
         return branch
 
     def acts_on(self, checkpoint: Checkpoint) -> Sequence[Act]:
-        return self._by_checkpoint.get(checkpoint.id, ())
+        return self._acts.get(checkpoint.id, ())
 
-    def inside(self, entry: Entry, gaps: Sequence[Sequence[str]]) -> Steps[list[Branch]]:
+    def inside(self, entry: Entry, gaps: Gaps) -> Steps[list[Branch]]:
         """Return the branch of each graph that a task called."""
-        record, branches = entry.record, []
-        # A task that was cut off has no record, but its subgraph may have begun.
-        own = f"{entry.ns}|{record.name}:{entry.id}".lstrip("|") if not record.status else ""
-        for ns in dict.fromkeys(filter(None, record.children or [own])):
+        if entry.is_plain and entry.is_finished:
+            return []
+        namespaces = entry.record.children
+        if not namespaces and not entry.is_finished:  # It was cut off, but its subgraph may have begun.
+            namespaces = [f"{entry.ns}|{entry.name}:{entry.id}".lstrip("|")]
+        branches = []
+        for ns in dict.fromkeys(filter(None, namespaces)):
             line = yield from self.line(ns)
-            is_borrowed = ":" in ns and entry.id not in ns  # It was reused whole, from a branch now left.
-            heads = {
-                caller: id
-                for id, checkpoint in line.items()
-                if not any(start < id < end for start, end in gaps if not is_borrowed)
-                and (caller := checkpoint.notes.get("caller", entry.id)).startswith(entry.id)
-            }
-            for id in heads.values():
-                if (branch := (yield from self.branch(ns, id, gaps))) is not None:
+            # A task that was reused whole points into a branch that has been left.
+            caller = "" if ":" in ns else entry.id
+            heads = _heads(line, caller, gaps) or (_heads(line, caller, ()) if entry.is_finished else [])
+            for head in heads:
+                if (branch := (yield from self.branch(ns, head, gaps))) is not None:
                     branches.append(branch)
         return branches
 
-    def walk(self, branch: Branch, above: tuple[Entry, ...] = ()) -> Steps[list[tuple[Entry, ...]]]:
+    def walk(self, branch: Branch, above: Path = ()) -> Steps[list[Path]]:
         """Return each task with those around it, oldest first. A task comes after those inside it."""
         found = []
         for entry in branch.entries:
             path = (*above, entry)
-            if entry.record.children or not entry.record.status:
+            if not (entry.is_plain and entry.is_finished):
                 for inner in (yield from self.inside(entry, branch.gaps)):
                     found += yield from self.walk(inner, path)
             found.append(path)
         return found
 
 
-def writes_to(record: Record, name: str) -> list[Any]:
-    return [value for other, value in record.writes if other == name]
-
-
-def shown(writes: list[Any]) -> Any:
-    """Return a task's writes to one field as people see them."""
-    return None if not writes else writes[0] if len(writes) == 1 else {"$writes": writes}
+def _heads(line: Mapping[str, Checkpoint], caller: str, gaps: Gaps) -> list[str]:
+    """Return a namespace's last checkpoint. For a graph that remembers, the last of each call by a task."""
+    visible = [id for id in line if not any(start < id < end for start, end in gaps)]
+    if not caller:
+        return visible[-1:]
+    calls = {line[id].notes.get("caller", ""): id for id in visible}
+    return [id for call, id in calls.items() if call.startswith(caller)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -12,16 +12,16 @@ from redraft.engine import opening
 from redraft.engine.effects import Steps
 from redraft.engine.fields import Values
 from redraft.engine.plan import Plan
-from redraft.engine.records import DONE, GATE, WROTE, Act, Checkpoint, clock
+from redraft.engine.records import DONE, GATE, WROTE, Act, Checkpoint, Record, clock
 from redraft.engine.run import Run
 from redraft.engine.writes import nearest, targets_of
 from redraft.errors import InvalidEditError
 from redraft.review import matching
 from redraft.review.audit import prepared, require_log, require_values
-from redraft.review.branch import Archive, Branch, Entry
+from redraft.review.branch import Archive, Branch, Entry, Path
+from redraft.review.fixes import Fix, Note, corrected
 from redraft.review.policy import Policy
-from redraft.review.revising import corrected
-from redraft.review.steps import Path, Step, find
+from redraft.review.steps import Step, find
 from redraft.review.validation import typed
 from redraft.types import Command, Send
 
@@ -34,7 +34,6 @@ class Correction:
 
     archive: Archive
     branch: Branch
-    paths: list[Path]
     path: Path
     graphs: list[Any]
     """The graph that each task of the path is in."""
@@ -74,20 +73,15 @@ def check(
         name: _typed_write(inner.plan, name, prepared(inner, name, value)) for name, value in values.items()
     }
     targets = None if goto is None else _targets(inner.plan, goto)
-    beside = [p[-1] for p in paths if p[-1].is_finished and p[-1].ns == entry.ns and _same_step(p[-1], entry)]
+    beside = [e for *_, e in paths if e.step_id == entry.step_id and e.is_finished and e.ns == entry.ns]
     before = _result(inner.plan, beside, entry, {}, given)
     after = _result(inner.plan, beside, entry, given, given)
     policy.validate(inner, before, {name: after.get(name) for name in given})
     changes = {name: (before.get(name), after.get(name)) for name in given}
     last_run = top.run if later_runs == "drop" else None
     return Correction(
-        archive, branch, paths, path, graphs, given, targets, changes, last_run, _start(run.plan, branch, top)
+        archive, branch, path, graphs, given, targets, changes, last_run, _start(run.plan, branch, top)
     )
-
-
-def _same_step(one: Entry, other: Entry) -> bool:
-    a, b = one.checkpoint, other.checkpoint
-    return (a.anchor or a.id) == (b.anchor or b.id)
 
 
 def _graphs_along(run: Run, path: Path) -> list[Any]:
@@ -148,8 +142,7 @@ def _result(
     """Return the state after the entry's step, had it written these values."""
     fields = plan.fields
     state = fields.adopt(entry.values)
-    fix = {"values": values, "goto": None}
-    writes = [w for e in beside for w in (corrected(e.record, fix) if e is entry else e.record).writes]
+    writes = [w for e in beside for w in (corrected(e.record, values) if e is entry else e.record).writes]
     for name in dict(writes).keys() & fields.by_name.keys():
         try:
             state = fields.merge(
@@ -177,37 +170,24 @@ def _start(plan: Plan, branch: Branch, top: Entry) -> Entry:
 def apply(run: Run, correction: Correction) -> None:
     """Make the fork the thread's head."""
     assert run.journal is not None
-    start, path, old_head = correction.start, correction.path, run.head
-    entry, base = path[-1], start.checkpoint
-    base.values, base.stored = start.values, base.stored.as_given(start.record.key)
-    earlier = [
+    start, entry, base = correction.start, correction.path[-1], correction.start.checkpoint
+    included = [
         act
         for act in correction.archive.acts_on(base)
-        if start.record.key not in act.details.get("finished", [start.record.key])
+        if start.key not in act.details.get("finished", [start.key])
     ]
-    fix = {"values": correction.values, "goto": correction.goto, "checkpoint": entry.checkpoint.id}
-    pending = old_head.notes.get("recall") if old_head.frontier.entries() or GATE in old_head.tasks else None
-    note = {
-        "layers": [
-            [old_head.id, base.id, correction.last_run, [act.id for act in earlier]],
-            *_older(pending, correction),
-        ],
-        "fixes": _with_fix(pending["fixes"] if pending else {}, entry.id, fix),
-        "path": [task.id for task in path],
-        "before": {task.ns: task.checkpoint.id for task in path},
-        "since": clock.next()[0],
-    }
-    own, run.notes = run.notes.get("metadata"), {}
+    note, metadata = _note(run.head, correction, included), run.notes.get("metadata")
+    base.values, base.stored = start.values, base.stored.as_given(start.key)
+    run.notes = {}
     opening.adopt(run, base)
     run.journal.branch_off("")
     opening.leave_branch(run, base)
-    run.notes = {**run.notes, "recall": note, **({"metadata": own} if own else {})}
+    run.notes = {**run.notes, "recall": note, **({"metadata": metadata} if metadata else {})}
     fork = Checkpoint(base.step + 1, "fork", base.values, base.frontier)
-    fork.ran, fork.input = base.ran, base.input
-    fork.tasks = _finished_before(correction, earlier)
-    node, mutated = run.plan.nodes[start.record.name], correction.branch.mutated.get(start.run, ())
-    if start is entry and not matching.is_touched(run.plan, node, entry.record, mutated):
-        record = corrected(entry.record, fix)
+    fork.ran, fork.input, fork.tasks = base.ran, base.input, _finished_before(correction, included)
+    mutated = correction.branch.mutated.get(start.run, ())
+    if start is entry and not matching.must_run(run.plan, run.plan.nodes[entry.name], entry.record, mutated):
+        record = corrected(entry.record, correction.values, correction.goto)
         fork.note(record.copy(status=WROTE, routes=(), source=entry.id, error=None, spent=(), repeated=False))
     run.move_to(fork, ())
     actor, details = run.actor, {"step": entry.id, "goto": correction.goto}
@@ -216,17 +196,29 @@ def apply(run: Run, correction: Correction) -> None:
     )
 
 
-def _with_fix(fixes: Mapping[str, Any], id: str, fix: dict[str, Any]) -> dict[str, Any]:
-    if (earlier := fixes.get(id)) is not None:
-        goto = earlier["goto"] if fix["goto"] is None else fix["goto"]
-        fix = {**fix, "values": earlier["values"] | fix["values"], "goto": goto}
-    return {**fixes, id: fix}
+def _note(old_head: Checkpoint, correction: Correction, included: list[Act]) -> Note:
+    *around, entry = correction.path
+    is_unfinished = old_head.frontier.entries() or GATE in old_head.tasks
+    pending: Note | None = old_head.notes.get("recall") if is_unfinished else None
+    fixes = dict(pending["fixes"]) if pending else {}
+    values, goto = correction.values, correction.goto
+    if (earlier := fixes.get(entry.id)) is not None:
+        values, goto = earlier["values"] | values, earlier["goto"] if goto is None else goto
+    fixes[entry.id] = Fix(
+        values=values, goto=goto, checkpoint=entry.checkpoint.id, around=[e.id for e in around]
+    )
+    layer = [old_head.id, correction.start.checkpoint.id, correction.last_run, [act.id for act in included]]
+    return Note(
+        layers=[layer, *(_older_layers(pending, correction) if pending else ())],
+        fixes=fixes,
+        step=entry.id,
+        before={task.ns: task.checkpoint.id for task in correction.path},
+        since=clock.next()[0],
+    )
 
 
-def _older(pending: Mapping[str, Any] | None, correction: Correction) -> list[Sequence[Any]]:
+def _older_layers(pending: Note, correction: Correction) -> list[list[Any]]:
     """Return the branches that an unfinished correction was still drawing on."""
-    if pending is None:
-        return []
     since = [e.record for e in correction.branch.entries if e.checkpoint.id >= pending["since"]]
     is_stale = any(record.repeated or (record.wrote_store and record.origin == "ran") for record in since)
     layers = []
@@ -236,20 +228,15 @@ def _older(pending: Mapping[str, Any] | None, correction: Correction) -> list[Se
     return layers
 
 
-def _finished_before(correction: Correction, earlier: list[Act]) -> dict[str, Any]:
+def _finished_before(correction: Correction, included: list[Act]) -> dict[str, Record]:
     """Return the tasks of the fork's step that had finished before an edit which the fork includes."""
-    start = correction.start
-    keys = {key for act in earlier for key in act.details["finished"]}
-    return {
-        e.record.key: record.copy(
-            status=DONE,
-            source=e.id,
-            fingerprint=b"?",
-            origin="reused" if record.origin == "ran" else record.origin,
-        )
-        for e in correction.branch.entries
-        if e is not start
-        and _same_step(e, start)
-        and (e.checkpoint.id < start.checkpoint.id or e.record.key in keys)
-        if (record := start.checkpoint.tasks.get(e.record.key)) is not None
-    }
+    start, found = correction.start, {}
+    keys = {key for act in included for key in act.details["finished"]}
+    for entry in correction.branch.entries:
+        if entry.step_id == start.step_id and (
+            entry.checkpoint.id < start.checkpoint.id or entry.key in keys
+        ):
+            if (record := start.checkpoint.tasks.get(entry.key)) is not None:
+                origin = "reused" if record.origin == "ran" else record.origin
+                found[entry.key] = record.copy(status=DONE, source=entry.id, origin=origin)
+    return found

@@ -9,12 +9,12 @@ from typing import Any, Literal
 
 from redraft.engine.effects import Steps
 from redraft.engine.plan import Node, Plan
-from redraft.review import matching
-from redraft.review.branch import Branch, Entry
+from redraft.review import matching, tool_calls
+from redraft.review.branch import Branch, Entry, Path
 from redraft.review.correction import Correction, subgraph_of
 from redraft.review.fingerprints import same
 from redraft.review.reads import analyse
-from redraft.review.steps import Path, Step, step_of
+from redraft.review.steps import Step, step_of
 
 Verdict = Literal["rerun", "maybe", "reuse", "ask"]
 Dirty = dict[str, bool]
@@ -195,7 +195,7 @@ def _why_ask(node: Node, entry: Entry) -> str:
         return "asks its question again"
     if node.rerun == "always":
         return ""
-    if hasattr(type(node.action and node.action.source), "planned_calls"):
+    if tool_calls.tools_of(node) is not None:
         return "may repeat a tool call"
     return (
         "has side effects"

@@ -14,6 +14,7 @@ from redraft.engine.records import Record
 from redraft.engine.task import Task
 from redraft.review.branch import Entry
 from redraft.review.fingerprints import form, same
+from redraft.review.fixes import original_writes
 from redraft.review.reads import Reads, analyse
 
 _analysed: WeakKeyDictionary[Node, Reads] = WeakKeyDictionary()
@@ -29,6 +30,10 @@ def reads_of(node: Node) -> Reads:
         else:
             _analysed[node] = analyse(node.action.source, node.view.schema)
     return _analysed[node]
+
+
+def is_graph(node: Node) -> bool:
+    return node.action is not None and node.action.is_graph
 
 
 def code_print(node: Node, record: Record) -> bytes:
@@ -54,6 +59,12 @@ def is_touched(plan: Plan, node: Node, record: Record, mutated: Collection[str])
     )
 
 
+def must_run(plan: Plan, node: Node, record: Record, mutated: Collection[str]) -> bool:
+    """Say whether a task did more than its record holds, so that it runs again even if it was corrected."""
+    remembers = bool(record.children) and any(ns and ":" not in ns for ns in record.children)
+    return record.untracked or remembers or is_touched(plan, node, record, mutated)
+
+
 def same_fields(entry: Entry, values: Values, names: Iterable[str]) -> bool:
     old = entry.fields
     return all(canonical(old.get(name)) == form(values.get(name, MISSING)) for name in names)
@@ -69,15 +80,17 @@ def same_state(plan: Plan, entry: Entry, values: Values) -> bool:
 
 
 def same_arg(task: Task, entry: Entry) -> bool:
-    return same(
-        task.arg, entry.arg if task.arg is not MISSING or entry.record.key.startswith(":") else MISSING
-    )
+    return same(task.arg, entry.arg if task.arg is not MISSING or entry.is_sent else MISSING)
+
+
+def same_input(task: Task, entry: Entry) -> bool:
+    return same_state(task.run.plan, entry, task.head.values) and same_arg(task, entry)
 
 
 def signature(task: Task, entry: Entry | None) -> Any:
     """Return something that is equal for a due task and any entry that may stand for it, to find those."""
     node, plan = task.node, task.run.plan
-    is_sent = (task.key if entry is None else entry.record.key).startswith(":")
+    is_sent = (entry or task).key.startswith(":")
     reads = reads_of(node)
     if is_sent:
         arg = task.arg if entry is None else entry.arg
@@ -200,12 +213,8 @@ def same_output(task: Task, entry: Entry) -> bool:
     return same(*([(name, _without_ids(value)) for name, value in writes] for writes in (old, new)))
 
 
-def original_writes(record: Record) -> Writes:
-    """Return what the node itself wrote, before any correction."""
-    if not record.replaced:
-        return record.writes
-    own = [write for write in record.writes if write[0] not in record.replaced]
-    return own + [(name, value) for name, values in record.replaced.items() for value in values]
+def same_but_for_ids(one: list[Any], other: list[Any]) -> bool:
+    return same(_without_ids(one), _without_ids(other))
 
 
 def _is_message(value: Any) -> bool:

@@ -1,108 +1,61 @@
 """Continuing after a correction: the ordinary scheduler, with the old branch's steps at hand.
 
 A corrected branch carries a note that names the branches it replaces. Everything else is worked out from
-the log each time a run opens, so a crash loses none of it.
+the log each time a run opens, so a crash loses none of it. A task's `source` marks an old step as used.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from redraft.engine.effects import Steps
+from redraft.engine.fields import Writes
 from redraft.engine.records import DONE, WROTE
 from redraft.engine.run import Run
 from redraft.engine.task import Task
-from redraft.review import matching
-from redraft.review.branch import Archive, Branch, Entry, Event, Position, positions, shape_of
+from redraft.review import matching, tool_calls
+from redraft.review.branch import Archive, Branch, Entry, Position, positions
+from redraft.review.fixes import Note, is_corrected
+from redraft.review.layers import Descent, Layer
 from redraft.review.redoing import Redoing
-from redraft.review.revising import Revision, corrected, reuse
-
-
-@dataclass
-class Layer:
-    """The part of an old branch that a correction left."""
-
-    branch: Branch
-    start: str = ""
-    last_run: int | None = None
-    done_acts: Sequence[str] = ()
-    is_stale: bool = False
-    """A side effect has been repeated since, so none of it may be reused."""
-
-    def holds(self, run: int) -> bool:
-        return self.last_run is None or run <= self.last_run
-
-    def entries(self) -> list[Entry]:
-        return [e for e in self.branch.entries if e.checkpoint.id >= self.start and self.holds(e.run)]
-
-    def events(self) -> list[Event]:
-        return [event for event in self.branch.events if self._is_later(event)]
-
-    def _is_later(self, event: Event) -> bool:
-        if event.act is None:
-            return event.input is not None and event.input.id > self.start and self.holds(event.run + 1)
-        act = event.act
-        is_after = act.checkpoint_id > self.start or (
-            act.checkpoint_id == self.start and "amends" in act.details
-        )
-        return is_after and act.id not in self.done_acts and self.holds(event.run)
-
-
-class Descent:
-    """The recorded tasks whose subgraphs the graphs that a task calls may draw on."""
-
-    def __init__(self, recall: Recall, entries: list[Entry]) -> None:
-        self.recall, self.entries, self.reused_all = recall, entries, True
-        self.calls: Counter[str] = Counter()
-
-
-class _Taken:
-    """The ids of the entries that earlier steps have used, and that the tasks of this one lay claim to."""
-
-    def __init__(self, used: set[str | None], claimed: set[str | None]) -> None:
-        self._used, self._claimed, self.add = used, claimed, claimed.add
-
-    def __contains__(self, id: str) -> bool:
-        return id in self._used or id in self._claimed
+from redraft.review.revising import Revision, reuse
 
 
 def make_recall(run: Run) -> Steps[Recall | None]:
-    journal = run.journal
-    if journal is None or not journal.is_log:
+    if run.journal is None or not run.journal.is_log:
         return None
-    layers = []
-    if run.parent is None:
-        note, archive, outer = run.notes["recall"], (yield from Archive.open(journal)), None
-        for head, *limits in note["layers"]:
-            if (branch := (yield from archive.branch("", head))) is not None:
-                layers.append(Layer(branch, *limits))
-    else:
+    if run.parent is not None:
         descent: Descent = run.parent.recalled
-        outer, note, archive = descent.recall, descent.recall.note, descent.recall.archive
-        shape = shape_of(run.ns)
-        nth, descent.calls[shape] = descent.calls[shape], descent.calls[shape] + 1
-        for entry in descent.entries:
-            layer = outer.layer_of[entry]
-            alike = [
-                b for b in (yield from archive.inside(entry, layer.branch.gaps)) if shape_of(b.ns) == shape
-            ]
-            layers += [Layer(branch, is_stale=layer.is_stale) for branch in alike[nth : nth + 1]]
-    own = None
-    if run.resumed is not None:
-        line = yield from archive.line(run.ns)
-        own = yield from archive.branch(run.ns, run.head.id if run.head.id in line else run.head.parent or "")
-    return Recall(run, archive, note, layers, own, outer)
+        archive, note = descent.recall.archive, descent.recall.note
+        layers = yield from descent.layers_for(run.ns)
+        recall = Recall(run, archive, note, layers, (yield from _own_branch(run, archive)), descent.recall)
+        descent.children.append(recall)
+        return recall
+    note = run.notes["recall"]
+    archive, layers = (yield from Archive.open(run.journal, note["fixes"])), []
+    for head, *limits in note["layers"]:
+        if (branch := (yield from archive.branch("", head))) is not None:
+            layers.append(Layer(branch, *limits))
+    return Recall(run, archive, note, layers, (yield from _own_branch(run, archive)), None)
+
+
+def _own_branch(run: Run, archive: Archive) -> Steps[Branch | None]:
+    if run.resumed is None:
+        return None
+    head, line = run.head, (yield from archive.line(run.ns))
+    return (yield from archive.branch(run.ns, head.id if head.id in line else head.parent or ""))
 
 
 class Recall:
+    """Decides, for one run of one graph, which recorded task stands for each that is due."""
+
     def __init__(
         self,
         run: Run,
         archive: Archive,
-        note: Mapping[str, Any],
+        note: Note,
         layers: list[Layer],
         own: Branch | None,
         outer: Recall | None,
@@ -111,138 +64,139 @@ class Recall:
         self.run_index: int = own.run if own else 0
         self.counts: Counter[str] = own.counts if own else Counter()
         self.step = run.head.step
+        self.enclosing = {id for fix in note["fixes"].values() for id in fix["around"]}
+        """The tasks with a correction inside, which their own records do not show."""
         branches = [*(layer.branch for layer in layers), *([own] if own else [])]
-        self.used = {e.record.source for branch in branches for e in branch.entries if e.is_finished}
+        self.used = {e.record.source for b in branches for e in b.entries if not e.is_plain and e.is_finished}
+        self.claimed: set[str | None] = set()
+        """The entries that the tasks of the present step stand for."""
         self.layer_of: dict[Entry, Layer] = {}
-        self.at: dict[tuple[int, Position], list[Entry]] = {}
-        self.by_node: dict[tuple[int, str], list[Entry]] = {}
+        self._at: dict[tuple[int, Position], list[Entry]] = {}
+        self._by_node: dict[tuple[int, str], list[Entry]] = {}
         self._by_signature: dict[tuple[int, str], dict[Any, list[Entry]]] = {}
         for layer in layers:
             self._index(layer)
-        since = [e for e in (own.entries if own else ()) if e.checkpoint.id >= note["since"]]
-        self.is_cut = bool(outer and outer.is_cut) or any(
-            e.record.repeated and e.checkpoint.step < self.step for e in since
+        since = [
+            e for e in (own.entries if own else ()) if not e.is_plain and e.checkpoint.id >= note["since"]
+        ]
+        repeats = [entry for entry in since if entry.record.repeated]
+        self.will_cut = bool(repeats)
+        self.is_cut: bool = bool(outer and outer.is_cut) or any(
+            entry.step_id != (run.head.anchor or run.head.id) for entry in repeats
         )
-        """A side effect was repeated in an earlier step."""
-        self.will_cut = any(e.record.repeated for e in since)
+        """A side effect was repeated in an earlier step, so nothing may be reused."""
         self.store_changed = any(e.record.wrote_store and e.record.origin == "ran" for e in since)
         self.redoing = Redoing(self, layers, branches)
 
     def _index(self, layer: Layer) -> None:
-        fixes = self.note["fixes"]
-        bounds = {fix["checkpoint"] for fix in fixes.values()}
         for entry in layer.entries():
-            if entry.checkpoint.id in bounds and entry.id in fixes:
-                entry.record = corrected(entry.record, fixes[entry.id])
             self.layer_of[entry] = layer
-            self.at.setdefault((entry.run, entry.position), []).append(entry)
+            self._at.setdefault((entry.run, entry.position), []).append(entry)
             if entry.is_finished:
-                self.by_node.setdefault((entry.run, entry.position[0]), []).append(entry)
+                self._by_node.setdefault((entry.run, entry.name), []).append(entry)
 
-    def chain(self) -> Iterable[Recall]:
-        return (self, *(self.outer.chain() if self.outer else ()))
+    def at(self, position: Position) -> Sequence[Entry]:
+        return self._at.get((self.run_index, position), ())
+
+    def of_node(self, name: str) -> Sequence[Entry]:
+        return self._by_node.get((self.run_index, name), ())
+
+    def is_free(self, entry: Entry) -> bool:
+        return entry.id not in self.used and entry.id not in self.claimed
+
+    def chain(self) -> Iterator[Recall]:
+        yield self
+        if self.outer is not None:
+            yield from self.outer.chain()
 
     def note_effects(self, task: Task) -> None:
         for recall in self.chain():
             recall.will_cut |= task.repeated
             recall.store_changed |= task.wrote_store
 
-    def earlier(self, task: Task) -> list[Entry]:
-        """Return the recorded tasks of the same node that no task has stood for."""
-        return [
-            e
-            for e in self.by_node.get((self.run_index, task.name), ())
-            if e.id not in self.used or e.id == task.source
-        ]
-
     def enter(self, run: Run) -> Steps[None]:
         head = run.head
         if head.step != self.step and head.source == "loop":
             for name in head.ran:
-                self.counts[name] += 1
+                self.counts[name] = self.counts.get(name, 0) + 1
             self.is_cut |= self.will_cut
-            self.used.update(task.source for task in run.finished)
+            for task in run.finished:
+                self.used.add(task.source)
         if self.redoing.events or run.before or run.after or not (head.frontier.due or head.frontier.sends):
             yield from self.redoing.catch_up(run)
         self.step = run.head.step
 
-    def positions(self, tasks: Sequence[Task]) -> list[Position]:
-        return positions([task.name for task in tasks], self.counts)
-
     def prepare(self, run: Run, tasks: Sequence[Task], only: Sequence[Position] | None = None) -> list[Task]:
         """Decide about the due tasks, or `only` some, and return those. Matches in place come first."""
-        placed = [
-            (t, p) for t, p in zip(tasks, self.positions(tasks), strict=True) if only is None or p in only
-        ]
-        taken = _Taken(self.used, {task.source for task in tasks})
-        unmatched = []
-        for task, position in placed:
-            if task.status in (DONE, WROTE) or task.node.action is None:
+        self.claimed = {task.source for task in tasks}
+        decided, unmatched = [], []
+        for task, position in zip(tasks, positions([task.name for task in tasks], self.counts), strict=True):
+            if only is not None and position not in only:
                 continue
-            here = self.at.get((self.run_index, position), ())
-            if task.source or not self._reuse(task, here, taken, is_in_place=True):
-                unmatched.append((task, here))
+            decided.append(task)
+            if task.status not in (DONE, WROTE) and task.node.action is not None:
+                here = self.at(position)
+                if task.source or not self._reuse(task, self._pinned(here) or here, is_in_place=True):
+                    unmatched.append((task, here))
         for task, here in unmatched:
-            if not task.source and not self._is_pinned(here, taken):
-                self._reuse(task, self._alike(task), taken)
+            if not task.source and not self._pinned(here):
+                self._reuse(task, self._alike(task), is_in_place=False)
         for task, here in unmatched:
             if task.status != WROTE:
-                self._revise(task, here, taken)
-                if run.parent is not None and not task.node.action.is_graph:  # type: ignore[union-attr]
-                    for outer in run.parent.lineage():
-                        if outer.recalled is not None:
-                            outer.recalled.reused_all = False
-        return [task for task, _ in placed]
+                self._revise(task, here)
+        return decided
 
-    def _is_pinned(self, here: Sequence[Entry], taken: _Taken) -> bool:
-        """Say whether a person corrected the task in this position, which no other may then stand for."""
-        return any((self._is_corrected(e) or e.id in self.note["path"]) and e.id not in taken for e in here)
-
-    @staticmethod
-    def _is_corrected(entry: Entry) -> bool:
-        return bool(entry.record.replaced or entry.record.rerouted)
+    def _pinned(self, here: Sequence[Entry]) -> Sequence[Entry]:
+        """Return the task in this position that a person may have worked on. No other may stand for it."""
+        for entry in here:
+            if entry.is_plain and entry.is_finished:
+                continue
+            record = entry.record
+            if (
+                is_corrected(record)
+                or entry.id in self.enclosing
+                or (record.children and not entry.is_finished)
+            ):
+                if self.is_free(entry):
+                    return (entry,)
+        return ()
 
     def _alike(self, task: Task) -> list[Entry]:
+        """Return the entries in any position whose reads may match, earliest first."""
         key = self.run_index, task.name
         if key not in self._by_signature:
             index = self._by_signature[key] = {}
-            for entry in self.by_node.get(key, ()):
-                if entry.id not in self.note["path"]:
+            for entry in self.of_node(task.name):
+                if entry.id != self.note["step"] and entry.id not in self.enclosing:
                     index.setdefault(matching.signature(task, entry), []).append(entry)
         alike = self._by_signature[key].get(matching.signature(task, None), [])
         while alike and alike[0].id in self.used:
             del alike[0]
         return alike
 
-    def _reuse(self, task: Task, entries: Iterable[Entry], taken: _Taken, is_in_place: bool = False) -> bool:
+    def _reuse(self, task: Task, entries: Iterable[Entry], *, is_in_place: bool) -> bool:
         for entry in entries:
-            if (
-                entry.is_finished
-                and entry.id not in taken
-                and (writes := self._writes(task, entry, is_in_place)) is not None
-            ):
-                reuse(task, entry, writes)
-                taken.add(entry.id)
-                return True
+            if entry.is_finished and self.is_free(entry):
+                if (writes := self._writes(task, entry, is_in_place)) is not None:
+                    reuse(task, entry, writes)
+                    self.claimed.add(entry.id)
+                    return True
         return False
 
-    def _writes(self, task: Task, entry: Entry, is_in_place: bool) -> Any:
+    def _writes(self, task: Task, entry: Entry, is_in_place: bool) -> Writes | None:
         """Return the writes with which the entry may stand for the task, or None."""
-        node, record, layer, note = task.node, entry.record, self.layer_of[entry], self.note
-        if entry.id in note["path"][:-1] or record.untracked:
+        node, record, layer = task.node, entry.record, self.layer_of[entry]
+        mutated = layer.branch.mutated.get(entry.run, ())
+        if entry.id in self.enclosing or matching.must_run(self.plan, node, record, mutated):
             return None
-        if (mutated := layer.branch.mutated.get(entry.run)) and matching.is_touched(
-            self.plan, node, record, mutated
-        ):
-            return None
-        if is_in_place and entry.id == note["path"][-1]:
+        if is_in_place and entry.id == self.note["step"]:
             return record.writes
-        if record.children and (record.must_enter or (node.action.is_graph and all(record.children))):  # type: ignore[union-attr]
+        if record.children and (record.must_enter or (matching.is_graph(node) and all(record.children))):
             return None
-        if is_in_place and entry.checkpoint.id < note["before"].get(entry.ns, ""):
-            # It came before the corrected step, and is run through only to get there.
-            if matching.same_state(self.plan, entry, task.head.values) and matching.same_arg(task, entry):
-                return record.writes
+        # What came before the corrected step is run through only to get there.
+        is_past = is_in_place and entry.checkpoint.id < self.note["before"].get(entry.ns, "")
+        if is_past and matching.same_input(task, entry):
+            return record.writes
         if self.is_cut or layer.is_stale or node.rerun == "always":
             return None
         if record.read_store and any(recall.store_changed for recall in self.chain()):
@@ -251,48 +205,43 @@ class Recall:
             return None
         return matching.writes_for(task, entry)
 
-    def _revise(self, task: Task, here: Sequence[Entry], taken: _Taken) -> None:
-        entry = self._counterpart(task, here, taken)
+    def _revise(self, task: Task, here: Sequence[Entry]) -> None:
+        """Get a task ready to run, with what its earlier run has left."""
+        entry = self._counterpart(task, here)
         sources = [*(e for e in here if not e.is_finished), *([entry] if entry else [])]
         if entry is not None:
             task.source = entry.id
-            taken.add(entry.id)
-        task.recalled = Descent(
-            self,
-            sources if task.node.rerun != "always" or self._is_pinned(here, _Taken(set(), set())) else [],
-        )
-        for source in sources:
+            self.claimed.add(entry.id)
+        for source in reversed(sources):
             record = source.record
-            if (
-                record.asked
-                and matching.same_state(self.plan, source, task.head.values)
-                and matching.same_arg(task, source)
-            ):
+            if record.asked and matching.same_input(task, source):
                 pairs = (record.answers[id] for id in record.asked if id in record.answers)
-                task.prior = {
-                    index: (question.value, answer) for index, (question, answer) in enumerate(pairs)
-                }
-        is_graph = bool(task.node.action and task.node.action.is_graph)
-        enters = (
-            entry is not None
-            and is_graph
-            and (entry.id in self.note["path"] or matching.writes_for(task, entry) is not None)
-        )
-        task.reviser = Revision(
-            self, entry, is_forced=entry is not None and entry.id == self.note["path"][-1], enters=enters
-        )
+                task.prior = dict(enumerate((question.value, answer) for question, answer in pairs))
+        # A node that always runs does so with all inside it, unless that is the way to a correction.
+        is_fresh = task.node.rerun == "always" and not any(e.id in self.enclosing for e in sources)
+        task.recalled = Descent(self, sources, is_stale=is_fresh)
+        task.reviser = Revision(self, entry)
+        if task.run.parent is not None and not matching.is_graph(task.node):
+            for outer in task.run.parent.lineage():
+                if outer.recalled is not None:
+                    outer.recalled.reused_all = False
 
-    def _counterpart(self, task: Task, here: Sequence[Entry], taken: _Taken) -> Entry | None:
+    def _counterpart(self, task: Task, here: Sequence[Entry]) -> Entry | None:
         """Return the recorded task that this one is a new run of."""
-        others = self.by_node.get((self.run_index, task.name), ())
+        others = self.of_node(task.name)
         if task.source:
             return next((entry for entry in others if entry.id == task.source), None)
-        free = [entry for entry in here if entry.is_finished and entry.id not in taken]
-        if free and (self._is_pinned(free, taken) or not free[0].record.children):
+        pinned = self._pinned(here)
+        free = [entry for entry in (*pinned, *here) if entry.is_finished and self.is_free(entry)]
+        if free and (pinned or not free[0].record.children):
             return free[0]
         if others and (free or others[0].record.children):
-            alike = [entry for entry in self._alike(task) if entry.id not in taken and entry.record.children]
-            free = sorted([*alike, *free], key=lambda entry: not (entry in free and entry in alike))
-        if not free and others and (task.node.rerun == "ask" or others[0].record.wrote_store):
-            free = [entry for entry in others if entry.id not in taken and not self._is_corrected(entry)]
+            # The subgraph with the most to reuse is one that was given the same input.
+            alike = [entry for entry in self._alike(task) if self.is_free(entry) and entry.record.children]
+            free = [*(entry for entry in free if entry in alike), *alike, *free]
+        if not free and tool_calls.tools_of(task.node) is None:
+            effects = (
+                e for e in others if task.node.rerun == "ask" or (not e.is_plain and e.record.wrote_store)
+            )
+            return next((e for e in effects if self.is_free(e) and not is_corrected(e.record)), None)
         return free[0] if free else None

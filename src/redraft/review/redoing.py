@@ -14,13 +14,14 @@ from redraft.engine.records import DONE, GATE, PAUSED, WROTE, Act, Record
 from redraft.engine.run import Run
 from redraft.errors import GraphInterrupt, InvalidEditError
 from redraft.review import matching
-from redraft.review.branch import Branch, Entry, Event, shown, writes_to
+from redraft.review.branch import Branch, Entry, Event, place_of
+from redraft.review.conflicts import GOTO, Stranded, conflict, edits_among, work_in_task
 from redraft.review.fingerprints import form, same
-from redraft.review.revising import conflict
+from redraft.review.layers import Layer
 from redraft.types import Interrupt
 
 if TYPE_CHECKING:
-    from redraft.review.recall import Layer, Recall
+    from redraft.review.recall import Recall
 
 _CHOICES = {"enum": ["keep", "discard"], "type": "string"}
 
@@ -29,42 +30,40 @@ class Redoing:
     def __init__(self, recall: Recall, layers: Sequence[Layer], branches: Sequence[Branch]) -> None:
         self.recall = recall
         self.done = {event.act.source for branch in branches for event in branch.events if event.act}
-        self.events: list[Event] = []
-        inputs: dict[int, Event] = {}
-        for layer in layers:
-            for event in layer.events():
-                if event.act is None:
-                    inputs.setdefault(event.run, event)
-                elif event.act.id not in self.done:
-                    self.events.append(event)
-        self.events = sorted([*self.events, *inputs.values()], key=lambda event: event.run)
-        self.events = [event for event in self.events if event.act or event.run >= recall.run_index]
+        """The ids of the acts that were done again, and of the stranded steps that were asked about."""
+        events = [event for layer in layers for event in layer.events()]
+        acts = {event.act.id: event for event in events if event.act and event.act.id not in self.done}
+        inputs = {e.run: e for e in reversed(events) if e.act is None and e.run >= recall.run_index}
+        self.events = sorted([*acts.values(), *inputs.values()], key=lambda event: event.run)
+        """Those still to come, in order."""
 
     def catch_up(self, run: Run) -> Steps[None]:
-        recall = self.recall
+        """Go through the events up to the last one that belongs here. At the end of a run, through all."""
         while True:
-            due = {(name, recall.counts[name]) for _, name in run.head.frontier.entries()}
-            ours = [event for event in self.events if event.run <= recall.run_index]
-            if not any(not due or event.place & due for event in ours):
+            place = place_of(run.head, self.recall.counts)
+            ours = [event for event in self.events if event.run <= self.recall.run_index]
+            if not any(not place or event.place & place for event in ours):
                 break
             event = ours[0]
+            if not place and not event.place and (yield from self._settle_stranded(run)):
+                continue
             if event.act is not None:
                 yield from self._redo(
-                    run, event, event.act, in_place=bool(event.place & due) or due == event.place
+                    run, event, event.act, bool(event.place & place) or event.place == place
                 )
             else:
-                yield from self._settle_orphans(run)
-                self._replay(run, event)
+                yield from self._replay(run, event)
             self.events.remove(event)
-        if not due:
-            yield from self._settle_orphans(run)
-        elif run.before or run.after:
+        if not place:
+            yield from self._settle_stranded(run)
+        if (run.before or run.after) and run.head.frontier.entries():
             self._break(run)
 
-    def _redo(self, run: Run, event: Event, act: Act, *, in_place: bool) -> Steps[None]:
+    def _redo(self, run: Run, event: Event, act: Act, in_place: bool) -> Steps[None]:
         if in_place and event.first:
             tasks = self.recall.prepare(run, scheduler.due_tasks(run), event.first)
             yield from scheduler.finish_some(run, [task for task in tasks if task.status != DONE])
+            self.recall.used.update(record.source for record in snapshot.finished(run.head))
         now = run.head.values if "amends" in act.details else snapshot.overlaid(run.plan, run.head)
         changes = {name: pair for name, pair in act.changes.items() if name in run.plan.fields.by_name}
         disputed = {
@@ -77,68 +76,56 @@ class Redoing:
         yield from edits.redo(run, act, values, in_place=in_place and (bool(values) or not changes))
         report.values(run, run.head.values, values)
 
-    def _replay(self, run: Run, event: Event) -> None:
+    def _replay(self, run: Run, event: Event) -> Steps[None]:
         assert event.input is not None
-        guard, run.guard = run.guard, None
+        yield from self._settle_stranded(run)
+        guard, run.guard = run.guard, None  # It was checked when it was given.
         opening.take_input(run, run.head, event.input.input)
         run.guard, run.stop = guard, run.head.step + run.limit + 1
         self.recall.run_index += 1
         self.recall.counts.clear()
 
-    def _settle_orphans(self, run: Run) -> Steps[None]:
-        """Ask about what people did to steps that the new route never reached."""
-        recall, fields = self.recall, run.plan.fields
-        for entry, layer in list(recall.layer_of.items()):
-            record = entry.record
-            if entry.run != recall.run_index or not (record.replaced or record.children):
+    def _stranded(self) -> Steps[list[tuple[Entry, list[Stranded]]]]:
+        """Return what people did to the steps of this run that the new route has not reached."""
+        recall, found = self.recall, []
+        for entry, layer in recall.layer_of.items():
+            if (entry.is_plain and entry.is_finished) or entry.run != recall.run_index:
                 continue
-            if (
-                entry.id in recall.used
-                or entry.id in self.done
-                or (not entry.is_finished and self._was_reached(entry))
-            ):
-                continue
-            left = yield from self._human_work(entry, layer.branch)
-            if not left:
-                continue
+            was_entered = not entry.is_finished and recall.counts[entry.name] > entry.position[1]
+            if not was_entered and entry.id not in recall.used and entry.id not in self.done:
+                if work := (yield from work_in_task(recall.archive, entry, layer.branch.gaps)):
+                    found.append((entry, work))
+        return found
+
+    def left_over(self, node: str) -> Steps[list[Stranded]]:
+        """Return all that is still to be done again, or asked about."""
+        stranded = yield from self._stranded()
+        return [*(work for _, works in stranded for work in works), *edits_among(self.events, node)]
+
+    def _settle_stranded(self, run: Run) -> Steps[bool]:
+        """Ask about each stranded correction, and apply what is kept to the state. Say if there was any."""
+        fields, stranded = run.plan.fields, (yield from self._stranded())
+        for entry, works in stranded:
             now = run.head.values
-            questions = {
-                str(i): conflict(name, base, edited, now.get(name))
-                for i, (name, base, edited, _) in enumerate(left)
-            }
+            questions = {str(i): work.question(now.get(work.field)) for i, work in enumerate(works)}
             discarded = _settle(run, entry.id, questions)
             values: Values = {}
-            for index, (name, _, edited, is_write) in enumerate(left):
-                if str(index) not in discarded and name in fields.by_name:
-                    values |= (
-                        fields.fold(now | values, [(name, edited)], whole_step=False)
-                        if is_write
-                        else {name: edited}
+            goto = []
+            for index, work in enumerate(works):
+                if str(index) in discarded:
+                    continue
+                if work.field == GOTO:
+                    goto += work.values[0]
+                elif work.field in fields.by_name and work.is_write:
+                    values |= fields.fold(
+                        now | values, [(work.field, v) for v in work.values], whole_step=False
                     )
-            edits.replace_values(run, values, entry.id)
+                elif work.field in fields.by_name:
+                    values[work.field] = work.values[0]
+            edits.replace_values(run, values, entry.id, goto)
+            report.values(run, run.head.values, values)
             self.done.add(entry.id)
-
-    def _was_reached(self, entry: Entry) -> bool:
-        name, nth, _ = entry.position
-        return self.recall.counts[name] > nth
-
-    def _human_work(self, entry: Entry, branch: Branch) -> Steps[list[tuple[str, Any, Any, bool]]]:
-        """Return each field that was corrected or edited in a task: before, after, and if that is a write."""
-        record = entry.record
-        fix = self.recall.note["fixes"].get(entry.id, {"values": {}})["values"]
-        bases = {**{name: writes_to(record, name) for name in fix}, **record.replaced}
-        found = [
-            (name, shown(base), fix.get(name, shown(writes_to(record, name))), True)
-            for name, base in bases.items()
-        ]
-        for inner in (yield from self.recall.archive.inside(entry, branch.gaps)) if record.children else ():
-            for nested in inner.entries:
-                found += yield from self._human_work(nested, inner)
-            acts = (event.act for event in inner.events if event.act)
-            found += [
-                (name, base, edited, False) for act in acts for name, (base, edited) in act.changes.items()
-            ]
-        return found
+        return bool(stranded)
 
     def _break(self, run: Run) -> None:
         """Pause at a breakpoint, unless the old branch went on from this very state."""
@@ -162,10 +149,9 @@ class Redoing:
             return True  # A person has just put the thread here.
         sends = form(list(head.frontier.sends)) if head.frontier.sends else None
         name = head.frontier.entries()[0][1]
-        here = recall.at.get((recall.run_index, (name, recall.counts[name], 0)), ())
-        candidates = (*here, *recall.by_node.get((recall.run_index, name), ()))
+        candidates = (*recall.at((name, recall.counts[name], 0)), *recall.of_node(name))
         return any(
-            entry.record.status
+            entry.status
             and entry.id not in recall.used
             and entry.checkpoint.frontier.due.keys() == head.frontier.due.keys()
             and canonical(entry.fields.get(TASKS)) == sends

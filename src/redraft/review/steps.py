@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Literal
 
 from redraft.engine import snapshot
@@ -11,11 +12,9 @@ from redraft.engine.effects import Steps
 from redraft.engine.run import Run
 from redraft.engine.writes import nearest
 from redraft.errors import InvalidEditError
-from redraft.review.branch import Archive, Branch, Entry
+from redraft.review.branch import Archive, Branch, Path
 
-Path = tuple[Entry, ...]
-"""A task, after the tasks that it ran inside of."""
-_SHORTEST_ID = 8
+_SHORTEST_ID, _WHOLE_ID = 8, 36
 
 
 @dataclass(frozen=True)
@@ -71,30 +70,29 @@ def find(paths: Sequence[Path], branch: Branch, step: str | Step, thread_id: str
     if not isinstance(wanted, str):
         raise InvalidEditError(f"Name a step by its id or its node, not by {wanted!r}")
     paths = [path for path in paths if path[-1].is_finished]
-    named = [
-        p
-        for p in paths
-        if wanted == p[-1].record.name or ("|" in wanted and wanted == "|".join(e.record.name for e in p))
-    ]
+    if "|" in wanted:
+        named = [path for path in paths if wanted == "|".join(entry.name for entry in path)]
+    else:
+        named = [path for path in paths if wanted == path[-1].name]
     found = [path for path in named if path[0].run == branch.run]
     if not named and len(wanted) >= _SHORTEST_ID:
-        found = [path for path in paths if path[-1].id.startswith(wanted)]
+        matches = (path for path in paths if path[-1].id.startswith(wanted))
+        found = list(islice(matches, 1 if len(wanted) == _WHOLE_ID else None))
     if len(found) == 1:
         return found[0]
-    ids = ", ".join(path[-1].id for path in (found or named)[:5]) + (
-        ", ..." if len(found or named) > 5 else ""
-    )
     if found:
-        problem = f"{wanted!r} is ambiguous: it names {len(found)} steps. Use one of their ids: {ids}"
+        problem = f"is ambiguous: it names {len(found)} steps. Use one of their ids: {_ids(found)}"
     elif named:
         problem = (
-            f"{wanted!r} ran only in an earlier run. Use its id ({ids}), with later_runs='replay' or 'drop'"
+            f"ran only in an earlier run. Use its id ({_ids(named)}), with later_runs='replay' or 'drop'"
         )
     elif branch.unrecorded:
-        problem = f"has no stored step {wanted!r}. Steps that ran with durability='exit' cannot be corrected"
+        problem = "is not a stored step. Steps that ran with durability='exit' cannot be corrected"
     else:
-        names = {path[-1].record.name for path in paths}
-        problem = f"has no finished step {wanted!r} on this branch. {nearest(wanted, sorted(names)) if names else ''}"
-    raise InvalidEditError(
-        f"{'In thread' if found or named else 'Thread'} {thread_id!r}{',' * bool(found or named)} {problem}".strip()
-    )
+        hint = nearest(wanted, sorted({path[-1].name for path in paths})) if paths else ""
+        problem = f"is not a finished step on this branch. {hint}"
+    raise InvalidEditError(f"In thread {thread_id!r}, {wanted!r} {problem}".strip())
+
+
+def _ids(paths: Sequence[Path]) -> str:
+    return ", ".join([*(path[-1].id for path in paths[:5]), *["..."] * (len(paths) > 5)])

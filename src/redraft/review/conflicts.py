@@ -1,0 +1,71 @@
+"""What people did on an old branch, where a recompute cannot do it again without asking."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Final, NamedTuple
+
+from redraft.engine.effects import Steps
+from redraft.review.branch import Archive, Branch, Entry, Event
+from redraft.review.fixes import writes_to
+
+GOTO: Final = "__goto__"
+"""Stands for a field where a person chose a step's route."""
+
+
+def conflict(name: str, base: Any, edited: Any, current: Any) -> dict[str, Any]:
+    return {"kind": "conflict", "field": name, "base": base, "edited": edited, "current": current}
+
+
+def shown(writes: list[Any]) -> Any:
+    """Return a task's writes to one field as people see them."""
+    return None if not writes else writes[0] if len(writes) == 1 else {"$writes": writes}
+
+
+class Stranded(NamedTuple):
+    """A correction of a step that the new route does not reach, or an edit in such a step's subgraph."""
+
+    node: str
+    field: str
+    base: Any
+    values: list[Any]
+    is_write: bool
+    """Whether the values are writes, which go through the field's reducer."""
+
+    def question(self, current: Any) -> dict[str, Any]:
+        return {**conflict(self.field, self.base, shown(self.values), current), "node": self.node}
+
+
+def corrections_of(entry: Entry) -> list[Stranded]:
+    record = entry.record
+    found = [
+        Stranded(record.name, name, shown(base), writes_to(record, name), True)
+        for name, base in record.replaced.items()
+    ]
+    return (
+        [*found, Stranded(record.name, GOTO, None, [list(record.goto)], True)] if record.rerouted else found
+    )
+
+
+def edits_among(events: Iterable[Event], node: str) -> list[Stranded]:
+    return [
+        Stranded(node, name, base, [edited], False)
+        for event in events
+        if event.act is not None
+        for name, (base, edited) in event.act.changes.items()
+    ]
+
+
+def work_in_task(archive: Archive, entry: Entry, gaps: Sequence[Sequence[str]]) -> Steps[list[Stranded]]:
+    """Return all that people changed in a task, and in the graphs that it called."""
+    found = []
+    for inner in (yield from archive.inside(entry, gaps)):
+        found += yield from work_in_branch(archive, inner, entry.name)
+    return found + corrections_of(entry)
+
+
+def work_in_branch(archive: Archive, branch: Branch, node: str) -> Steps[list[Stranded]]:
+    found = []
+    for entry in branch.entries:
+        found += yield from work_in_task(archive, entry, branch.gaps)
+    return found + edits_among(branch.events, node)

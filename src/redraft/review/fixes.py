@@ -1,0 +1,68 @@
+"""What a corrected branch notes about its corrections, and how those change a task's record."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any, TypedDict
+
+from redraft.engine.fields import Values, Writes
+from redraft.engine.records import Record
+
+
+class Fix(TypedDict):
+    """One step's correction, kept until the recompute has been there."""
+
+    values: Values
+    goto: list[Any] | None
+    checkpoint: str
+    around: list[str]
+    """The ids of the tasks that the step ran inside of."""
+
+
+class Note(TypedDict):
+    """Stored under `recall` in the notes of a corrected branch."""
+
+    layers: list[list[Any]]
+    """The old branches, newest first: each one's head, then the rest of a `Layer`."""
+    fixes: dict[str, Fix]
+    """By step id. There are several if one correction followed another before that was recomputed."""
+    step: str
+    """The id of the step that was corrected last."""
+    before: dict[str, str]
+    """By namespace: the checkpoint of that step, or of a task around it."""
+    since: str
+    """Sorts before the ids of the new branch's checkpoints, and after all others."""
+
+
+def corrected(record: Record, values: Mapping[str, Any], goto: list[Any] | None = None) -> Record:
+    """Return a record with some of its writes, and perhaps its `goto`, replaced."""
+    result = record.copy(origin="corrected")
+    for name, value in values.items():
+        replace(result, name, [deepcopy(value)])  # A later node may change it in place.
+    if goto is not None:
+        result.goto, result.rerouted = goto, True
+    return result
+
+
+def replace(record: Record, name: str, values: list[Any]) -> None:
+    record.replaced = {name: deepcopy(writes_to(record, name)), **record.replaced}
+    at = next((i for i, write in enumerate(record.writes) if write[0] == name), len(record.writes))
+    others = [write for write in record.writes if write[0] != name]
+    record.writes = [*others[:at], *((name, value) for value in values), *others[at:]]
+
+
+def is_corrected(record: Record) -> bool:
+    return bool(record.replaced or record.rerouted)
+
+
+def original_writes(record: Record) -> Writes:
+    """Return what the node itself wrote, before any correction."""
+    if not record.replaced:
+        return record.writes
+    own = [write for write in record.writes if write[0] not in record.replaced]
+    return own + [(name, value) for name, values in record.replaced.items() for value in values]
+
+
+def writes_to(record: Record, name: str) -> list[Any]:
+    return [value for other, value in record.writes if other == name]
