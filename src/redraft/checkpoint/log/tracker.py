@@ -41,6 +41,8 @@ class Tracker:
         """What the tasks of this step wrote."""
         self.images: Mapping[str, images.Image] | None = None
         """None until the thread has shown that it is used again and again."""
+        self.latest: Changes | None = None
+        """What the step before this one changed; None before the first."""
         if head is not None and isinstance(head.stored, Stored):
             self.images = head.stored.images
             for name, packed in head.stored.fields.items():
@@ -76,13 +78,23 @@ class Tracker:
                 changes[name] = encode(value)
             else:
                 changes[name] = after = None if value is MISSING else self._field(name, value)
-            if name in live and _was_changed(live[name], value, after):
+            if name in live and (
+                _was_changed(live[name], value, after)
+                if live[name].value is not value
+                else self._came_back_changed(head, name, after)
+            ):
                 mutated += (name,)
         if head.frontier.sends:
             changes[TASKS] = self._field(TASKS, self.storable(head.frontier.sends))
         elif TASKS in live:
             changes[TASKS] = None
+        self.latest = changes
         return changes, mutated
+
+    def _came_back_changed(self, head: Checkpoint, name: str, after: Live | None) -> bool:
+        """Say whether a node returned a value that some other node may have changed in place."""
+        is_own = len(head.ran) == 1 and (self.latest is None or name in self.latest)
+        return not is_own and after is not None and after.packed != self.live[name].packed
 
     def _field(self, name: str, value: Any) -> Live:
         before, writes = self.live.get(name), self.writes.get(name, ())
