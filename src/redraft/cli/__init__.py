@@ -29,6 +29,7 @@ COMMANDS = {
     "check": "maintenance:check",
     "serve": "serving:serve",
     "token": "serving:token",
+    "import": "importing:import_",
     "exec": "scripts:exec_",
 }
 """Each command's module in this package and its name there, in the order of `--help`."""
