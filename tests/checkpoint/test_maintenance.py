@@ -108,6 +108,23 @@ def test_deleting_a_run_leaves_the_others_as_they_were(saver):
     assert check(saver).problems == []
 
 
+@pytest.mark.parametrize("saver_kind", ["memory"])
+@pytest.mark.parametrize("keep", [1, 2, 3, 4, 5, 6])
+def test_a_thread_of_both_put_and_logged_checkpoints_is_shortened(saver, keep):
+    graph = counter(saver, 2)
+    graph.invoke({}, on())
+    saved = saver.get_tuple(on())
+    saver.put(saved.config, saved.checkpoint, saved.metadata, {})
+    graph.invoke({}, on())
+    saved = saver.get_tuple(on())
+    saver.put(saved.config, {**saved.checkpoint, "id": "f" * 8}, saved.metadata, {})
+    before = history(graph)
+    prune_database(saver, keep_last=keep)
+    assert history(graph) == before[:keep]
+    assert list(graph.get_state_history(on()))[-1].parent_config is None
+    assert check(saver).problems == []
+
+
 def test_a_busy_thread_is_refused(saver):
     counter(saver, 1).invoke({}, on("other"))
     stream = counter(saver, 3).stream({}, {**on(), "metadata": {"run_id": "r"}})

@@ -81,9 +81,9 @@ async def test_async_connections_and_pools_serve(url, saver):
     async with await psycopg.AsyncConnection.connect(url, **USUAL) as conn, AsyncPostgresSaver(conn) as own:
         await own.setup()
         exercise(own, saver)
-    async with AsyncConnectionPool(url, kwargs=USUAL, min_size=1, open=False) as pool:
-        async with AsyncShallowPostgresSaver(pool) as own:
-            results = await asyncio.gather(*(counter(own, 3).ainvoke({}, on(n)) for n in range(8)))
+    pool = AsyncConnectionPool(url, kwargs=USUAL, min_size=1, open=False)
+    async with pool, AsyncShallowPostgresSaver(pool) as own:
+        results = await asyncio.gather(*(counter(own, 3).ainvoke({}, on(n)) for n in range(8)))
     assert [result["n"] for result in results] == [3] * 8
 
 

@@ -113,7 +113,7 @@ def approval(saver, effects):
 
 
 def contend(pipe, location, effects, gate):
-    """Do each order on two threads, at the same moment as the other processes. Say which were acknowledged."""
+    """Do each order on two threads, just when the other processes do. Say which were acknowledged."""
     saver = open_saver(location)
     asking = approval(saver, effects)
     both = threading.Barrier(2, action=gate.wait)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from redraft.checkpoint.log.journal import Log, log_of
-from redraft.checkpoint.log.rows import DIFF, SNAPSHOT, ThreadRow, damaged
+from redraft.checkpoint.log.rows import SNAPSHOT, WHOLE, ThreadRow, damaged
 from redraft.checkpoint.log.trimming import Contents
 from redraft.errors import DamagedRecordError
 
@@ -61,8 +61,9 @@ def _check_thread(log: Log, thread: ThreadRow, report: CheckReport) -> None:
     report.checkpoints += sum(map(len, contents.lines.values()))
     log.read_summary(thread)
     log.require_whole(thread, contents.lines, len(contents.audit))
+    given = {id for _, id, kind, _ in rows if kind == WHOLE}  # These may name any parent.
     for ns, id, kind, _ in rows:
-        if kind in (SNAPSHOT, DIFF):
+        if kind == SNAPSHOT and id not in given:
             parent = contents.lines[ns][id].parent
             if parent is not None and parent not in contents.lines[ns]:
                 raise damaged(id, f"its parent, {parent}, is missing")

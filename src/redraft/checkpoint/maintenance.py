@@ -11,7 +11,7 @@ from redraft.checkpoint.log import claims, tally
 from redraft.checkpoint.log.journal import Log, log_of, now
 from redraft.checkpoint.log.rows import Row, ThreadRow
 from redraft.checkpoint.log.trimming import Contents, Kept
-from redraft.engine import snapshot
+from redraft.checkpoint.whole.access import summarize
 from redraft.errors import ConflictError, DamagedRecordError, ThreadBusyError
 
 if TYPE_CHECKING:
@@ -154,11 +154,10 @@ def _shorten(log: Log, thread: ThreadRow, keep: int, report: PruneReport, dry_ru
 
 def _rewrite(log: Log, thread: ThreadRow, contents: Contents, kept: Kept, rows: list[Row]) -> None:
     head = contents.lines[""][max(kept[""])] if kept.get("") else None
-    status, (due, questions, _) = thread.status, log.read_summary(thread)
+    status, summary = thread.status, thread.summary
     if head is not contents.head:
-        due = snapshot.unfinished(None, head) if head else ()
-        questions = tuple(snapshot.open_questions(head)) if head else ()
-        status = "interrupted" if due else "idle"
+        status, summary = summarize(log, head) if head else ("idle", b"")
+    due, questions, _ = log.read_summary(thread._replace(summary=summary))
     ends = tally.worth_keeping(tally.count({}, rows), status != "idle")
     summary = log.summary(due, questions, head.id if head else None, ends)
     new = thread._replace(version=claims.new_version(), status=status, summary=summary)

@@ -9,9 +9,9 @@ from operator import itemgetter
 from msgspec.structs import replace
 
 from redraft.checkpoint.log.chain import replay
-from redraft.checkpoint.log.journal import Log
+from redraft.checkpoint.log.journal import ANY, Log
 from redraft.checkpoint.log.packing import diff
-from redraft.checkpoint.log.rows import AMEND, AUDIT_NS, DIFF, LAST, SNAPSHOT, STEPS, TASK, Row
+from redraft.checkpoint.log.rows import AMEND, AUDIT_NS, DIFF, LAST, SNAPSHOT, STEPS, TASK, WHOLE, WRITES, Row
 from redraft.engine import snapshot
 from redraft.engine.records import GATE, Checkpoint
 
@@ -77,34 +77,37 @@ class Contents:
 
     def _trim(self, ns: str, kept: Collection[str]) -> Iterator[Row]:
         rows, line = self.rows[ns], self.lines[ns]
-        base, last, parent = 0, "", None
+        base, last = 0, ""
         for place, row in enumerate(rows):
             _, id, kind, body = row
             if kind == SNAPSHOT:
                 base = place
             if kind in (SNAPSHOT, DIFF):
-                parent = line[id].parent
-                if id not in kept and parent == last and last in kept:
+                if id not in kept and line[id].parent == last and last in kept:
                     # A checkpoint carries the last tasks of the one before it.
                     for task in self.sealer.open(id, body, STEPS).finished:
                         yield ns, last, TASK, self.sealer.seal(last, task)
                 last = id
             if id not in kept:
                 continue
-            if kind not in (SNAPSHOT, DIFF, AMEND) or parent not in line or parent in kept:
+            parent = line[id].parent
+            if kind in (TASK, WRITES) or parent not in line or parent in kept:
                 yield row
             else:
                 heir = next((c.id for c in _ancestors(line, line[id]) if c.id in kept), None)
-                yield self._adopted(rows[base : place + 1], heir)
+                yield self._adopted(rows[base : place + 1] if kind == DIFF else [row], heir)
 
     def _adopted(self, rows: list[Row], parent: str | None) -> Row:
         """Return the last of these rows, standing alone and with another parent."""
         ns, id, kind, body = rows[-1]
+        if kind == WHOLE:
+            return ns, id, kind, self.sealer.seal(id, [parent, *self.sealer.open(id, body, ANY)[1:]])
         step = replace(self.sealer.open(id, body, STEPS), parent=parent, finished=[], siblings=0)
         if parent is not None:
             step.extra = step.extra | {"skipped": True}
         if kind == DIFF:
-            stored, kind = replay(rows, self.sealer)[-1], SNAPSHOT
+            native = (row for row in rows if row[2] not in (WHOLE, WRITES))
+            stored, kind = replay(native, self.sealer)[-1], SNAPSHOT
             step.fields = {name: diff(packed, []) for name, packed in stored.fields.items()}
             step.notes = stored.notes
             if stored.input is not None:
@@ -113,7 +116,9 @@ class Contents:
 
 
 def _ancestors(line: Line, checkpoint: Checkpoint | None) -> Iterable[Checkpoint]:
-    while checkpoint is not None and (checkpoint := line.get(checkpoint.parent or "")) is not None:
+    for _ in line:  # Parents given to `put` may form a circle.
+        if checkpoint is None or (checkpoint := line.get(checkpoint.parent or "")) is None:
+            return
         yield checkpoint
 
 
