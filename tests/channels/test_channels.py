@@ -102,9 +102,12 @@ def test_writes_that_clash_in_one_step_are_refused(annotation, writes):
 
 
 def test_an_untracked_value_reaches_later_nodes_and_is_never_stored():
-    schema = TypedDict("Held", {"lock": Annotated[object, UntrackedValue], "free": bool})
+    class Held(TypedDict):
+        lock: Annotated[object, UntrackedValue]
+        free: bool
+
     opening, using = (lambda s: {"lock": threading.Lock()}), (lambda s: {"free": not s["lock"].locked()})
-    graph = saved(chain(schema=schema, open=opening, use=using))
+    graph = saved(chain(schema=Held, open=opening, use=using))
 
     assert graph.invoke({}, THREAD)["free"]
     assert graph.get_state(THREAD).values == {"free": True}

@@ -68,7 +68,7 @@ def test_max_concurrency_is_reached_and_never_passed(via):
 
 
 def test_an_async_node_in_a_sync_call_says_what_to_use():
-    with pytest.raises(TypeError, match='"a".*use ainvoke'):
+    with pytest.raises(TypeError, match=r'"a".*use ainvoke'):
         chain(a=Stuck()).compile().invoke({})
 
 

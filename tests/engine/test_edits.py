@@ -115,7 +115,7 @@ def test_bulk_updates_make_one_checkpoint_a_step_or_none_at_all(via):
     graph = via(saved(chain("a", "b", "c")))
     steps = [[StateUpdate({"trail": [1]}, "__start__")], [StateUpdate({"trail": [2]}, "a"), (EDIT, "b")]]
 
-    with pytest.raises(InvalidUpdateError, match="Node bb does not exist.*mean 'b'"):
+    with pytest.raises(InvalidUpdateError, match=r"Node bb does not exist.*mean 'b'"):
         graph.bulk_update_state(THREAD, [*steps, [(EDIT, "bb")]])
     graph.bulk_update_state(THREAD, steps)
 

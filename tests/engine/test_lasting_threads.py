@@ -133,9 +133,11 @@ def test_a_reducer_that_works_in_place_is_applied_once_before_a_router(build):
         old.setdefault("items", []).extend(new["items"])
         return old
 
-    schema = TypedDict("Nested", {"box": Annotated[dict, extend]})
+    class Nested(TypedDict):
+        box: Annotated[dict, extend]
+
     builder = build(
-        schema=schema, a=lambda s: {"box": {"items": ["a"]}}, b=lambda s: {"box": {"items": ["b"]}}
+        schema=Nested, a=lambda s: {"box": {"items": ["a"]}}, b=lambda s: {"box": {"items": ["b"]}}
     )
     builder.add_conditional_edges("a", lambda state: END).add_conditional_edges("b", lambda state: END)
 

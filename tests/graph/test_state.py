@@ -54,7 +54,7 @@ def test_a_mistake_in_a_schema_is_named():
         StateGraph(TypedDict("Bad", {"n": Annotated[int, lambda one: one]}))
     with pytest.raises(ValueError, match="'trail' already exists"):
         StateGraph(State, input_schema=TypedDict("Bad", {"trail": Annotated[list, operator.or_]}))
-    with pytest.raises(ValueError, match="managed channels.*left"):
+    with pytest.raises(ValueError, match=r"managed channels.*left"):
         StateGraph(State, output_schema=TypedDict("Bad", {"left": RemainingSteps}))
 
 

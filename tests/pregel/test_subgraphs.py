@@ -183,8 +183,10 @@ def test_a_parent_command_leaves_the_child_and_goes_one_level_up(via, called):
 
 
 def test_a_childs_private_fields_stay_out_of_the_parents_values_and_updates():
-    output = TypedDict("Output", {"value": str})
-    child = StateGraph(State, output_schema=output).add_node("a", lambda s: {"trail": ["secret"], "value": 1})
+    class Output(TypedDict):
+        value: int
+
+    child = StateGraph(State, output_schema=Output).add_node("a", lambda s: {"trail": ["secret"], "value": 1})
     graph = fan(sub=child.add_edge(START, "a").compile()).compile()
 
     chunks = list(graph.stream({}, stream_mode=["values", "updates"], subgraphs=True))

@@ -93,9 +93,7 @@ def _as_dicts(interrupts: Sequence[Interrupt]) -> list[dict[str, Any]]:
 
 def values(run: Run, current: Values, written: Any = None) -> None:
     """Tell of the state, unless the fields just `written` are none of those streamed."""
-    if "values" in run.modes and (
-        written is None or any(name in written for name in _names(run.shown_keys))
-    ):
+    if "values" in run.modes and (written is None or any(name in written for name in _names(run.shown_keys))):
         run.emit("values", run.plan.fields.select(current, run.shown_keys))
 
 
