@@ -155,7 +155,9 @@ class Task(Record):
         elif self.node.to_writes is not None:
             writes = self.node.to_writes(result)
         elif self.node.action is None:
-            writes, self.goto = read_result(plan, result, "The input", plan.input_keys)
+            # A subgraph is given its parent's whole state.
+            who = "The input" if self.run.parent is None else None
+            writes, self.goto = read_result(plan, result, who, plan.input_keys)
         else:
             # A subgraph returns its whole state, private fields too.
             who = None if self.children or self.node.action.is_graph else f"Node {self.name!r}"
