@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from redraft.checkpoint.log.chain import replay
 from redraft.checkpoint.log.journal import ANY, Log
 from redraft.checkpoint.log.packing import diff
-from redraft.checkpoint.log.rows import AMEND, AUDIT_NS, DIFF, LAST, SNAPSHOT, STEPS, TASK, WHOLE, WRITES, Row
+from redraft.checkpoint.log.rows import AUDIT_NS, DIFF, LAST, SNAPSHOT, STEPS, TASK, WHOLE, WRITES, Row
 from redraft.engine import snapshot
 from redraft.engine.records import GATE, Checkpoint
 

@@ -85,7 +85,7 @@ class PostgresBackend(SqlBackend):
         if claim and any(row[1] in (version, claim.replaced) for row in self._thread(thread_id)):
             raise StorageError(
                 f"The PostgreSQL database lost the last steps of thread {thread_id!r}, as after a crash or a "
-                "failover. Call invoke(None, config) to continue from the last step that it has."
+                "failover. Read the thread's state, and continue from there."
             )
         return False
 
