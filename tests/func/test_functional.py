@@ -111,6 +111,14 @@ def test_a_paused_run_does_not_return_the_result_of_the_one_before():
     assert graph.invoke(True, THREAD).keys() == {"__interrupt__"}
 
 
+def test_a_run_that_stops_at_a_breakpoint_returns_nothing():
+    child = chain("a").compile(interrupt_before=["a"])
+    graph = workflow(lambda enters: child.invoke({}) if enters else "earlier")
+    graph.invoke(False, THREAD)
+
+    assert graph.invoke(True, THREAD) is None
+
+
 def test_a_task_may_be_retried_and_cached():
     flaky = Counted("a", ConnectionError())
     fetch = task(

@@ -8,7 +8,7 @@ from dataclasses import replace
 from time import monotonic
 from typing import Any, NamedTuple
 
-from redraft.constants import START
+from redraft.constants import END, START
 from redraft.engine import report, snapshot
 from redraft.engine.effects import EMIT, WAIT, Abandoned, Crew, Steps, perform
 from redraft.engine.execute import execute
@@ -60,6 +60,7 @@ def conduct(run: Run, opening: Steps[None]) -> Steps[Outcome]:
         output = run.plan.fields.select(run.head.values, run.output_keys)
         return Outcome(output if isinstance(run.output_keys, str) else output or None)
     finally:
+        run.finished = ()  # They refer to the run, and a cycle would keep the state until a collection.
         if owns_thread and run.journal is not None:
             run.journal.drop(abandoned=abandoned)
 
@@ -345,7 +346,7 @@ def _pause(run: Run, pause: GraphInterrupt) -> Steps[Outcome]:
     if run.parent is not None:
         raise pause
     output = run.plan.fields.select(snapshot.overlaid(run.plan, head), run.output_keys)
-    return Outcome(output, interrupts)
+    return Outcome(None if run.output_keys == END else output, interrupts)  # Not an entrypoint's last result.
 
 
 def carry(run: Run, values: Values, changed: Collection[str], frontier: Frontier | None = None) -> None:
