@@ -409,7 +409,7 @@ class ToolsStreamPart(TypedDict):
     data: ToolsPayload
 
 
-StreamPart: TypeAlias = (
+_AnyPart: TypeAlias = (
     ValuesStreamPart[T]
     | UpdatesStreamPart
     | MessagesStreamPart
@@ -419,3 +419,15 @@ StreamPart: TypeAlias = (
     | DebugStreamPart[T]
     | ToolsStreamPart
 )
+
+if TYPE_CHECKING:
+    StreamPart: TypeAlias = _AnyPart[T]
+else:
+
+    def __getattr__(name):
+        """Make the alias on first use, since that loads typing_extensions."""
+        if name != "StreamPart":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from typing_extensions import TypeAliasType
+
+        return globals().setdefault(name, TypeAliasType(name, _AnyPart, type_params=(T,)))

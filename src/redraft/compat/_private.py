@@ -33,7 +33,6 @@ def attach() -> None:
     config_hooks.append(_add_state_access)
     for module, homes in _BORROWED.items():
         when_imported(module, partial(_lend, homes))
-    when_imported("deepagents._messages_reducer", _give_ids_to_deep_agents)
 
 
 def _add_state_access(task: TaskContext, configurable: dict[str, Any]) -> None:
@@ -69,10 +68,3 @@ def _no_callback_manager(*args: Any, **kwargs: Any) -> NoReturn:
         "Graph callback managers are not supported by Redraft. Pass a GraphCallbackHandler in the config's "
         "callbacks, and the graph will call it."
     )
-
-
-def _give_ids_to_deep_agents(module: ModuleType) -> None:
-    """The reducer of deepagents leaves it to the engine to give messages their ids."""
-    from redraft.graph.message import give_message_ids
-
-    module._messages_delta_reducer.prepare = give_message_ids

@@ -83,6 +83,8 @@ class Fields:
 
     def adopt(self, stored: Values) -> Values:
         """Return the values that this graph knows, with empty ones for the reducer fields that lack one."""
+        if tuple(stored) == self.names:
+            return stored
         values = dict(stored)
         for field in self._seeded:
             if field.name not in values and (value := field.initial()) is not MISSING:

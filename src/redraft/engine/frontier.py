@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Final
 
 from redraft.constants import END
@@ -20,16 +20,15 @@ JOIN: Final = 4
 class Frontier:
     """Treated as immutable once it belongs to a checkpoint."""
 
-    sends: Sequence[Send] = ()
-    commanded: Sequence[int] = ()
-    """The positions of the Sends that came from a `goto`, not from a router."""
-    joins: Mapping[str, Sequence[str]] = EMPTY
-    """Join to the sources that have finished. A full one stays until its target has run."""
-    deferred: Mapping[str, int] = EMPTY
-    """Nodes that become due once nothing else is."""
-
     def __init__(self, due: dict[str, int]) -> None:
         self.due = due
+        self.sends: Sequence[Send] = ()
+        self.commanded: Sequence[int] = ()
+        """The positions of the Sends that came from a `goto`, not from a router."""
+        self.joins: Mapping[str, Sequence[str]] = EMPTY
+        """Join to the sources that have finished. A full one stays until its target has run."""
+        self.deferred: Mapping[str, int] = EMPTY
+        """Nodes that become due once nothing else is."""
 
     def copy(self) -> Frontier:
         frontier = Frontier({})
@@ -39,11 +38,11 @@ class Frontier:
 
     def entries(self, plan: Plan | None = None) -> list[tuple[str, str]]:
         """Return each task's key and node, as they are listed: Sends, then nodes as they were added."""
-        names: Iterable[str] = self.due
+        names: Collection[str] = self.due
         if plan is not None and len(self.due) > 1:
             names = sorted(names, key=lambda name: plan.nodes[name].order if name in plan.nodes else -1)
         if not self.sends:
-            return [(name, name) for name in names]
+            return [*zip(names, names, strict=True)]
         return [*((send_key(i), send.node) for i, send in enumerate(self.sends)), *((n, n) for n in names)]
 
     def write_order(self) -> list[str]:

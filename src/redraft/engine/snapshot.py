@@ -11,7 +11,7 @@ from redraft.channels.base import MISSING
 from redraft.constants import CONF, RETURN
 from redraft.engine.fields import Values, Writes
 from redraft.engine.plan import Plan
-from redraft.engine.records import DONE, GATE, WROTE, Checkpoint, Record, metadata_of
+from redraft.engine.records import DONE, GATE, WROTE, Checkpoint, Record, metadata_of, task_id
 from redraft.types import PregelTask, StateSnapshot
 
 PULL, PUSH = "__pregel_pull", "__pregel_push"
@@ -69,6 +69,8 @@ def overlaid(plan: Plan, head: Checkpoint) -> Values:
 
 
 def result_of(writes: Writes, keys: Collection[str]) -> dict[str, Any]:
+    if len(writes) == 1 and writes[0][0] in keys:
+        return dict(writes)
     result = {name: value for name, value in writes if name in keys}
     if len(result) < len(writes):
         for name in result:
@@ -109,34 +111,40 @@ class Reader:
 
     def snapshot(self, head: Checkpoint, *, latest: bool) -> StateSnapshot:
         """`latest` shows a step in progress as far as it has got."""
-        plan = self.plan
+        plan, records = self.plan, head.tasks
         entries = head.frontier.entries(plan)
-        tasks = [self._task(head, key, name, latest) for key, name in entries]
-        if GATE in head.tasks and head.tasks[GATE].questions:
-            tasks.append(self._task(head, GATE, GATE, True))
-        return StateSnapshot(
+        if GATE in records and records[GATE].questions:
+            entries.append((GATE, GATE))
+        tasks, names, interrupts = [], [], []
+        for key, name in entries:
+            tasks.append(task := self._task(head, key, name, records.get(key), latest or key == GATE))
+            names.append(name)
+            interrupts += task.interrupts
+        fields = (
             plan.fields.select(overlaid(plan, head) if latest else head.values, plan.stream_keys),
-            unfinished(plan, head) if latest else tuple([task.name for task in tasks]),
+            unfinished(plan, head) if latest else tuple(names),
             self.config(head.stamp(), head),
             metadata_of(head),
             timestamp(head.at),
             self.config(head.parent, head) if head.parent else None,
             tuple(tasks),
-            tuple([question for task in tasks for question in task.interrupts]),
+            tuple(interrupts),
         )
+        return tuple.__new__(StateSnapshot, fields)
 
-    def _task(self, head: Checkpoint, key: str, name: str, latest: bool) -> PregelTask:
-        id = head.task_id(self.ns, key)
+    def _task(self, head: Checkpoint, key: str, name: str, record: Record | None, latest: bool) -> PregelTask:
+        id = task_id(head.anchor or head.stamp(), self.ns, key)
         state: Any = None
         if name in self.subgraphs:
             ns = f"{self.ns}|{name}:{id}" if self.ns else f"{name}:{id}"
             state = {CONF: {"thread_id": self.thread_id, "checkpoint_ns": ns}}
-        record = head.tasks.get(key)
+        path = (PULL, key) if key == name else path_of(key)
         if record is None:
-            return PregelTask(id, name, path_of(key), None, (), state, None)
-        interrupts = record.questions if latest else tuple(record.interrupts)
-        error = record.error if record.error is None or isinstance(record.error, str) else repr(record.error)
-        return PregelTask(id, name, path_of(key), error, interrupts, state, self._result(record))
+            return PregelTask(id, name, path, None, (), state, None)
+        interrupts, error = record.questions if latest else tuple(record.interrupts), record.error
+        if error is not None and not isinstance(error, str):
+            error = repr(error)
+        return tuple.__new__(PregelTask, (id, name, path, error, interrupts, state, self._result(record)))
 
     def _result(self, record: Record) -> Any:
         if record.status not in (DONE, WROTE):

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-_LISTS_KEPT = 32
+_LISTS_KEPT = 4
 _SHORT = 8
 _id_of = attrgetter("id")
 

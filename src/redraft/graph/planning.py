@@ -6,6 +6,7 @@ from collections import defaultdict
 from inspect import isasyncgenfunction, isgeneratorfunction
 from typing import TYPE_CHECKING, Any
 
+from redraft.channels import DeltaChannel
 from redraft.constants import END, START
 from redraft.engine.fields import Fields, View
 from redraft.engine.frontier import EDGE
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
 def make_plan(builder: StateGraph) -> tuple[Plan, View, View]:
     """Return the plan, and the views that build the state's and the output's schema."""
     fields = Fields(builder.channels, dict(builder.managed))
+    for name, channel in builder.channels.items():
+        if isinstance(channel, DeltaChannel):
+            from redraft.graph.message import give_message_ids
+
+            fields.prepared.setdefault(name, give_message_ids)
     views = {schema: View(fields, channels, schema) for schema, channels in builder.schemas.items()}
     for schema in builder.schemas:
         for name, make in declared_defaults(schema).items():

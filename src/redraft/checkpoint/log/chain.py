@@ -168,6 +168,8 @@ class Opened(Checkpoint):
         row = stored.row
         self.stored, self.id, self.parent, self.at = stored, stored.id, row.parent, row.at
         self.step, self.source, self.ran = row.step, row.source, row.ran
+        if not stored.notes:
+            self.notes = EMPTY
         if row.extra:
             self.anchor, self.mutated = row.extra.get("anchor"), row.extra.get("mutated", ())
 
@@ -233,8 +235,10 @@ def record_of(task: StoredTask) -> Record:
     record = Record(row.key, row.name or row.key)
     record.status, record.fingerprint, record.seconds = row.status, row.fingerprint, row.microseconds / 1e6
     record.writes = writes = [(name, unpack(packed)) for name, packed in task.writes]
-    if row.routes or row.goto:
-        sends = iter(writes.pop()[1] if writes and writes[-1][0] == TASKS else ())
+    if not writes or writes[-1][0] != TASKS:
+        record.goto, record.routes = row.goto, row.routes
+    else:
+        sends = iter(writes.pop()[1])
         record.goto = [next(sends) if target is None else target for target in row.goto]
         record.routes = [next(sends) if target is None else target for target in row.routes]
     if row.extra:

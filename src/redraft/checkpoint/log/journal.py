@@ -361,6 +361,7 @@ class LogJournal(claims.Claim):
     def drop(self, *, abandoned: bool = False) -> None:
         if not self.ended:
             self.abandoned, self.ended = abandoned, True
+        self._root = None
         self._let_go()
 
     def _let_go(self) -> None:
