@@ -12,7 +12,7 @@ from redraft.checkpoint import base
 from redraft.checkpoint.base.id import uuid6
 from redraft.checkpoint.check import check
 from redraft.checkpoint.memory import InMemorySaver
-from redraft.errors import StorageError, ThreadBusyError, UnstorableValueError
+from redraft.errors import StorageError, ThreadBusyError, UnstorableValueError, UnsupportedError
 from redraft.types import Command
 from tests.checkpoint.test_whole import CONFIG, asks, line, says
 
@@ -118,3 +118,8 @@ async def test_async_methods_leave_the_loop_free(saver):
     saver.get_tuple = lambda config: threads.append(threading.current_thread())
     await saver.aget(CONFIG)
     assert threads != [threading.current_thread()] and len(threads) == 1
+
+
+def test_a_memory_saver_that_is_asked_to_keep_a_file_points_to_sqlite():
+    with pytest.raises(UnsupportedError, match="SqliteSaver"):
+        InMemorySaver(factory=dict)

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import Any
 
+from redraft._unsupported import Unsupported
 from redraft.checkpoint.log.saver import LogSaver
 from redraft.checkpoint.memory.backend import MemoryBackend
+from redraft.errors import UnsupportedError
 
-__all__ = ["InMemorySaver", "MemorySaver"]
+__all__ = ["InMemorySaver", "MemorySaver", "PersistentDict"]
+
+
+class PersistentDict(Unsupported):
+    _advice = "To keep threads in a file, use SqliteSaver."
 
 
 class InMemorySaver(LogSaver):
-    def __init__(self, *, serde: Any = None) -> None:
+    def __init__(self, *, serde: Any = None, factory: Any = defaultdict) -> None:
+        if factory is not defaultdict:
+            raise UnsupportedError(f"InMemorySaver(factory=...) is unsupported. {PersistentDict._advice}")
         super().__init__(MemoryBackend(), serde=serde)
 
 

@@ -51,7 +51,7 @@ def search(
     else:
         threads = [thread] if (thread := log.backend.thread(str(place["thread_id"]))) else []
     for thread_id, *_ in threads:
-        namespaces = [place.get("checkpoint_ns")]
+        namespaces: list[Any] = [place.get("checkpoint_ns")]
         if namespaces == [None]:
             namespaces = sorted({row[0] for row in log.backend.rows(thread_id)} - {AUDIT_NS})
         start = min(bound, just_after(only)) if only else bound

@@ -113,7 +113,7 @@ class WholeJournal(claims.Claim):
             "limit": limit if limit < _UNLIMITED else None,
         }
         found = yield (IO, self._list, self._alist, (self._at(ns), options))
-        heads = [
+        heads: list[Checkpoint] = [
             self._read(ns, saved) for saved in found if saved.config[CONF].get("checkpoint_ns", "") == ns
         ]
         return [head for head in heads if before is None or head.id < before][:limit]
