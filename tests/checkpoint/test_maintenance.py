@@ -108,6 +108,28 @@ def test_deleting_a_run_leaves_the_others_as_they_were(saver):
     assert check(saver).problems == []
 
 
+def test_deleting_the_run_that_resumed_keeps_the_tasks_of_the_one_before(saver):
+    graph = reviewed(saver, calls := [])
+    graph.invoke({"topic": "a"}, on())
+    graph.invoke(Command(resume=1), {**on(), "metadata": {"run_id": "second"}})
+    delete_for_runs(saver._log, ["second"])
+    assert (saver.get_thread("t").status, saver.get_thread("t").interrupts) == ("interrupted", ())
+    assert [task.result for task in graph.get_state(on()).tasks if task.name == "ask"] == [{"log": [1]}]
+    assert graph.invoke(None, on())["log"] == ["aside", 1, "sent About a"]
+    assert calls.count("aside") == 1
+
+
+def test_a_subgraph_that_a_correction_reused_outlives_pruning(saver):
+    graph = nested(saver, [])
+    graph.invoke({}, on())
+    graph.invoke(Command(resume="x"), on())
+    graph.correct_step(on(), step_of(graph, on(), "first"), {"log": ["other"]}, by="ann")
+    assert graph.invoke(None, on())["log"] == ["other", "x after 1"]
+    steps = [(step.id, step.node) for step in graph.get_steps(on())]
+    assert prune_database(saver, keep_last=3).shortened == ["t"]
+    assert [(step.id, step.node) for step in graph.get_steps(on())] == steps[1:]
+
+
 @pytest.mark.parametrize("saver_kind", ["memory"])
 @pytest.mark.parametrize("keep", [1, 2, 3, 4, 5, 6])
 def test_a_thread_of_both_put_and_logged_checkpoints_is_shortened(saver, keep):

@@ -207,6 +207,15 @@ def test_a_read_only_database_can_be_read(url, saver):
             counter(reader, 1).invoke({}, on())
 
 
+def test_a_database_without_an_encoding_serves(postgres_cluster):
+    postgres_cluster.execute("CREATE DATABASE unencoded ENCODING 'SQL_ASCII' TEMPLATE template0")
+    with PostgresSaver(url := postgres_cluster.url("unencoded")) as saver:
+        counter(saver, 1).invoke({}, on("é"))
+        assert [(thread.thread_id, thread.status) for thread in saver.list_threads()] == [("é", "idle")]
+    with psycopg.connect(url) as conn, pytest.raises(StorageError, match="client_encoding=UTF8"):
+        PostgresSaver(conn).list_threads()
+
+
 def test_a_borrowed_connection_is_refused_after_a_fork(url, monkeypatch):
     with psycopg.connect(url) as conn, PostgresSaver(conn) as own, monkeypatch.context() as patch:
         patch.setattr(os, "getpid", lambda: 1)

@@ -111,6 +111,7 @@ class Pool:
             raise StorageError("Cannot use the PostgreSQL database: it was closed. Open it again.")
         timeout = os.environ.get("PGCONNECT_TIMEOUT", CONNECT_SECONDS)
         params: dict[str, Any] = {"connect_timeout": timeout, **_DEFAULTS, **self.params()}
+        params["client_encoding"] = "UTF8"  # Else a database without an encoding gives its text as bytes.
         conn = psycopg.Connection.connect(autocommit=True, **params)
         conn.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
         return conn

@@ -158,6 +158,11 @@ class Database:
     def is_direct(self) -> bool:
         """Whether a connection is one session. A pooler shows itself by making up the server's process id."""
         with self.transaction() as transaction:
+            if transaction.conn.info.encoding == "ascii":
+                raise StorageError(
+                    "Cannot use the PostgreSQL database: this connection has no encoding (SQL_ASCII). "
+                    "Connect with client_encoding=UTF8."
+                )
             return transaction.run("SELECT pg_backend_pid()") == [(transaction.conn.info.backend_pid,)]
 
     def apart(self) -> Database:

@@ -30,13 +30,14 @@ _open: dict[str, tuple[int, set[int]]] = {}
 
 def _forget() -> None:
     """A child inherits the descriptors, but none of the locks."""
+    global _guard
+    _guard = threading.RLock()
     while _open:
         os.close(_open.popitem()[1][0])
-    _guard.release()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_guard.acquire, after_in_parent=_guard.release, after_in_child=_forget)
+    os.register_at_fork(after_in_child=_forget)
 
 
 class Owners:
