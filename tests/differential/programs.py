@@ -109,7 +109,8 @@ class Program:
         for index, name in enumerate(names):
             goto = not linear and self.chance("goto", 0.2)
             route = self.chooser(name, names, index) if goto else None
-            action = self.action(name, depth, names[index + 1 :], route, exits if linear else ())
+            later = () if linear else names[index + 1 :]
+            action = self.action(name, depth, later, route, exits if linear else ())
             defer = not linear and self.chance("defer", 0.12)
             builder.add_node(name, action, defer=defer)
             self.outline.append(f"  node {name}: goto={goto} defer={defer}")

@@ -110,6 +110,24 @@ def test_an_update_of_a_past_checkpoint_forks(via):
     assert graph.get_state(original).values == {"trail": ["a", "b"]}
 
 
+def test_a_fork_keeps_what_a_command_had_updated():
+    graph = paused(chain("a", "b"), ["b"])
+    graph.invoke(Command(update={"trail": ["command"]}), THREAD)
+
+    fork = graph.update_state(checkpoint_before(graph, "b"), EDIT, as_node="a")
+
+    assert graph.invoke(None, fork)["trail"] == ["a", "command", "edit", "b"]
+
+
+def test_invoking_an_updated_head_again_does_not_repeat_its_finished_nodes():
+    sibling = Counted("a")
+    graph = saved(fan(a=sibling, b=ask("b")))
+    head = graph.update_state(THREAD, EDIT, as_node="__start__")
+
+    assert graph.invoke(None, head) == graph.invoke(None, head)
+    assert sibling.calls == 1
+
+
 @both_drivers
 def test_bulk_updates_make_one_checkpoint_a_step_or_none_at_all(via):
     graph = via(saved(chain("a", "b", "c")))
