@@ -15,7 +15,6 @@ from redraft.channels.transcript import TranscriptChannel
 from redraft.compat.stream import StreamChannel, StreamTransformer
 from redraft.errors import UnsupportedError
 from redraft.prebuilt import ToolCallTransformer
-from redraft.pregel.remote import RemoteGraph
 
 DISTRIBUTIONS = ["langgraph", "langgraph-prebuilt", "langgraph-checkpoint", "langgraph-checkpoint-sqlite"]
 FIND_MISSING = """
@@ -60,9 +59,7 @@ class Subclassed(StreamTransformer):
         self.scope = scope
 
 
-@pytest.mark.parametrize(
-    "kind", [RemoteGraph, TranscriptChannel, ToolCallTransformer, StreamChannel[int], Subclassed]
-)
+@pytest.mark.parametrize("kind", [TranscriptChannel, ToolCallTransformer, StreamChannel[int], Subclassed])
 def test_a_class_that_is_out_of_scope_says_so_when_used(kind):
     with pytest.raises(UnsupportedError, match=f"{kind.__name__} is not supported"):
         kind("anything")

@@ -12,10 +12,18 @@ from msgspec.json import encode
 from redraft.checkpoint.codec import to_jsonable
 from redraft.checkpoint.log.rows import LAST
 from redraft.checkpoint.log.saver import ThreadInfo
-from redraft.errors import DamagedRecordError, GraphDrained, ParentCommand, StorageError, ThreadBusyError
+from redraft.errors import (
+    ConflictError,
+    DamagedRecordError,
+    GraphDrained,
+    ParentCommand,
+    StorageError,
+    ThreadBusyError,
+)
 from redraft.runtime import RunControl
 from redraft.server import wire
 from redraft.server.identity import Identity
+from redraft.server.refusals import Refusal
 from redraft.server.running import calls, streaming
 from redraft.server.running.events import Event
 from redraft.server.running.rollback import roll_back
@@ -125,8 +133,8 @@ class Executor:
         except (GraphDrained, ThreadBusyError):
             return "pending", {}
         except (Exception, SystemExit) as error:
-            if isinstance(error, StorageError) and not isinstance(error, DamagedRecordError):
-                raise  # An outage is no fault of the run. It counts as a crash, so it cannot loop for ever.
+            if isinstance(error, StorageError | ConflictError) and not isinstance(error, DamagedRecordError):
+                raise  # An outage or a lost claim. It counts as a crash, so it cannot repeat for ever.
             log("run failed", logging.ERROR, error, **_ids(run))
             return "error", {"error": to_jsonable({"error": type(error).__name__, "message": str(error)})}
         return "success", {}
@@ -137,6 +145,10 @@ class Executor:
         call = calls.whole(run) if run.attempt == 1 else await calls.remainder(graph, run, info)
         if call is None:
             return
+        if call.expect is not None and call.expect != await self.db.call(self._head, run):
+            raise Refusal(
+                409, f"Thread {run.thread_id!r} moved on before this run began. Nothing was changed."
+            )
         passed = ("context", "interrupt_before", "interrupt_after", "durability", "reason", "subgraphs")
         options = {name: request[name] for name in passed}
         options |= {"by": call.by, "roles": who.roles, "expect": call.expect, "control": self.control}

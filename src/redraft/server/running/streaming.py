@@ -13,7 +13,7 @@ from redraft.constants import CONF
 from redraft.server import wire
 
 Emit = Callable[[str, Any], None]
-_ENGINE_MODES = {"messages-tuple": "messages", "events": None, "lifecycle": None}
+_ENGINE_MODES = {"messages-tuple": "messages", "events": None}
 
 
 def mode_of(event: str) -> str:

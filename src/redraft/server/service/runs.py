@@ -61,6 +61,7 @@ class Runs(Part):
             **{"thread_id": thread_id, "run_id": run_id, "status": "pending", "kwargs": body.model_dump()},
         }
         scope = await self.allow(who, "threads", "create_run", value)
+        body = bodies.RunCreate.model_validate(value["kwargs"])  # The handler may have changed them.
         thread, is_new = await self._thread_for(who, thread_id, body, scope)
         assistant = await Assistants(self.site, self.dispatch).open(who, body.assistant_id)
         graph = self.site.graph(assistant["graph_id"], who)

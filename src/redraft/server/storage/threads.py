@@ -113,8 +113,8 @@ def unlisted(tx: Transaction, since: int) -> list[tuple[str, int]]:
 def spent(tx: Transaction, before: int) -> list[str]:
     """Return the temporary threads whose run ended before then."""
     rows = tx.rows(
-        "SELECT thread_id FROM redraft_served_threads t WHERE temporary = 1 AND created_at < ? AND NOT EXISTS "
-        "(SELECT 1 FROM redraft_runs r WHERE r.thread_id = t.thread_id "
+        "SELECT thread_id FROM redraft_served_threads t WHERE temporary = 1 AND created_at < ? "
+        "AND NOT EXISTS (SELECT 1 FROM redraft_runs r WHERE r.thread_id = t.thread_id "
         "AND (r.status IN ('pending', 'running') OR r.updated_at >= ?))",
         *(before, before),
     )

@@ -1,0 +1,84 @@
+"""Executing a stored run again, after a crash at each of its commits."""
+
+import operator
+from contextlib import closing, contextmanager, suppress
+from itertools import count
+from typing import Annotated, TypedDict
+
+from redraft.checkpoint._connections.sqlite import Database
+from redraft.errors import StorageError
+from redraft.graph import START, StateGraph
+from redraft.server import Config, Service, bodies
+from redraft.server.identity import LOCAL
+from redraft.server.running.executor import Executor
+from redraft.server.site import Site
+from redraft.types import interrupt
+
+
+async def test_a_crash_at_any_commit_applies_input_and_answers_once(tmp_path, monkeypatch):
+    """Storage fails from the nth write on, as it does for a process that died there."""
+
+    class State(TypedDict):
+        log: Annotated[list, operator.add]
+
+    builder = StateGraph(State).add_edge(START, "a")
+    builder.add_sequence(
+        [
+            ("a", lambda state: {"log": ["a"]}),
+            ("ask", lambda state: {"log": [interrupt("one?"), interrupt("two?", response_schema=int)]}),
+            ("b", lambda state: {"log": ["b"]}),
+            ("c", lambda state: {"log": ["c"]}),
+        ]
+    )
+    config = Config({"graph": builder.compile(interrupt_before=["b", "c"])})
+    script = [
+        ({"input": {"log": ["input"]}}, ["ask"]),
+        ({"command": {"resume": "x", "update": {"log": ["note"]}}}, ["ask"]),
+        ({"command": {"resume": 2}}, ["b"]),
+        ({}, ["c"]),
+        ({}, []),
+    ]
+    left, real = [float("inf")], Database.transaction
+
+    @contextmanager
+    def failing(self, *, write, sync=True):
+        left[0] -= write
+        if left[0] < 0:
+            raise StorageError("the process died")
+        with real(self, write=write, sync=False) as cursor:
+            yield cursor
+
+    def write(self, statement, parameters):
+        with self.transaction(write=True) as cursor:
+            return cursor.execute(statement, parameters).rowcount
+
+    monkeypatch.setattr(Database, "transaction", failing)
+    monkeypatch.setattr(Database, "write", write)
+
+    class ByHand:
+        def enqueue(self, tx, run): ...
+        async def notify(self, run): ...
+
+    path = str(tmp_path / "redraft.db")
+    with closing(Site(config, path)) as doomed, closing(Site(config, path)) as site:
+        service = Service(site, ByHand())
+        await service.assistants.register_graphs()
+        for writes in count():
+            thread, crashed = f"thread {writes}", False
+            for given, due in script:
+                body = bodies.RunCreate(assistant_id="graph", if_not_exists="create", **given)
+                run = await service.runs.accept(LOCAL, thread, body)
+                left[0] = writes
+                with suppress(StorageError):
+                    await Executor(doomed).execute(run.run_id)
+                crashed, left[0] = crashed or left[0] < 0, float("inf")
+                assert await Executor(site).execute(run.run_id)
+                assert (await service.runs.get(LOCAL, thread, run.run_id))["status"] == "success"
+                state = await service.states.latest(LOCAL, thread, bodies.StateQuery())
+                assert state["next"] == due, (writes, given)
+            assert state["values"]["log"] == ["input", "a", "note", "x", 2, "b", "c"], writes
+            audit = await service.review.audit(LOCAL, thread, bodies.Listing())
+            assert [entry["kind"] for entry in audit] == ["update", *["answer"] * 4], writes
+            if not crashed:
+                break
+        assert writes >= 4

@@ -1,0 +1,166 @@
+"""The review routes, as reviewers with tokens use them."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import pytest
+
+
+@cache
+def key(server, name, *roles):
+    return {"x-api-key": server.token(name, *roles)}
+
+
+class Desk:
+    """One person's view of one thread."""
+
+    def __init__(self, server, thread, name, *roles):
+        self.http, self.path, self.headers = server.http, f"/threads/{thread}", key(server, name, *roles)
+
+    def get(self, path):
+        return self.http.get(f"{self.path}/{path}", headers=self.headers).raise_for_status().json()
+
+    def post(self, path, **body):
+        return self.http.post(f"{self.path}/{path}", json=body, headers=self.headers)
+
+    @property
+    def head(self):
+        return self.get("state")["checkpoint_id"]
+
+    def answer(self, **body):
+        run = self.post("answer", expect=self.head, **body).raise_for_status().json()
+        return self.get(f"runs/{run['run_id']}/join")
+
+
+@pytest.fixture
+def ana(server, thread):
+    return Desk(server, thread, "ana", "reviewer")
+
+
+@pytest.fixture
+def fin(server, thread):
+    return Desk(server, thread, "fin", "reviewer", "finance")
+
+
+def test_the_audit_names_the_credential_and_never_the_body(paused, ana):
+    assert ana.get("editable") == {
+        "topic": False,
+        "facts": True,
+        "draft": True,
+        "amount": False,
+        "verdict": False,
+    }
+    ana.post("edit", values={"draft": "Better"}, reason="tone", by="boss", expect=ana.head).raise_for_status()
+    assert ana.answer(resume="yes")["draft"] == "Better"
+    edit, answer = ana.get("audit")
+    assert (edit["kind"], edit["by"], edit["reason"]) == ("edit", "ana", "tone")
+    assert edit["changes"] == {"draft": {"before": "Draft: facts on tea", "after": "Better"}}
+    assert (answer["by"], answer["answers"][0]["answer"]) == ("ana", "yes")
+
+
+WAYS_IN = {
+    "edit": lambda values: {"values": values},
+    "state": lambda values: {"values": values},
+    "correct": lambda values: {"step": "price", "values": values},
+    "preview": lambda values: {"step": "price", "values": values},
+    "runs": lambda values: {"assistant_id": "refund", "command": {"update": values}},
+}
+
+
+def test_every_way_in_obeys_the_policy(server, paused, ana, fin):
+    head, boss = ana.head, Desk(server, paused, "boss", "admin")
+    cases = [
+        (ana, {"amount": 5}, {"roles": ["finance"]}, 403, "finance"),
+        (boss, {"topic": "x"}, {}, 403, "not editable"),
+        (fin, {"amount": 500}, {}, 422, "only go down"),
+        (fin, {"amount": "5"}, {}, 422, "valid integer"),
+        (fin, {"amount": 5}, {"expect": "earlier"}, 409, "moved on"),
+        (Desk(server, "absent", "ana", "reviewer"), {"draft": "x"}, {}, 404, "no thread"),
+    ]
+    for path, body in WAYS_IN.items():
+        for desk, values, extra, status, cause in cases:
+            reply = desk.post(path, **body(values), **extra)
+            assert (path, reply.status_code, cause in reply.json()["message"]) == (path, status, True), (
+                reply.text
+            )
+    assert ana.post("edit", values={"drafts": "x"}).json()["field"] == "drafts"
+    assert (ana.head, ana.get("audit")) == (head, [])
+
+
+def test_a_correction_is_forecast_and_then_reuses_what_it_can(client, paused, ana):
+    client.runs.wait(paused, "refund", command={"resume": "yes"})
+    assert ana.post("answer", expect=ana.head).status_code == 409
+    fix = {"step": ana.get("steps")[0]["id"], "values": {"facts": "the truth"}, "expect": ana.head}
+    forecast = {s["step"]["node"]: s["verdict"] for s in ana.post("preview", **fix).json()["steps"]}
+    assert (forecast["price"], forecast["write"]) == ("reuse", "rerun")
+    ana.post("correct", **fix).raise_for_status()
+    assert ana.post("correct", **fix).status_code == 409
+    assert ana.answer()["__interrupt__"][0]["value"] == {"draft": "Draft: the truth"}
+    assert [step["origin"] for step in ana.get("steps")] == ["corrected", "reused", "ran"]
+
+
+def test_of_many_answers_one_is_accepted(paused, ana):
+    def answer(number):
+        return ana.post("runs/wait", assistant_id="refund", command={"resume": f"yes {number}"})
+
+    with ThreadPoolExecutor(6) as pool:
+        replies = list(pool.map(answer, range(6)))
+    assert sorted(reply.status_code for reply in replies) == [200, *[409] * 5]
+    assert answer(7).status_code == 409
+    assert len(ana.get("audit")) == 1
+
+
+def test_a_late_answer_never_reaches_the_next_question(client, thread, ana):
+    [first] = client.runs.wait(thread, "twice", input={})["__interrupt__"]
+    seen = ana.head
+    ana.answer(resume="a")
+    late = {"assistant_id": "twice", "command": {"resume": "late"}}
+    assert ana.post("answer", resume="late", expect=seen).status_code == 409
+    assert ana.post("runs", **late, checkpoint_id=seen).status_code == 409
+    assert (
+        ana.post("runs", assistant_id="twice", command={"resume": {first["id"]: "late"}}).status_code == 409
+    )
+    assert ana.answer(resume=False) == {"log": ["a", False]}
+
+
+def test_only_an_admin_forks(client, paused, ana):
+    asked = client.threads.get_state(paused)["checkpoint"]
+    ana.answer(resume="yes")
+    assert ana.post("state", values={"draft": "x"}, checkpoint=asked).status_code == 409
+    assert client.runs.wait(paused, "refund", command={"resume": "no"}, checkpoint=asked)["verdict"] == "no"
+
+
+def test_an_approval_keeps_the_settings_and_breakpoints_of_its_run(client, thread, ana):
+    client.runs.wait(thread, "gated", input={}, interrupt_before=["second", "third"])
+    assert ana.answer() == {"log": ["first", "second"]}
+    assert ana.post("edit", values={"log": []}).status_code == 403  # This graph declares no field.
+    client.runs.wait(thread, "settings", input={}, context={"model": "big"}, interrupt_before="*")
+    assert ana.post("runs", assistant_id="gated").status_code == 422
+    assert ana.answer()["seen"]["model"] == "big"
+
+
+def test_a_paused_subgraph_is_edited_in_place(client, thread, ana):
+    client.runs.wait(thread, "nested", input={"topic": "tea"})
+    inner = client.threads.get_state(thread, subgraphs=True)["tasks"][0]["state"]["checkpoint"]
+    assert ana.post("edit", values={"facts": "x"}, checkpoint=inner).status_code == 403
+    ana.post("edit", values={"draft": "Better"}, checkpoint=inner).raise_for_status()
+    assert ana.post("edit", values={"draft": "Stale"}, checkpoint=inner).status_code == 409
+    assert ana.answer(resume="yes")["draft"] == "Better"
+
+
+def test_a_reviewer_can_do_nothing_else(paused, ana):
+    for extra in (
+        {"input": {"topic": "mine"}},
+        {"command": {"goto": "price"}},
+        {"config": {"configurable": {"model": "x"}}},
+        {"config": {"recursion_limit": 1}},
+        {"context": {"model": "x"}},
+        {"metadata": {"owner": "me"}},
+        {"interrupt_before": "*"},
+        {"durability": "exit"},
+        {"after_seconds": 5},
+    ):
+        assert ana.post("runs", assistant_id="refund", **extra).status_code == 403, extra
+    assert ana.post("state", values={"draft": "x"}, as_node="approve").status_code == 403
+    assert ana.post("correct", step="write", values={"draft": "x"}, goto="price").status_code == 403
+    assert len(ana.get("runs")) == 1
