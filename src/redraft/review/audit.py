@@ -36,7 +36,8 @@ def require_log(journal: Journal, feature: str) -> None:
     if not journal.is_log:
         raise UnsupportedError(
             f"{feature} needs Redraft's step log, and this saver keeps whole checkpoints. "
-            "Use InMemorySaver, SqliteSaver or PostgresSaver, without overriding their methods."
+            "Use InMemorySaver, SqliteSaver or PostgresSaver, without overriding their methods, and with no `serde` "
+            "but a cipher."
         )
 
 

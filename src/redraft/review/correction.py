@@ -73,7 +73,7 @@ def check(
         name: _typed_write(inner.plan, name, prepared(inner, name, value)) for name, value in values.items()
     }
     targets = None if goto is None else _targets(inner.plan, goto)
-    beside = [e for *_, e in paths if e.step_id == entry.step_id and e.is_finished and e.ns == entry.ns]
+    beside = [p[-1] for p in paths if p[-1].step_id == entry.step_id and p[-1].is_finished]
     before = _result(inner.plan, beside, entry, {}, given)
     after = _result(inner.plan, beside, entry, given, given)
     policy.validate(inner, before, {name: after.get(name) for name in given})
@@ -160,10 +160,10 @@ def _start(plan: Plan, branch: Branch, top: Entry) -> Entry:
     """Where a field was changed in place, no checkpoint after its first reader can be trusted."""
     mutated = branch.mutated.get(top.run, ())
     for entry in branch.entries if mutated else ():
-        node = plan.nodes.get(entry.record.name)
-        if entry.run == top.run and entry.checkpoint.id <= top.checkpoint.id and node is not None:
-            if matching.is_touched(plan, node, entry.record, mutated):
-                return entry if entry.checkpoint.id < top.checkpoint.id else top
+        node = plan.nodes.get(entry.name)
+        is_earlier = entry.run == top.run and entry.checkpoint.id < top.checkpoint.id
+        if is_earlier and node is not None and matching.is_touched(plan, node, entry.record, mutated):
+            return entry
     return top
 
 
@@ -233,10 +233,9 @@ def _finished_before(correction: Correction, included: list[Act]) -> dict[str, R
     start, found = correction.start, {}
     keys = {key for act in included for key in act.details["finished"]}
     for entry in correction.branch.entries:
-        if entry.step_id == start.step_id and (
-            entry.checkpoint.id < start.checkpoint.id or entry.key in keys
-        ):
-            if (record := start.checkpoint.tasks.get(entry.key)) is not None:
-                origin = "reused" if record.origin == "ran" else record.origin
-                found[entry.key] = record.copy(status=DONE, source=entry.id, origin=origin)
+        if entry.step_id != start.step_id or (record := start.checkpoint.tasks.get(entry.key)) is None:
+            continue
+        if entry.checkpoint.id < start.checkpoint.id or entry.key in keys:
+            origin = "reused" if record.origin == "ran" else record.origin
+            found[entry.key] = record.copy(status=DONE, source=entry.id, origin=origin)
     return found

@@ -15,6 +15,8 @@ from redraft.errors import UnstorableValueError
 
 def form(value: Any) -> Any:
     """Return something hashable that is equal only for values of the same types, contents and order."""
+    if type(value) in (int, bool, float):
+        return encode(value)
     try:
         return None if value is MISSING else canonical(pack(value).packed)
     except UnstorableValueError:

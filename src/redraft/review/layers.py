@@ -47,7 +47,7 @@ class Layer:
 
 
 class Descent:
-    """Pairs the graphs that a task calls with those that its earlier runs called, in the order of the calls."""
+    """Pairs the graphs that a task calls with those that its earlier runs called, call by call."""
 
     def __init__(self, recall: Recall, entries: list[Entry], *, is_stale: bool) -> None:
         self.recall, self.entries, self.is_stale = recall, entries, is_stale

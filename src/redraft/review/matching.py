@@ -32,6 +32,16 @@ def reads_of(node: Node) -> Reads:
     return _analysed[node]
 
 
+def plain_reads(plan: Plan, node: Node) -> tuple[str, ...] | None:
+    """Return the fields that a node reads, if comparing them is all that it takes to reuse a plain task."""
+    if node.view is None or node.view.build is not None or node.rerun == "always":
+        return None
+    reads = reads_of(node)
+    names = node.view.names if reads.fields is None else node.view.names & reads.fields
+    is_stored = names <= plan.fields.by_name.keys() - plan.fields.untracked
+    return tuple(names) if is_stored and not reads.forwards else None
+
+
 def is_graph(node: Node) -> bool:
     return node.action is not None and node.action.is_graph
 
@@ -67,7 +77,10 @@ def must_run(plan: Plan, node: Node, record: Record, mutated: Collection[str]) -
 
 def same_fields(entry: Entry, values: Values, names: Iterable[str]) -> bool:
     old = entry.fields
-    return all(canonical(old.get(name)) == form(values.get(name, MISSING)) for name in names)
+    for name in names:  # noqa: SIM110 - this runs for every reused step
+        if canonical(old.get(name)) != form(values.get(name, MISSING)):
+            return False
+    return True
 
 
 def same_state(plan: Plan, entry: Entry, values: Values) -> bool:
@@ -166,10 +179,10 @@ def _through_view(task: Task, entry: Entry, reads: Reads, names: Collection[str]
         return None
     if not reads.forwards or reads.fields is None or record.handled:
         return record.writes
-    if view.build is not None and not all(map(is_same, view.names)):
-        # Which of a model's fields count as written depends on their values and on which were set.
-        if hasattr(view.build, "__pydantic_fields__") and None in (*old.values(), *new.values()):
-            return None
+    # Which of a model's fields count as written depends on their values and on which were set.
+    has_none = any(value is None for value in (*old.values(), *new.values()))
+    if has_none and hasattr(view.build, "__pydantic_fields__") and not all(map(is_same, view.names)):
+        return None
     writes: Writes = []
     for name, value in record.writes:
         if name in record.replaced or name not in old:

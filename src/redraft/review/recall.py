@@ -74,6 +74,7 @@ class Recall:
         self._at: dict[tuple[int, Position], list[Entry]] = {}
         self._by_node: dict[tuple[int, str], list[Entry]] = {}
         self._by_signature: dict[tuple[int, str], dict[Any, list[Entry]]] = {}
+        self._plain_reads: dict[str, tuple[str, ...] | None] = {}
         for layer in layers:
             self._index(layer)
         since = [
@@ -128,6 +129,8 @@ class Recall:
 
     def prepare(self, run: Run, tasks: Sequence[Task], only: Sequence[Position] | None = None) -> list[Task]:
         """Decide about the due tasks, or `only` some, and return those. Matches in place come first."""
+        if len(tasks) == 1 and only is None and self._reuse_lone(tasks[0]):
+            return [*tasks]
         self.claimed = {task.source for task in tasks}
         decided, unmatched = [], []
         for task, position in zip(tasks, positions([task.name for task in tasks], self.counts), strict=True):
@@ -146,19 +149,33 @@ class Recall:
                 self._revise(task, here)
         return decided
 
+    def _reuse_lone(self, task: Task) -> bool:
+        """Take the short way through the usual step: one task, whose plain record is in its place."""
+        name, node = task.name, task.node
+        here = self._at.get((self.run_index, (name, self.counts.get(name, 0), 0)))
+        if not here or self.is_cut or task.status or task.source or task.key != name:
+            return False
+        entry = here[0]
+        if len(here) > 1 or not (entry.is_plain and entry.is_finished) or entry.key != name:
+            return False
+        if name not in self._plain_reads:
+            self._plain_reads[name] = matching.plain_reads(self.plan, node)
+        reads, layer, record = self._plain_reads[name], self.layer_of[entry], entry.record
+        if reads is None or layer.is_stale or layer.branch.mutated or entry.id in self.used:
+            return False
+        is_same = record.fingerprint == node.fingerprint + task.run.context_print
+        if is_same := is_same and matching.same_fields(entry, task.head.values, reads):
+            reuse(task, entry, record.writes)
+        return is_same
+
     def _pinned(self, here: Sequence[Entry]) -> Sequence[Entry]:
         """Return the task in this position that a person may have worked on. No other may stand for it."""
         for entry in here:
             if entry.is_plain and entry.is_finished:
                 continue
-            record = entry.record
-            if (
-                is_corrected(record)
-                or entry.id in self.enclosing
-                or (record.children and not entry.is_finished)
-            ):
-                if self.is_free(entry):
-                    return (entry,)
+            is_begun = bool(entry.record.children) and not entry.is_finished
+            if (is_begun or is_corrected(entry.record) or entry.id in self.enclosing) and self.is_free(entry):
+                return (entry,)
         return ()
 
     def _alike(self, task: Task) -> list[Entry]:
@@ -176,11 +193,12 @@ class Recall:
 
     def _reuse(self, task: Task, entries: Iterable[Entry], *, is_in_place: bool) -> bool:
         for entry in entries:
-            if entry.is_finished and self.is_free(entry):
-                if (writes := self._writes(task, entry, is_in_place)) is not None:
-                    reuse(task, entry, writes)
-                    self.claimed.add(entry.id)
-                    return True
+            if not entry.is_finished or not self.is_free(entry):
+                continue
+            if (writes := self._writes(task, entry, is_in_place)) is not None:
+                reuse(task, entry, writes)
+                self.claimed.add(entry.id)
+                return True
         return False
 
     def _writes(self, task: Task, entry: Entry, is_in_place: bool) -> Writes | None:

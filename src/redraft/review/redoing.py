@@ -92,9 +92,10 @@ class Redoing:
             if (entry.is_plain and entry.is_finished) or entry.run != recall.run_index:
                 continue
             was_entered = not entry.is_finished and recall.counts[entry.name] > entry.position[1]
-            if not was_entered and entry.id not in recall.used and entry.id not in self.done:
-                if work := (yield from work_in_task(recall.archive, entry, layer.branch.gaps)):
-                    found.append((entry, work))
+            if was_entered or entry.id in recall.used or entry.id in self.done:
+                continue
+            if work := (yield from work_in_task(recall.archive, entry, layer.branch.gaps)):
+                found.append((entry, work))
         return found
 
     def left_over(self, node: str) -> Steps[list[Stranded]]:

@@ -122,7 +122,7 @@ class Revision:
         _write(task, stranded)
 
     def _corrections_to_keep(self, task: Task, record: Record) -> list[str]:
-        """Return the corrected fields whose correction still stands. Ask where the node now writes otherwise."""
+        """Return the fields whose correction still stands. Ask where the node now writes otherwise."""
         is_forced = task.source == self.recall.note["step"]
         keep = []
         for name, base in record.replaced.items():

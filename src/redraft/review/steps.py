@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, Literal
 
 from redraft.engine import snapshot
@@ -40,7 +40,7 @@ def step_of(path: Path) -> Step:
     record = path[-1].record
     is_borrowed = any(
         e.record.origin == "reused" or (e.id not in inner.ns and ":" in inner.ns)
-        for e, inner in zip(path, path[1:], strict=False)
+        for e, inner in pairwise(path)
     )
     return Step(
         path[-1].id,

@@ -5,12 +5,11 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from pydantic import ValidationError
-
 from redraft.engine.fields import Values
 from redraft.engine.plan import Plan
 from redraft.errors import InvalidEditError
-from redraft.integrations.schemas import field_adapter
+
+_SCALARS = (str, int, float, bool, bytes)
 
 
 def conform(plan: Plan, before: Values, after: Values) -> Values:
@@ -26,6 +25,8 @@ def conform(plan: Plan, before: Values, after: Values) -> Values:
 
 def _check_model(model: Any, state: Values, after: Values) -> None:
     """Build the state as a node would get it, so that its validators have their say."""
+    from pydantic import ValidationError
+
     try:
         model(**state)
     except ValidationError as error:
@@ -38,12 +39,19 @@ def _check_model(model: Any, state: Values, after: Values) -> None:
 
 def typed(plan: Plan, name: str, value: Any) -> Any:
     """Nothing converts a value on its way to a node, so "9" is no int. But a dict may stand for a class."""
-    adapter = field_adapter(plan.annotations.get(name, Any))
-    if adapter is None:
+    annotation = plan.annotations.get(name, Any)
+    if annotation is type(value) and annotation in _SCALARS:
+        return value  # Loading pydantic would take longer than most corrections.
+    from pydantic import ValidationError
+
+    from redraft.integrations.schemas import field_adapter
+
+    if (adapter := field_adapter(annotation)) is None:
         return value
     try:
         adapter.validate_python(value, strict=True)
-    except ValidationError:
+    except ValidationError as as_python:
+        error = as_python
         try:
             return adapter.validate_json(json.dumps(value), strict=True)
         except ValidationError as as_json:

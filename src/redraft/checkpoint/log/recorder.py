@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any, Final
 
 from redraft.channels.base import MISSING
@@ -24,6 +25,7 @@ _CHAIN_SLACK: Final = 16_384
 """A snapshot is due when the rows since the last outweigh so many of it, and this many bytes more."""
 _IN_COLUMNS: Final = ("status", "writes", "goto", "routes", "fingerprint", "seconds")
 _EXTRAS: Final = frozenset(Record.__annotations__).difference(_IN_COLUMNS)
+_OF_REUSE: Final = frozenset(("origin", "source"))
 
 
 class LogRecorder:
@@ -265,12 +267,19 @@ def _notes(head: Checkpoint) -> bytes:
     return encode(dict(head.notes)) if head.notes else b""
 
 
+@cache
+def _reuse_prefix(origin: str) -> bytes:
+    return encode({"origin": origin, "source": None}).removesuffix(encode(None))
+
+
 def _extras(record: Record) -> bytes:
     own = vars(record)
+    if own.keys() & _EXTRAS == _OF_REUSE:  # All that most steps of a recompute have.
+        return _reuse_prefix(record.origin) + encode(record.source)
     extras = {
         name: own[name]
-        for name in own
-        if name in _EXTRAS and own[name] and own[name] != getattr(Record, name)
+        for name in filter(_EXTRAS.__contains__, own)
+        if own[name] and own[name] != getattr(Record, name)
     }
     if isinstance(extras.get("error"), BaseException):
         extras["error"] = repr(extras["error"])
