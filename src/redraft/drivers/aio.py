@@ -194,7 +194,7 @@ class LoopCrew:
 
     def spawn(self, job: Steps[Any], unwrap: Callable[[Any], Any]) -> Any:
         future = self._loop.create_future() if threading.get_ident() == self._thread else TaskFuture()
-        future.add_done_callback(lambda done: done.cancelled() and self._on_loop(self._stop, done))
+        future.add_done_callback(lambda done: self._on_loop(self._stop, done) if done.cancelled() else None)
         self._on_loop(self._add, [(job, future, unwrap)])
         return future
 

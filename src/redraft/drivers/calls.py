@@ -73,7 +73,7 @@ _EXTRAS: dict[str, Callable[[Task], Any]] = {
 
 def call(function: Callable[..., Any], task: Task, action: Action, argument: Any) -> Any:
     """Call a function in the current context, which must be a copy made for the purpose."""
-    if task.run.parent is not None or task.caller is not None:
+    if SCOPE.get():
         SCOPE.set("")
     CURRENT.set(task)
     if _langchain_config is not None:

@@ -87,7 +87,7 @@ def _schedule(run: Run) -> Steps[None]:
         tasks = due_tasks(run)
         first = tasks[0]
         # Taking in the input and reusing a step call no node, so a crash would cost nothing.
-        calls = first.node.action is not None
+        calls = first.node.action is not None or len(tasks) > 1
         if recall is not None:
             recall.prepare(run, tasks)
             calls = any(task.status not in (DONE, WROTE) for task in tasks)

@@ -12,7 +12,7 @@ from redraft.constants import CONF, RETURN
 from redraft.engine.fields import Values, Writes
 from redraft.engine.plan import Plan
 from redraft.engine.records import DONE, GATE, WROTE, Checkpoint, Record, metadata_of, task_id
-from redraft.types import PregelTask, StateSnapshot
+from redraft.types import Interrupt, PregelTask, StateSnapshot
 
 PULL, PUSH = "__pregel_pull", "__pregel_push"
 RESERVED = frozenset(
@@ -115,7 +115,8 @@ class Reader:
         entries = head.frontier.entries(plan)
         if GATE in records and records[GATE].questions:
             entries.append((GATE, GATE))
-        tasks, names, interrupts = [], [], []
+        tasks, names = [], []
+        interrupts: list[Interrupt] = []
         for key, name in entries:
             tasks.append(task := self._task(head, key, name, records.get(key), latest or key == GATE))
             names.append(name)

@@ -74,7 +74,7 @@ def _unwrap(function: object) -> FunctionType | None:
     seen = set()
     while callable(function) and id(function) not in seen:
         seen.add(id(function))
-        if type(function) is MethodType:
+        if isinstance(function, MethodType):
             function = function.__func__
         else:
             function = getattr(function, "__dict__", {}).get("__wrapped__", function)

@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import decode, find_opaque, opaque_count
 from redraft.checkpoint.log.images import Image
-from redraft.checkpoint.log.packing import Packed, parts_of, patched, unpack
+from redraft.checkpoint.log.packing import Packed, Patch, parts_of, patched, unpack
 from redraft.checkpoint.log.rows import (
     AMEND,
     DIFF,
@@ -76,19 +76,19 @@ class Stored(Struct, eq=False, gc=False):
                 parts.setdefault(name, []).extend(parts_of(packed))
         return parts
 
+    def resolve(self, name: str, patch: Patch) -> Packed:
+        """Return a task's write, or the next checkpoint's input."""
+        return patched(patch, parts_of(self.fields.get(name)), self.given(name))
+
     def add_task(self, row: TaskRow) -> None:
         writes = [
-            (
-                name,
-                patch
-                if type(patch) is bytes
-                else patched(patch, parts_of(self.fields.get(name)) + self.given(name)),
-            )
-            for name, patch in row.writes
+            (name, patch if type(patch) is bytes else self.resolve(name, patch)) for name, patch in row.writes
         ]
         self.tasks[row.key] = StoredTask(row, writes, self.fields)
 
-    def apply(self, row: StepRow, written: Callable[[], dict[str, list[bytes]]]) -> Fields:
+    def apply(
+        self, row: StepRow, written: Callable[[], dict[str, list[bytes]]], spend: bool = False
+    ) -> Fields:
         fields, pools = self.fields.copy(), None
         for name, patch in row.fields.items():
             if type(patch) is bytes:
@@ -97,7 +97,7 @@ class Stored(Struct, eq=False, gc=False):
                 del fields[name]
             else:
                 pools = written() if pools is None else pools
-                fields[name] = patched(patch, parts_of(fields.get(name)) + pools.get(name, []))
+                fields[name] = patched(patch, parts_of(fields.get(name)), pools.get(name, ()), spend=spend)
         return fields
 
     def amend(self, row: StepRow) -> None:
@@ -107,14 +107,20 @@ class Stored(Struct, eq=False, gc=False):
 _NOTHING = Stored("", StepRow(None, 0, "", 0, {}, {}, [], []), {}, None, b"", 0)
 
 
-def replay(rows: Iterable[Row], sealer: Sealer) -> list[Stored]:
-    """Return the checkpoints that consecutive rows of one namespace hold, oldest first."""
+def replay(rows: Iterable[Row], sealer: Sealer, last_below: str = "") -> list[Stored]:
+    """Return the checkpoints that consecutive rows of one namespace hold, oldest first.
+
+    Those before the last whose id is below `last_below` are left out, which saves copying a growing list
+    at every step.
+    """
     chain: list[Stored] = []
     last = _NOTHING
     for _, id, kind, body in rows:
         try:
             if kind in (DIFF, SNAPSHOT):
-                last = _follow(last, id, kind, sealer.open(id, body, STEPS), len(body))
+                last = _follow(last, id, kind, sealer.open(id, body, STEPS), len(body), id < last_below)
+                if id < last_below:
+                    chain.clear()
                 chain.append(last)
             elif id != last.id or kind not in (TASK, AMEND):
                 raise damaged(id, "the checkpoint that it belongs to is missing")
@@ -130,24 +136,17 @@ def replay(rows: Iterable[Row], sealer: Sealer) -> list[Stored]:
     return chain
 
 
-def _follow(last: Stored, id: str, kind: int, row: StepRow, size: int) -> Stored:
+def _follow(last: Stored, id: str, kind: int, row: StepRow, size: int, spend: bool) -> Stored:
     if kind == DIFF and (row.parent != last.id or row.siblings != last.siblings):
         raise damaged(id, "a record before it is missing")
     if row.parent == last.id:
         for task in row.finished:
             last.add_task(task)
     base = last if kind == DIFF else _NOTHING
-    input: Fields | None = (
-        None
-        if row.input is None
-        else {
-            name: patched(patch, parts_of(base.fields.get(name)) + base.given(name))
-            for name, patch in row.input.items()
-        }
-    )
+    input = None if row.input is None else {name: base.resolve(name, p) for name, p in row.input.items()}
     notes = base.notes if row.notes is None else row.notes
     weight = last.weight + size if kind == DIFF else 0
-    return Stored(id, row, base.apply(row, base.written), input, notes, weight)
+    return Stored(id, row, base.apply(row, base.written, spend), input, notes, weight)
 
 
 class lazy(Generic[T]):

@@ -67,7 +67,8 @@ def _is_simple_model(cls: type) -> bool:
 
 def _shape_of(model: Any) -> Shape:
     given, extra = frozenset(model.__pydantic_fields_set__), model.__pydantic_extra__
-    return _shared_shape(type(model), tuple(model.__dict__), given, extra is not None)
+    cls: type = type(model)
+    return _shared_shape(cls, tuple(model.__dict__), given, extra is not None)
 
 
 @lru_cache(maxsize=256)

@@ -70,18 +70,18 @@ class Log:
             while len(self._heads) > _CACHED_THREADS or self._size > _CACHED_BYTES:
                 self._size -= self._heads.popitem(last=False)[1][2]
 
-    def read(self, thread_id: str, rows: list[Row]) -> list[Checkpoint]:
+    def read(self, thread_id: str, rows: list[Row], last_below: str = "") -> list[Checkpoint]:
         """Return the checkpoints in consecutive rows of one namespace, oldest first."""
         try:
             if any(row[2] in (WHOLE, WRITES) for row in rows):
                 return whole.read(self, thread_id, rows)
-            return [Opened(stored) for stored in replay(rows, self.sealer)]
+            return [Opened(stored) for stored in replay(rows, self.sealer, last_below)]
         except DamagedRecordError as error:
             raise DamagedRecordError(f"Cannot read thread {thread_id!r}. {error}") from error
 
-    def segment(self, thread_id: str, ns: str, before: str) -> list[Checkpoint]:
-        """Return the last checkpoint below `before`, and those between its snapshot and it."""
-        found = self.read(thread_id, self.backend.segment(thread_id, ns, before))
+    def segment(self, thread_id: str, ns: str, before: str, only_last: bool = False) -> list[Checkpoint]:
+        """Return the last checkpoint below `before`, and unless `only_last`, those since its snapshot."""
+        found = self.read(thread_id, self.backend.segment(thread_id, ns, before), before if only_last else "")
         return [checkpoint for checkpoint in found if checkpoint.id < before]
 
     def is_alive(self, thread: ThreadRow) -> bool:
@@ -220,7 +220,7 @@ class LogJournal(claims.Claim):
                 self.last[ns] = cached.id
                 return Opened(cached).in_full()
         bound = just_after(checkpoint_id) if checkpoint_id else before or LAST
-        found = yield from self._io(self.log.segment, self.thread_id, ns, bound)
+        found = yield from self._io(self.log.segment, self.thread_id, ns, bound, True)
         head = found[-1] if found and checkpoint_id in (None, found[-1].id) else None
         if is_latest and self._thread is not None:
             yield from self._check_head(self._thread, ns, head)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from itertools import chain
+from collections.abc import Sequence
+from itertools import chain, repeat
 from operator import is_
 from typing import Any, Final, TypeAlias
 
@@ -32,6 +32,8 @@ class Live(Struct):
     value: Any
     packed: Packed
     items: list[Any] | None
+    grew: bool = False
+    """Whether it is the field's last value, untouched, with written items appended."""
 
 
 def items_of(value: Any) -> list[Any] | None:
@@ -60,8 +62,8 @@ def pack(value: Any, before: Live | None = None) -> Live:
     return Live(value, encode(value), None)
 
 
-def repack(value: Any, before: Live, written: Mapping[int, bytes], pure: bool) -> Live:
-    """Pack what a reducer made, encoding only the items that are neither as `before` nor `written`.
+def repack(value: Any, before: Live, writes: Sequence[Live], pure: bool) -> Live:
+    """Pack what a reducer made, encoding only the items that are neither as `before` nor in `writes`.
 
     An item that is still the same object is taken to be unchanged. That is safe after a `pure` reducer,
     and after one that only appended.
@@ -71,18 +73,34 @@ def repack(value: Any, before: Live, written: Mapping[int, bytes], pure: bool) -
         return pack(value, before)
     kind, parts = before.packed
     assert isinstance(parts, list)
-    if len(items) >= len(old) and all(map(is_, old, items)) and written.keys().isdisjoint(map(id, old)):
+    written: dict[int, bytes] = {}
+    rewritable = []
+    for write in writes:
+        for item, part in zip(write.items or (write.value,), parts_of(write.packed), strict=False):
+            written[id(item)] = part
+            if type(item) not in IMMUTABLE:
+                rewritable.append(item)
+    if len(items) >= len(old) and all(map(is_, old, items)):
         added = [written.get(id(item)) for item in items[len(old) :]]
-        if None not in added and (pure or added):
-            return Live(value, (kind, parts + added), items)  # type: ignore[operator]
+        if None not in added and (pure or added) and not _was_rewritten(old, rewritable):
+            return Live(value, (kind, parts + added), items, True)  # type: ignore[operator]
     if not pure:
         return pack(value)
     known = {**dict(zip(map(id, old), parts, strict=True)), **written}
     return Live(value, (kind, [known.get(id(item)) or encode(item) for item in items]), items)
 
 
+def _was_rewritten(old: list[Any], written: list[Any]) -> bool:
+    """Say whether a write holds one of the old items, which its node may have changed."""
+    if len(written) == 1:
+        return any(map(is_, old, repeat(written[0])))
+    return bool(written) and not set(map(id, written)).isdisjoint(map(id, old))
+
+
 def was_changed(before: Live, after: Live | None) -> bool:
     """Say whether a value that is being replaced, or whatever `after` drops of it, was changed in place."""
+    if after is not None and after.grew:
+        return False
     if before.items is None:
         return type(before.value) not in IMMUTABLE and encode(before.value) != before.packed
     now = items_of(before.value)
@@ -126,8 +144,8 @@ def size_of(packed: Packed) -> int:
     return len(packed) if isinstance(packed, bytes) else sum(map(len, packed[1]))
 
 
-def diff(packed: Packed, old: list[bytes], new: Sequence[bytes] = ()) -> Patch:
-    """Return the patch that builds a value from the pool `old + new`."""
+def diff(packed: Packed, old: list[bytes], new: Sequence[bytes] = (), grew: bool = False) -> Patch:
+    """Return the patch that builds a value from the pool `old + new`. If it `grew`, it starts with `old`."""
     if isinstance(packed, bytes):
         if len(packed) >= _WORTH_SHARING and packed in (pool := [*old, *new]):
             return pool.index(packed)
@@ -135,7 +153,7 @@ def diff(packed: Packed, old: list[bytes], new: Sequence[bytes] = ()) -> Patch:
     kind, parts = packed
     patch: list[Any] = [kind]
     skipped = 0
-    if old and len(parts) >= len(old) and parts[: len(old)] == old:
+    if old and (grew or (len(parts) >= len(old) and parts[: len(old)] == old)):
         skipped, pool = len(old), list(new)
         patch.append([0, skipped])
     elif len(old) > 64 * len(parts):  # Searching a long list for each of many small writes would not pay.
@@ -166,18 +184,25 @@ def _runs(patch: list[Any], parts: list[bytes], pool: list[bytes], offset: int) 
     return patch
 
 
-def patched(patch: Patch, pool: list[bytes]) -> Packed:
+def patched(patch: Patch, old: list[bytes], new: Sequence[bytes] = (), *, spend: bool = False) -> Packed:
+    """Build a value from the pool `old + new`. With `spend`, `old` may be extended rather than copied."""
+    size = len(old)
     if isinstance(patch, bytes):
         return patch
     if isinstance(patch, int):
-        return pool[patch]
+        return old[patch] if patch < size else new[patch - size]
     assert patch is not None
+    extends = spend and patch[1:2] == [[0, size]]
     parts: list[bytes] = []
-    for piece in patch[1:]:
+    for piece in patch[1 + extends :]:
         if isinstance(piece, bytes):
             parts.append(piece)
-        elif piece[0] + piece[1] > len(pool):
+            continue
+        start, end = piece[0], piece[0] + piece[1]
+        if end > size + len(new):
             raise IndexError("a patch reaches past its pool")
-        else:
-            parts += pool[piece[0] : piece[0] + piece[1]]
-    return patch[0], parts
+        parts += old[start:end]
+        parts += new[max(start - size, 0) : max(end - size, 0)]
+    if extends:
+        old += parts
+    return patch[0], old if extends else parts

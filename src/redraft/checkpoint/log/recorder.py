@@ -108,7 +108,9 @@ class LogRecorder:
             live[name], fields[name] = change, change.packed
             if base is not None:
                 written = base.written() if written is None else written
-                patches[name] = diff(change.packed, parts_of(old.get(name)), written.get(name, ()))
+                patches[name] = diff(
+                    change.packed, parts_of(old.get(name)), written.get(name, ()), change.grew
+                )
         return fields, patches if base is not None else {name: diff(p, []) for name, p in fields.items()}
 
     def checkpoint(self, head: Checkpoint, changed: Iterable[str], finished: Sequence[Record] = ()) -> None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Final
 
+from msgspec import structs
+
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import encode
 from redraft.checkpoint.log import images
@@ -15,7 +17,6 @@ from redraft.checkpoint.log.packing import (
     Packed,
     items_of,
     pack,
-    parts_of,
     repack,
     unpack,
     was_changed,
@@ -103,15 +104,10 @@ class Tracker:
                 return write
         try:
             if before is None and type(value) is list and writes:
-                before = pack([])
+                return structs.replace(repack(value, pack([]), writes, False), grew=False)
             if before is None or before.items is None or not writes:
                 return pack(value, before)
-            written: dict[int, bytes] = {}
-            for write in writes:
-                written.update(
-                    zip(map(id, write.items or (write.value,)), parts_of(write.packed), strict=False)
-                )
-            return repack(value, before, written, name == TASKS or self.fields.by_name[name].pure)
+            return repack(value, before, writes, name == TASKS or self.fields.by_name[name].pure)
         except UnstorableValueError as error:
             raise UnstorableValueError(f"Cannot store the field {name!r}. {error}") from None
 

@@ -1,0 +1,81 @@
+"""The shortcuts that the log takes with long lists never change what is read back."""
+
+from typing import Annotated, Any, TypedDict
+
+import numpy
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage
+
+from redraft.checkpoint.sqlite import SqliteSaver
+from redraft.graph import START, MessagesState, StateGraph
+
+THREAD = {"configurable": {"thread_id": "t"}}
+
+
+def reply(state):
+    call = {"name": "look", "args": {"page": 1}, "id": f"call {len(state['messages'])}"}
+    return {"messages": [AIMessage("yes", tool_calls=[call])]}
+
+
+@pytest.fixture
+def chat(tmp_path):
+    """Builds graphs on one file, whose thread is long and has been used often enough to be cached."""
+    warm = SqliteSaver.from_conn_string(tmp_path / "db")
+
+    def build(node=reply, fresh=False):
+        saver = SqliteSaver.from_conn_string(tmp_path / "db") if fresh else warm
+        return StateGraph(MessagesState).add_node("n", node).add_edge(START, "n").compile(saver)
+
+    for turn in range(12):
+        build().invoke({"messages": [HumanMessage(f"turn {turn}")]}, THREAD)
+    return build
+
+
+def dumped(state):
+    return repr([(type(m), vars(m), m.model_extra, sorted(m.model_fields_set)) for m in state["messages"]])
+
+
+CHANGES = {
+    "content": lambda messages: setattr(messages[0], "content", "other"),
+    "nested": lambda messages: messages[1].tool_calls[0]["args"].update(page=2),
+    "equal but of another type": lambda messages: messages[1].tool_calls[0]["args"].update(page=1.0),
+    "extra attribute": lambda messages: setattr(messages[0], "mood", "good"),
+    "swapped": lambda messages: messages.reverse(),
+    "bytearray": lambda messages: messages[0].additional_kwargs.update(data=bytearray(b"x")),
+    "array": lambda messages: messages[0].additional_kwargs.update(data=numpy.arange(3)),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_a_change_in_place_reads_back_as_the_run_returned_it(chat, change):
+    returned = chat(lambda state: change(state["messages"])).invoke({"messages": []}, THREAD)
+
+    assert dumped(chat().get_state(THREAD).values) == dumped(returned)
+    assert dumped(chat(fresh=True).get_state(THREAD).values) == dumped(returned)
+    later = chat().invoke({"messages": []}, THREAD)
+    assert dumped(chat().get_state(THREAD).values) == dumped(later)
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_a_caller_who_changes_a_result_does_not_change_the_thread(chat, change):
+    returned = chat().invoke({"messages": [HumanMessage("again")]}, THREAD)
+    before = dumped(returned)
+
+    change(returned["messages"])
+
+    assert dumped(chat().get_state(THREAD).values) == before
+
+
+def test_a_list_may_take_the_place_of_none(saver):
+    class State(TypedDict):
+        items: Annotated[Any, lambda old, new: None if new is None else (old or []) + new]
+
+    nodes = [("clear", lambda state: {"items": None}), ("add", lambda state: {"items": ["a" * 40]})]
+    graph = StateGraph(State).add_sequence(nodes).add_edge(START, "clear").compile(saver)
+    graph.invoke({"items": ["first"]}, THREAD)
+
+    assert [s.values["items"] for s in graph.get_state_history(THREAD, limit=3)] == [
+        ["a" * 40],
+        None,
+        ["first"],
+    ]
