@@ -55,6 +55,9 @@ def update(run: Run, updates: Sequence[StateUpdate], *, at_head: bool) -> Steps[
     if not at_head:
         forget_tasks(run)
     first = updates[0]
+    if run.guard is not None and first.as_node != COPY:
+        for given in updates:
+            run.guard.screen(run, run.head.values, given.values)
     special = first.as_node in (COPY, INPUT) or (first.as_node == END and first.values is None)
     if special and len(updates) > 1:
         raise InvalidUpdateError(f"Cannot apply multiple updates when one is as {first.as_node}")

@@ -124,7 +124,7 @@ def _fail(task: Task, error: Exception) -> None:
             error.add_note(f"During task with name '{task.node.name}' and id '{task.id}'")
         task.error = error
         if task.status != WROTE:
-            task.status, task.writes = FAILED, []
+            task.status, task.writes = FAILED, task.writes if task.held else []
     task.routes, task.folded = (), None
 
 

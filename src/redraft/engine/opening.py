@@ -78,6 +78,7 @@ def take_input(run: Run, head: Checkpoint | None, input: Any) -> None:
         started.opaque = {name: cls for name, cls in head.opaque.items() if name}
     if isinstance(input, Command):
         if run.guard is not None and run.parent is None and input.update is not None:
+            run.guard.screen(run, started.values, input)
             writes, _ = read_result(plan, Command(update=input.update), None, plan.fields.by_name)
             run.guard(
                 run, started.values, plan.fields.fold(started.values, writes, whole_step=False, trial=True)
@@ -247,6 +248,8 @@ def _obey(run: Run, command: Command[Any]) -> None:
     if command.graph == Command.PARENT:
         raise InvalidEditError("There is no parent graph for this Command to address")
     plan, head = run.plan, run.head
+    if run.guard is not None:
+        run.guard.screen(run, head.values, command)
     writes, goto = read_result(plan, command, "The update", plan.fields.by_name)
     if writes or goto:
         changes = plan.fields.fold(head.values, plan.fields.prepare(writes), whole_step=False)

@@ -40,7 +40,7 @@ def ask(task: Task, value: Any, schema: Any) -> Any:
         for holder in task.lineage():
             holder.remember(*found)
         if known is None and not task.over:
-            root.keep(Record.copy(top, status=PAUSED, writes=[], children=()))
+            root.keep(Record.copy(top, status=PAUSED, writes=[], children=(), held=False))
             if found[0] is not question:
                 root.audit("answer", answers=[found])
     return answer

@@ -56,6 +56,9 @@ class Guard(Protocol):
     def __call__(self, run: Run, before: Values, after: Values) -> None:
         """Refuse a change from outside that the field policy or the schema does not allow."""
 
+    def screen(self, run: Run, before: Values, update: Any) -> None:
+        """Refuse an update, as it was given, before its unknown keys are dropped and its reducers run."""
+
 
 class Run:
     """Most runs set few attributes, so the class holds the defaults."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 from redraft.constants import END, ROOT
@@ -15,7 +15,7 @@ from redraft.types import Command, Send
 Targets = list[str | Send]
 
 
-def read_result(plan: Plan, result: Any, who: str | None, keys: Collection[str]) -> tuple[Writes, Targets]:
+def read_result(plan: Plan, result: Any, who: str | None, keys: Container[str]) -> tuple[Writes, Targets]:
     """Split a result into its writes to `keys` and its `goto` targets.
 
     `who` names the author in a warning about keys that are no fields. None means that those are expected.

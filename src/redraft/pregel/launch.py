@@ -186,7 +186,7 @@ def _prepare_to_store(run: Run) -> None:
     run.notes = notes
     run.context_print = context_print(run.context, configs.settings(run.config))
     if run.parent is None:
-        run.guard = Policy([run.graph]).guard
+        run.guard = Policy([run.graph])
 
 
 def context_of(graph: Pregel, context: Any) -> Any:

@@ -86,11 +86,13 @@ class Reviewable:
         from redraft.review.audit import edit
 
         def how(run: Run, at_head: bool) -> Steps[None]:
-            edit(run, Policy(threads.locate(self, config).graphs), values, at_head)  # type: ignore[arg-type]
+            edit(run, Policy(threads.locate(self, config).graphs), values)  # type: ignore[arg-type]
             yield from ()
 
         _only(who, Who)
-        return self._change(driver, config, who, how, creates=False)
+        # An edit never forks: `expect` is the way to say which checkpoint it was meant for.
+        latest = {**config, CONF: {**config.get(CONF, {}), "checkpoint_id": None}}
+        return self._change(driver, latest, who, how, creates=False)
 
     def edit_state(
         self, config: RunnableConfig, values: Mapping[str, Any], *, by: str, **why: Unpack[Why]

@@ -171,7 +171,7 @@ def idle_run(place: Place, driver: Driver, options: Mapping[str, Any]) -> Run:
     run.ns, run.journal, run.actor = place.ns, place.journal, launch.actor_of(options)
     run.store, run.context = place.graphs[0].store, launch.context_of(graph, options.get("context"))
     run.make_runtime, run.make_callbacks = runtime_of, lambda task: None
-    run.guard = Policy(place.graphs).guard
+    run.guard = Policy(place.graphs)
     if metadata := configs.stored_metadata(config):
         run.notes = {"metadata": metadata}
     return run

@@ -12,7 +12,7 @@ from redraft.engine.effects import Steps
 from redraft.engine.records import Journal
 from redraft.engine.run import Run
 from redraft.errors import InvalidEditError, ThreadNotFoundError, UnsupportedError
-from redraft.review.policy import Policy
+from redraft.review.policy import Policy, refusing
 from redraft.types import Interrupt
 
 
@@ -36,8 +36,8 @@ def require_log(journal: Journal, feature: str) -> None:
     if not journal.is_log:
         raise UnsupportedError(
             f"{feature} needs Redraft's step log, and this saver keeps whole checkpoints. "
-            "Use InMemorySaver, SqliteSaver or PostgresSaver, without overriding their methods, and with no `serde` "
-            "but a cipher."
+            "Use InMemorySaver, SqliteSaver or PostgresSaver, without overriding their methods, "
+            "and with no `serde` but a cipher."
         )
 
 
@@ -73,19 +73,15 @@ def read_audit(journal: Journal) -> Steps[list[AuditEntry]]:
     ]
 
 
-def edit(run: Run, policy: Policy, values: Mapping[str, Any], at_head: bool) -> None:
+def edit(run: Run, policy: Policy, values: Mapping[str, Any]) -> None:
     require_values(values, run.actor.by)
     if not values:
         raise InvalidEditError("An edit must name at least one field")
-    if not at_head:
-        edits.forget_tasks(run)
     policy.permit(run, values)
     given = {name: prepared(run, name, value) for name, value in values.items()}
     edits.replace_values(run, policy.validate(run, snapshot.overlaid(run.plan, run.head), given))
 
 
 def prepared(run: Run, name: str, value: Any) -> Any:
-    try:
+    with refusing(name):
         return run.plan.fields.prepare([(name, value)])[0][1]
-    except (ValueError, TypeError, NotImplementedError) as error:
-        raise InvalidEditError(f"The new value of {name!r} is not valid: {error}", field=name) from error

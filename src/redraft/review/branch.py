@@ -125,7 +125,7 @@ class Branch:
     def trace(self, chain: list[Checkpoint], acts: Mapping[str, list[Act]]) -> None:
         """Take in the checkpoints from the first to the head."""
         ran_at: dict[str, Checkpoint] = {}  # For the tasks that an edit has carried along.
-        counts = self.counts
+        counts, self.unrecorded = self.counts, "skipped" in chain[0].stored.row.extra
         for checkpoint, following in zip(chain, [*chain[1:], None], strict=True):
             if checkpoint.mutated:
                 self.mutated.setdefault(self.run, set()).update(checkpoint.mutated)

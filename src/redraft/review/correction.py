@@ -20,7 +20,7 @@ from redraft.review import matching
 from redraft.review.audit import prepared, require_log, require_values
 from redraft.review.branch import Archive, Branch, Entry, Path
 from redraft.review.fixes import Fix, Note, corrected
-from redraft.review.policy import Policy
+from redraft.review.policy import Policy, refusing
 from redraft.review.steps import Step, find
 from redraft.review.validation import typed
 from redraft.types import Command, Send
@@ -74,8 +74,8 @@ def check(
     }
     targets = None if goto is None else _targets(inner.plan, goto)
     beside = [p[-1] for p in paths if p[-1].step_id == entry.step_id and p[-1].is_finished]
-    before = _result(inner.plan, beside, entry, {}, given)
-    after = _result(inner.plan, beside, entry, given, given)
+    before = _result(inner.plan, beside, entry, {})
+    after = _result(inner.plan, beside, entry, given)
     policy.validate(inner, before, {name: after.get(name) for name in given})
     changes = {name: (before.get(name), after.get(name)) for name in given}
     last_run = top.run if later_runs == "drop" else None
@@ -136,23 +136,16 @@ def _targets(plan: Plan, goto: Any) -> list[Any]:
     return targets
 
 
-def _result(
-    plan: Plan, beside: list[Entry], entry: Entry, values: Values, names: Mapping[str, Any]
-) -> Values:
+def _result(plan: Plan, beside: list[Entry], entry: Entry, values: Values) -> Values:
     """Return the state after the entry's step, had it written these values."""
     fields = plan.fields
     state = fields.adopt(entry.values)
     writes = [w for e in beside for w in (corrected(e.record, values) if e is entry else e.record).writes]
     for name in dict(writes).keys() & fields.by_name.keys():
-        try:
-            state = fields.merge(
-                state, fields.fold(state, [w for w in writes if w[0] == name], whole_step=False, trial=True)
-            )
-        except Exception as error:
-            if values and name in names:
-                raise InvalidEditError(
-                    f"The new value cannot be written to {name!r}: {error}", field=name
-                ) from error
+        # The writes to another field may be the very ones that failed the run.
+        with refusing(name) if name in values else suppress(Exception):
+            own = [write for write in writes if write[0] == name]
+            state = fields.merge(state, fields.fold(state, own, whole_step=False, trial=True))
     return state
 
 

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal
 
 from redraft.engine.effects import Steps
 from redraft.engine.plan import Node, Plan
+from redraft.engine.records import Record
 from redraft.review import matching, tool_calls
 from redraft.review.branch import Branch, Entry, Path
 from redraft.review.correction import Correction, subgraph_of
 from redraft.review.fingerprints import same
+from redraft.review.fixes import is_corrected
+from redraft.review.layers import Layer
 from redraft.review.reads import analyse
 from redraft.review.steps import Step, step_of
 
@@ -45,119 +48,112 @@ def forecast(correction: Correction, context_print: bytes | None) -> Steps[Previ
     entry = correction.path[-1]
     preview = Preview(step_of(correction.path), correction.changes)
     if entry.record.goto and correction.goto is None:
-        names = ", ".join(dict.fromkeys(getattr(target, "node", target) for target in entry.record.goto))
+        names = ", ".join(dict.fromkeys(t if isinstance(t, str) else t.node for t in entry.record.goto))
         preview.warnings.append(
-            f"{entry.record.name} chose its own route with Command(goto=...): {names}. "
+            f"{entry.name} chose its own route with Command(goto=...): {names}. "
             "That route and its Send payloads stay as they are, unless goto= replaces them."
         )
-    yield from _Walk(correction, preview, context_print).graph(
-        correction.graphs[0], correction.branch, (), {}
-    )
+    later = Layer(correction.branch, correction.start.checkpoint.id, correction.last_run).events()
+    if edited := {name for event in later if event.act for name in event.act.changes}:
+        preview.warnings.append(
+            f"Later edits of {_listed(edited)} are applied again. "
+            "The thread pauses to ask where the value that one replaced has changed."
+        )
+    walk = _Walk(correction, preview, context_print)
+    yield from walk.through(correction.graphs[0], correction.branch, (), {})
     return preview
 
 
+@dataclass
+class _Point:
+    """One step of one graph, and what has changed on the way to it."""
+
+    graph: Any
+    branch: Branch
+    dirty: Dirty
+    rerouted: str
+    """Why the Sends of this step may differ."""
+    effect: str
+    """The first node before it that asks about a side effect."""
+
+
 class _Walk:
+    """Follows the old branch, and the fields that the correction makes differ from it."""
+
     def __init__(self, correction: Correction, preview: Preview, context_print: bytes | None) -> None:
         self.correction, self.preview, self.context_print = correction, preview, context_print
         self.ids = [entry.id for entry in correction.path]
-        self.after_effect = ""
+        self.effect = ""
         self.store_changed = False
 
-    def graph(self, graph: Any, branch: Branch, above: Path, dirty: Dirty) -> Steps[Dirty]:
-        correction, plan = self.correction, graph._plan
-        own = next((e for e in correction.path if e.ns == branch.ns), None)
-        start = correction.start if not above else own
-        last_run = correction.last_run if not above else None
-        entries = [e for e in branch.entries if e.is_finished and (last_run is None or e.run <= last_run)]
+    def through(self, graph: Any, branch: Branch, above: Path, dirty: Dirty) -> Steps[Dirty]:
+        """Forecast a graph's steps, and return what differs after them."""
         rerouted = ""
-        for _, group in groupby(entries, lambda entry: entry.checkpoint.anchor or entry.checkpoint.id):
-            step = list(group)
-            if start is not None and step[0].run <= start.run and not self._is_from(step, start, branch):
-                continue
-            after, routes, effect = dict(dirty), "", self.after_effect
+        for _, step in groupby(self._later(branch, above), lambda entry: entry.step_id):
+            point = _Point(graph, branch, dirty, rerouted, self.effect)
+            dirty, rerouted = dict(dirty), ""
             for entry in step:
-                verdict = yield from self._task(
-                    graph, branch, (*above, entry), dirty, after, rerouted, effect
-                )
-                routes = routes or _why_sends_may_change(plan, entry, verdict, after)
-            dirty, rerouted = after, routes
+                verdict = yield from self._task(point, (*above, entry), dirty)
+                rerouted = rerouted or _why_sends_may_change(graph._plan, entry, verdict, dirty)
         return dirty
 
-    def _is_from(self, step: list[Entry], start: Entry, branch: Branch) -> bool:
-        return (
-            step[-1].checkpoint.id >= start.checkpoint.id
-            or start.id in (e.id for e in step)
-            or bool(start.ns and branch.mutated)
-        )
+    def _later(self, branch: Branch, above: Path) -> list[Entry]:
+        correction = self.correction
+        if not above:
+            layer = Layer(branch, correction.start.step_id, correction.last_run)
+        else:
+            own = (entry.step_id for entry in correction.path if entry.ns == branch.ns and not branch.mutated)
+            layer = Layer(branch, next(own, ""))
+        return [entry for entry in layer.entries() if entry.is_finished]
 
-    def _task(
-        self, graph: Any, branch: Branch, path: Path, dirty: Dirty, after: Dirty, rerouted: str, effect: str
-    ) -> Steps[Verdict]:
-        entry, plan = path[-1], graph._plan
-        record, node = entry.record, plan.nodes.get(entry.record.name)
+    def _task(self, point: _Point, path: Path, after: Dirty) -> Steps[Verdict]:
+        entry, plan = path[-1], point.graph._plan
+        record, node = entry.record, plan.nodes.get(entry.name)
         if entry.id == self.ids[-1]:
             after.update({name: True for name, pair in self.correction.changes.items() if not same(*pair)})
             return "reuse" if self.correction.goto is None else "rerun"
         if node is None:
             self.preview.append(Forecast(step_of(path), "rerun", "its node is no longer in the graph"))
             return "rerun"
-        verdict, why = self._judge(plan, node, branch, entry, dirty, rerouted, effect)
-        written: Dirty | None = None
-        if record.children and any(record.children):
-            written = yield from self._inside(graph, node, branch, path, dirty, verdict, rerouted)
-            if entry.id in self.ids:
-                verdict, why = "rerun", "contains the corrected step"
-        if verdict != "reuse" and (ask := _why_ask(node, entry)):
+        verdict, why = self._by_circumstance(point, node, entry) or self._by_reads(point, node, entry)
+        inner = (yield from self._inside(point, node, path, verdict)) if any(record.children) else None
+        if entry.id in self.ids:
+            verdict, why = "rerun", "contains the corrected step"
+        if verdict != "reuse" and (ask := _why_ask(node, record)):
             verdict, why = "ask", f"{why}, and {ask}"
-            self.after_effect = self.after_effect or (record.name if not record.asked else "")
+            if not (self.effect or record.asked or is_corrected(record)):
+                self.effect = entry.name
         self.store_changed |= verdict != "reuse" and record.wrote_store
         self.preview.append(Forecast(step_of(path), verdict, why))
-        reads = matching.reads_of(node)
-        for name, _ in record.writes:
-            is_forwarded = reads.forwards and reads.assigned is not None and name not in reads.assigned
-            if written is not None:
-                after.update({name: written[name]} if name in written else {})
-            elif verdict != "reuse" and not is_forwarded:
-                after[name] = after.get(name, False) and name not in plan.fields.overwritten
-            elif name in plan.fields.overwritten and not reads.forwards:
-                after.pop(name, None)
+        if inner is None:
+            _spread(plan, node, record, verdict, after)
+        else:
+            after.update({name: inner[name] for name, _ in record.writes if name in inner})
         return verdict
 
-    def _inside(
-        self,
-        graph: Any,
-        node: Node,
-        branch: Branch,
-        path: Path,
-        dirty: Dirty,
-        verdict: Verdict,
-        rerouted: str,
-    ) -> Steps[Dirty | None]:
-        """Forecast the steps inside a task. For a subgraph that is the node, return what differs after it."""
+    def _inside(self, point: _Point, node: Node, path: Path, verdict: Verdict) -> Steps[Dirty | None]:
+        """Forecast the steps inside a task. Return what differs after it, if they tell."""
         entry, result = path[-1], None
-        is_shared = node.action is not None and node.action.is_graph and not entry.record.key.startswith(":")
-        for inner in (yield from self.correction.archive.inside(entry, branch.gaps)):
-            child = subgraph_of(graph, node.name, inner.entries[0].record.name) if inner.entries else None
+        for inner in (yield from self.correction.archive.inside(entry, point.branch.gaps)):
+            child = subgraph_of(point.graph, node.name, inner.entries[0].name) if inner.entries else None
             if child is None:
                 continue
-            if is_shared:
-                given = {name: sure for name, sure in dirty.items() if name in child._plan.input_keys}
-                result = yield from self.graph(child, inner, path, given)
+            inputs = child._plan.input_keys
+            if matching.is_graph(node) and not entry.is_sent:
+                given = {name: sure for name, sure in point.dirty.items() if name in inputs}
+                result = yield from self.through(child, inner, path, given)
             else:
-                is_fresh = verdict != "reuse" and entry.id not in self.ids
-                yield from self.graph(
-                    child, inner, path, dict.fromkeys(child._plan.input_keys if is_fresh else (), False)
+                may_differ = verdict != "reuse" and entry.id not in self.ids
+                yield from self.through(
+                    child, inner, path, dict.fromkeys(inputs if may_differ else (), False)
                 )
         if result is None and entry.id in self.ids:
             return dict.fromkeys(dict(entry.record.writes), False)
         return result
 
-    def _judge(
-        self, plan: Plan, node: Node, branch: Branch, entry: Entry, dirty: Dirty, rerouted: str, effect: str
-    ) -> tuple[Verdict, str]:
-        record = entry.record
-        names = matching.fields_read(plan, node, record)
-        mutated = branch.mutated.get(entry.run, ())
+    def _by_circumstance(self, point: _Point, node: Node, entry: Entry) -> tuple[Verdict, str] | None:
+        """Return why a task runs again whatever the state, if it does."""
+        plan, record, mutated = point.graph._plan, entry.record, point.branch.mutated.get(entry.run, ())
         if matching.is_touched(plan, node, record, mutated):
             note = f"A node changed {_listed(mutated)} in place, so every step that reads it runs again."
             if note not in self.preview.warnings:
@@ -170,56 +166,78 @@ class _Walk:
             return "rerun", "its code or version has changed"
         if self.context_print is not None and record.fingerprint != code + self.context_print:
             return "rerun", "the context has changed"
-        if unknowable := matching.why_unknowable(plan, record, names):
+        if unknowable := matching.why_unknowable(plan, record, matching.fields_read(plan, node, record)):
             return "rerun", unknowable
+        return None
+
+    def _by_reads(self, point: _Point, node: Node, entry: Entry) -> tuple[Verdict, str]:
+        record, dirty = entry.record, point.dirty
+        names = matching.fields_read(point.graph._plan, node, record)
         if read := [name for name in dirty if name in names]:
-            sure = [name for name in read if dirty[name]]
-            reads = matching.reads_of(node)
+            reads, sure = matching.reads_of(node), [name for name in read if dirty[name]]
             how = f" (it {reads.why})" if reads.fields is None and reads.why else ""
-            return (
-                ("rerun", f"reads {_listed(sure)}{how}") if sure else ("maybe", f"reads {_listed(read)}{how}")
-            )
+            return "rerun" if sure else "maybe", f"reads {_listed(sure or read)}{how}"
         if record.asked and dirty:
-            return "rerun" if any(dirty.values()) else "maybe", f"{_listed(dirty)} may differ"
-        if record.key.startswith(":") and rerouted:
-            return "maybe", rerouted
+            return "maybe", f"{_listed(dirty)} may differ"
+        if names and node.view is not None and dirty.keys() & node.view.names and _validates(node.view.build):
+            return "maybe", f"the state's validators may read {_listed(dirty)}"
+        if entry.is_sent and point.rerouted:
+            return "maybe", point.rerouted
         if record.read_store and self.store_changed:
             return "maybe", "reads the store, which an earlier step may write again"
-        if effect:
-            return "maybe", f"comes after {effect}, and runs again if that does"
+        if point.effect:
+            return "maybe", f"comes after {point.effect}, and runs again if that does"
+        if record.must_enter and not matching.is_graph(node):
+            return "rerun", "calls a graph that must be gone through step by step"
         return "reuse", "reads nothing that changes"
 
 
-def _why_ask(node: Node, entry: Entry) -> str:
-    if entry.record.asked:
-        return "asks its question again"
-    if node.rerun == "always":
-        return ""
-    if tool_calls.tools_of(node) is not None:
-        return "may repeat a tool call"
-    return (
-        "has side effects"
-        if node.rerun == "ask"
-        else "wrote to the store"
-        if entry.record.wrote_store
-        else ""
+def _spread(plan: Plan, node: Node, record: Record, verdict: Verdict, dirty: Dirty) -> None:
+    """Note what a task's writes do to the fields that differ."""
+    reads = matching.reads_of(node)
+    for name, _ in record.writes:
+        is_forwarded = reads.forwards and reads.assigned is not None and name not in reads.assigned
+        if verdict != "reuse" and not is_forwarded:
+            dirty[name] = dirty.get(name, False) and name not in plan.fields.overwritten
+        elif name in plan.fields.overwritten and not reads.forwards:
+            dirty.pop(name, None)
+
+
+def _validates(schema: Any) -> bool:
+    """Say whether building the state runs code, which may set one field from another."""
+    if hasattr(schema, "__post_init__") or getattr(schema, "__pydantic_post_init__", None):
+        return True
+    decorators = getattr(schema, "__pydantic_decorators__", None)
+    extras = (
+        extra for field in getattr(schema, "__pydantic_fields__", {}).values() for extra in field.metadata
     )
+    has_own = decorators is not None and (decorators.model_validators or decorators.field_validators)
+    return bool(has_own) or any(hasattr(extra, "func") for extra in extras)
+
+
+def _why_ask(node: Node, record: Record) -> str:
+    if record.asked:
+        return "asks its question again"
+    if node.rerun != "always":
+        if tool_calls.tools_of(node) is not None:
+            return "may repeat a tool call"
+        if node.rerun == "ask" or record.wrote_store:
+            return "has side effects" if node.rerun == "ask" else "wrote to the store"
+    return "may conflict with its own correction" if record.replaced else ""
 
 
 def _why_sends_may_change(plan: Plan, entry: Entry, verdict: Verdict, dirty: Dirty) -> str:
-    record, node = entry.record, plan.nodes.get(entry.record.name)
+    record, node = entry.record, plan.nodes.get(entry.name)
     if record.goto and verdict != "reuse":
-        return f"its input comes from {record.name}"
-    for router in (
-        node.routers
-        if node is not None and dirty and not all(isinstance(r, str) for r in record.routes)
-        else ()
-    ):
+        return f"its input comes from {entry.name}"
+    if node is None or not dirty or all(isinstance(route, str) for route in record.routes):
+        return ""
+    for router in node.routers:
         reads = analyse(router.action.source, router.view.schema)
         if read := [name for name in dirty if reads.fields is None or reads.forwards or name in reads.fields]:
             return f"its input comes from a router that reads {_listed(read)}"
     return ""
 
 
-def _listed(names: Iterable[str] | Sequence[str]) -> str:
+def _listed(names: Iterable[str]) -> str:
     return ", ".join(sorted(names))

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from redraft.channels.base import MISSING
+from redraft.constants import ROOT
 from redraft.engine.fields import Values
 from redraft.engine.plan import Plan
 from redraft.engine.run import Run
-from redraft.engine.writes import nearest
+from redraft.engine.writes import nearest, read_result
 from redraft.errors import EditDeniedError, InvalidEditError
 
 
@@ -47,11 +49,31 @@ def declared_policy(
     return rules
 
 
+@contextmanager
+def refusing(name: str) -> Iterator[None]:
+    """Report the failure of a field's reducer as a fault of the value that a person gave."""
+    try:
+        yield
+    except Exception as error:
+        raise InvalidEditError(f"The new value cannot be written to {name!r}: {error}", field=name) from error
+
+
+class _AnyName:
+    """Holds every key of an update but those that a result may carry without being fields."""
+
+    def __init__(self, managed: Collection[str]) -> None:
+        self.managed = managed
+
+    def __contains__(self, name: object) -> bool:
+        return name == ROOT or not (name in self.managed or str(name).startswith("__"))
+
+
 class Policy:
     """The rules for one graph, given the graphs around it from the outermost in."""
 
     def __init__(self, graphs: Sequence[Any]) -> None:
         self.graphs = graphs
+        self.is_declared = any(graph.editable is not None for graph in graphs)
 
     def rules(self, name: str) -> list[Editable] | None:
         """Return all the rules that a change to a field must meet, or None if nobody may change it.
@@ -86,10 +108,22 @@ class Policy:
                 cause = f"may be changed only with one of these roles: {', '.join(sorted(needed))}"
             raise EditDeniedError(f"The field {name!r} of thread {run.thread_id!r} {cause}.", field=name)
 
-    def guard(self, run: Run, before: Values, after: Values) -> None:
+    def screen(self, run: Run, before: Values, update: Any) -> None:
+        """With `editable`, refuse a key that is no field, and a write that its reducer cannot take."""
+        if not self.is_declared:
+            return
+        fields = run.plan.fields
+        writes, _ = read_result(run.plan, update, None, _AnyName(fields.managed))
+        self.permit(run, dict(writes))
+        for name in dict(writes):
+            own = [write for write in writes if write[0] == name]
+            with refusing(name):
+                fields.fold(before, fields.prepare(own), whole_step=False, trial=True)
+
+    def __call__(self, run: Run, before: Values, after: Values) -> None:
         """Check an update. Its types count only with `editable` or a pydantic state, as in LangGraph."""
         is_model = bool(run.plan.schemas) and hasattr(run.plan.schemas[0], "__pydantic_fields__")
-        if is_model or any(graph.editable is not None for graph in self.graphs):
+        if is_model or self.is_declared:
             self.validate(run, before, after)
 
     def validate(self, run: Run, before: Values, after: Values) -> Values:

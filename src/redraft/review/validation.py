@@ -58,8 +58,9 @@ def typed(plan: Plan, name: str, value: Any) -> Any:
             error = as_json
         except (TypeError, ValueError, RecursionError):
             pass
-        problem = error.errors()[0]
-        raise _invalid(name, problem["loc"], problem) from None
+        for problem in error.errors():
+            if problem["type"] != "needs_python_object":  # Of a class that pydantic knows nothing about.
+                raise _invalid(name, problem["loc"], problem) from None
     return value
 
 

@@ -1,0 +1,400 @@
+"""What a recompute reuses, and what it asks about."""
+
+from itertools import count
+
+import pytest
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.tools import tool
+
+from redraft.checkpoint.memory import InMemorySaver
+from redraft.config import get_store
+from redraft.errors import InvalidEditError
+from redraft.graph import END, MessagesState
+from redraft.prebuilt import ToolNode, ToolRuntime, create_react_agent
+from redraft.store.memory import InMemoryStore
+from redraft.types import Command, Send, interrupt
+from tests.review.threads import (
+    CALLS,
+    THREAD,
+    State,
+    artist,
+    asked,
+    build,
+    correct,
+    counted,
+    editor,
+    go_on,
+    newsroom,
+    researcher,
+    started,
+    writer,
+)
+from tests.support.models import ScriptedModel, call, calling
+
+
+class Chat(State, MessagesState):
+    pass
+
+
+def test_routers_always_run_again():
+    builder = build(researcher, artist).add_node(writer)
+    builder.add_conditional_edges("artist", lambda state: "writer" if state["research"] == "9 m" else END)
+    assert correct(started(builder))["draft"] == "Tides reach 9 m"
+    assert "artist" not in CALLS
+
+
+def test_each_record_is_used_once():
+    draws = count()
+
+    def sample(state):
+        return {"log": [str(next(draws))]}
+
+    builder = build(("plan", lambda state: {"amount": 3}), sample)
+    builder.add_conditional_edges("sample", lambda s: "sample" if len(s["log"]) < s["amount"] else END)
+    assert correct(started(builder), "plan", {"amount": 5})["log"] == ["0", "1", "2", "3", "4"]
+    assert CALLS == ["sample", "sample"]
+
+
+def test_a_record_whose_reads_match_is_found_in_another_position():
+    def worker(state):
+        return {"log": [state["topic"]]}
+
+    builder = build(("plan", lambda state: {"items": ["a", "b", "c"]})).add_node(counted(worker))
+    builder.add_conditional_edges("plan", lambda s: [Send("worker", {"topic": item}) for item in s["items"]])
+    assert correct(started(builder), "plan", {"items": ["new", "c", "a"]})["log"] == ["new", "c", "a"]
+    assert CALLS == ["worker"]
+
+
+def test_an_output_that_differs_only_in_message_ids_stops_the_recompute():
+    def announce(state):
+        return {"messages": [AIMessage(f"It is in {state['research'][-1]}")]}
+
+    def summarise(state):
+        return {"note": state["messages"][-1].id}
+
+    graph = started(build(researcher, announce, summarise, schema=Chat))
+    before = graph.get_state(THREAD).values["messages"]
+    assert correct(graph)["messages"] == before
+    assert CALLS == ["announce"]
+
+
+def test_ids_count_when_reads_are_compared():
+    first = ("first", lambda state: {"messages": [AIMessage("Hello", id="1")]})
+    graph = started(build(first, ("tell", lambda state: {"note": state["messages"][0].id}), schema=Chat))
+    assert correct(graph, "first", {"messages": [AIMessage("Hello", id="2")]})["note"] == "2"
+
+
+def test_only_the_dependent_steps_of_a_later_subgraph_run_again():
+    correct(started(build(researcher, ("desk", build(artist, writer).compile()))))
+    assert CALLS == ["writer"]
+
+
+def test_changed_code_version_or_context_means_run():
+    def painter(state):
+        return {"picture": "Another"}
+
+    def calls_after(builder, **options):
+        saver = InMemorySaver()
+        build(researcher, artist).compile(saver).invoke({"topic": "tides"}, THREAD, context={"model": "a"})
+        graph, context = builder.compile(saver), {"context": {"model": "a"}, **options}
+        (forecast,) = graph.preview_correction(THREAD, "researcher", {"research": "9 m"}, **context)
+        graph.correct_step(THREAD, "researcher", {"research": "9 m"}, by="ana")
+        CALLS.clear()
+        go_on(graph, **context)
+        return forecast.verdict, CALLS
+
+    assert calls_after(build(researcher, artist)) == ("reuse", [])
+    assert calls_after(build(researcher, ("artist", counted(painter)))) == ("rerun", ["painter"])
+    assert calls_after(build(researcher, artist, artist={"version": 2})) == ("rerun", ["artist"])
+    assert calls_after(build(researcher, artist), context={"model": "b"}) == ("rerun", ["artist"])
+    assert calls_after(build(researcher, artist, artist={"rerun": "always"})) == ("rerun", ["artist"])
+
+
+@pytest.mark.parametrize(
+    ("answer", "calls", "final"),
+    [("keep", [], "Tides reach 7 m."), ("rerun", ["writer", "artist", "editor"], "Tides reach 9 m.")],
+)
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_side_effect_asks_and_nothing_after_a_repeated_one_is_reused(answer, calls, final, is_nested):
+    desk = build(writer, writer={"rerun": "ask"}).compile()
+    node = ("desk", lambda state: {"draft": desk.invoke(state)["draft"]}) if is_nested else writer
+    graph = started(build(researcher, node, artist, editor, writer={"rerun": "ask"}))
+    assert asked(correct(graph)) == [{"kind": "effect", "node": "writer"}]
+    with pytest.raises(ValueError, match="'rerun' or 'keep'"):
+        go_on(graph, "yes")
+    assert CALLS == []
+    go_on(graph, answer, interrupt_before=["editor"])
+    assert (go_on(graph)["final"], CALLS) == (final, calls)
+
+
+def test_a_side_effect_that_is_reused_or_new_does_not_ask():
+    builder = build(researcher, artist, artist={"rerun": "ask"}).add_node(writer, rerun="ask")
+    builder.add_conditional_edges("artist", lambda state: "writer" if state["research"] == "9 m" else END)
+    result = correct(started(builder))
+    assert (asked(result), result["draft"]) == ([], "Tides reach 9 m")
+
+
+@tool
+def send(to: str) -> str:
+    """Send a letter."""
+    CALLS.append(to)
+    return f"sent to {to}"
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize(("answer", "calls"), [("keep", ["cy"]), ("rerun", ["ana", "cy"])])
+def test_a_tool_call_is_never_repeated_silently(version, answer, calls):
+    model = ScriptedModel(
+        replies=[calling(call("send", "1", to="ana"), call("send", "2", to="bo")), "a", "b"]
+    )
+    graph = started(create_react_agent(model, [send], version=version).builder, {"messages": ["Write"]})
+    again = calling(call("send", "3", to="ana"), call("send", "4", to="cy"))
+    result = correct(graph, graph.get_steps(THREAD)[0].id, {"messages": [again]})
+    assert asked(result) == [{"kind": "effect", "node": "tools"}]
+    answers = go_on(graph, answer)["messages"][2:4]
+    assert [(m.tool_call_id, m.content) for m in answers] == [("3", "sent to ana"), ("4", "sent to cy")]
+    assert sorted(CALLS) == calls
+
+
+async def test_a_kept_tool_call_keeps_its_updates_too():
+    @tool
+    def book(runtime: ToolRuntime) -> Command:
+        """Book a table."""
+        CALLS.append("book")
+        answer = ToolMessage("booked", tool_call_id=runtime.tool_call_id)
+        return Command(update={"messages": [answer], "amount": 4})
+
+    agent = ("agent", lambda state: {"messages": [calling(call("book", "1"))]})
+    graph = started(build(agent, ("tools", ToolNode([book]).with_retry()), schema=Chat))
+    assert asked(correct(graph, "agent", {"messages": [calling(call("book", "2"))]}))
+    result = await graph.ainvoke(Command(resume="keep"), THREAD)
+    assert (result["messages"][-1].tool_call_id, result["amount"], CALLS) == ("2", 4, [])
+
+
+@pytest.mark.parametrize(("answer", "note"), [("keep", "7 m"), ("rerun", "9 m")])
+def test_the_store_is_not_rewound(answer, note):
+    def remember(state):
+        get_store().put(("facts",), "tides", {"height": state["research"]})
+
+    def recall(state):
+        return {"note": get_store().get(("facts",), "tides").value["height"]}
+
+    graph = started(build(researcher, remember, recall), store=InMemoryStore())
+    assert asked(correct(graph)) == [{"kind": "effect", "node": "remember"}]
+    assert graph.store.get(("facts",), "tides").value == {"height": "7 m"}
+    assert go_on(graph, answer)["note"] == note
+    assert ("recall" in CALLS) == (answer == "rerun")
+
+
+def test_a_reader_of_the_store_runs_again_once_a_step_has_written_to_it():
+    def remember(state):
+        if state["research"] == "9 m":
+            get_store().put(("facts",), "tides", {})
+
+    def recall(state):
+        return {"amount": len(get_store().search(("facts",)))}
+
+    graph = started(build(researcher, remember, artist, recall), store=InMemoryStore())
+    assert correct(graph)["amount"] == 1
+    assert CALLS == ["remember", "recall"]
+
+
+@pytest.mark.parametrize(("research", "questions"), [("9 m", ["Publish?"]), ("7 m", [])])
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_question_is_asked_again_unless_the_whole_state_is_unchanged(research, questions, is_nested):
+    node = ("approve", lambda state: {"note": interrupt("Publish?")})
+    graph = started(build(researcher, ("desk", build(node).compile()) if is_nested else node))
+    go_on(graph, "yes")
+    result = correct(graph, values={"research": research})
+    assert (asked(result), result.get("note")) == (questions, None if questions else "yes")
+
+
+@pytest.mark.parametrize(("question", "is_asked"), [("Publish?", False), ("Delete?", True)])
+def test_an_answer_holds_for_changed_code_only_if_the_question_is_the_same(question, is_asked):
+    old = started(build(researcher, ("approve", lambda state: {"note": interrupt("Publish?")})))
+    go_on(old, "yes")
+    new = build(researcher, ("approve", lambda state: {"final": interrupt(question)})).compile(
+        old.checkpointer
+    )
+    assert bool(asked(correct(new, values={"research": "7 m"}))) == is_asked
+
+
+@pytest.mark.parametrize("breakpoint", [{"interrupt_before": ["artist"]}, {"interrupt_after": ["writer"]}])
+@pytest.mark.parametrize(("research", "due"), [("9 m", ("artist",)), ("7 m", ())])
+def test_a_breakpoint_stops_again_unless_the_whole_state_is_unchanged(breakpoint, research, due):
+    graph = started(build(researcher, writer, artist), **breakpoint)
+    go_on(graph)
+    correct(graph, values={"research": research})
+    assert graph.get_state(THREAD).next == due
+    assert "picture" in go_on(graph)
+
+
+def test_a_breakpoint_that_nobody_approved_still_stops():
+    graph = started(build(researcher, artist), interrupt_before=["artist"])
+    assert "picture" not in correct(graph, values={"research": "7 m"})
+
+
+def test_a_worker_asks_again_only_if_what_it_was_sent_has_changed():
+    builder = build(("plan", lambda s: Command(goto=[Send("ask", "a"), Send("ask", "b")])))
+    graph = started(builder.add_node("ask", lambda _: {"log": [interrupt("Go?")]}))
+    go_on(graph, {question.id: "yes" for question in graph.get_state(THREAD).interrupts})
+    result = correct(graph, "plan", {}, goto=[Send("ask", "a"), Send("ask", "c")])
+    assert (asked(result), result["log"]) == (["Go?"], ["yes"])
+
+
+EDITS = {
+    "edit": lambda graph, values: graph.edit_state(THREAD, values, by="bo"),
+    "update": lambda graph, values: graph.update_state(THREAD, values),
+    "as_node": lambda graph, values: graph.update_state(THREAD, values, as_node="summarise"),
+    "command": lambda graph, values: graph.invoke(Command(update=values), THREAD),
+    "correction": lambda graph, values: graph.correct_step(THREAD, "summarise", values, by="bo"),
+}
+
+
+def edited(way, values, *, is_recomputed=True):
+    def summarise(state):
+        return {"note": state["research"], "amount": 1}
+
+    def publish(state):
+        return {"final": f"{state['note']} {state['amount']}"}
+
+    old = started(build(researcher, summarise, publish), interrupt_before=["publish"])
+    graph = old.builder.compile(old.checkpointer)
+    EDITS[way](graph, values)
+    if is_recomputed:
+        go_on(graph)
+    return graph
+
+
+@pytest.mark.parametrize("way", EDITS)
+@pytest.mark.parametrize("is_recomputed", [True, False])
+def test_a_later_edit_is_applied_again_if_what_it_replaced_is_unchanged(way, is_recomputed):
+    graph = edited(way, {"amount": 2}, is_recomputed=is_recomputed)
+    assert correct(graph)["final"] == "9 m 2"
+    assert correct(graph, values={"research": "8 m"})["final"] == "8 m 2"
+    assert len(graph.get_audit(THREAD)) == 3
+
+
+@pytest.mark.parametrize("way", EDITS)
+@pytest.mark.parametrize(("answer", "final"), [("keep", "mine 1"), ("discard", "9 m 1")])
+def test_a_later_edit_of_a_value_that_has_changed_is_a_conflict(way, answer, final):
+    graph = edited(way, {"note": "mine"})
+    conflict = {"kind": "conflict", "field": "note", "base": "7 m", "edited": "mine", "current": "9 m"}
+    assert asked(correct(graph)) == asked(go_on(graph)) == [conflict]
+    assert graph.checkpointer.list_threads()[0].status == "interrupted"
+    with pytest.raises(ValueError, match="'keep' or 'discard'"):
+        go_on(graph, "yes")
+    assert go_on(graph, answer)["final"] == go_on(graph)["final"] == final
+    assert CALLS.count("summarise") == 1
+
+
+def test_an_edit_after_the_end_is_a_conflict_too():
+    graph = started(newsroom())
+    graph.edit_state(THREAD, {"final": "Mine", "draft": "Mine too"}, by="bo")
+    assert [question["field"] for question in asked(correct(graph))] == ["final"]
+    assert [question["field"] for question in asked(go_on(graph, "keep"))] == ["draft"]
+    result = go_on(graph, "discard")
+    assert (result["final"], result["draft"], graph.get_state(THREAD).next) == ("Mine", "Tides reach 9 m", ())
+
+
+def test_an_edit_made_beside_a_finished_sibling_is_applied_again_in_its_place():
+    builder = build(researcher, ("ask", lambda state: {"note": f"{interrupt('Well?')} {state['log']}"}))
+    graph = started(builder.add_node(artist).add_edge("researcher", "artist"))
+    graph.edit_state(THREAD, {"log": ["mine"]}, by="bo")
+    go_on(graph, "yes")
+    correct(graph)
+    result = go_on(graph, "again")
+    assert (result["note"], result["log"]) == ("again ['mine']", ["mine"])
+
+
+def test_an_edit_in_a_subgraph_is_applied_again():
+    graph = started(build(researcher, ("desk", build(artist, editor).compile(interrupt_before=["editor"]))))
+    graph.edit_state(graph.get_state(THREAD).tasks[0].state, {"picture": "Mine"}, by="bo")
+    go_on(graph)
+    correct(graph)
+    assert go_on(graph)["picture"] == "Mine"
+
+
+def detours():
+    """Ways in which the corrected research keeps the artist from running."""
+    studio = build(artist).compile()
+
+    def routed(node):
+        builder = build(researcher).add_node("studio", node)
+        return builder.add_conditional_edges(
+            "researcher", lambda s: "studio" if s["research"] == "7 m" else END
+        )
+
+    def commission(state):
+        return {"picture": studio.invoke(state)["picture"] if state["research"] == "7 m" else "None"}
+
+    def hand_off(state):
+        return None if state["research"] == "7 m" else Command(graph=Command.PARENT, update={"amount": 1})
+
+    yield routed(artist), "studio"
+    yield routed(studio), "artist"
+    yield build(researcher, commission), "artist"
+    yield build(researcher, ("studio", build(hand_off, artist).compile())), "artist"
+
+
+@pytest.mark.parametrize(("builder", "step"), list(detours()))
+@pytest.mark.parametrize("answer", ["keep", "discard"])
+@pytest.mark.parametrize("is_recomputed", [True, False])
+def test_a_correction_whose_step_leaves_the_route_is_not_dropped(builder, step, answer, is_recomputed):
+    graph = started(builder)
+    graph.correct_step(THREAD, step, {"picture": "Mine"}, by="bo")
+    if is_recomputed:
+        go_on(graph)
+    (question,) = asked(correct(graph))
+    assert (question["node"], question["base"], question["edited"]) == (step, "A picture of tides", "Mine")
+    result = go_on(graph, answer)
+    assert (asked(result), result.get("picture") == "Mine") == ([], answer == "keep")
+    assert asked(go_on(graph)) == []
+
+
+def test_keeping_a_side_effect_does_not_drop_the_correction_inside_it():
+    studio = build(artist).compile()
+    node = ("commission", lambda state: {"picture": studio.invoke(state)["picture"]})
+    graph = started(build(node, commission={"rerun": "ask"}))
+    assert asked(correct(graph, "artist", {"picture": "Mine"})) == [{"kind": "effect", "node": "commission"}]
+    assert asked(go_on(graph, "keep"))[0]["edited"] == "Mine"
+    assert go_on(graph, "keep")["picture"] == "Mine"
+
+
+def test_new_input_warns_that_it_leaves_a_correction_unfinished():
+    graph = started(newsroom())
+    graph.correct_step(THREAD, "researcher", {"research": "9 m"}, by="ana")
+    with pytest.warns(UserWarning, match="correction unfinished"):
+        graph.invoke({"topic": "waves"}, THREAD)
+
+
+@pytest.mark.parametrize(
+    ("later_runs", "research", "topic"), [("replay", "9 m7 m", "waves"), ("drop", "9 m", "tides")]
+)
+def test_correcting_an_earlier_run_needs_a_word_about_the_later_ones(later_runs, research, topic):
+    graph = started(build(researcher, artist, writer))
+    first = graph.get_steps(THREAD)[0].id
+    graph.invoke({"topic": "waves"}, THREAD)
+    with pytest.raises(InvalidEditError, match=r"later_runs='replay'.*later_runs='drop'"):
+        correct(graph, first)
+    CALLS.clear()
+    result = correct(graph, first, later_runs=later_runs)
+    assert (result["research"], result["topic"], set(CALLS)) == (research, topic, {"writer"})
+
+
+def test_a_node_names_its_step_in_the_latest_run():
+    graph = started(build(researcher))
+    graph.invoke({"topic": "waves"}, THREAD)
+    assert correct(graph)["research"] == "7 m9 m"
+
+
+def test_a_replay_of_later_runs_goes_on_after_a_pause():
+    graph = started(build(researcher, ("ask", lambda state: {"log": [interrupt(state["topic"])]})))
+    go_on(graph, "one")
+    graph.edit_state(THREAD, {"amount": 3}, by="bo")
+    graph.invoke({"topic": "waves"}, THREAD)
+    go_on(graph, "two")
+    assert asked(correct(graph, graph.get_steps(THREAD)[0].id, later_runs="replay")) == ["tides"]
+    assert asked(go_on(graph, "three")) == ["waves"]
+    result = go_on(graph, "four")
+    assert (result["log"], result["amount"]) == (["researched", "three", "researched", "four"], 3)
