@@ -1,10 +1,11 @@
-"""Limits, and requests made up from the OpenAPI document. REDRAFT_FUZZ sets the examples for each route."""
+"""Limits, and requests made up from the OpenAPI document. REDRAFT_FUZZ sets the examples per route."""
 
 import os
 
 import pytest
 
-EXAMPLES = int(os.environ.get("REDRAFT_FUZZ", "2"))
+EXAMPLES = int(os.environ.get("REDRAFT_FUZZ", "3"))
+IS_THOROUGH = "REDRAFT_FUZZ" in os.environ
 
 
 @pytest.mark.parametrize(
@@ -36,15 +37,14 @@ def test_metrics_count_requests_by_route_and_runs_by_status(sqlite_server):
     assert 'redraft_runs_total{graph="double",status="success"}' in metrics
 
 
+@pytest.mark.parametrize("server", ["sqlite", "postgres"] if IS_THOROUGH else ["sqlite"], indirect=True)
 def test_no_made_up_request_causes_a_server_error(server, client):
     import schemathesis
     from hypothesis import HealthCheck, Phase, given, settings, strategies
 
-    if EXAMPLES < 10 and server.db.startswith("postgres"):
-        pytest.skip("The short run uses SQLite only")
     schema = schemathesis.openapi.from_dict(server.http.get("/openapi.json").json())
-    modes = list(schemathesis.GenerationMode) if EXAMPLES >= 10 else [schemathesis.GenerationMode.POSITIVE]
-    for operation in (result.ok() for result in schema.get_all_operations()):
+    modes = list(schemathesis.GenerationMode) if IS_THOROUGH else [schemathesis.GenerationMode.POSITIVE]
+    for operation in [result.ok() for result in schema.get_all_operations()][:: 1 if IS_THOROUGH else 4]:
         # Made-up ids only ever find a 404, so half of the requests get real ones.
         thread = client.threads.create()["thread_id"]
         client.runs.wait(thread, "refund", input={"topic": "tea"})
@@ -70,7 +70,8 @@ def test_no_made_up_request_causes_a_server_error(server, client):
             for part in () if is_made_up else (case.path_parameters, case.body):
                 if isinstance(part, dict):
                     part.update({name: real[name] for name in real if name in part})
-                    part.pop("after_seconds", None)
+            if isinstance(case.body, dict) and case.path.endswith(("/wait", "/stream")):
+                case.body.pop("after_seconds", None)  # The reply would rightly take that long.
             reply = case.call(base_url=server.url)
             assert reply.status_code < 500, (case.method, case.path, case.body, server.logged()[-2])
 

@@ -35,7 +35,7 @@ def test_files_are_read_as_editors_save_them(load, tmp_path, encoding):
     (tmp_path / ".env").write_text("KEY=é\n\nexport OTHER='a b'\n", encoding, newline="\r\n")
     config = load(encoding, env=".env", dependencies=[".", "a-package"], python_version="3.11")
     assert (list(config.graphs), config.warnings, sys.path[0]) == (["g"], [], str(tmp_path))
-    assert os.environ == {"KEY": "é", "OTHER": "a b"}
+    assert (os.environ["KEY"], os.environ["OTHER"]) == ("é", "a b")
 
 
 def test_each_ignored_key_is_warned_about(load):

@@ -1,12 +1,15 @@
 """Executing a stored run again, after a crash at each of its commits."""
 
+import asyncio
 import operator
 from contextlib import closing, contextmanager, suppress
 from itertools import count
 from typing import Annotated, TypedDict
 
+import pytest
+
 from redraft.checkpoint._connections.sqlite import Database
-from redraft.errors import StorageError
+from redraft.errors import ConflictError, StorageError, ThreadBusyError
 from redraft.graph import START, StateGraph
 from redraft.server import Config, Service, bodies
 from redraft.server.identity import LOCAL
@@ -15,11 +18,68 @@ from redraft.server.site import Site
 from redraft.types import interrupt
 
 
+class State(TypedDict):
+    log: Annotated[list, operator.add]
+
+
+class ByHand:
+    """A dispatch that leaves it to the test to execute each run."""
+
+    def enqueue(self, tx, run): ...
+    async def notify(self, run): ...
+
+
+async def serving(site):
+    service = Service(site, ByHand())
+    await service.assistants.register_graphs()
+    return service
+
+
+async def start(service, **given):
+    body = bodies.RunCreate(assistant_id="graph", if_not_exists="create", **given)
+    return await service.runs.accept(LOCAL, "thread", body)
+
+
+def one_node(node):
+    return Config({"graph": StateGraph(State).add_node("a", node).add_edge(START, "a").compile()})
+
+
+async def test_an_attempt_that_wakes_after_another_finished_changes_nothing(tmp_path):
+    frozen, thawed = asyncio.Event(), asyncio.Event()
+
+    class Frozen(Executor):
+        async def _call_graph(self, *arguments):
+            frozen.set()
+            await thawed.wait()
+            await super()._call_graph(*arguments)
+
+    with closing(Site(one_node(lambda state: {"log": ["a"]}), str(tmp_path / "db"))) as site:
+        service = await serving(site)
+        await Executor(site).execute((await start(service, input={"log": [1]})).run_id)
+        run = await start(service, input={"log": [2]})
+        late = asyncio.create_task(Frozen(site).execute(run.run_id))
+        await frozen.wait()
+        assert await Executor(site).execute(run.run_id)
+        thawed.set()
+        with pytest.raises(ConflictError):
+            await late
+        assert (await service.threads.get(LOCAL, "thread"))["values"] == {"log": [1, "a", 2, "a"]}
+
+
+@pytest.mark.parametrize("error", [StorageError("its own"), ThreadBusyError("another"), SystemExit(3)])
+async def test_whatever_a_node_raises_fails_just_its_run(tmp_path, error):
+    def node(state):
+        raise error
+
+    with closing(Site(one_node(node), str(tmp_path / "db"))) as site:
+        service = await serving(site)
+        run = await start(service, input={}, stream_mode=[])
+        assert await Executor(site).execute(run.run_id)
+        assert (await service.following.result(run))["__error__"]["error"] == type(error).__name__
+
+
 async def test_a_crash_at_any_commit_applies_input_and_answers_once(tmp_path, monkeypatch):
     """Storage fails from the nth write on, as it does for a process that died there."""
-
-    class State(TypedDict):
-        log: Annotated[list, operator.add]
 
     builder = StateGraph(State).add_edge(START, "a")
     builder.add_sequence(
@@ -55,14 +115,9 @@ async def test_a_crash_at_any_commit_applies_input_and_answers_once(tmp_path, mo
     monkeypatch.setattr(Database, "transaction", failing)
     monkeypatch.setattr(Database, "write", write)
 
-    class ByHand:
-        def enqueue(self, tx, run): ...
-        async def notify(self, run): ...
-
     path = str(tmp_path / "redraft.db")
     with closing(Site(config, path)) as doomed, closing(Site(config, path)) as site:
-        service = Service(site, ByHand())
-        await service.assistants.register_graphs()
+        service = await serving(site)
         for writes in count():
             thread, crashed = f"thread {writes}", False
             for given, due in script:

@@ -29,7 +29,7 @@ class RemoteCall:
         self.task = task if isinstance(task, Task) else None
         self.thread_id = None if thread_id is None else str(thread_id)
         self.caller = self.task and f"{self.task.ns}#{self.task.number('remote')}"
-        asked = options.get("stream_mode") or "updates"
+        asked: Any = options.get("stream_mode") or "updates"
         self.modes, self.tagged = as_list(asked), not isinstance(asked, str)
         self.subgraphs, self.version = options.get("subgraphs", False), options.get("version", "v1")
         check_version(self.version)

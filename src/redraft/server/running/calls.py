@@ -63,15 +63,14 @@ def whole(run: Run) -> Call:
     request, input = run.request, run.request["input"]
     if command := request["command"]:
         input = Command(resume=command["resume"], update=command["update"], goto=targets_of(command["goto"]))
-    expect = request["expect"]
-    if request["input"] is None and not request["checkpoint"]:
-        # With `expect` the engine marks every pause with a new checkpoint, which `remainder` relies on.
-        expect = expect or run.progress["head"]
-    return Call(input, request["checkpoint"], run.caller["name"], expect)
+    return Call(input, request["checkpoint"], run.caller["name"], request["expect"])
 
 
 async def remainder(graph: Pregel, run: Run, info: ThreadInfo | None) -> Call | None:
-    """Return what an earlier attempt left undone, or None if it only failed to record its end."""
+    """Return what an earlier attempt left undone, or None if it only failed to record its end.
+
+    An attempt that paused has moved the head, because the engine sees to that whenever it is given `expect`.
+    """
     config, call = config_of(run.thread_id), whole(run)
     state = await graph.aget_state(config)
     if info is None or head_of(state) is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+from contextlib import suppress
 from time import monotonic
 from typing import Any
 
@@ -69,10 +70,12 @@ class Executor:
             run = await self.db.read(runs.get, run_id)
             if run is None or run.is_finished:
                 return True
+            head = await self.db.call(self._head, run)
             info = await self.db.call(self.site.saver.get_thread, run.thread_id)
             if info is not None and info.status == "busy":
                 return False
-            run = await self.db.write(_begin, run, await self._progress(run, info), sync=False)
+            progress = run.progress or {"head": head, "stamp": calls.stamp_of(info), "at": now()}
+            run = await self.db.write(_begin, run, {**progress, "fence": head}, sync=False)
             if run is None:
                 return False
             with self.site.metrics.executing.track_inprogress():
@@ -80,19 +83,16 @@ class Executor:
         finally:
             del self._stops[run_id]
 
-    async def _progress(self, run: Run, info: ThreadInfo | None) -> dict[str, Any]:
-        if run.progress:
-            return run.progress
-        return {"head": await self.db.call(self._head, run), "stamp": calls.stamp_of(info), "at": now()}
-
     def _head(self, run: Run) -> str | None:
         """Ask the log, since opening the state could fail for the very reason that the run will."""
         log = self.site.saver._log
-        thread = log.backend.thread(run.thread_id)
-        if thread is None or thread.status in ("idle", "interrupted"):
-            return thread and log.read_summary(thread)[2]  # type: ignore[no-any-return]
-        found = log.segment(run.thread_id, "", LAST)
-        return found[-1].id if found else None
+        if (thread := log.backend.thread(run.thread_id)) is None:
+            return None
+        cached = log.cached(thread)
+        with suppress(DamagedRecordError):  # The run itself will report it.
+            found = [cached] if cached else log.segment(run.thread_id, "", LAST)
+            return found[-1].id if found else None
+        return None
 
     async def _attempt(self, run: Run, info: ThreadInfo | None, signal: asyncio.Future[None]) -> bool:
         began, ending, emitted = monotonic(), ("pending", dict[str, Any]()), 0
@@ -130,14 +130,25 @@ class Executor:
             await self._call_graph(run, info, emit)
         except ParentCommand as bubble:
             emit("command", to_jsonable(bubble.args[0]))
-        except (GraphDrained, ThreadBusyError):
+        except GraphDrained:
             return "pending", {}
         except (Exception, SystemExit) as error:
-            if isinstance(error, StorageError | ConflictError) and not isinstance(error, DamagedRecordError):
-                raise  # An outage or a lost claim. It counts as a crash, so it cannot repeat for ever.
+            if await self._is_passing(run, error):
+                if isinstance(error, ThreadBusyError):
+                    return "pending", {}
+                raise  # It counts as a crash, so it cannot repeat for ever.
             log("run failed", logging.ERROR, error, **_ids(run))
             return "error", {"error": to_jsonable({"error": type(error).__name__, "message": str(error)})}
         return "success", {}
+
+    async def _is_passing(self, run: Run, error: BaseException) -> bool:
+        """Tell an outage or a lost claim from the same error in a node's own work, which the log records."""
+        if not isinstance(error, StorageError | ConflictError) or isinstance(error, DamagedRecordError):
+            return False
+        if not hasattr(error, "__notes__"):
+            return True
+        state = await self.site.graph(run.graph_id).aget_state(calls.config_of(run.thread_id))
+        return not any(task.error for task in state.tasks)
 
     async def _call_graph(self, run: Run, info: ThreadInfo | None, emit: streaming.Emit) -> None:
         who, request = Identity.restore(run.caller), run.request
@@ -145,13 +156,16 @@ class Executor:
         call = calls.whole(run) if run.attempt == 1 else await calls.remainder(graph, run, info)
         if call is None:
             return
-        if call.expect is not None and call.expect != await self.db.call(self._head, run):
+        # Every call expects the head that this attempt saw before it began. So one that was frozen, and wakes
+        # after a later attempt has done the work, is refused by the engine.
+        fence = run.progress["fence"]
+        if call.expect not in (None, fence):
             raise Refusal(
                 409, f"Thread {run.thread_id!r} moved on before this run began. Nothing was changed."
             )
         passed = ("context", "interrupt_before", "interrupt_after", "durability", "reason", "subgraphs")
         options = {name: request[name] for name in passed}
-        options |= {"by": call.by, "roles": who.roles, "expect": call.expect, "control": self.control}
+        options |= {"by": call.by, "roles": who.roles, "expect": fence, "control": self.control}
         config = calls.run_config(run, call, who)
         await streaming.stream(graph, call.input, config, request["stream_mode"], emit, **options)
 

@@ -6,6 +6,7 @@ from typing import Any
 from uuid import uuid4
 
 from redraft.checkpoint.log.claims import busy
+from redraft.errors import StorageError
 from redraft.server import bodies, wire
 from redraft.server.handlers import Scope, in_scope
 from redraft.server.identity import Identity
@@ -25,7 +26,11 @@ class Runs(Part):
     async def accept(self, who: Identity, thread_id: str | None, body: bodies.RunCreate) -> Run:
         """Store a run, and hand it to the dispatch. Once this returns, the run will be executed."""
         run, thread, is_new, scope = await self._prepare(who, thread_id, body)
-        await self.announce(await self.db.write(self._store, run, thread, is_new, scope))
+        try:
+            await self.announce(await self.db.write(self._store, run, thread, is_new, scope))
+        except StorageError:
+            await self.dispatch.notify(run)  # The commit may have got through all the same.
+            raise
         return run
 
     async def create(self, who: Identity, thread_id: str | None, body: bodies.RunCreate) -> wire.Json:

@@ -1,0 +1,183 @@
+"""The form in which each kind of pause is answered."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from redraft.checkpoint.codec import to_jsonable
+from redraft.server.inbox import diffs, entries
+from redraft.server.inbox.widgets import Option, Widget, build, constant
+from redraft.server.inbox.words import label, line, prose
+from redraft.types import Interrupt
+
+_WORDING = ("question", "prompt", "message", "title", "task", "description", "text")
+_HEADLINE = 160
+
+
+@dataclass
+class Part:
+    """One thing to decide."""
+
+    widget: Widget
+    title: str = ""
+    text: str = ""
+    details: Widget | None = None
+
+
+@dataclass
+class Question:
+    title: str
+    parts: list[Part]
+    text: str = ""
+    details: Widget | None = None
+    changes: list[diffs.Change] = field(default_factory=list)
+    combine: Callable[[list[Any]], Any] = lambda answers: answers[0]
+
+    def answer(self, entry: entries.Entry) -> Any:
+        given = [*entry.children, *[entry] * len(self.parts)]
+        return self.combine([entries.read(p.widget, e) for p, e in zip(self.parts, given, strict=False)])
+
+
+def question_of(interrupt: Interrupt) -> Question:
+    value = to_jsonable(interrupt.value)
+    # Any node may ask anything, so a value that only resembles a known format gets the general form.
+    for recognise in (_tool_calls, _older_tool_calls, _effect, _conflict):
+        try:
+            found = recognise(value)
+        except (KeyError, TypeError, AttributeError):
+            continue
+        if found is not None and found.parts and all(part.widget.options for part in found.parts):
+            return found
+    return _general(value, interrupt.response_schema)
+
+
+def _options(*options: Option, selected: int | None = None) -> Widget:
+    return Widget("options", "Your decision", options=list(options), selected=selected)
+
+
+def _text(name: str, *, is_needed: bool = False) -> Widget:
+    widget = build(name, schema={"type": "string", **({"minLength": 1} if is_needed else {})})
+    widget.is_required = is_needed
+    return widget
+
+
+def _tools_title(names: list[str]) -> str:
+    return f"Allow the tool{'s' * (len(names) > 1)} {', '.join(names)}?"
+
+
+def _tool_calls(value: Any) -> Question:
+    configs = {config["action_name"]: config for config in value["review_configs"]}
+    requests = value["action_requests"]
+    parts = [_tool_call(request, configs[request["name"]]) for request in requests]
+    title = _tools_title([request["name"] for request in requests])
+    return Question(title, parts, combine=lambda decisions: {"decisions": decisions})
+
+
+def _tool_call(request: Any, config: Any) -> Part:
+    name, args = request["name"], request["args"]
+    known = {
+        "approve": Option("Approve", constant({"type": "approve"}), "Run it as shown"),
+        "edit": Option(
+            "Edit",
+            lambda edited: {"type": "edit", "edited_action": {"name": name, "args": edited}},
+            "Change it, then run it",
+            build("", args, config.get("args_schema")),
+        ),
+        "reject": Option(
+            "Reject",
+            lambda why: {"type": "reject", **({"message": why} if why else {})},
+            "Do not run it",
+            _text("Tell the assistant why (optional)"),
+        ),
+        "respond": Option(
+            "Respond",
+            lambda text: {"type": "respond", "message": text},
+            "Answer in place of the tool",
+            _text("Your response", is_needed=True),
+        ),
+    }
+    allowed = [option for kind, option in known.items() if kind in config["allowed_decisions"]]
+    # LangChain's default description ends by repeating the call, as Python.
+    text = prose(request.get("description")).partition(f"\n\nTool: {name}\nArgs: ")[0]
+    return Part(_options(*allowed), label(name), text, build("", args))
+
+
+def _older_tool_calls(value: Any) -> Question:
+    requests = value if isinstance(value, list) else [value]
+    title = _tools_title([request["action_request"]["action"] for request in requests])
+    return Question(title, [_older_tool_call(request) for request in requests], combine=list)
+
+
+def _older_tool_call(request: Any) -> Part:
+    call = request["action_request"]
+    known = {
+        "allow_accept": Option("Approve", constant({"type": "accept", "args": call}), "Run it as shown"),
+        "allow_edit": Option(
+            "Edit",
+            lambda edited: {"type": "edit", "args": {**call, "args": edited}},
+            "Change it, then run it",
+            build("", call["args"]),
+        ),
+        "allow_respond": Option(
+            "Respond",
+            lambda text: {"type": "response", "args": text},
+            "Reply instead of running it",
+            _text("Your response", is_needed=True),
+        ),
+        "allow_ignore": Option("Reject", constant({"type": "ignore", "args": None}), "Do not run it"),
+    }
+    allowed = [option for flag, option in known.items() if request["config"].get(flag)]
+    text = prose(request.get("description"))
+    return Part(_options(*allowed), label(call["action"]), text, build("", call["args"]))
+
+
+def _effect(value: Any) -> Question | None:
+    if value["kind"] != "effect":
+        return None
+    choices = _options(
+        Option("Keep the earlier result", constant("keep"), "Nothing is done twice"),
+        Option("Run it again", constant("rerun"), "It acts a second time, on the corrected values"),
+    )
+    text = "This step ran before the correction. It acts on the outside world, so that cannot be undone."
+    return Question(f"Run “{label(value['node'])}” again?", [Part(choices)], text)
+
+
+def _conflict(value: Any) -> Question | None:
+    if value["kind"] != "conflict":
+        return None
+    name = value["field"]
+    choices = _options(
+        Option("Keep the edit", constant("keep"), line(prose(value["edited"]))),
+        Option("Use the new result", constant("discard"), line(prose(value["current"]))),
+    )
+    text = "Someone edited this by hand, and the correction has now changed it too. From edit to new result:"
+    changes = diffs.changes({name: (value["edited"], value["current"])})
+    return Question(f"Keep the earlier edit of “{label(name)}”?", [Part(choices)], text, changes=changes)
+
+
+def _general(value: Any, schema: Any) -> Question:
+    wording, rest = (value, None) if isinstance(value, str) else ("", value)
+    if isinstance(value, dict) and (key := next((k for k in _WORDING if type(value.get(k)) is str), None)):
+        wording, rest = value[key], {name: item for name, item in value.items() if name != key}
+    title, _, text = wording.strip().partition("\n")
+    if len(title) > _HEADLINE:
+        title, text = "", wording
+    details = None if rest in (None, {}, []) else build("", rest)
+    return Question(title or "An answer is needed", [Part(_answer(schema))], text.strip(), details)
+
+
+def _answer(schema: Any) -> Widget:
+    yes, no = Option("Yes", constant(True)), Option("No", constant(False))
+    widget = build("Your answer", schema=schema, is_new=True)
+    widget.is_required = True
+    if not schema:
+        written = Option("Write an answer", str, widget=_text("Your answer", is_needed=True))
+        return _options(written, yes, no, Option("Data (JSON)", lambda data: data, widget=widget), selected=0)
+    if widget.kind == "switch":
+        return _options(yes, no)
+    if widget.kind == "choice" and len(widget.options) <= 6:
+        return _options(*widget.options, selected=widget.selected)
+    widget.label = "" if widget.kind == "object" else widget.label
+    return widget

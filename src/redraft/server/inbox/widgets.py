@@ -1,0 +1,265 @@
+"""Choosing a form control for a value, from its JSON Schema or else from the value itself."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from typing import Any, Literal
+from uuid import UUID
+
+from pydantic import BaseModel, RootModel
+
+from redraft.channels.base import MISSING
+from redraft.checkpoint.codec import to_jsonable
+from redraft.server.inbox import words
+
+Schema = Mapping[str, Any]
+Kind = Literal[
+    "text", "number", "switch", "choice", "list", "map", "object", "message", "options", "json", "fixed"
+]
+_SCALARS = (str, int, float, Enum, date, time, Decimal, UUID, PurePath)
+_SEQUENCES = (list, tuple, set, frozenset)
+_KINDS: dict[str, Kind] = {"string": "text", "integer": "number", "number": "number", "boolean": "switch"}
+_DEEPEST = 8
+
+
+@dataclass
+class Option:
+    label: str
+    answer: Callable[[Any], Any]
+    """Makes the value from what was entered in `widget`."""
+    hint: str = ""
+    widget: Widget | None = None
+
+
+@dataclass
+class Widget:
+    kind: Kind
+    label: str = ""
+    value: Any = MISSING
+    """The value itself, not its JSON, so that what a person leaves alone comes back as it was."""
+    schema: Schema = field(default_factory=dict)
+    path: tuple[Any, ...] = ()
+    """Where it is in the value of the widget around it."""
+    children: list[Widget] = field(default_factory=list)
+    blank: Widget | None = None
+    """The item that a list grows by."""
+    options: list[Option] = field(default_factory=list)
+    selected: int | None = None
+    is_required: bool = False
+    is_nullable: bool = False
+    lock: str = ""
+    """Why this person cannot change it."""
+
+    @property
+    def is_empty(self) -> bool:
+        is_bare = self.kind in ("list", "map", "text") and self.value in ([], (), {}, "")
+        return self.value is MISSING or self.value is None or is_bare
+
+    @property
+    def is_conversation(self) -> bool:
+        return self.blank is not None and self.blank.kind == "message"
+
+    @property
+    def text(self) -> str:
+        if self.value is MISSING or (self.value is None and self.kind != "json"):
+            return ""
+        if self.kind == "json":
+            return json.dumps(to_jsonable(self.value), indent=2, ensure_ascii=False)
+        return words.prose(self.value)
+
+
+def build(label: str, value: Any = MISSING, schema: Any = None, *, is_new: bool = False) -> Widget:
+    """`is_new` says that defaults stand in for a missing value."""
+    schema = schema if isinstance(schema, Mapping) else {}
+    return _Builder(schema, is_new).widget(label, value, schema, ())
+
+
+def members(value: Any) -> dict[Any, Any] | None:
+    if isinstance(value, dict):
+        return value
+    if isinstance(value, BaseModel) and not isinstance(value, RootModel):
+        return dict(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
+    return None
+
+
+def _type_of(value: Any) -> str | None:
+    if isinstance(value, _SEQUENCES):
+        return "array"
+    if members(value) is not None:
+        return "object"
+    if isinstance(value, _SCALARS):
+        return {str: "string", bool: "boolean", int: "integer", float: "number"}.get(type(to_jsonable(value)))
+    return None
+
+
+def _fits(schema: Schema, value: Any) -> bool:
+    if "enum" in schema:
+        return to_jsonable(value) in schema["enum"]
+    actual, held = _type_of(value), members(value)
+    if schema.get("type") == "object" and held is not None:
+        tags = {k: p["const"] for k, p in _properties(schema).items() if "const" in p and k in held}
+        return all(to_jsonable(held[name]) == tag for name, tag in tags.items())
+    return schema.get("type") == actual or (schema.get("type"), actual) == ("number", "integer")
+
+
+def _properties(schema: Schema) -> dict[str, Schema]:
+    return {name: p if isinstance(p, Mapping) else {} for name, p in schema.get("properties", {}).items()}
+
+
+class _Builder:
+    def __init__(self, root: Schema, is_new: bool) -> None:
+        self.root, self.is_new = root, is_new
+
+    def _branches(self, schema: Any, depth: int = 0) -> list[Schema]:
+        """Return the alternatives that a schema allows, with references followed."""
+        if not isinstance(schema, Mapping) or depth > _DEEPEST:
+            return [{}]
+        rest = {k: v for k, v in schema.items() if k not in ("$ref", "anyOf", "oneOf", "allOf")}
+        if "$ref" in schema:
+            target: Any = self.root
+            for part in str(schema["$ref"]).split("/")[1:]:
+                target = target.get(part, {}) if isinstance(target, Mapping) else {}
+            # A class's docstring is written for programmers.
+            return [{**b, "description": None, **rest} for b in self._branches(target, depth + 1)]
+        if given := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf"):
+            return [{**branch, **rest} for one in given for branch in self._branches(one, depth + 1)]
+        if isinstance(schema.get("type"), list):
+            return [{**rest, "type": name} for name in schema["type"]]
+        if "const" in schema:
+            return [{**rest, "enum": [schema["const"]]}]
+        return [{"type": "object", **rest} if "properties" in rest else rest]
+
+    def widget(self, label: str, value: Any, schema: Any, above: tuple[Any, ...]) -> Widget:
+        branches = self._branches(schema)
+        real = [branch for branch in branches if branch.get("type") != "null"] or [{}]
+        if len(real) > 1 and all("enum" in branch for branch in real):
+            real = [{**real[0], "enum": [choice for branch in real for choice in branch["enum"]]}]
+        if value is MISSING and self.is_new:
+            value = real[0].get("default", MISSING)
+        is_absent = value is MISSING or value is None
+        if is_absent:
+            chosen = real[0] if len(real) == 1 else next((b for b in real if b.get("type") == "string"), {})
+        else:
+            fitting = sorted((b for b in real if _fits(b, value)), key=lambda b: b.get("type") == "integer")
+            chosen = fitting[0] if fitting else {"description": real[0].get("description")}
+        widget = Widget("json", label, value, chosen, is_nullable=branches != real)
+        kind = chosen.get("type") or (None if is_absent else _type_of(value))
+        is_endless = len(above) > _DEEPEST or (is_absent and kind == "object" and schema in above)
+        if "enum" in chosen:
+            self._choice(widget)
+        elif kind in _KINDS:
+            widget.kind = _KINDS[kind]
+        elif (kind is None or is_endless) and not is_absent:
+            widget.kind = "fixed"
+        elif kind == "array" and not is_endless:
+            self._list(widget, (*above, schema))
+        elif kind == "object" and not is_endless and not self._message(widget, above):
+            self._object(widget, (*above, schema))
+        return widget
+
+    def _choice(self, widget: Widget) -> None:
+        choices = [*widget.schema["enum"], *[None] * widget.is_nullable]
+        widget.kind = "choice"
+        widget.options = [Option(words.label(words.prose(c)) or "None", constant(c)) for c in choices]
+        if widget.value is not MISSING and (plain := to_jsonable(widget.value)) in choices:
+            widget.selected = choices.index(plain)
+
+    def _child(
+        self, label: str, value: Any, schema: Any, above: tuple[Any, ...], *path: Any, required: bool = False
+    ) -> Widget:
+        child = self.widget(label, value, schema, above)
+        child.path, child.is_required = path, required
+        return child
+
+    def _list(self, widget: Widget, above: tuple[Any, ...]) -> None:
+        items = list(widget.value) if isinstance(widget.value, _SEQUENCES) else []
+        each, fixed = widget.schema.get("items"), widget.schema.get("prefixItems", [])
+        if fixed and not items:
+            return
+        widget.kind = "list"
+        widget.children = [
+            self._child(f"{widget.label} {i + 1}", item, fixed[i] if i < len(fixed) else each, above, i)
+            for i, item in enumerate(items)
+        ]
+        is_chat = widget.label == "Messages" or any(
+            branch.get("title") in ("HumanMessage", "BaseMessage") for branch in self._branches(each)
+        )
+        if all(child.kind == "message" for child in widget.children) and (items or is_chat):
+            is_plain = not items and self._branches(each)[0].get("type") == "string"
+            if not is_plain:
+                widget.blank = self.widget("", {"role": "user", "content": ""}, None, above)
+                return
+        if not fixed:
+            like = each or _shape(items[-1] if items else "")
+            widget.blank = _Builder(self.root, True)._child(
+                f"New item of {widget.label}", MISSING, like, above, required=True
+            )
+
+    def _object(self, widget: Widget, above: tuple[Any, ...]) -> None:
+        held, declared = members(widget.value) or {}, _properties(widget.schema)
+        others = widget.schema.get("additionalProperties")
+        if not declared and isinstance(others, Mapping) and others and all(type(k) is str for k in held):
+            entry = {"properties": {"name": {"type": "string"}, "value": others}}
+            entry_schema = {**entry, "required": ["name", "value"]}
+            widget.kind, widget.blank = "map", self._child("", MISSING, entry_schema, above, required=True)
+            widget.children = [
+                self._child("", {"name": name, "value": item}, entry, above) for name, item in held.items()
+            ]
+            return
+        if isinstance(widget.value, BaseModel):  # Its schema goes by aliases, and leaves no field out.
+            fields = type(widget.value).model_fields
+            declared = {name: declared.get(f.alias or name, {}) for name, f in fields.items() if not f.exclude}
+            held = {name: item for name, item in held.items() if name in declared or name not in fields}
+        required = widget.schema.get("required", ())
+        widget.children = [
+            self._child(
+                words.label(name), held.get(name, MISSING), declared.get(name), above, name, required=needed
+            )
+            for name in {**declared, **held}
+            for needed in [name in required]
+        ]
+        widget.kind = "object" if widget.children else "json"
+
+    def _message(self, widget: Widget, above: tuple[Any, ...]) -> bool:
+        held = members(widget.value) or {}
+        if (speaker := words.speaker(held)) is None:
+            return False
+        widget.kind, widget.label, content = "message", speaker, held["content"]
+        parts: list[tuple[str, Any, tuple[Any, ...]]] = []
+        if isinstance(content, str):
+            parts += [(f"{speaker} message", content, ("content",))]
+        for i, block in enumerate(content if isinstance(content, list) else ()):
+            is_text = isinstance(block, dict) and isinstance(block.get("text"), str)
+            parts += [(f"{speaker} message", block["text"], ("content", i, "text"))] if is_text else []
+            parts += [] if is_text else [(f"{speaker} message", block, ("content", i))]
+        calls = held.get("tool_calls")
+        if isinstance(calls, list) and calls:
+            parts = [part for part in parts if part[1] != ""]
+            parts += [
+                (f"Uses the tool {call.get('name')}", call["args"], ("tool_calls", i, "args"))
+                for i, call in enumerate(calls)
+                if isinstance(call, dict) and "args" in call
+            ]
+        widget.children = [self._child(name, v, None, (*above, None), *path) for name, v, path in parts]
+        return True
+
+
+def constant(value: Any) -> Callable[[Any], Any]:
+    return lambda _: value
+
+
+def _shape(value: Any, depth: int = 0) -> Schema:
+    """Return a schema for further items like this one."""
+    if depth < _DEEPEST and (held := members(value)):
+        return {"properties": {k: _shape(v, depth + 1) for k, v in held.items() if isinstance(k, str)}}
+    kind = _type_of(value)
+    return {"type": kind} if kind else {}

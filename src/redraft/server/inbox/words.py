@@ -1,0 +1,80 @@
+"""Names, values and times as a person would say them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+from redraft.checkpoint.codec import to_jsonable
+from redraft.constants import END, ROOT, START
+
+_NAMES = {START: "Start", END: "End", ROOT: "Value", "__goto__": "Next step"}
+_SPEAKERS = {"human": "User", "ai": "Assistant", "AIMessageChunk": "Assistant"}
+_MESSAGE_TYPES = ("human", "ai", "system", "tool", "function", "chat", "AIMessageChunk")
+_UNITS = ((86_400, "day"), (3600, "hour"), (60, "minute"))
+
+
+def label(name: Any) -> str:
+    text = _NAMES.get(name) or str(name).replace("_", " ").strip() or str(name)
+    return text[:1].upper() + text[1:]
+
+
+def clip(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1].rstrip() + "…"
+
+
+def line(text: str, most: int = 140) -> str:
+    return clip(re.sub(r"\s+", " ", text[: most * 4]).strip(), most)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def age(at: datetime) -> str:
+    seconds = int((datetime.now(UTC) - at).total_seconds())
+    return next((f"{counted(seconds // n, unit)} ago" for n, unit in _UNITS if seconds >= n), "just now")
+
+
+def speaker(plain: Any) -> str | None:
+    """Return who speaks, if this JSON is a chat message."""
+    if not isinstance(plain, dict) or not isinstance(plain.get("content"), str | list):
+        return None
+    role = plain.get("role") or (plain.get("type") if plain.get("type") in _MESSAGE_TYPES else None)
+    return _SPEAKERS.get(role, label(role)) if isinstance(role, str) else None
+
+
+def spoken(content: Any) -> str:
+    """Return the text of a message's content, which may come in blocks."""
+    blocks = content if isinstance(content, list) else [content]
+    texts = (block.get("text") if isinstance(block, dict) else block for block in blocks)
+    return "".join(text for text in texts if isinstance(text, str))
+
+
+def prose(value: Any) -> str:
+    """Write any value as indented lines, without JSON's punctuation."""
+    return "\n".join(_lines(to_jsonable(value)))
+
+
+def _lines(plain: Any) -> Iterator[str]:
+    if who := speaker(plain):
+        yield f"{who}: {spoken(plain['content'])}"
+        calls = plain.get("tool_calls")
+        yield from (f"  {text}" for text in _lines(calls)) if calls else ()
+    elif isinstance(plain, dict):
+        for name, item in plain.items():
+            inner = list(_lines(item))
+            if len(inner) == 1 and not isinstance(item, dict | list):
+                yield f"{label(name)}: {inner[0]}"
+            else:
+                yield from (f"{label(name)}:", *(f"  {text}" for text in inner))
+    elif isinstance(plain, list):
+        for item in plain:
+            first, *rest = list(_lines(item)) or [""]
+            yield from (first if speaker(item) else f"• {first}", *(f"  {text}" for text in rest))
+    elif isinstance(plain, bool):
+        yield "Yes" if plain else "No"
+    elif plain is not None:
+        yield str(plain)
