@@ -33,6 +33,7 @@ class Fresh:
     def __init__(self, seed):
         self.graph = graphs.Maker(Random(seed), self.wrap).make(checkpointer=InMemorySaver())
         self.replaced, self.places = {}, {}
+        self.result, self.steps = None, []
 
     def wrap(self, action):
         def node(state):
@@ -56,12 +57,15 @@ class Fresh:
 
     def with_outputs(self, outputs):
         """Run with the given values in the steps at these indexes."""
-        self.replaced = {}
-        for index, values in outputs.items():
-            steps = self.run()[1]
-            assert index < len(steps)
-            self.replaced[self.places[steps[index].id]] = values
-        return self.run()
+        # Where a step is depends on the outputs before it, so each round settles at least one more place.
+        for _ in range(len(outputs) + 2):
+            known = {index: values for index, values in outputs.items() if index < len(self.steps)}
+            replaced = {self.places[self.steps[index].id]: values for index, values in known.items()}
+            if self.steps and replaced == self.replaced:
+                break
+            self.replaced = replaced
+            self.result, self.steps = self.run()
+        return self.result, self.steps
 
 
 def with_values(result, values):

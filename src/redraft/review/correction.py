@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from redraft.checkpoint.log.chain import values_of
 from redraft.constants import END
 from redraft.engine import opening
 from redraft.engine.effects import Steps
@@ -170,7 +171,8 @@ def apply(run: Run, correction: Correction) -> None:
         if start.key not in act.details.get("finished", [start.key])
     ]
     note, metadata = _note(run.head, correction, included), run.notes.get("metadata")
-    base.values, base.stored = start.values, base.stored.as_given(start.key)
+    base.stored = base.stored.as_given(start.key, {name for act in included for name in act.changes})
+    base.values = values_of(base.stored.fields)
     run.notes = {}
     opening.adopt(run, base)
     run.journal.branch_off("")

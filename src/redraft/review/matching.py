@@ -64,9 +64,13 @@ def fields_read(plan: Plan, node: Node, record: Record) -> Collection[str]:
 
 def is_touched(plan: Plan, node: Node, record: Record, mutated: Collection[str]) -> bool:
     """Say whether a task may be the one that changed a field in place, or may have seen that."""
-    return bool(mutated) and (
-        record.key.startswith(":") or not set(mutated).isdisjoint(fields_read(plan, node, record))
-    )
+    if not mutated:
+        return False
+    if record.key.startswith(":") or not set(mutated).isdisjoint(fields_read(plan, node, record)):
+        return True
+    # Whether it assigned such a field or forwarded it cannot be told from the stale value.
+    reads = reads_of(node)
+    return reads.forwards and (reads.assigned is None or not reads.assigned.isdisjoint(mutated))
 
 
 def must_run(plan: Plan, node: Node, record: Record, mutated: Collection[str]) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct, structs
@@ -53,16 +53,20 @@ class Stored(Struct, eq=False, gc=False):
     siblings: int = 0
     images: Mapping[str, Image] | None = None
     """Not None for a head that a run of this process left in the cache."""
+    unmutated: Fields | None = None
+    """The fields that were changed in place during its step, as they were before."""
 
     def copy(self) -> Stored:
         return structs.replace(self, tasks=self.tasks.copy())
 
-    def as_given(self, key: str) -> Stored:
-        """Return the checkpoint as one of its tasks found it, before any later amendment."""
+    def as_given(self, key: str, edited: Container[str]) -> Stored:
+        """Return the checkpoint as a task found it: before later amendments, and before changes in place."""
         copy = self.copy()
         if key in self.tasks:
             sends = {TASKS: self.fields[TASKS]} if TASKS in self.fields else {}
             copy.fields = self.tasks[key].fields | sends
+        if self.unmutated:
+            copy.fields = copy.fields | {n: old for n, old in self.unmutated.items() if n not in edited}
         return copy
 
     def given(self, name: str) -> list[bytes]:
@@ -101,6 +105,9 @@ class Stored(Struct, eq=False, gc=False):
         return fields
 
     def amend(self, row: StepRow) -> None:
+        if mutated := row.extra.get("mutated"):
+            before = {name: self.fields[name] for name in mutated if name in self.fields}
+            self.unmutated = before | (self.unmutated or {})
         self.fields, self.row = self.apply(row, dict), row
 
 
