@@ -8,10 +8,13 @@ from typing import Annotated, TypedDict
 
 import pytest
 from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
 from pydantic import BaseModel, model_validator
 
 from redraft.checkpoint.memory import InMemorySaver
 from redraft.errors import InvalidEditError
+from redraft.prebuilt import InjectedState, create_react_agent
+from redraft.prebuilt.chat_agent_executor import AgentStatePydantic
 from redraft.types import Command, Send, interrupt
 from tests.review.threads import (
     CALLS,
@@ -28,7 +31,7 @@ from tests.review.threads import (
     stored,
     writer,
 )
-from tests.support.models import ScriptedModel
+from tests.support.models import ScriptedModel, call, calling
 
 RIGHT = {"research": "9 m"}
 
@@ -360,3 +363,17 @@ def test_a_process_killed_half_way_through_a_recompute_loses_nothing(tmp_path, p
     assert run("start").returncode == 0
     assert run("die").returncode == -signal.SIGKILL
     assert run("finish").stdout == "Tides reach 9 m. 5 ['proofreader', 'editor']\n"
+
+
+def test_a_tool_call_is_sent_without_the_state_whatever_the_schema():
+    @tool
+    def kind(state: Annotated[object, InjectedState]) -> str:
+        """Name the state's class."""
+        return f"{type(state).__name__} of {len(state.messages)}"
+
+    model = ScriptedModel(replies=[calling(call("kind")), "Done"])
+    agent = create_react_agent(model, [kind], state_schema=AgentStatePydantic, checkpointer=InMemorySaver())
+    events = list(agent.stream({"messages": ["Hi"]}, THREAD, stream_mode="tasks"))
+    (sent,) = [event["input"] for event in events if event["name"] == "tools" and "input" in event]
+    assert "state" not in sent
+    assert agent.get_state(THREAD).values["messages"][2].content == "AgentStatePydantic of 2"

@@ -6,13 +6,14 @@ import pytest
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import tool
 
+from redraft.cache.memory import InMemoryCache
 from redraft.checkpoint.memory import InMemorySaver
 from redraft.config import get_store
 from redraft.errors import InvalidEditError
 from redraft.graph import END, MessagesState
 from redraft.prebuilt import ToolNode, ToolRuntime, create_react_agent
 from redraft.store.memory import InMemoryStore
-from redraft.types import Command, Send, interrupt
+from redraft.types import CachePolicy, Command, RetryPolicy, Send, interrupt
 from tests.review.threads import (
     CALLS,
     THREAD,
@@ -87,6 +88,14 @@ def test_ids_count_when_reads_are_compared():
 def test_only_the_dependent_steps_of_a_later_subgraph_run_again():
     correct(started(build(researcher, ("desk", build(artist, writer).compile()))))
     assert CALLS == ["writer"]
+
+
+def test_an_agent_whose_input_is_unchanged_is_reused_whole():
+    agent = create_react_agent(ScriptedModel(replies=["Hello"]), [])
+    graph = started(build(researcher, ("helper", agent), schema=Chat), {"messages": ["Hi"]})
+    preview = graph.preview_correction(THREAD, "researcher", {"research": "9 m"})
+    assert [(f.step.node, f.verdict) for f in preview] == [("agent", "reuse"), ("helper", "reuse")]
+    assert [message.content for message in correct(graph)["messages"]] == ["Hi", "Hello"]
 
 
 def test_changed_code_version_or_context_means_run():
@@ -359,6 +368,44 @@ def test_keeping_a_side_effect_does_not_drop_the_correction_inside_it():
     assert asked(correct(graph, "artist", {"picture": "Mine"})) == [{"kind": "effect", "node": "commission"}]
     assert asked(go_on(graph, "keep"))[0]["edited"] == "Mine"
     assert go_on(graph, "keep")["picture"] == "Mine"
+
+
+def test_a_cache_neither_hides_nor_takes_in_a_later_correction():
+    graph = started(build(researcher, writer, writer={"cache_policy": CachePolicy()}), cache=InMemoryCache())
+    correct(graph)
+    correct(graph, "writer", {"draft": "Mine"})
+    assert asked(correct(graph, values={"research": "7 m"}))[0]["edited"] == "Mine"
+    assert go_on(graph, "keep")["draft"] == "Mine"
+    assert (
+        graph.invoke({"topic": "tides"}, {"configurable": {"thread_id": "u"}})["draft"] == "Tides reach 7 m"
+    )
+
+
+def test_a_later_correction_is_not_dropped_when_an_error_handler_takes_its_place():
+    def measure(state):
+        return {"amount": 18 // (9 - int(state["research"][0]))}
+
+    graph = started(build(researcher, measure, measure={"error_handler": lambda state: {"amount": 0}}))
+    correct(graph, "measure", {"amount": 5})
+    assert asked(correct(graph))[0]["edited"] == 5
+    assert go_on(graph, "keep")["amount"] == 5
+
+
+def test_a_retried_subgraph_goes_on_with_its_recompute():
+    failures = [ConnectionError(), ConnectionError(), ConnectionError()]
+
+    def flaky(state):
+        if state["research"] == "9 m" and len(state["log"]) + len(failures) == 4 and failures:
+            raise failures.pop()
+        return {"log": ["tried"]}
+
+    child = build(researcher, flaky)
+    child.add_conditional_edges("flaky", lambda state: "flaky" if len(state["log"]) < 5 else END)
+    retry = {"retry_policy": RetryPolicy(initial_interval=0, jitter=False, max_attempts=4)}
+    graph = started(build(("desk", child.compile()), desk=retry))
+    correct(graph, graph.get_steps(THREAD)[4].id, {"log": ["mine"]})
+    assert correct(graph)["log"] == ["researched", "tried", "tried", "tried", "mine"]
+    assert not failures
 
 
 def test_new_input_warns_that_it_leaves_a_correction_unfinished():

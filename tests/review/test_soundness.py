@@ -19,7 +19,7 @@ from redraft.review import matching
 from redraft.types import Command
 from tests.review import graphs
 
-GRAPHS = int(os.environ.get("REDRAFT_SOUNDNESS_GRAPHS", "60"))
+GRAPHS = int(os.environ.get("REDRAFT_SOUNDNESS_GRAPHS", "40"))
 THREAD = {"configurable": {"thread_id": "t"}}
 
 

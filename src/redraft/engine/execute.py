@@ -134,7 +134,12 @@ def _guarded(task: Task) -> Steps[Task]:
         return (yield from _handle(task, node.handler))
     task.first_attempt_at = time()
     key = None
-    if node.cache is not None and task.run.cache is not None and task.status != WROTE:
+    if (
+        node.cache is not None
+        and task.run.cache is not None
+        and task.status != WROTE
+        and not task.skips_cache
+    ):
         try:
             key = yield from _consult_cache(task)
         except Exception as error:
@@ -184,7 +189,7 @@ def _keep_failure(task: Task) -> Steps[None]:
 def _handle(failed: Task, handler: Node) -> Steps[Task]:
     task = failed.again(handler)
     task.attempt, task.handled = 1, True
-    task.timeout = task.reviser = None
+    task.timeout = task.reviser = task.source = None
     if not isinstance(task.caught, BaseException):
         task.caught = RuntimeError(repr(task.caught))
     task = yield from _guarded(task)

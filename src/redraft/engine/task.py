@@ -50,6 +50,7 @@ class Task(Record):
     """Its result is a `Command` that a subgraph addressed to it."""
     reviser: Callable[[Task, Steps[Any]], Steps[Any]] | None = None
     """Wraps the node's call during a correction."""
+    skips_cache: bool = False
     recalled: Any = None
     """What a correction knows of the graphs that this task calls."""
     prior: Mapping[int, tuple[Any, Any]] = {}

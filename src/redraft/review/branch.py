@@ -210,9 +210,12 @@ class Archive:
         return cls(journal, (yield from journal.acts()), fixes)
 
     def line(self, ns: str) -> Steps[dict[str, Checkpoint]]:
-        if ns not in self._lines:
-            self._lines[ns] = yield from self.journal.line(ns)
-        return self._lines[ns]
+        if (line := self._lines.get(ns)) is None:
+            line = self._lines[ns] = yield from self.journal.line(ns)
+        return line
+
+    def forget(self, ns: str) -> None:
+        self._lines.pop(ns, None)
 
     def branch(self, ns: str, head_id: str, gaps: Gaps | None = None) -> Steps[Branch | None]:
         line = yield from self.line(ns)

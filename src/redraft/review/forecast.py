@@ -134,7 +134,13 @@ class _Walk:
     def _inside(self, point: _Point, node: Node, path: Path, verdict: Verdict) -> Steps[Dirty | None]:
         """Forecast the steps inside a task. Return what differs after it, if they tell."""
         entry, result = path[-1], None
-        for inner in (yield from self.correction.archive.inside(entry, point.branch.gaps)):
+        archive = self.correction.archive
+        is_entered = matching.is_entered(node) or entry.record.must_enter or entry.id in self.ids
+        for inner in (yield from archive.inside(entry, point.branch.gaps)):
+            if verdict == "reuse" and not is_entered:
+                paths = yield from archive.walk(inner, path)
+                self.preview += [Forecast(step_of(p), "reuse", f"is part of {node.name}") for p in paths]
+                continue
             child = subgraph_of(point.graph, node.name, inner.entries[0].name) if inner.entries else None
             if child is None:
                 continue

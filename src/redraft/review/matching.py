@@ -23,10 +23,13 @@ _analysed: WeakKeyDictionary[Node, Reads] = WeakKeyDictionary()
 def reads_of(node: Node) -> Reads:
     if node not in _analysed:
         assert node.action is not None
-        if node.action.is_graph:
+        if is_entered(node):
             _analysed[node] = Reads(None, why="is a subgraph")
         elif node.view is None or isinstance(node.view.keys, str):
             _analysed[node] = Reads(None, why="takes its input whole")
+        elif node.action.is_graph:
+            inner = node.action.source._plan
+            _analysed[node] = Reads(None if inner.fields.root else frozenset(inner.input_keys))
         else:
             _analysed[node] = analyse(node.action.source, node.view.schema)
     return _analysed[node]
@@ -44,6 +47,14 @@ def plain_reads(plan: Plan, node: Node) -> tuple[str, ...] | None:
 
 def is_graph(node: Node) -> bool:
     return node.action is not None and node.action.is_graph
+
+
+def is_entered(node: Node) -> bool:
+    """Say whether a node is a subgraph whose steps are always matched one by one.
+
+    One with managed fields, as an agent has, is first compared as a whole: their readers match no record.
+    """
+    return node.action is not None and node.action.is_graph and not node.action.source._plan.fields.managed
 
 
 def code_print(node: Node, record: Record) -> bytes:

@@ -44,6 +44,8 @@ def make_recall(run: Run) -> Steps[Recall | None]:
 def _own_branch(run: Run, archive: Archive) -> Steps[Branch | None]:
     if run.resumed is None:
         return None
+    if run.parent is not None:
+        archive.forget(run.ns)  # An earlier attempt of this very run may have added to it.
     head, line = run.head, (yield from archive.line(run.ns))
     return (yield from archive.branch(run.ns, head.id if head.id in line else head.parent or ""))
 
@@ -209,7 +211,7 @@ class Recall:
             return None
         if is_in_place and entry.id == self.note["step"]:
             return record.writes
-        if record.children and (record.must_enter or (matching.is_graph(node) and all(record.children))):
+        if record.children and (record.must_enter or (matching.is_entered(node) and all(record.children))):
             return None
         # What came before the corrected step is run through only to get there.
         is_past = is_in_place and entry.checkpoint.id < self.note["before"].get(entry.ns, "")
@@ -239,6 +241,8 @@ class Recall:
         is_fresh = task.node.rerun == "always" and not any(e.id in self.enclosing for e in sources)
         task.recalled = Descent(self, sources, is_stale=is_fresh)
         task.reviser = Revision(self, entry)
+        # A cached result would pass over what people did to the step, and one made here may include that.
+        task.skips_cache = task.node.rerun == "ask" or any(not source.is_plain for source in sources)
         if task.run.parent is not None and not matching.is_graph(task.node):
             for outer in task.run.parent.lineage():
                 if outer.recalled is not None:
