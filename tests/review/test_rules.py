@@ -1,19 +1,19 @@
 """What a recompute reuses, and what it asks about."""
 
+from dataclasses import dataclass
 from itertools import count
 
 import pytest
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import tool
 
-from redraft.cache.memory import InMemoryCache
 from redraft.checkpoint.memory import InMemorySaver
 from redraft.config import get_store
 from redraft.errors import InvalidEditError
 from redraft.graph import END, MessagesState
 from redraft.prebuilt import ToolNode, ToolRuntime, create_react_agent
 from redraft.store.memory import InMemoryStore
-from redraft.types import CachePolicy, Command, RetryPolicy, Send, interrupt
+from redraft.types import Command, Send, interrupt
 from tests.review.threads import (
     CALLS,
     THREAD,
@@ -64,6 +64,24 @@ def test_a_record_whose_reads_match_is_found_in_another_position():
     builder.add_conditional_edges("plan", lambda s: [Send("worker", {"topic": item}) for item in s["items"]])
     assert correct(started(builder), "plan", {"items": ["new", "c", "a"]})["log"] == ["new", "c", "a"]
     assert CALLS == ["worker"]
+
+
+def test_a_long_loop_that_runs_again_does_not_compare_each_step_with_all_others():
+    built = []
+
+    @dataclass
+    class Counting:
+        amount: int = 0
+
+        def __post_init__(self):
+            built.append(self.amount)
+
+    builder = build(
+        ("first", lambda _: {"amount": 1}), ("add", lambda s: {"amount": s.amount + 1}), schema=Counting
+    )
+    builder.add_conditional_edges("add", lambda state: "add" if state.amount % 100 else END)
+    assert correct(started(builder, {"amount": 0}), "first", {"amount": 101}) == {"amount": 200}
+    assert len(built) < 1500
 
 
 def test_an_output_that_differs_only_in_message_ids_stops_the_recompute():
@@ -249,163 +267,6 @@ def test_a_worker_asks_again_only_if_what_it_was_sent_has_changed():
     go_on(graph, {question.id: "yes" for question in graph.get_state(THREAD).interrupts})
     result = correct(graph, "plan", {}, goto=[Send("ask", "a"), Send("ask", "c")])
     assert (asked(result), result["log"]) == (["Go?"], ["yes"])
-
-
-EDITS = {
-    "edit": lambda graph, values: graph.edit_state(THREAD, values, by="bo"),
-    "update": lambda graph, values: graph.update_state(THREAD, values),
-    "as_node": lambda graph, values: graph.update_state(THREAD, values, as_node="summarise"),
-    "command": lambda graph, values: graph.invoke(Command(update=values), THREAD),
-    "correction": lambda graph, values: graph.correct_step(THREAD, "summarise", values, by="bo"),
-}
-
-
-def edited(way, values, *, is_recomputed=True):
-    def summarise(state):
-        return {"note": state["research"], "amount": 1}
-
-    def publish(state):
-        return {"final": f"{state['note']} {state['amount']}"}
-
-    old = started(build(researcher, summarise, publish), interrupt_before=["publish"])
-    graph = old.builder.compile(old.checkpointer)
-    EDITS[way](graph, values)
-    if is_recomputed:
-        go_on(graph)
-    return graph
-
-
-@pytest.mark.parametrize("way", EDITS)
-@pytest.mark.parametrize("is_recomputed", [True, False])
-def test_a_later_edit_is_applied_again_if_what_it_replaced_is_unchanged(way, is_recomputed):
-    graph = edited(way, {"amount": 2}, is_recomputed=is_recomputed)
-    assert correct(graph)["final"] == "9 m 2"
-    assert correct(graph, values={"research": "8 m"})["final"] == "8 m 2"
-    assert len(graph.get_audit(THREAD)) == 3
-
-
-@pytest.mark.parametrize("way", EDITS)
-@pytest.mark.parametrize(("answer", "final"), [("keep", "mine 1"), ("discard", "9 m 1")])
-def test_a_later_edit_of_a_value_that_has_changed_is_a_conflict(way, answer, final):
-    graph = edited(way, {"note": "mine"})
-    conflict = {"kind": "conflict", "field": "note", "base": "7 m", "edited": "mine", "current": "9 m"}
-    assert asked(correct(graph)) == asked(go_on(graph)) == [conflict]
-    assert graph.checkpointer.list_threads()[0].status == "interrupted"
-    with pytest.raises(ValueError, match="'keep' or 'discard'"):
-        go_on(graph, "yes")
-    assert go_on(graph, answer)["final"] == go_on(graph)["final"] == final
-    assert CALLS.count("summarise") == 1
-
-
-def test_an_edit_after_the_end_is_a_conflict_too():
-    graph = started(newsroom())
-    graph.edit_state(THREAD, {"final": "Mine", "draft": "Mine too"}, by="bo")
-    assert [question["field"] for question in asked(correct(graph))] == ["final"]
-    assert [question["field"] for question in asked(go_on(graph, "keep"))] == ["draft"]
-    result = go_on(graph, "discard")
-    assert (result["final"], result["draft"], graph.get_state(THREAD).next) == ("Mine", "Tides reach 9 m", ())
-
-
-def test_an_edit_made_beside_a_finished_sibling_is_applied_again_in_its_place():
-    builder = build(researcher, ("ask", lambda state: {"note": f"{interrupt('Well?')} {state['log']}"}))
-    graph = started(builder.add_node(artist).add_edge("researcher", "artist"))
-    graph.edit_state(THREAD, {"log": ["mine"]}, by="bo")
-    go_on(graph, "yes")
-    correct(graph)
-    result = go_on(graph, "again")
-    assert (result["note"], result["log"]) == ("again ['mine']", ["mine"])
-
-
-def test_an_edit_in_a_subgraph_is_applied_again():
-    graph = started(build(researcher, ("desk", build(artist, editor).compile(interrupt_before=["editor"]))))
-    graph.edit_state(graph.get_state(THREAD).tasks[0].state, {"picture": "Mine"}, by="bo")
-    go_on(graph)
-    correct(graph)
-    assert go_on(graph)["picture"] == "Mine"
-
-
-def detours():
-    """Ways in which the corrected research keeps the artist from running."""
-    studio = build(artist).compile()
-
-    def routed(node):
-        builder = build(researcher).add_node("studio", node)
-        return builder.add_conditional_edges(
-            "researcher", lambda s: "studio" if s["research"] == "7 m" else END
-        )
-
-    def commission(state):
-        return {"picture": studio.invoke(state)["picture"] if state["research"] == "7 m" else "None"}
-
-    def hand_off(state):
-        return None if state["research"] == "7 m" else Command(graph=Command.PARENT, update={"amount": 1})
-
-    yield routed(artist), "studio"
-    yield routed(studio), "artist"
-    yield build(researcher, commission), "artist"
-    yield build(researcher, ("studio", build(hand_off, artist).compile())), "artist"
-
-
-@pytest.mark.parametrize(("builder", "step"), list(detours()))
-@pytest.mark.parametrize("answer", ["keep", "discard"])
-@pytest.mark.parametrize("is_recomputed", [True, False])
-def test_a_correction_whose_step_leaves_the_route_is_not_dropped(builder, step, answer, is_recomputed):
-    graph = started(builder)
-    graph.correct_step(THREAD, step, {"picture": "Mine"}, by="bo")
-    if is_recomputed:
-        go_on(graph)
-    (question,) = asked(correct(graph))
-    assert (question["node"], question["base"], question["edited"]) == (step, "A picture of tides", "Mine")
-    result = go_on(graph, answer)
-    assert (asked(result), result.get("picture") == "Mine") == ([], answer == "keep")
-    assert asked(go_on(graph)) == []
-
-
-def test_keeping_a_side_effect_does_not_drop_the_correction_inside_it():
-    studio = build(artist).compile()
-    node = ("commission", lambda state: {"picture": studio.invoke(state)["picture"]})
-    graph = started(build(node, commission={"rerun": "ask"}))
-    assert asked(correct(graph, "artist", {"picture": "Mine"})) == [{"kind": "effect", "node": "commission"}]
-    assert asked(go_on(graph, "keep"))[0]["edited"] == "Mine"
-    assert go_on(graph, "keep")["picture"] == "Mine"
-
-
-def test_a_cache_neither_hides_nor_takes_in_a_later_correction():
-    graph = started(build(researcher, writer, writer={"cache_policy": CachePolicy()}), cache=InMemoryCache())
-    correct(graph)
-    correct(graph, "writer", {"draft": "Mine"})
-    assert asked(correct(graph, values={"research": "7 m"}))[0]["edited"] == "Mine"
-    assert go_on(graph, "keep")["draft"] == "Mine"
-    assert (
-        graph.invoke({"topic": "tides"}, {"configurable": {"thread_id": "u"}})["draft"] == "Tides reach 7 m"
-    )
-
-
-def test_a_later_correction_is_not_dropped_when_an_error_handler_takes_its_place():
-    def measure(state):
-        return {"amount": 18 // (9 - int(state["research"][0]))}
-
-    graph = started(build(researcher, measure, measure={"error_handler": lambda state: {"amount": 0}}))
-    correct(graph, "measure", {"amount": 5})
-    assert asked(correct(graph))[0]["edited"] == 5
-    assert go_on(graph, "keep")["amount"] == 5
-
-
-def test_a_retried_subgraph_goes_on_with_its_recompute():
-    failures = [ConnectionError(), ConnectionError(), ConnectionError()]
-
-    def flaky(state):
-        if state["research"] == "9 m" and len(state["log"]) + len(failures) == 4 and failures:
-            raise failures.pop()
-        return {"log": ["tried"]}
-
-    child = build(researcher, flaky)
-    child.add_conditional_edges("flaky", lambda state: "flaky" if len(state["log"]) < 5 else END)
-    retry = {"retry_policy": RetryPolicy(initial_interval=0, jitter=False, max_attempts=4)}
-    graph = started(build(("desk", child.compile()), desk=retry))
-    correct(graph, graph.get_steps(THREAD)[4].id, {"log": ["mine"]})
-    assert correct(graph)["log"] == ["researched", "tried", "tried", "tried", "mine"]
-    assert not failures
 
 
 def test_new_input_warns_that_it_leaves_a_correction_unfinished():

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from redraft.channels.base import MISSING
 from redraft.checkpoint.log.packing import canonical
-from redraft.engine.fields import Values, Writes
+from redraft.engine.fields import Values, View, Writes
 from redraft.engine.plan import Node, Plan
 from redraft.engine.records import Record
 from redraft.engine.task import Task
@@ -125,15 +125,16 @@ def signature(task: Task, entry: Entry | None) -> Any:
         return True, form(
             {n: arg[n] for n in sorted(reads.fields or ()) if n in arg} if _is_narrow(node, arg) else arg
         )
-    if node.view is None or node.view.build is not None:
+    if (view := node.view) is None:
         return False, None
-    names = sorted(
-        (node.view.names if reads.fields is None else reads.fields & node.view.names)
-        & plan.fields.by_name.keys()
-    )
-    if entry is None:
-        return False, *(form(task.head.values.get(name, MISSING)) for name in names)
-    return False, *(canonical(entry.fields.get(name)) for name in names)
+    read = view.names if reads.fields is None else reads.fields & view.names
+    names = sorted(read & plan.fields.by_name.keys())
+    if view.build is None and entry is not None:
+        return False, *(canonical(entry.fields.get(name)) for name in names)
+    given = task.head.values if entry is None else plan.fields.adopt(entry.values)
+    if (values := given if view.build is None else _validated(view, given)) is None:
+        return object()
+    return False, *(form(values.get(name, MISSING)) for name in names)
 
 
 def _is_narrow(node: Node, arg: Any) -> bool:
@@ -179,12 +180,8 @@ def _through_view(task: Task, entry: Entry, reads: Reads, names: Collection[str]
     """Compare the states as the node gets them, after validation, and forward what it would forward."""
     view, record, run = task.node.view, entry.record, task.run
     assert view is not None
-    try:
-        old, new = (
-            _as_dict(view(v, 0, 1), view.names)
-            for v in (run.plan.fields.adopt(entry.values), task.head.values)
-        )
-    except Exception:  # The node will be told, as it would be in a fresh run.
+    old, new = _validated(view, run.plan.fields.adopt(entry.values)), _validated(view, task.head.values)
+    if old is None or new is None:
         return None
 
     def is_same(name: str) -> bool:
@@ -216,12 +213,15 @@ def _through_view(task: Task, entry: Entry, reads: Reads, names: Collection[str]
     return writes
 
 
-def _as_dict(state: Any, names: Iterable[str]) -> Values:
-    return (
-        state
-        if isinstance(state, dict)
-        else {name: getattr(state, name) for name in names if hasattr(state, name)}
-    )
+def _validated(view: View, values: Values) -> Values | None:
+    """Return the fields as a node gets them, or None if the schema refuses them."""
+    try:
+        state = view(values, 0, 1)
+    except Exception:  # The node will be told, as it would be in a fresh run.
+        return None
+    if isinstance(state, dict):
+        return state
+    return {name: getattr(state, name) for name in view.names if hasattr(state, name)}
 
 
 def same_output(task: Task, entry: Entry) -> bool:

@@ -144,7 +144,7 @@ class Recall:
                 if task.source or not self._reuse(task, self._pinned(here) or here, is_in_place=True):
                     unmatched.append((task, here))
         for task, here in unmatched:
-            if not task.source and not self._pinned(here):
+            if not (task.source or self.is_cut or task.node.rerun == "always" or self._pinned(here)):
                 self._reuse(task, self._alike(task), is_in_place=False)
         for task, here in unmatched:
             if task.status != WROTE:
@@ -185,8 +185,10 @@ class Recall:
         key = self.run_index, task.name
         if key not in self._by_signature:
             index = self._by_signature[key] = {}
+            fingerprint = task.node.fingerprint + task.run.context_print
             for entry in self.of_node(task.name):
-                if entry.id != self.note["step"] and entry.id not in self.enclosing:
+                is_current = entry.record.children or entry.record.fingerprint == fingerprint
+                if is_current and entry.id != self.note["step"] and entry.id not in self.enclosing:
                     index.setdefault(matching.signature(task, entry), []).append(entry)
         alike = self._by_signature[key].get(matching.signature(task, None), [])
         while alike and alike[0].id in self.used:
