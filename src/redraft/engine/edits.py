@@ -10,10 +10,9 @@ from redraft.engine import opening, snapshot
 from redraft.engine.effects import CALL, Steps
 from redraft.engine.fields import Values, Writes
 from redraft.engine.frontier import EDGE, GOTO, JOIN, Frontier, following, unconsumed_joins
-from redraft.engine.opening import changed_pairs, fork, take_input
+from redraft.engine.opening import carry, changed_pairs, fork, take_input
 from redraft.engine.records import DONE, EMPTY, WROTE, Act, Checkpoint, Record
 from redraft.engine.run import Run
-from redraft.engine.scheduler import carry
 from redraft.engine.task import Task
 from redraft.engine.writes import nearest, read_result, read_route
 from redraft.errors import InvalidUpdateError

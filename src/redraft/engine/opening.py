@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from redraft.constants import CONF
 from redraft.engine import questions, report, snapshot
 from redraft.engine.effects import Steps
+from redraft.engine.fields import Values
 from redraft.engine.frontier import EDGE, GOTO, Frontier, unconsumed_joins
 from redraft.engine.records import DONE, WROTE, Checkpoint, clock
 from redraft.engine.run import Run
@@ -108,7 +109,7 @@ def latest_of_thread(run: Run) -> Steps[Checkpoint | None]:
     yield from run.journal.open()
     latest: Checkpoint | None = yield from run.journal.load("")
     expected = run.actor.expect
-    if expected is not None and (latest is None or latest.id != expected):
+    if expected is not None and (latest.id if latest else "") != expected:
         raise ConflictError(
             f"Thread {run.thread_id!r} has moved on: its head is {latest.id if latest else 'gone'}, "
             f"not {expected}. Nothing was changed. Read it again, then decide."
@@ -205,6 +206,20 @@ def fork(run: Run, *, keep_ids: bool) -> None:
     # An edit has taken in some of what these tasks wrote, so running them again would count that twice.
     copy.tasks = {key: r for key, r in head.tasks.items() if r.status in (DONE, WROTE) and r.spent}
     run.move_to(copy, ())
+
+
+def carry(run: Run, values: Values, changed: Collection[str], frontier: Frontier | None = None) -> None:
+    """Make a checkpoint with other values, in which everything that is under way stays as it is."""
+    head = run.head
+    carried = Checkpoint(head.step + 1, "update", values, frontier or head.frontier)
+    carried.anchor, carried.ran, carried.input = head.anchor or head.stamp(), head.ran, head.input
+    carried.opaque = {name: cls for name, cls in head.opaque.items() if name not in changed}
+    spent = list(changed)
+    carried.tasks = {
+        key: record.copy(spent=[*record.spent, *spent]) if record.status in (DONE, WROTE) else record.copy()
+        for key, record in head.tasks.items()
+    }
+    run.move_to(carried, changed)
 
 
 def visible(run: Run, ns: str, gaps: Iterable[Sequence[str]]) -> Steps[tuple[Checkpoint | None, bool]]:

@@ -25,7 +25,10 @@ class Why(TypedDict, total=False):
     reason: str | None
     roles: Collection[str]
     expect: str | None
-    """The checkpoint id that the caller saw last. If the thread has moved on, nothing is done."""
+    """The checkpoint id that the caller saw last. If the thread has moved on, nothing is done.
+
+    "" expects a thread that has no checkpoint yet.
+    """
 
 
 class Who(Why, total=False):

@@ -12,7 +12,6 @@ from redraft.engine import edits, opening, snapshot
 from redraft.engine.effects import SLEEP, Driver, Steps
 from redraft.engine.records import Checkpoint, Journal
 from redraft.engine.run import Run
-from redraft.engine.scheduler import carry
 from redraft.errors import ConflictError, ThreadBusyError, ThreadNotFoundError
 from redraft.pregel import configs, launch
 from redraft.review.policy import Policy
@@ -202,7 +201,7 @@ def _change(run: Run, place: Place, root: Checkpoint | None, how: Change, create
         above.journal = journal
         opening.adopt(above, root)
         above.notes = root.notes
-        carry(above, root.values, ())
+        opening.carry(above, root.values, ())
     final = root if place.ns and root is not None else run.head
     due = snapshot.unfinished(outer, final)
     yield from journal.close("interrupted" if due else "idle", due, snapshot.open_questions(final))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from redraft.checkpoint.log.packing import canonical
 from redraft.constants import TASKS
-from redraft.engine import edits, opening, report, scheduler, snapshot
+from redraft.engine import edits, opening, report, scheduler, snapshot, step
 from redraft.engine.effects import Steps
 from redraft.engine.fields import Values
 from redraft.engine.records import DONE, GATE, PAUSED, WROTE, Act, Record
@@ -61,8 +61,8 @@ class Redoing:
 
     def _redo(self, run: Run, event: Event, act: Act, in_place: bool) -> Steps[None]:
         if in_place and event.first:
-            tasks = self.recall.prepare(run, scheduler.due_tasks(run), event.first)
-            yield from scheduler.finish_some(run, [task for task in tasks if task.status != DONE])
+            tasks = self.recall.prepare(run, step.due_tasks(run), event.first)
+            yield from step.finish_some(run, [task for task in tasks if task.status != DONE])
             self.recall.used.update(record.source for record in snapshot.finished(run.head))
         now = run.head.values if "amends" in act.details else snapshot.overlaid(run.plan, run.head)
         changes = {name: pair for name, pair in act.changes.items() if name in run.plan.fields.by_name}

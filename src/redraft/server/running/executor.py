@@ -165,7 +165,7 @@ class Executor:
             )
         passed = ("context", "interrupt_before", "interrupt_after", "durability", "reason", "subgraphs")
         options = {name: request[name] for name in passed}
-        options |= {"by": call.by, "roles": who.roles, "expect": fence, "control": self.control}
+        options |= {"by": call.by, "roles": who.roles, "expect": fence or "", "control": self.control}
         config = calls.run_config(run, call, who)
         await streaming.stream(graph, call.input, config, request["stream_mode"], emit, **options)
 
