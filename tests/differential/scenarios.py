@@ -6,6 +6,8 @@ from random import Random
 from tests.differential.observing import Subject, first_difference, shown_history
 
 ACTIONS = 7
+LANGGRAPH_REFUSES = ("Integer exceeds 64-bit range", "Ambiguous update")
+"""Only Redraft stores a big integer, or takes an update without `as_node` after a lone Send."""
 
 
 class Mismatch(AssertionError):
@@ -50,14 +52,15 @@ class Scenario:
             try:
                 seen.append({"result": action(subject)} | subject.look())
             except Exception as error:
-                if type(error).__name__ not in ("InvalidUpdateError", "GraphRecursionError"):
-                    description += f" ({error!r})"
+                if subject is self.theirs and any(refusal in str(error) for refusal in LANGGRAPH_REFUSES):
+                    return self.stop()
+                description += f" ({error!r})"
                 seen.append({"raised": type(error).__name__})
                 self.ended = True
         if seen[1] == {"raised": "InvalidUpdateError"} and has_conflict(seen[0].get("state")):
             return
         if set(self.just_answered) & set(seen[1].get("state", {}).get("interrupts", ())):
-            # LangGraph still lists an answered question if its subgraph then stops at a breakpoint.
+            # LangGraph still lists a settled question if its subgraph then stops at a breakpoint.
             seen, self.ended = [each.get("result") for each in seen], True
         self.just_answered = ()
         if difference := first_difference(*seen):
@@ -173,6 +176,7 @@ class Scenario:
             lambda subject: subject.update(paused_subgraphs(subject.state)[index].config, values, as_node),
         )
         if self.step() not in self.answered:
+            self.just_answered = [question.value for question in inner.interrupts]
             self.go_on()
         else:
             self.stop()
