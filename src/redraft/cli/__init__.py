@@ -28,6 +28,7 @@ COMMANDS = {
     "prune": "maintenance:prune",
     "check": "maintenance:check",
     "serve": "serving:serve",
+    "worker": "working:worker",
     "token": "serving:token",
     "import": "importing:import_",
     "exec": "scripts:exec_",

@@ -28,7 +28,11 @@ if TYPE_CHECKING:
 )
 @click.option("--require-token", is_flag=True, help="On loopback too, as behind a proxy.")
 @click.option(
-    "--workers", type=click.IntRange(1), default=256, show_default=True, help="Runs that execute at once."
+    "--workers",
+    type=click.IntRange(0),
+    default=256,
+    show_default=True,
+    help="Runs that execute at once. 0 leaves all to `redraft worker`.",
 )
 @click.option(
     "--drain-seconds",
@@ -42,9 +46,9 @@ def serve(
 ) -> None:
     """Serve graphs over HTTP. By default, those of ./langgraph.json."""
     from redraft.server import ConfigError, create_app, load_config, telemetry
+    from redraft.server.dispatching import dispatch_for
     from redraft.server.http import process
     from redraft.server.http.access import is_loopback
-    from redraft.server.running.dispatch import LocalDispatch
     from redraft.server.storage import tokens
 
     try:
@@ -66,7 +70,7 @@ def serve(
         message = f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port or --host."
         raise click.ClickException(message) from error
     telemetry.log_as_json()
-    dispatch = partial(LocalDispatch, workers=workers, drain_seconds=drain_seconds)
+    dispatch = partial(dispatch_for, workers=workers, drain_seconds=drain_seconds)
     app = create_app(config, db, trust_loopback=is_open, dispatch=dispatch)
     address, port = listener.getsockname()[:2]
     url = f"http://{f'[{address}]' if ':' in address else address}:{port}{config.mount_prefix}"

@@ -51,6 +51,8 @@ class Limits:
     queued_runs_per_thread: int = 100
     scanned_threads: int = 5000
     """How many states one search by `values` may open."""
+    lease_seconds: int = 10
+    """How long a process on PostgreSQL may be silent before others take over its runs."""
 
 
 @dataclass

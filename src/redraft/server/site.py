@@ -17,7 +17,7 @@ from redraft.server.telemetry import Metrics
 class Site:
     def __init__(self, config: Config, db: str) -> None:
         self.config, self.limits = config, config.limits
-        self.db = Database(db)
+        self.db = Database(db, self.limits.lease_seconds)
         self.saver = self.db.saver
         store: Any = open_store(db, **config.store)
         self.store = store

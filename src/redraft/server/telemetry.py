@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import logging
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,6 +16,18 @@ logger = logging.getLogger("redraft.server")
 
 def log(event: str, level: int = logging.INFO, error: BaseException | None = None, **facts: Any) -> None:
     logger.log(level, event, exc_info=error, extra={"facts": facts})
+
+
+async def repeat(name: str, seconds: float, chore: Callable[[], Awaitable[object]]) -> None:
+    """Do a chore until cancelled, with a pause between turns. A failure is logged, and ends only its turn."""
+    task = asyncio.current_task()
+    while task is not None and not task.cancelling():  # A failing clean-up can hide the cancellation.
+        try:
+            await chore()
+        except Exception as error:
+            log(f"{name} failed", logging.ERROR, error)
+            await asyncio.sleep(1)
+        await asyncio.sleep(seconds)
 
 
 class JsonFormatter(logging.Formatter):

@@ -106,13 +106,15 @@ class Pool:
             self._slots.put(None)
             raise
 
+    def full_params(self) -> dict[str, Any]:
+        timeout = os.environ.get("PGCONNECT_TIMEOUT", CONNECT_SECONDS)
+        # Without `client_encoding`, a database that has no encoding gives its text as bytes.
+        return {"connect_timeout": timeout, **_DEFAULTS, **self.params(), "client_encoding": "UTF8"}
+
     def _connect(self) -> Connection:
         if self._closed:
             raise StorageError("Cannot use the PostgreSQL database: it was closed. Open it again.")
-        timeout = os.environ.get("PGCONNECT_TIMEOUT", CONNECT_SECONDS)
-        params: dict[str, Any] = {"connect_timeout": timeout, **_DEFAULTS, **self.params()}
-        params["client_encoding"] = "UTF8"  # Else a database without an encoding gives its text as bytes.
-        conn = psycopg.Connection.connect(autocommit=True, **params)
+        conn = psycopg.Connection.connect(autocommit=True, **self.full_params())
         conn.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
         return conn
 

@@ -165,6 +165,11 @@ class Database:
                 )
             return transaction.run("SELECT pg_backend_pid()") == [(transaction.conn.info.backend_pid,)]
 
+    def params(self) -> dict[str, Any]:
+        """Return how to open a connection like ours. Only for a database that was given as a URL."""
+        assert isinstance(self._source, Pool)
+        return self._source.full_params()
+
     def apart(self) -> Database:
         """Return one more connection to the same tables, for work that must never wait for the others."""
         other = Database("")

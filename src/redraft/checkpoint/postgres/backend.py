@@ -22,6 +22,8 @@ class PostgresBackend(SqlBackend):
 
     def __init__(self, db: Database, lease_seconds: float) -> None:
         self.db, self._lease = db, Lease(db, lease_seconds)
+        self.conditions: dict[str, tuple[str, tuple[Any, ...]]] = {}
+        """By thread: SQL that must hold for any change to it, with `{}` for each of its values."""
 
     def close(self) -> None:
         self._lease.close()
@@ -66,14 +68,21 @@ class PostgresBackend(SqlBackend):
         claim = held.get(new.version)
         values = (*new, claim and self._lease.owner, claim and claim.ticket)
         if expected is None:
-            return sql.CREATE, values
+            return self._guarded(sql.CREATE, values)
         old = held.get(expected)
-        return sql.SWAP, (*values, expected, old.commits if old else 0)
+        return self._guarded(sql.SWAP, (*values, expected, old.commits if old else 0))
+
+    def _guarded(self, change: str, values: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
+        """The first of a change's values is the thread's id."""
+        if (found := self.conditions.get(values[0])) is None:
+            return change, values
+        condition = found[0].format(*(f"${len(values) + n + 1}" for n in range(len(found[1]))))
+        return change.replace("WHERE ", f"WHERE {condition} AND ", 1), (*values, *found[1])
 
     def append(self, thread_id: str, version: int, rows: Sequence[Row], sync: bool) -> bool:
         claim = self._lease.held.get(version)
         values = (thread_id, version, claim.commits if claim else 0)
-        if not self.db.execute(*sql.commit(sql.APPEND, values, rows, sync)):
+        if not self.db.execute(*sql.commit(*self._guarded(sql.APPEND, values), rows, sync)):
             return self._refused(thread_id, version)
         if claim is not None:
             claim.commits += 1
@@ -81,6 +90,8 @@ class PostgresBackend(SqlBackend):
 
     def _refused(self, thread_id: str, version: int | None) -> bool:
         """A crash takes back commits that were not synced. Their run must not build on them."""
+        if thread_id in self.conditions and not self._query(*self._guarded(sql.HOLDS, (thread_id,))):
+            return False
         claim = self._lease.held.get(version) if version is not None else None
         if claim and any(row[1] in (version, claim.replaced) for row in self._thread(thread_id)):
             raise StorageError(
@@ -111,11 +122,7 @@ class PostgresBackend(SqlBackend):
         with self.db.transaction() as transaction:
             transaction.execute(_LET_GO)
             # The thread's row goes first, which waits for an append that is under way.
-            gone = transaction.run(
-                "DELETE FROM redraft_threads WHERE thread_id = $1 "
-                "AND version = coalesce($2::bigint, version) RETURNING 1",
-                (thread_id, expected),
-            )
+            gone = transaction.run(*self._guarded(sql.DELETE, (thread_id, expected)))
             if expected is not None and not gone:
                 return False
             transaction.run(

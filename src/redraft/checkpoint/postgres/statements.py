@@ -46,12 +46,17 @@ SEGMENT: Final = f"""{ROWS} AND ns = $2
     AND checkpoint_id <= coalesce(({_IDS} AND checkpoint_id >= $3 ORDER BY checkpoint_id LIMIT 1), $3)
     ORDER BY checkpoint_id, seq"""
 
-CREATE: Final = "INSERT INTO redraft_threads VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING"
+CREATE: Final = """INSERT INTO redraft_threads
+    SELECT $1::text, $2::bigint, $3::text, $4::bigint, $5::bytea, $6::bigint, $7::bigint
+    WHERE true ON CONFLICT DO NOTHING"""
 SWAP: Final = """UPDATE redraft_threads
     SET version = $2, status = $3, updated_at = $4, summary = $5, owner = $6, ticket = $7, commits = 0
     WHERE thread_id = $1 AND version = $8 AND commits >= $9"""
 APPEND: Final = """UPDATE redraft_threads SET commits = commits + 1
     WHERE thread_id = $1 AND version = $2 AND commits >= $3"""
+DELETE: Final = """DELETE FROM redraft_threads
+    WHERE thread_id = $1 AND version = coalesce($2::bigint, version) RETURNING 1"""
+HOLDS: Final = "SELECT $1::text WHERE true"
 
 _FEW: Final = 6
 """Up to this many rows go as plain parameters, which are quicker than arrays."""

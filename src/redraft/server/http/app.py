@@ -19,13 +19,14 @@ from starlette.routing import BaseRoute, Mount, Route
 
 from redraft.server.bodies import Id
 from redraft.server.config import Config, load_config
+from redraft.server.dispatching import dispatch_for
 from redraft.server.http import openapi
 from redraft.server.http.access import Gate
 from redraft.server.http.reading import parse_json, read_body, read_query, validated
 from redraft.server.http.replies import as_json, refused
 from redraft.server.http.routes import ENDPOINTS, Call, Endpoint
 from redraft.server.refusals import Refusal, refusal_of
-from redraft.server.running.dispatch import Dispatch, LocalDispatch
+from redraft.server.running.dispatch import Dispatch
 from redraft.server.service import Service
 from redraft.server.site import Site
 from redraft.server.telemetry import log
@@ -50,7 +51,7 @@ def create_app(
     db: str | os.PathLike[str] = "redraft.db",
     *,
     trust_loopback: bool = False,
-    dispatch: Callable[[Site], Dispatch] = LocalDispatch,
+    dispatch: Callable[[Site], Dispatch] = dispatch_for,
 ) -> App:
     """Serve a config's graphs. With `trust_loopback`, a local caller without a token is an admin."""
     config = config if isinstance(config, Config) else load_config(config)

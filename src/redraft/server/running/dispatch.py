@@ -58,9 +58,12 @@ class LocalDispatch:
         self._loop.call_soon_threadsafe(self._attend, run.thread_id)
 
     async def start(self) -> None:
-        threading.Thread(target=self._run_loop, name="redraft-runs", daemon=True).start()
+        self._start_loop()
         for thread_id in await self._db.read(runs.waiting_threads):
             self._loop.call_soon_threadsafe(self._attend, thread_id)
+
+    def _start_loop(self) -> None:
+        threading.Thread(target=self._run_loop, name="redraft-runs", daemon=True).start()
 
     def _run_loop(self) -> None:
         while True:

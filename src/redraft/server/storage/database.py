@@ -11,7 +11,7 @@ from time import time_ns
 from typing import Any, Final, TypeVar
 
 from redraft.checkpoint.sqlite import SqliteSaver
-from redraft.checkpoint.urls import open_saver
+from redraft.checkpoint.urls import is_postgres, open_saver
 from redraft.errors import StorageError
 
 T = TypeVar("T")
@@ -41,6 +41,9 @@ _SCHEMA: Final = (
     """INDEX IF NOT EXISTS redraft_runs_unfinished ON redraft_runs (thread_id, seq)
         WHERE status IN ('pending', 'running')""",
 )
+# The timeout frees the lock of a process that froze or was cut off while it held it.
+_LOCK: Final = """SELECT set_config('idle_in_transaction_session_timeout', '10s', true),
+    pg_advisory_xact_lock(hashtextextended(%s, 0))"""
 
 
 def now() -> int:
@@ -70,15 +73,24 @@ class Transaction:
     def lock(self, name: str) -> None:
         """Exclude others who lock this name, until the commit. SQLite has only one writer anyway."""
         if self.is_postgres:
-            self.raw.lock(f"redraft-server:{name}")
+            self.raw.execute(_LOCK, [f"redraft-server:{name}"])
+
+
+class _Reads(Transaction):
+    """On PostgreSQL each statement sees the latest commits anyway, so reads save the BEGIN and the COMMIT."""
+
+    def rows(self, sql: str, *parameters: Any) -> list[Any]:
+        first, *rest = sql.split("?")
+        numbered = first + "".join(f"${number}{part}" for number, part in enumerate(rest, 1))
+        return list(self.raw.execute(numbered, parameters))
 
 
 class Database:
     """The saver, and the server's tables beside the saver's."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, lease_seconds: int = 10) -> None:
         self.url = url
-        saver: Any = open_saver(url)
+        saver: Any = open_saver(url, lease_seconds=lease_seconds) if is_postgres(url) else open_saver(url)
         self.saver = saver
         saver.setup()
         self.is_postgres = not isinstance(self.saver, SqliteSaver)
@@ -122,6 +134,8 @@ class Database:
         return await self.call(self._transact, True, sync, work, arguments)
 
     def _transact(self, write: bool, sync: bool, work: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+        if self.is_postgres and not write:
+            return work(_Reads(self._db, is_postgres=True), *arguments)
         with self.transaction(write=write, sync=sync) as tx:
             return work(tx, *arguments)
 

@@ -1,0 +1,1 @@
+"""Servers and workers that share one PostgreSQL database. It needs the extra `postgres`."""

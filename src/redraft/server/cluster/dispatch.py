@@ -1,0 +1,174 @@
+"""Dispatch through Procrastinate.
+
+A job only says "attend to this thread", and ends once the thread has no run that is due. The table of runs
+says which is next, and the claim on the thread who executes it. So a job that runs twice, or that a late
+worker marks as done, does no harm.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Final
+
+from procrastinate import App
+from procrastinate.schema import SchemaManager
+
+from redraft.checkpoint.log.saver import moment
+from redraft.server.cluster import events, jobs
+from redraft.server.cluster.fencing import FencedExecutor
+from redraft.server.running.dispatch import LocalDispatch
+from redraft.server.site import Site
+from redraft.server.storage import runs
+from redraft.server.storage.database import Transaction, now
+from redraft.server.storage.runs import Run
+from redraft.server.telemetry import log, repeat
+
+_POLL_SECONDS: Final = 0.5
+_CANCEL_SECONDS: Final = 0.25
+_WIND_UP_SECONDS: Final = 5.0
+_FORGET_WORKER_SECONDS: Final = 86_400
+
+
+class _HandedBack(Exception):
+    """The worker is stopping, so Procrastinate is to give the job to another."""
+
+
+class _Threads(LocalDispatch):
+    """Works through the runs of the threads whose jobs this process holds."""
+
+    def __init__(self, site: Site, executor: FencedExecutor, workers: int, drain_seconds: float) -> None:
+        super().__init__(site, workers, drain_seconds)
+        self._executor = executor
+
+    async def start(self) -> None:
+        self._start_loop()
+
+    def stop(self, run_id: str) -> None:
+        self._loop.call_soon_threadsafe(self._executor.stop, run_id)
+
+    async def attend(self, thread_id: str) -> None:
+        async def until_done() -> None:
+            self._attend(thread_id)
+            await asyncio.wait([self._threads[thread_id][0]])
+
+        if not self._executor.control.drain_requested:
+            await self._on_loop(until_done())
+        if self._executor.control.drain_requested:
+            raise _HandedBack
+
+    async def _take_turn(self, thread_id: str) -> float | None:
+        run = await self._db.read(runs.next_up, thread_id)
+        if run is None or run.not_before > now():  # A delayed run has a job of its own to come.
+            return None
+        return 0 if await self._executor.execute(run.run_id) else _POLL_SECONDS
+
+
+class QueueDispatch:
+    """Enqueues runs, and executes up to `workers` at once, whichever process accepted them."""
+
+    def __init__(self, site: Site, workers: int = 256, drain_seconds: float = 25) -> None:
+        self._workers, self._drain_seconds, self._lease = workers, drain_seconds, site.limits.lease_seconds
+        with site.db.transaction(write=True) as tx:
+            _create_tables(tx)
+        site.events = self._events = events.TableEventLog(site.db)
+        self._executor = FencedExecutor(site, self._events)
+        self._threads = _Threads(site, self._executor, workers, drain_seconds) if workers else None
+        connector = jobs.connector(site.saver._log.backend.db.params())
+        self._app = App(connector=connector)
+        self._app.job_manager = self._jobs = jobs.PatientManager(connector)
+        self._attend = self._task("redraft.attend", self._on_attend)
+        self._wake = self._task("redraft.wake", self._on_wake)
+        # Without a pool, this only ever uses the connection of the transaction that it is given.
+        self._enqueuer = App(connector=jobs.connector({}))
+        self._chores: list[asyncio.Task[None]] = []
+
+    def _task(self, name: str, function: Callable[..., Awaitable[None]]) -> str:
+        self._app.task(name=name, queue=jobs.QUEUE, retry=True)(function)
+        return name
+
+    def enqueue(self, tx: Transaction, run: Run) -> None:
+        task = self._enqueuer.configure_task
+        if run.not_before:  # A job that is not due would hold up later ones with the same lock.
+            job = task(
+                self._wake, queue=jobs.QUEUE, connection=tx.raw.conn, schedule_at=moment(run.not_before)
+            )
+        else:
+            job = task(self._attend, queue=jobs.QUEUE, connection=tx.raw.conn, lock=_lock(run.thread_id))
+        with jobs.as_storage_error():
+            job.defer(thread_id=run.thread_id, due=run.not_before)
+
+    async def notify(self, run: Run) -> None:
+        """Other processes learn of a cancellation from the run's row."""
+        if run.cancel and self._threads is not None:
+            self._threads.stop(run.run_id)
+
+    async def _on_wake(self, thread_id: str, due: int) -> None:
+        job = self._app.configure_task(self._attend, lock=_lock(thread_id))
+        await job.defer_async(thread_id=thread_id, due=due)
+
+    async def _on_attend(self, thread_id: str, due: int) -> None:
+        assert self._threads is not None
+        while due > now():  # This machine's clock is behind the database's.
+            await asyncio.sleep((due - now()) / 1e6)
+        await self._threads.attend(thread_id)
+
+    async def start(self) -> None:
+        self._events.start()
+        if self._threads is not None:
+            await self._threads.start()
+            await self._app.open_async()
+            self._chores = [
+                asyncio.create_task(repeat("queue", _POLL_SECONDS, self._work)),
+                asyncio.create_task(
+                    repeat("rescue", self._lease / 10, lambda: self._jobs.rescue(self._lease))
+                ),
+                asyncio.create_task(repeat("cancelling", _CANCEL_SECONDS, self._stop_unwanted)),
+            ]
+
+    async def _work(self) -> None:
+        await self._app.run_worker_async(
+            queues=[jobs.QUEUE],
+            concurrency=self._workers,
+            delete_jobs="always",
+            install_signal_handlers=False,
+            fetch_job_polling_interval=_POLL_SECONDS,
+            abort_job_polling_interval=_FORGET_WORKER_SECONDS,
+            update_heartbeat_interval=self._lease / 10,
+            stalled_worker_timeout=_FORGET_WORKER_SECONDS,
+            shutdown_graceful_timeout=self._drain_seconds + _WIND_UP_SECONDS,
+        )
+
+    async def _stop_unwanted(self) -> None:
+        assert self._threads is not None
+        for run_id in await self._executor.unwanted():
+            self._threads.stop(run_id)
+
+    async def drain(self) -> None:
+        if self._threads is not None and self._chores:
+            self._jobs.is_stopping = True
+            self._chores[0].cancel()  # Procrastinate then fetches no more, and waits for the jobs it has.
+            await self._threads.drain()
+            for chore in self._chores[1:]:
+                chore.cancel()
+            if (await asyncio.wait(self._chores, timeout=_WIND_UP_SECONDS))[1]:
+                log("jobs left for rescue", logging.WARNING)
+            await self._app.close_async()
+        self._events.stop()
+
+
+def _lock(thread_id: str) -> str:
+    return f"redraft:{thread_id}"
+
+
+def _create_tables(tx: Transaction) -> None:
+    tx.lock("schema")
+    query = "SELECT tablename FROM pg_tables WHERE schemaname = ANY (current_schemas(false))"
+    found = {name for (name,) in tx.rows(query)}
+    for table, schema in (
+        ("redraft_events", events.SCHEMA),
+        ("procrastinate_jobs", SchemaManager.get_schema()),
+    ):
+        if table not in found:
+            tx.raw.execute(schema)

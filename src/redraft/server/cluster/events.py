@@ -1,0 +1,196 @@
+"""The events of runs in a table, so that any server can stream any run.
+
+NOTIFY takes under 8,000 bytes, so it carries only a cursor. Readers also poll, so it may be lost.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from time import monotonic
+from typing import Any, Final
+
+import psycopg
+from msgspec import msgpack
+
+from redraft.errors import StorageError
+from redraft.server.running.events import Event, Position
+from redraft.server.storage.database import Database, now
+from redraft.server.telemetry import log
+
+SCHEMA: Final = """
+CREATE TABLE redraft_events (
+    run_id text NOT NULL, attempt integer NOT NULL, last bigint NOT NULL,
+    at timestamptz NOT NULL DEFAULT now(), body bytea NOT NULL, PRIMARY KEY (run_id, attempt, last));
+CREATE INDEX redraft_events_by_age ON redraft_events (at)"""
+_INSERT: Final = """
+WITH added AS (
+    INSERT INTO redraft_events (run_id, attempt, last, body)
+    SELECT run_id, attempt, last, body
+    FROM unnest($1::text[], $2::integer[], $3::bigint[], $4::bytea[]) AS given (run_id, attempt, last, body)
+    JOIN redraft_runs USING (run_id, attempt)
+    ON CONFLICT DO NOTHING RETURNING run_id, attempt, last)
+SELECT count(pg_notify('redraft_events', concat_ws(' ', run_id, attempt, last))),
+       set_config('synchronous_commit', 'off', true)
+FROM added"""
+_CLOSE: Final = "SELECT pg_notify('redraft_events', $1)::text, set_config('synchronous_commit', 'off', true)"
+_READ: Final = """
+SELECT status IN ('pending', 'running'), batch.attempt, batch.body FROM redraft_runs LEFT JOIN LATERAL (
+    SELECT attempt, last, body FROM redraft_events
+    WHERE run_id = $1 AND (attempt, last) > ($2::integer, $3::bigint) ORDER BY attempt, last LIMIT 64
+) batch ON true WHERE run_id = $1 ORDER BY batch.attempt, batch.last"""
+_PRUNE: Final = """
+DELETE FROM redraft_events WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM redraft_events e WHERE at < now() - interval '10 minutes' AND (
+        at < now() - interval '1 day' OR NOT EXISTS (
+            SELECT FROM redraft_runs r WHERE r.run_id = e.run_id
+            AND (status IN ('pending', 'running') OR updated_at > $1::bigint - 600000000)))
+    FOR UPDATE SKIP LOCKED))"""
+
+_CLOSED: Final[Position] = (2**31 - 1, 0)
+"""The cursor of a run that has ended. It is past every event."""
+_BEFORE_CLOSE: Final[Position] = (_CLOSED[0] - 1, 0)
+_LINGER_SECONDS: Final = 0.02
+_PRUNE_SECONDS: Final = 60
+_OUTAGE_SECONDS: Final = 30
+"""How long a reader waits for the database to come back."""
+_BUFFER_BYTES: Final = 64 << 20
+"""Unwritten events past this are dropped, which readers are told of as a gap."""
+_OVERHEAD: Final = 200
+
+
+class TableEventLog:
+    def __init__(self, db: Database) -> None:
+        self._db, self._sql = db, db.saver._log.backend.db
+        self._unwritten: list[tuple[str, Event]] = []
+        self._size = 0
+        self._waiters: dict[str, dict[asyncio.Future[None], Position]] = {}
+        self._lock, self._writing = threading.Lock(), threading.Lock()
+        self._has_events, self._stopped = threading.Event(), threading.Event()
+        self._is_listening = False
+
+    def start(self) -> None:
+        threading.Thread(target=self._write, name="redraft-events", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._has_events.set()
+
+    def append(self, run_id: str, event: Event) -> None:
+        with self._lock:
+            if self._size < _BUFFER_BYTES:
+                self._unwritten.append((run_id, event))
+                self._size += len(event.data) + _OVERHEAD
+        self._has_events.set()
+
+    def flush(self) -> None:
+        """Write all that was appended, as one row for each run. After a failure it is still there."""
+        with self._writing:
+            with self._lock:
+                taken, size = self._unwritten.copy(), self._size
+            if taken:
+                self._sql.execute(_INSERT, _columns(taken))
+                with self._lock:
+                    del self._unwritten[: len(taken)]
+                    self._size -= size
+
+    def prune(self) -> None:
+        self._sql.execute(_PRUNE, (now(),))
+
+    def _write(self) -> None:
+        pruned = monotonic()
+        while not self._stopped.wait(_LINGER_SECONDS):
+            self._has_events.clear()
+            try:
+                self.flush()
+                if monotonic() - pruned > _PRUNE_SECONDS:
+                    pruned = monotonic()
+                    self.prune()
+            except StorageError as error:
+                log("events postponed", logging.WARNING, cause=str(error))
+                self._stopped.wait(1)
+            else:
+                self._has_events.wait(_PRUNE_SECONDS)
+
+    async def close(self, run_id: str) -> None:
+        with suppress(StorageError):
+            await self._db.call(self._sql.execute, _CLOSE, (f"{run_id} {_CLOSED[0]} {_CLOSED[1]}",))
+
+    async def read(self, run_id: str, after: Position | None, timeout: float) -> list[Event]:
+        after = after or _BEFORE_CLOSE
+        with self._watching(run_id, after) as news:
+            is_open, events = await self._fetch(run_id, after)
+            if events or not is_open or not timeout:
+                return events
+            await asyncio.wait([news], timeout=timeout)
+        return [] if after == _BEFORE_CLOSE else (await self._fetch(run_id, after))[1]
+
+    async def _fetch(self, run_id: str, after: Position) -> tuple[bool, list[Event]]:
+        deadline = monotonic() + _OUTAGE_SECONDS
+        while True:
+            try:
+                rows = await self._db.call(self._sql.execute, _READ, (run_id, *after))
+                return bool(rows and rows[0][0]), _unbroken(rows, after)
+            except StorageError:
+                if monotonic() > deadline or self._stopped.is_set():
+                    raise
+                await asyncio.sleep(0.5)
+
+    @contextmanager
+    def _watching(self, run_id: str, after: Position) -> Iterator[asyncio.Future[None]]:
+        news = asyncio.get_running_loop().create_future()
+        with self._lock:
+            self._waiters.setdefault(run_id, {})[news] = after
+            if not self._is_listening:  # Only now, since a worker never reads.
+                self._is_listening = True
+                threading.Thread(target=self._listen, name="redraft-listener", daemon=True).start()
+        try:
+            yield news
+        finally:
+            with self._lock:
+                del self._waiters[run_id][news]
+                if not self._waiters[run_id]:
+                    del self._waiters[run_id]
+
+    def _listen(self) -> None:
+        while not self._stopped.is_set():
+            with suppress(psycopg.Error), psycopg.connect(autocommit=True, **self._sql.params()) as conn:
+                conn.execute("LISTEN redraft_events")
+                while not self._stopped.is_set():
+                    for note in conn.notifies(timeout=1):
+                        run_id, attempt, last = note.payload.split()
+                        self._wake(run_id, (int(attempt), int(last)))
+            self._stopped.wait(0.5)
+
+    def _wake(self, run_id: str, cursor: Position) -> None:
+        with self._lock:
+            behind = [news for news, after in self._waiters.get(run_id, {}).items() if after < cursor]
+        for news in behind:
+            with suppress(RuntimeError):  # Its loop has closed.
+                news.get_loop().call_soon_threadsafe(news.cancel)
+
+
+def _columns(events: list[tuple[str, Event]]) -> list[list[Any]]:
+    batches: dict[tuple[str, int], list[tuple[int, str, bytes]]] = {}
+    for run_id, (position, name, data) in events:
+        assert position is not None
+        batches.setdefault((run_id, position[0]), []).append((position[1], name, data))
+    rows = [(*key, batch[-1][0], msgpack.encode(batch)) for key, batch in batches.items()]
+    return [list(column) for column in zip(*rows, strict=True)]
+
+
+def _unbroken(rows: list[Any], after: Position) -> list[Event]:
+    """Stop before a gap, since callers look for one only at the start. Rows overlap after a retried write."""
+    events: list[Event] = []
+    for _, attempt, body in rows:
+        for number, name, data in msgpack.decode(body) if body else ():
+            if (attempt, number) <= after:
+                continue
+            if events and (attempt, number - 1) != after:
+                return events
+            after = attempt, number
+            events.append(Event(after, name, data))
+    return events

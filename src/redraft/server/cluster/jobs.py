@@ -1,0 +1,134 @@
+"""Procrastinate, set up to outlast an outage of its database."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from time import monotonic
+from typing import Any, Final
+
+import psycopg
+from procrastinate import PsycopgConnector
+from procrastinate.exceptions import ConnectorException
+from procrastinate.jobs import Job
+from procrastinate.manager import JobManager
+
+from redraft.checkpoint._connections.postgres import explain
+from redraft.server.telemetry import log
+
+QUEUE: Final = "redraft"
+_RETRY_SECONDS: Final = 0.5
+_RECOUNT_SECONDS: Final = 10.0
+
+# A restart stops every heartbeat, so after one each worker gets a whole lease to come back.
+_MAY_RESCUE: Final = """
+SELECT set_config('idle_in_transaction_session_timeout', %(milliseconds)s::text, true),
+       pg_postmaster_start_time() + %(milliseconds)s * interval '1 ms' < now()
+       AND pg_try_advisory_xact_lock(hashtextextended('redraft-server:rescue', 0))"""
+
+
+def connector(params: dict[str, Any]) -> PsycopgConnector:
+    async def configure(conn: psycopg.AsyncConnection[Any]) -> None:
+        await conn.set_autocommit(True)  # So that a worker which freezes holds no row of the queue.
+
+    # Short timeouts, or the pool would back off for minutes and find the database long after its return.
+    return PsycopgConnector(
+        kwargs=params, configure=configure, min_size=1, max_size=4, timeout=3, reconnect_timeout=2
+    )
+
+
+@contextmanager
+def as_storage_error() -> Iterator[None]:
+    try:
+        yield
+    except ConnectorException as error:
+        if isinstance(error.__cause__, psycopg.Error):
+            raise explain(error.__cause__) from error
+        raise
+
+
+@contextmanager
+def ignoring_outage() -> Iterator[None]:
+    try:
+        yield
+    except (ConnectorException, psycopg.Error) as error:
+        cause = error.__cause__ if isinstance(error, ConnectorException) else error
+        if not isinstance(cause, psycopg.OperationalError):
+            raise
+        log("queue unreachable", logging.WARNING, cause=str(cause))
+
+
+class PatientManager(JobManager):
+    """Procrastinate's worker stops, or stops its heartbeat, at the first query that fails."""
+
+    connector: PsycopgConnector
+
+    def __init__(self, connector: PsycopgConnector) -> None:
+        super().__init__(connector)
+        self.is_stopping = False
+        self._held: set[int | None] = set()
+        self._recount_at = 0.0
+
+    async def fetch_job(self, queues: Iterable[str] | None, worker_id: int) -> Job | None:
+        with ignoring_outage():
+            job = await self._unheard_of(worker_id) or await super().fetch_job(queues, worker_id)
+            if job is not None:
+                self._held.add(job.id)
+            return job
+        self._recount_at = 0.0
+        return None
+
+    async def _unheard_of(self, worker_id: int) -> Job | None:
+        """A fetch whose reply was lost leaves a job with a live worker, where nobody would rescue it."""
+        if monotonic() >= self._recount_at:
+            held = self._held.copy()
+            for job in await self.list_jobs_async(status="doing", worker_id=worker_id):
+                if job.id not in held:
+                    return job
+            self._recount_at = monotonic() + _RECOUNT_SECONDS
+        return None
+
+    async def finish_job(self, job: Job, *args: Any, **kwargs: Any) -> None:
+        await self._settle(job, partial(super().finish_job, job, *args, **kwargs))
+
+    async def retry_job(self, job: Job, *args: Any, **kwargs: Any) -> None:
+        await self._settle(job, partial(super().retry_job, job, *args, **kwargs))
+
+    async def _settle(self, job: Job, change: Callable[[], Awaitable[None]]) -> None:
+        try:
+            while True:
+                with ignoring_outage():
+                    return await change()
+                if self.is_stopping:
+                    return None
+                await asyncio.sleep(_RETRY_SECONDS)
+        except ConnectorException as error:
+            if not isinstance(error.__cause__, psycopg.errors.RaiseException):  # Another worker settled it.
+                raise
+        finally:
+            self._held.discard(job.id)
+
+    async def update_heartbeat(self, worker_id: int) -> None:
+        with ignoring_outage():
+            await super().update_heartbeat(worker_id)
+
+    async def listen_for_jobs(self, **options: Any) -> None:
+        while True:
+            with suppress(ConnectorException):  # The worker polls meanwhile.
+                await super().listen_for_jobs(**options)
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def rescue(self, lease_seconds: float) -> None:
+        """Queue the jobs of silent workers again. One process at a time does, or a job could go out twice."""
+        with ignoring_outage():
+            async with self.connector.pool.connection() as conn, conn.transaction():
+                cursor = await conn.execute(_MAY_RESCUE, {"milliseconds": int(lease_seconds * 1000)})
+                if not (await cursor.fetchall())[0][1]:
+                    return
+                for job in await self.get_stalled_jobs(queue=QUEUE, seconds_since_heartbeat=lease_seconds):
+                    if job.id not in self._held:
+                        log("job rescued", logging.WARNING, thread_id=job.task_kwargs["thread_id"])
+                        await self.retry_job(job)
