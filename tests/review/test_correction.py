@@ -13,6 +13,7 @@ from pydantic import BaseModel, model_validator
 
 from redraft.checkpoint.memory import InMemorySaver
 from redraft.errors import InvalidEditError
+from redraft.func import entrypoint
 from redraft.prebuilt import InjectedState, create_react_agent
 from redraft.prebuilt.chat_agent_executor import AgentStatePydantic
 from redraft.types import Command, Send, interrupt
@@ -138,6 +139,15 @@ def test_a_step_inside_a_subgraph_can_be_corrected(is_called, checkpointer):
         ("desk|researcher", "corrected"),
         ("desk|writer", "ran"),
     ]
+
+
+def test_an_entrypoint_is_one_step():
+    @entrypoint(checkpointer=InMemorySaver())
+    def double(number):
+        return 2 * number
+
+    double.invoke(1, THREAD)
+    assert correct(double, "double", {"__end__": 5}) == 5
 
 
 def test_a_route_that_the_step_chose_stays_unless_it_is_replaced():

@@ -256,6 +256,15 @@ def test_a_breakpoint_stops_again_unless_the_whole_state_is_unchanged(breakpoint
     assert "picture" in go_on(graph)
 
 
+def test_a_recompute_stores_its_steps_whatever_the_durability():
+    graph = started(newsroom(), interrupt_before=["editor"])
+    graph.edit_state(THREAD, {"amount": 1}, by="bo")
+    graph.correct_step(THREAD, "researcher", {"research": "9 m"}, by="ana")
+    assert "final" not in go_on(graph, durability="exit")
+    result = go_on(graph, durability="exit")
+    assert (result["final"], result["amount"], CALLS) == ("Tides reach 9 m.", 1, ["writer", "editor"])
+
+
 def test_a_breakpoint_that_nobody_approved_still_stops():
     graph = started(build(researcher, artist), interrupt_before=["artist"])
     assert "picture" not in correct(graph, values={"research": "7 m"})

@@ -100,6 +100,8 @@ def adopt(run: Run, head: Checkpoint | None) -> None:
         run.head = head
         if lasting := {name: head.notes[name] for name in ("gaps", "recall") if name in head.notes}:
             run.notes = {**lasting, **run.notes}
+        if run.durability == "exit" and "recall" in head.notes and (head.frontier.entries() or head.tasks):
+            run.durability = "async"  # Only its stored steps tell a recompute how far it has got.
     run.recorder = run.journal.recorder(run.ns, run.plan, head, run.durability)
 
 

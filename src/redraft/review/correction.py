@@ -120,8 +120,9 @@ def _check_later_runs(run: Run, branch: Branch, top: Entry, later_runs: LaterRun
 
 def _typed_write(plan: Plan, name: str, value: Any) -> Any:
     """A write need not have its field's type. If it is JSON for that type, it is converted."""
-    with suppress(InvalidEditError):
-        return value if hasattr(plan.schemas[0], "__pydantic_fields__") else typed(plan, name, value)
+    if plan.schemas and not hasattr(plan.schemas[0], "__pydantic_fields__"):
+        with suppress(InvalidEditError):
+            return typed(plan, name, value)
     return value
 
 
