@@ -24,6 +24,11 @@ _ORDERS: Final = {
     "updated_at": _UPDATED,
     "state_updated_at": "coalesce(log.updated_at, t.created_at)",
 }
+_NOW: Final = {
+    False: "(julianday('now') - 2440587.5) * 86400e6",
+    True: "(extract(epoch FROM statement_timestamp()) * 1e6)::bigint",
+}
+"""By whether it is PostgreSQL. A time written into the statement would have it parsed anew on each call."""
 _LONGEST_HINT: Final = 500
 
 
@@ -50,7 +55,7 @@ def _select(tx: Transaction, rest: str, *parameters: Any) -> list[Thread]:
     return [
         Thread(id, graph, json.loads(metadata), json.loads(settings), bool(temporary), *others)
         for id, graph, metadata, settings, temporary, *others in tx.rows(
-            f"{_SELECT} {rest}".format(now=now()), *parameters
+            f"{_SELECT} {rest}".format(now=_NOW[tx.is_postgres]), *parameters
         )
     ]
 
@@ -97,6 +102,7 @@ def follow(tx: Transaction, thread: Thread, graph_id: str | None, settings: dict
 
 
 def delete(tx: Transaction, thread_id: str) -> None:
+    tx.change("DELETE FROM redraft_crons WHERE thread_id = ?", thread_id)
     tx.change("DELETE FROM redraft_runs WHERE thread_id = ?", thread_id)
     tx.change("DELETE FROM redraft_served_threads WHERE thread_id = ?", thread_id)
 
@@ -149,4 +155,8 @@ class Query:
         return _select(tx, f"{self.where} {order} LIMIT ? OFFSET ?", *self.parameters, limit, offset)
 
     def count(self, tx: Transaction) -> int:
-        return int(tx.rows(f"SELECT count(*) {_FROM} {self.where}".format(now=now()), *self.parameters)[0][0])
+        return int(
+            tx.rows(
+                f"SELECT count(*) {_FROM} {self.where}".format(now=_NOW[tx.is_postgres]), *self.parameters
+            )[0][0]
+        )
