@@ -3,14 +3,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo demo-terminal test lint bench install postgres
+.PHONY: demo demo-terminal test lint bench install postgres browser
 
-demo: demo-terminal
+demo: $(VENV)/.installed-demo
+	$(BIN)/python -m examples.agency.inbox $(ARGS)
 
 demo-terminal: $(VENV)/.installed-demo
 	$(BIN)/python examples/demo.py
 
-test: $(VENV)/.installed-dev postgres
+test: $(VENV)/.installed-dev postgres browser
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
 
 lint: $(VENV)/.installed-dev
@@ -27,6 +28,9 @@ install: $(VENV)/.installed-dev
 # Does nothing where PostgreSQL with pgvector is present. Installing it takes root.
 postgres:
 	@.ci/install-postgres || echo "PostgreSQL was not installed, so its tests will be skipped. Try: sudo .ci/install-postgres" >&2
+
+browser:
+	@.ci/install-browser || echo "Chromium was not installed, so the inbox's tests will be skipped. Try: sudo .ci/install-browser" >&2
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Redraft needs Python 3.11 or later. Try: make PYTHON=python3.11")'

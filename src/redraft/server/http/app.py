@@ -25,6 +25,7 @@ from redraft.server.http.access import Gate
 from redraft.server.http.reading import parse_json, read_body, read_query, validated
 from redraft.server.http.replies import as_json, refused
 from redraft.server.http.routes import ENDPOINTS, Call, Endpoint
+from redraft.server.inbox import pages
 from redraft.server.refusals import Refusal, refusal_of
 from redraft.server.running.dispatch import Dispatch
 from redraft.server.service import Service
@@ -98,6 +99,8 @@ def _routes(gate: Gate) -> list[BaseRoute]:
     routes = [observed(site, "GET", "/ok", health)]
     if "meta" not in site.config.disabled:
         routes.append(observed(site, "GET", "/openapi.json", describe))
+    if site.config.disabled.isdisjoint(("inbox", "threads", "runs")):
+        routes += [observed(site, *page) for page in pages(gate)]
     return [*routes, *(observed(site, e.method, e.path, _handler(gate, e)) for e in endpoints)]
 
 
@@ -144,7 +147,7 @@ def observed(site: Site, method: str, path: str, handler: Handler) -> Route:
         }
         log(
             "request",
-            logging.DEBUG if path == "/ok" else logging.INFO,
+            logging.DEBUG if path.endswith(("/ok", "/pulse")) else logging.INFO,
             None,
             **facts,
             ids=request.path_params,

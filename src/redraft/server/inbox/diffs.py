@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator, Mapping
 from difflib import SequenceMatcher
 from itertools import groupby
-from os.path import commonprefix
 from typing import Any, Literal, NamedTuple
 
 from redraft.checkpoint.codec import to_jsonable
@@ -63,8 +62,8 @@ class _Differ:
 
     def compare(self, before: str, after: str, unit: re.Pattern[str]) -> Iterator[Piece]:
         old, new = unit.findall(before), unit.findall(after)
-        start = len(commonprefix([old, new]))
-        end = len(commonprefix([old[start:][::-1], new[start:][::-1]]))
+        start = _shared(old, new)
+        end = _shared(old[start:][::-1], new[start:][::-1])
         head, tail = "".join(old[:start]), "".join(old[len(old) - end :])
         old, new = old[start : len(old) - end], new[start : len(new) - end]
         yield Piece("same", head)
@@ -88,10 +87,16 @@ class _Differ:
             yield False, "".join(old), "".join(new)
 
 
+def _shared(old: list[str], new: list[str]) -> int:
+    """Count the tokens that both begin with."""
+    differing = (i for i, (one, other) in enumerate(zip(old, new, strict=False)) if one != other)
+    return next(differing, min(len(old), len(new)))
+
+
 def _phrases(pieces: Iterator[Piece]) -> Iterator[Piece]:
     """Show changed words that stand together as one phrase, and not turn by turn."""
-    for is_same, run in groupby(pieces, lambda piece: piece.kind == "same"):
-        yield from run if is_same else sorted(run, key=lambda piece: piece.kind == "added")
+    for _, run in groupby(pieces, lambda piece: piece.kind == "same"):
+        yield from sorted(run, key=lambda piece: piece.kind == "added")
 
 
 def _shortened(piece: Piece, is_first: bool, is_last: bool) -> list[Piece]:

@@ -78,7 +78,9 @@ def _entered(widget: Widget, entry: Entry) -> Any:
     if not text.strip() and (widget.is_nullable or (widget.value is None and widget.kind != "text")):
         return None
     if widget.kind == "text":
-        had_crlf = isinstance(widget.value, str) and widget.value.count("\r\n") == widget.value.count("\n") > 0
+        had_crlf = (
+            isinstance(widget.value, str) and widget.value.count("\r\n") == widget.value.count("\n") > 0
+        )
         return text.replace("\n", "\r\n") if had_crlf else text
     try:
         return _number(widget, entry) if widget.kind == "number" else msgspec.json.decode(text)

@@ -55,7 +55,9 @@ class Session:
     def check_sender(self) -> None:
         headers = self.request.headers
         site, origin = headers.get("sec-fetch-site"), headers.get("origin")
-        is_own = site == "same-origin" if site else not origin or urlsplit(origin).netloc == headers.get("host")
+        is_own = (
+            site == "same-origin" if site else not origin or urlsplit(origin).netloc == headers.get("host")
+        )
         if not is_own or not secrets.compare_digest(headers.get("x-csrf", "").encode(), self.csrf.encode()):
             message = "This page is out of date, or cookies are off. Copy what you typed, and reload it."
             raise Refusal(403, message)

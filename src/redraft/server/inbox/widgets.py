@@ -217,7 +217,9 @@ class _Builder:
             return
         if isinstance(widget.value, BaseModel):  # Its schema goes by aliases, and leaves no field out.
             fields = type(widget.value).model_fields
-            declared = {name: declared.get(f.alias or name, {}) for name, f in fields.items() if not f.exclude}
+            declared = {
+                name: declared.get(f.alias or name, {}) for name, f in fields.items() if not f.exclude
+            }
             held = {name: item for name, item in held.items() if name in declared or name not in fields}
         required = widget.schema.get("required", ())
         widget.children = [

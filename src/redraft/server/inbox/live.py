@@ -1,0 +1,66 @@
+"""Telling an open page what its thread is doing."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+from msgspec.json import encode
+from sse_starlette import EventSourceResponse, ServerSentEvent
+from starlette.responses import Response
+
+from redraft.server import bodies
+from redraft.server.http.replies import as_json
+from redraft.server.inbox import words
+from redraft.server.inbox.cases import Case, stamp_of
+from redraft.server.inbox.visit import Visit
+from redraft.server.running.events import Event
+
+STREAMED = {"stream_mode": ["messages-tuple", "updates"], "stream_subgraphs": True}
+"""What a run that starts here asks for."""
+_EXCERPT = 400
+
+
+async def pulse(visit: Visit) -> Response:
+    thread = await visit.service.review.open_thread(visit.who, visit.thread_id)
+    if thread.status != "busy":
+        return as_json({"stamp": stamp_of(thread)})
+    case = await Case.open(visit.service, visit.who, thread.thread_id)
+    return as_json({"stamp": case.stamp, "next": case.next})
+
+
+async def tokens(visit: Visit) -> Response:
+    """Stream the running run, from its beginning. 204 tells the browser that there is none."""
+    service, who, thread_id = visit.service, visit.who, visit.thread_id
+    found = await service.runs.of_thread(who, thread_id, bodies.RunList(limit=1, status="running"))
+    found = found or await service.runs.of_thread(who, thread_id, bodies.RunList(limit=1))
+    if not found or found[0]["status"] not in ("pending", "running"):
+        return Response(status_code=204)
+    run = await service.runs.open_run(who, thread_id, found[0]["run_id"])
+
+    async def events() -> AsyncIterator[ServerSentEvent]:
+        async for batch in service.following.events(run, visit.request.headers.get("last-event-id")):
+            if news := [item for event in batch for item in _news(event)]:
+                yield ServerSentEvent(encode(news).decode(), id=batch[-1].id)
+        yield ServerSentEvent("", event="end")
+
+    return EventSourceResponse(events())
+
+
+def _news(event: Event) -> Iterator[dict[str, Any]]:
+    mode, *namespace = event.name.split("|")
+    if mode not in ("messages", "updates"):
+        return
+    data = json.loads(event.data)
+
+    def about(node: str) -> dict[str, Any]:
+        names = [*(part.partition(":")[0] for part in namespace), node]
+        return {"node": names[0], "name": " / ".join(map(words.label, names))}
+
+    if mode == "messages" and (text := words.spoken(data[0].get("content"))):
+        yield {**about(data[1].get("langgraph_node", "")), "token": text}
+    elif mode == "updates":
+        for node, writes in data.items():
+            if not node.startswith("__"):
+                yield {**about(node), "wrote": words.clip(words.prose(writes), _EXCERPT)}

@@ -1,0 +1,147 @@
+"""The inbox's addresses, and what every request to them goes through."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Awaitable, Callable
+from pathlib import PurePath
+
+from pydantic import BaseModel
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from redraft.server.http.access import Gate
+from redraft.server.http.replies import as_json
+from redraft.server.inbox import actions, live, starting, views
+from redraft.server.inbox.entries import Invalid
+from redraft.server.inbox.listing import Listing
+from redraft.server.inbox.session import Session
+from redraft.server.inbox.visit import Visit, assets
+from redraft.server.refusals import Refusal, refusal_of
+from redraft.server.telemetry import log
+
+View = Callable[[Visit], Awaitable[Response]]
+Handler = Callable[[Request], Awaitable[Response]]
+_MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_THREAD = "/inbox/{thread_id}"
+
+
+class _SignIn(BaseModel):
+    token: str
+    next: str = ""
+
+
+def pages(gate: Gate) -> list[tuple[str, str, Handler]]:
+    """Return each method, path and handler. Pages that are about no thread live under `/inbox/-/`."""
+    listing = Listing()
+    for_anyone: list[tuple[str, str, View]] = [
+        ("GET", "/", _to_inbox),
+        ("GET", "/inbox/-/static/{name}", _asset),
+        ("GET", "/inbox/-/sign-in", _sign_in_form),
+        ("POST", "/inbox/-/sign-in", _sign_in),
+        ("POST", "/inbox/-/sign-out", _sign_out),
+    ]
+    for_reviewers: list[tuple[str, str, View]] = [
+        ("GET", "/inbox", listing.page),
+        ("GET", "/inbox/-/list/pulse", listing.pulse),
+        ("GET", "/inbox/-/new", starting.form),
+        ("POST", "/inbox/-/new", starting.start),
+        ("GET", _THREAD, views.review),
+        ("GET", f"{_THREAD}/steps", views.steps),
+        ("GET", f"{_THREAD}/steps/{{step_id}}", views.step),
+        ("GET", f"{_THREAD}/history", views.history),
+        ("GET", f"{_THREAD}/compare", views.compare),
+        ("GET", f"{_THREAD}/pulse", live.pulse),
+        ("GET", f"{_THREAD}/tokens", live.tokens),
+        ("POST", f"{_THREAD}/diff", actions.diff),
+        ("POST", f"{_THREAD}/news", actions.news),
+        ("POST", f"{_THREAD}/save", actions.save),
+        ("POST", f"{_THREAD}/continue", actions.proceed),
+        ("POST", f"{_THREAD}/preview", actions.preview),
+        ("POST", f"{_THREAD}/correct", actions.correct),
+    ]
+    return [
+        (method, path, _handler(gate, path, view, is_public=group is for_anyone))
+        for group in (for_anyone, for_reviewers)
+        for method, path, view in group
+    ]
+
+
+def _handler(gate: Gate, path: str, view: View, *, is_public: bool) -> Handler:
+    async def handle(request: Request) -> Response:
+        visit = Visit(gate.service, request, Session(gate, request))
+        try:
+            if not is_public:
+                request.state.caller = visit.caller = await visit.session.identify()
+            if request.method == "POST":
+                visit.session.check_sender()
+            response = await view(visit)
+        except Exception as error:
+            refusal = refusal_of(error) or Refusal(500, "The server failed. Its log has the cause.")
+            if refusal.status >= 500:
+                log("request failed", logging.ERROR, error, method=request.method, route=path)
+            response = await _refused(visit, refusal, is_stranger=not is_public and visit.caller is None)
+        return visit.session.finish(response)
+
+    return handle
+
+
+async def _refused(visit: Visit, refusal: Refusal, *, is_stranger: bool) -> Response:
+    request, message = visit.request, refusal.message.encode(errors="backslashreplace").decode()
+    must_sign_in = is_stranger and refusal.status in (401, 403)
+    if request.method == "POST" or request.url.path.endswith(("/pulse", "/tokens")):
+        reply: dict[str, object] = {"message": message}
+        if isinstance(refusal, Invalid):
+            reply["at"] = refusal.at
+        elif isinstance(refusal, actions.Stale):
+            reply |= {"stale": refusal.html, "head": refusal.head}
+        elif must_sign_in:
+            reply["message"] = "You are signed out. Sign in from another tab, then try again here."
+        return as_json(reply, refusal.status)
+    if not must_sign_in:
+        return await visit.respond("problem", refusal.status, status=refusal.status, message=message)
+    here = request.scope["raw_path"].decode("latin-1") + (
+        f"?{request.url.query}" if request.url.query else ""
+    )
+    response = RedirectResponse(visit.url("-", "sign-in", next=here), 303)
+    visit.session.remember(response, "token", "")
+    return response
+
+
+async def _to_inbox(visit: Visit) -> Response:
+    return RedirectResponse(visit.url(), 303)
+
+
+async def _asset(visit: Visit) -> Response:
+    name = visit.request.path_params["name"]
+    if name not in assets():
+        raise Refusal(404, "There is no such file.")
+    # Pages put a digest of these files in their addresses.
+    caching = "max-age=31536000, immutable" if visit.query("v") else "no-cache"
+    return Response(assets()[name], 200, {"Cache-Control": caching}, _MEDIA_TYPES[PurePath(name).suffix])
+
+
+async def _sign_in_form(visit: Visit) -> Response:
+    return await visit.respond("sign_in", next=visit.query("next"))
+
+
+async def _sign_in(visit: Visit) -> Response:
+    body, session = await visit.body(_SignIn), visit.session
+    session.token = body.token.strip().strip("\"'")
+    unknown = Refusal(401, "That token is unknown or was revoked. Check that you copied all of it.")
+    try:
+        who = await session.identify()
+    except Refusal as refusal:
+        raise unknown if refusal.status == 401 else refusal from None
+    if who.user is None and await visit.service.identify(session.token) is None:
+        raise unknown  # A server on loopback lets in whoever sends no token of ours.
+    is_ours = body.next.startswith((f"{visit.url()}/", f"{visit.url()}?"))
+    response = as_json({"go": body.next if is_ours else visit.url()})
+    session.remember(response, "token", session.token)
+    return response
+
+
+async def _sign_out(visit: Visit) -> Response:
+    response = as_json({"go": visit.url("-", "sign-in")})
+    visit.session.remember(response, "token", "")
+    return response

@@ -1,0 +1,89 @@
+"""One request from one person, and how its reply is rendered."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from typing import Any, TypeVar
+from urllib.parse import quote, urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+
+from redraft.server.bodies import Id
+from redraft.server.http.reading import parse_json, read_body, validated
+from redraft.server.identity import Identity
+from redraft.server.inbox import diffs, widgets, words
+from redraft.server.inbox.session import Session, home_of
+from redraft.server.service import Service
+
+T = TypeVar("T")
+
+
+@cache
+def assets() -> dict[str, bytes]:
+    return {file.name: file.read_bytes() for file in (files(__package__) / "static").iterdir()}
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {name: getattr(words, name) for name in ("label", "age", "clip", "counted", "prose")}
+    version = sha256(b"".join(content for _, content in sorted(assets().items()))).hexdigest()[:10]
+    templates.globals |= {"widget": widgets.build, "changes_of": diffs.changes, "version": version}
+    return templates
+
+
+@dataclass
+class Visit:
+    service: Service
+    request: Request
+    session: Session
+    caller: Identity | None = None
+
+    @property
+    def who(self) -> Identity:
+        assert self.caller is not None, "only the routes that anyone may call run without a caller"
+        return self.caller
+
+    @property
+    def thread_id(self) -> str:
+        thread_id: str = validated(Id, self.request.path_params["thread_id"], "thread")
+        return thread_id
+
+    def query(self, name: str) -> str:
+        return self.request.query_params.get(name, "").replace("\x00", "")[:1000]
+
+    @property
+    def page(self) -> int:
+        given = self.query("page")
+        return max(int(given), 1) if given.isdecimal() and len(given) < 8 else 1
+
+    async def body(self, model: type[T]) -> T:
+        limits = self.service.site.limits
+        body: T = validated(model, parse_json(await read_body(self.request, limits), limits), "body")
+        return body
+
+    def url(self, *parts: str, **query: Any) -> str:
+        path = "/".join([home_of(self.request), *(quote(part, safe="") for part in parts)])
+        given = urlencode({name: value for name, value in query.items() if value})
+        return f"{path}?{given}" if given else path
+
+    async def html(self, template: str, **context: Any) -> str:
+        """Render on a thread, since diffs of long texts are worked out on the way."""
+        shared = {"url": self.url, "who": self.caller, "session": self.session, "whole": self.query("whole")}
+        return await run_in_threadpool(_templates().get_template(f"{template}.html").render, shared | context)
+
+    async def respond(self, template: str, code: int = 200, **context: Any) -> HTMLResponse:
+        page = await self.html(template, **context)
+        return HTMLResponse(page.encode(errors="backslashreplace"), code)
