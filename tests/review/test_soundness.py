@@ -56,11 +56,11 @@ class Fresh:
         return self.graph.invoke(start(), THREAD), self.graph.get_steps(THREAD)
 
     def with_outputs(self, outputs):
-        """Run with the given values in the steps at these indexes."""
+        """Run with the given values in these steps, each named by its index and node."""
         # Where a step is depends on the outputs before it, so each round settles at least one more place.
         for _ in range(len(outputs) + 2):
-            known = {index: values for index, values in outputs.items() if index < len(self.steps)}
-            replaced = {self.places[self.steps[index].id]: values for index, values in known.items()}
+            places = {(index, step.node): self.places[step.id] for index, step in enumerate(self.steps)}
+            replaced = {places[step]: values for step, values in outputs.items() if step in places}
             if self.steps and replaced == self.replaced:
                 break
             self.replaced = replaced
@@ -133,7 +133,9 @@ class Trial:
     def compare(self, fresh, result):
         steps = self.graph.get_steps(THREAD)
         outputs = {
-            index: {name: v for name, v in step.writes.items() if (step.node, name, v) in self.given}
+            (index, step.node): {
+                name: v for name, v in step.writes.items() if (step.node, name, v) in self.given
+            }
             for index, step in enumerate(steps)
             if step.origin == "corrected"
         }
