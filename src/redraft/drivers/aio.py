@@ -66,6 +66,7 @@ async def serve(steps: Steps[T], error: BaseException | None = None, crew: LoopC
                     value = await _in_context(context, value, task.name)
             elif code == IO:
                 value = await _see_through(effect[1], effect[2], effect[3])
+                turn_ends = monotonic() + _TURN_SECONDS
             elif code == WAIT:
                 value = await effect[1].wait(effect[2])
             elif code == SLEEP:

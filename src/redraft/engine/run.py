@@ -125,6 +125,9 @@ class Run:
 
     def __init__(self, graph: Any, plan: Plan, driver: Driver, config: dict[str, Any]) -> None:
         self.graph, self.plan, self.driver, self.config = graph, plan, driver, config
+        # Every step reads these, and Python finds an instance's attributes faster than its class's.
+        self.parent = self.recorder = self.resumed = None
+        self.watchers, self.modes, self.notes, self.durability = (), (), EMPTY, "async"
         self.output_keys, self.stream_keys = plan.output_keys, plan.stream_keys
         self.shown_keys = plan.stream_keys
         """The fields in its values and updates. A graph that is invoked shows only its output."""

@@ -14,7 +14,7 @@ from redraft.engine import questions
 from redraft.engine.effects import Crew, Steps
 from redraft.engine.fields import Values, View, Writes
 from redraft.engine.plan import Node
-from redraft.engine.records import EMPTY, Record, task_id
+from redraft.engine.records import EMPTY, PENDING, Record, task_id
 from redraft.engine.run import Run
 from redraft.engine.snapshot import PUSH, path_of
 from redraft.engine.writes import read_result, warn_of_unknown
@@ -67,6 +67,10 @@ class Task(Record):
         self.run = run
         self.node = node
         self.head = run.head
+        # Every task reads these, and Python finds an instance's attributes faster than its class's.
+        self.arg, self.status, self.seconds, self.fingerprint = MISSING, PENDING, 0.0, b""
+        self.caller = self.timeout = self.reviser = self.crew = self.folded = None
+        self.goto = self.routes = ()
 
     def again(self, node: Node | None = None) -> Task:
         """Return a fresh attempt. This one's code, if still running, can no longer affect the run."""

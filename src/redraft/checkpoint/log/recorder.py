@@ -66,9 +66,10 @@ class LogRecorder:
         task = StoredTask(row, [], stored.fields)
         if record.name != record.key:
             row.name = record.name
-        if (goto or routes) and (sends := [t for t in (*goto, *routes) if type(t) is not str]):
+        if goto or (routes and (len(routes) > 1 or type(routes[0]) is not str)):
+            sends = [target for target in (*goto, *routes) if type(target) is not str]
             row.goto, row.routes = ([t if type(t) is str else None for t in part] for part in (goto, routes))
-            writes = [*writes, (TASKS, tracker.storable(sends))]  # type: ignore[arg-type]
+            writes = [*writes, (TASKS, tracker.storable(sends))] if sends else writes  # type: ignore[arg-type]
         name = ""
         try:
             for name, value in writes:
