@@ -89,7 +89,7 @@ class Draft:
             refusal = refusal_of(error)
             if refusal is not None and refusal.status == 409:
                 raise await self.stale() from error
-            if refusal is not None and refusal.field in self.form.fields:
+            if refusal is not None and refusal.status == 422 and refusal.field in self.form.fields:
                 # The field's name is in the label right above.
                 cause = refusal.message.removeprefix(f"The new value of {refusal.field!r} was refused: ")
                 raise Invalid(self.form.fields[refusal.field], cause[:1].upper() + cause[1:]) from error
@@ -121,7 +121,7 @@ class Draft:
             if (refusal := refusal_of(error)) is None:
                 raise
             return self.done(f"Saved, but the thread did not continue. {refusal.message}")
-        return self.done("Saved. The thread is continuing.")
+        return self.done("Correction saved." if self.form.step else "Saved and continued.")
 
     def done(self, notice: str) -> Response:
         return as_json({"go": self.visit.url(self.base.id), "notice": notice})
@@ -180,7 +180,7 @@ async def proceed(visit: Visit) -> Response:
     async with draft.explaining():
         if not draft.values:
             await draft.go_on(draft.form.expect, answers)
-            return draft.done("Answer sent." if answers else "The thread is continuing.")
+            return draft.done("Answer sent." if answers else "Continued.")
         head = await draft.save()
     return await draft.go_on_after_saving(head, answers)
 

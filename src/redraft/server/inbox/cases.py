@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -49,11 +49,11 @@ class Sheet:
     def annotations(self) -> Mapping[str, Any]:
         return self.graphs[-1]._plan.annotations if self.graphs else {}
 
-    def widgets(self, names: Sequence[str] | None = None) -> dict[str, Widget]:
+    def widgets(self, names: Sequence[str] | None = None, first: Container[str] = ()) -> dict[str, Widget]:
         if names is None:
             declared = self.graphs[-1]._plan.fields.names
             names = [name for name in declared if name in self.values or name in self.annotations]
-        return {name: self._widget(name) for name in names}
+        return {name: self._widget(name) for name in sorted(names, key=lambda name: name not in first)}
 
     def _widget(self, name: str) -> Widget:
         value = self.values.get(name, MISSING)
@@ -126,6 +126,11 @@ class Case:
     def next(self) -> list[str]:
         return [name for name in dict.fromkeys(self.state.next) if name in self.graph.nodes]
 
+    @property
+    def due(self) -> list[str]:
+        """Like `next`, but it looks inside paused subgraphs."""
+        return list(dict.fromkeys(_due(self.state)))
+
     @cached_property
     def title(self) -> str:
         """Its metadata's title, or else the first text that it was given."""
@@ -196,6 +201,12 @@ class Case:
             found = subgraph_of(graphs[-1], outer, inner) if graphs and outer in graphs[-1].nodes else None
             graphs = [*graphs, found] if found is not None else []
         return step, Sheet(graphs, step.writes, self.who)
+
+
+def _due(state: StateSnapshot) -> Iterator[str]:
+    for task in (task for task in state.tasks if task.name in state.next):
+        inner = list(_due(task.state)) if isinstance(task.state, StateSnapshot) else []
+        yield from inner or [task.name]
 
 
 def stamp_of(thread: Thread) -> str:

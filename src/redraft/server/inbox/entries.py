@@ -64,7 +64,7 @@ def read(widget: Widget, entry: Entry) -> Any:
 
 
 def _entered(widget: Widget, entry: Entry) -> Any:
-    if widget.kind in ("list", "map"):
+    if widget.kind in ("list", "map", "passages"):
         return _items(widget, entry)
     if widget.kind in ("object", "message"):
         return _record(widget, entry)
@@ -142,8 +142,8 @@ def _items(widget: Widget, entry: Entry) -> Any:
     before = [child.value for child in widget.children]
     if len(items) == len(before) and all(map(operator.is_, items, before)):
         return widget.value
-    if widget.kind == "list":
-        return items
+    if widget.kind != "map":
+        return items if widget.kind == "list" else "".join(items)
     if len(named := {item["name"]: item["value"] for item in items}) < len(items):
         raise Invalid(entry, "Two entries have the same name.")
     return named
@@ -217,8 +217,16 @@ def _typed(annotation: Any, value: Any) -> Any:
     """Make new items the class that their field declares, like the items that were there."""
     if (adapter := field_adapter(annotation)) is not None:
         with suppress(ValidationError):
-            adapter.validate_python(value, strict=True)
-            return value
-        with suppress(ValidationError):
-            return adapter.validate_python(value)
+            return _classed(value, adapter.validate_python(value))
+    return value
+
+
+def _classed(value: Any, validated: Any) -> Any:
+    """Take only the classes from validation, which also drops unknown keys and turns 1 into 1.0."""
+    if type(value) is not type(validated):
+        return validated if type(value) in _PLAIN and type(validated) not in _PLAIN else value
+    if type(value) is list and len(value) == len(validated):
+        return list(map(_classed, value, validated))
+    if type(value) is dict:
+        return {name: _classed(item, validated.get(name, item)) for name, item in value.items()}
     return value

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from starlette.concurrency import run_in_threadpool
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
 from redraft.server import bodies, wire
 from redraft.server.inbox import words
@@ -33,7 +33,7 @@ class Row(NamedTuple):
 
 
 def summary_of(case: Case) -> str:
-    status, steps = case.thread.status, ", ".join(map(words.label, case.next))
+    status, steps = case.thread.status, ", ".join(map(words.label, case.due))
     if status == "error":
         return words.line(errors_of(case)[0][1]) if errors_of(case) else "It stopped before it finished"
     if status == "interrupted" and (asked := case.state.interrupts):
@@ -48,7 +48,7 @@ def summary_of(case: Case) -> str:
 
 
 def errors_of(case: Case) -> list[tuple[str, str]]:
-    return [(task.name, words.prose(task.error)) for task in case.state.tasks if task.error]
+    return [(task.name, words.failure(task.error)) for task in case.state.tasks if task.error]
 
 
 def _row(case: Case) -> Row:
@@ -111,6 +111,15 @@ class Listing:
             **{"page": visit.page, "size": _PAGE, "total": total},
             "searched": most if terms and counts[tab] > most else None,
         }
+
+    async def next_waiting(self, visit: Visit) -> Response:
+        """Go to the thread behind this one in the queue or, if this one has left it, to the first."""
+        ids, after = (
+            [row.id async for row in self._scan(visit, "waiting", 0, _PAGE * 4)],
+            visit.query("after"),
+        )
+        rest = ids[ids.index(after) + 1 :] if after in ids else ids
+        return RedirectResponse(visit.url(*rest[:1]), 303)
 
     async def page(self, visit: Visit) -> Response:
         return await visit.respond("inbox", **await self._context(visit))

@@ -44,6 +44,7 @@ def pages(gate: Gate) -> list[tuple[str, str, Handler]]:
     for_reviewers: list[tuple[str, str, View]] = [
         ("GET", "/inbox", listing.page),
         ("GET", "/inbox/-/list/pulse", listing.pulse),
+        ("GET", "/inbox/-/next", listing.next_waiting),
         ("GET", "/inbox/-/new", starting.form),
         ("POST", "/inbox/-/new", starting.start),
         ("GET", _THREAD, views.review),

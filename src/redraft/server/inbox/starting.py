@@ -28,9 +28,9 @@ async def _widgets(visit: Visit, graph_id: str) -> dict[str, Widget]:
     given = build("Input", schema=schemas["input_schema"], is_new=True)
     builder = visit.service.site.graph(schemas["graph_id"]).builder
     if builder and not hasattr(builder.input_schema, "__pydantic_fields__"):
-        # Such a schema is often the whole state, most of which the nodes fill in.
+        # Such a schema is often the whole state, most of which the nodes fill in. A switch is never blank.
         for child in given.children:
-            child.is_required = False
+            child.is_required &= child.kind == "switch"
     if schemas["context_schema"] is None:
         return {"input": given}
     return {"input": given, "context": build("Settings", schema=schemas["context_schema"], is_new=True)}

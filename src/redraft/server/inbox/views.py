@@ -47,7 +47,7 @@ def _outcome(case: Case) -> Outcome | None:
 def _review(case: Case, inside: str | None, failure: Any) -> dict[str, Any]:
     sheets, errors = case.sheets, errors_of(case)
     if failure and not errors:
-        errors = [("", f"{failure['error']}: {failure['message']}")]
+        errors = [("", f"{failure['message']} ({failure['error']})")]
     asked = case.state.interrupts if case.thread.status != "busy" else ()
     return {
         # A paused subgraph goes on from its own state, so that is where an edit takes effect.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, time
@@ -21,12 +22,26 @@ from redraft.server.inbox import words
 
 Schema = Mapping[str, Any]
 Kind = Literal[
-    "text", "number", "switch", "choice", "list", "map", "object", "message", "options", "json", "fixed"
+    "text",
+    "passages",
+    "number",
+    "switch",
+    "choice",
+    "list",
+    "map",
+    "object",
+    "message",
+    "options",
+    "json",
+    "fixed",
 ]
 _SCALARS = (str, int, float, Enum, date, time, Decimal, UUID, PurePath)
 _SEQUENCES = (list, tuple, set, frozenset)
 _KINDS: dict[str, Kind] = {"string": "text", "integer": "number", "number": "number", "boolean": "switch"}
 _DEEPEST = 8
+_LONG_TEXT = 40_000
+"""A browser takes seconds over each key in a far longer text area, so such a text is edited in passages."""
+_PASSAGE = re.compile(r".{1,12000}\Z|.{6000,12000}\n|.{6000,12000} |.{12000}", re.DOTALL)
 
 
 @dataclass
@@ -156,6 +171,10 @@ class _Builder:
         is_endless = len(above) > _DEEPEST or (is_absent and kind == "object" and schema in above)
         if "enum" in chosen:
             self._choice(widget)
+        elif type(value) is str and len(value) > _LONG_TEXT:
+            widget.kind = "passages"
+            passages = enumerate(_PASSAGE.findall(value), 1)
+            widget.children = [Widget("text", f"{label}, part {n}", text) for n, text in passages]
         elif kind in _KINDS:
             widget.kind = _KINDS[kind]
         elif (kind is None or is_endless) and not is_absent:

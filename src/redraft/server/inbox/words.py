@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from ast import literal_eval
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -36,6 +38,16 @@ def counted(number: int, noun: str) -> str:
 def age(at: datetime) -> str:
     seconds = int((datetime.now(UTC) - at).total_seconds())
     return next((f"{counted(seconds // n, unit)} ago" for n, unit in _UNITS if seconds >= n), "just now")
+
+
+def failure(error: Any) -> str:
+    """The log keeps an exception as its `repr`. Put the message first, without quotes or escapes."""
+    text = prose(error)
+    if match := re.fullmatch(r"(\w+)\((['\"].*)\)", text, re.DOTALL):
+        with suppress(ValueError, SyntaxError, RecursionError):
+            if isinstance(message := literal_eval(match[2]), str):
+                return f"{message} ({match[1]})"
+    return text
 
 
 def speaker(plain: Any) -> str | None:

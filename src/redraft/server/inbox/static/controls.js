@@ -18,10 +18,12 @@ function entered(control) {
     const radio = control.querySelector(".choices :checked");
     return radio && !radio.defaultChecked ? radio.value : null;
   }
+  if (!["text", "json", "number", "choice", "switch"].includes(kind)) return null;
   const input = inputOf(control);
+  if (!input) return null;
   if (kind === "choice") return input.selectedOptions[0].defaultSelected ? null : input.value;
   if (kind === "switch") return input.checked === input.defaultChecked ? null : input.checked ? "on" : "off";
-  return ["text", "json", "number"].includes(kind) && input.value !== input.defaultValue ? input.value : null;
+  return input.value === input.defaultValue ? null : input.value;
 }
 
 /** Describes controls for the server. It numbers them, so that an error can name its place. */
@@ -76,7 +78,7 @@ const pristine = new WeakMap();
 
 /** For browsers that cannot size a text area by its content. */
 function fit(area) {
-  if (CSS.supports("field-sizing", "content") || !area.offsetParent || area.closest(".long")) return;
+  if (CSS.supports("field-sizing", "content") || !area.offsetParent) return;
   area.style.height = "auto";
   area.style.height = `${area.scrollHeight + 2}px`;
 }
@@ -119,4 +121,13 @@ document.addEventListener("input", ({ target }) => {
   }
 });
 
-document.addEventListener("toggle", ({ target }) => all("textarea", target).forEach(fit), true);
+function opened({ target }) {
+  const passage = target.querySelector(":scope > .control > [data-passage]");
+  if (passage) {
+    const area = { defaultValue: passage.textContent, ariaLabel: passage.dataset.passage, dir: "auto" };
+    passage.replaceWith(Object.assign(document.createElement("textarea"), area));
+  }
+  all("textarea", target).forEach(fit);
+}
+
+document.addEventListener("toggle", opened, true);

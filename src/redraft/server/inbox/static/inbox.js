@@ -211,14 +211,15 @@ async function pollThread(form) {
     return reply;
   }
   // A page that someone may be about to approve must not change under their hand.
-  if (form.dataset.stamp === "busy") {
-    await refresh(() => form.isConnected);
+  const isInUse = hasTyping() || one(form.dataset.step ? "[data-kind]" : ".ask button", form);
+  if (!isInUse) {
+    await refresh(() => form.isConnected && !hasTyping());
   } else {
     const { body, places } = describe(form);
     const news = await call(`${form.dataset.thread}/news`, body);
     if (news.stale && !isSending) {
       explain(form, news, places);
-      form.dataset.stamp = reply.stamp === "busy" ? "moving" : reply.stamp;
+      form.dataset.stamp = reply.stamp;
     }
   }
   return reply;
