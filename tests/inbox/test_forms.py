@@ -90,6 +90,11 @@ def test_an_edited_message_keeps_its_id_and_its_other_blocks():
     assert message == AIMessage([blocks[0], {"type": "text", "text": "new"}], id="m")
 
 
+def test_a_record_that_only_resembles_a_message_shows_all_its_members():
+    widget = build("Post", {"role": "editor", "content": "Hi", "stars": 3})
+    assert [child.label for child in widget.children] == ["Role", "Content", "Stars"]
+
+
 def test_line_endings_stay_as_they_were():
     assert edited("a\r\nb", {(): "a\nc"}) == "a\r\nc"
 

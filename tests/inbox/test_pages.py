@@ -145,6 +145,21 @@ def test_a_stale_save_shows_who_changed_what_and_loses_nothing(office, visit):
     ]
 
 
+def test_a_stale_correction_is_previewed_again_and_later_runs_are_replayed(office, visit):
+    thread = office.run("story", {"topic": "One", "hold": "none"})
+    office.run("story", {"topic": "Two"}, thread)
+    page = visit(f"/{thread}/steps")
+    page.get_by_role("link", name="Research").first.click()
+    expect(page.get_by_role("radio")).to_have_count(1)
+    office.api(f"/threads/{thread}/edit", {"values": {"text": "By hand"}}, by="ben")
+    box(page, "Facts").fill("It is 42 metres tall.")
+    expect(page.locator(".stale")).to_contain_text("ben edited Text")
+    press(page, "Preview mine on the latest version")
+    press(page, "Confirm and run")
+    expect(page.locator("[data-outcome]")).to_contain_text("ana corrected Facts")
+    assert [office.values(thread)[name] for name in ("topic", "text")] == ["Two", "By hand"]
+
+
 def test_a_late_approval_is_refused(office, visit):
     thread = office.run("refund", REFUND)
     page = visit(f"/{thread}")
@@ -196,6 +211,21 @@ def test_a_tool_call_is_edited_rejected_and_approved(office, visit):
     assert decide("Approve", thread)[1] == "Sent to bo@example.com"
 
 
+def test_a_long_conversation_is_edited_at_its_end(office, visit):
+    said = [{"role": "user", "content": f"Message {number}"} for number in range(70)]
+    thread = office.run("assistant", {"messages": said})
+    page, before = visit(f"/{thread}"), office.values(thread)["messages"]
+    expect(page.get_by_role("link", name="Show 21 earlier items")).to_be_visible()
+    box(page, "Assistant message").fill("I shall write.")
+    press(page, "Add to Messages")
+    page.keyboard.type("Thanks")
+    press(page, "Save")
+    expect(page.locator(".toast")).to_have_text("Saved.")
+    *kept, edited, added = office.values(thread)["messages"]
+    assert [*kept, edited] == [*before[:-1], {**before[-1], "content": "I shall write."}]
+    assert (added["type"], added["content"]) == ("human", "Thanks")
+
+
 def test_a_tool_call_in_the_older_format_is_answered_with_a_list(office, visit):
     call = {"action": "book", "args": {"seats": 2}}
     request = {"action_request": call, "config": {"allow_accept": True, "allow_edit": True}}
@@ -243,7 +273,8 @@ def test_markup_stays_text_on_every_page(office, visit):
 
     thread = office.run("ask", {"subject": MARKUP, "questions": [MARKUP]}, thread=quote("<i>?#é"))
     assert is_inert(visit("?q=injected"))
-    assert is_inert(page := visit(f"/{thread}"))
+    page = visit(f"/{thread}")
+    assert is_inert(page)
     expect(box(page, "Subject")).to_have_value(MARKUP)
     box(page, "Subject").fill(MARKUP * 2)
     expect(page.locator("ins")).to_contain_text("<script>")

@@ -1,4 +1,4 @@
-"""The inbox where it is not the whole server's default: mounted, behind an `Auth`, switched off, in the demo."""
+"""The inbox under a prefix, behind an `Auth`, switched off, and in the demo."""
 
 import re
 import subprocess

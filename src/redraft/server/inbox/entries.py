@@ -162,7 +162,10 @@ def _record(widget: Widget, entry: Entry) -> Any:
             continue
         new = read(child, given)
         if new is not MISSING and (is_absent or new is not child.value):
-            value = _replaced(value, child.path, new)
+            try:
+                value = _replaced(value, child.path, new)
+            except (ValueError, TypeError) as error:  # From a dataclass's own checks.
+                raise Invalid(given, str(error)) from error
     return value
 
 
@@ -216,7 +219,9 @@ def read_fields(
 def _typed(annotation: Any, value: Any) -> Any:
     """Make new items the class that their field declares, like the items that were there."""
     if (adapter := field_adapter(annotation)) is not None:
-        with suppress(ValidationError):
+        with suppress(
+            Exception
+        ):  # Validators raise anything. The service says what is wrong, if anything is.
             return _classed(value, adapter.validate_python(value))
     return value
 

@@ -45,7 +45,7 @@ def lay_out(nodes: Sequence[str], edges: Iterable[tuple[str, str, bool]]) -> Pic
     number = {name: index for index, name in enumerate(names)}
     drawn = {(number[source], number[target]): conditional for source, target, conditional in edges}
     places, bends = _place(len(names), list(drawn))
-    texts = [clip(label(name), 22) for name in names]
+    texts = [clip(label(name), 17) for name in names]
     width = max(104, max(map(len, texts)) * _LETTER + 24)
     loop_room = 30 if any(source == target for source, target in drawn) else 0
     across, left = (width + _GAP + loop_room) / _SPACING, min(x for x, _ in places.values())

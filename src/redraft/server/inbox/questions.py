@@ -64,7 +64,8 @@ def _text(name: str, *, is_needed: bool = False) -> Widget:
 
 
 def _tools_title(names: list[str]) -> str:
-    return f"Allow the tool{'s' * (len(names) > 1)} {', '.join(names)}?"
+    tools = ", ".join(f"“{label(name)}”" for name in dict.fromkeys(names))
+    return f"Allow the tool {tools}?" if len(names) == 1 else f"Allow {len(names)} tool calls: {tools}?"
 
 
 def _tool_calls(value: Any) -> Question:

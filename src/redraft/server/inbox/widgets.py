@@ -154,6 +154,8 @@ class _Builder:
         return [{"type": "object", **rest} if "properties" in rest else rest]
 
     def widget(self, label: str, value: Any, schema: Any, above: tuple[Any, ...]) -> Widget:
+        if words.speaker(members(value)):
+            return self._message(value, above)
         branches = self._branches(schema)
         real = [branch for branch in branches if branch.get("type") != "null"] or [{}]
         if len(real) > 1 and all("enum" in branch for branch in real):
@@ -181,7 +183,7 @@ class _Builder:
             widget.kind = "fixed"
         elif kind == "array" and not is_endless:
             self._list(widget, (*above, schema))
-        elif kind == "object" and not is_endless and not self._message(widget, above):
+        elif kind == "object" and not is_endless:
             self._object(widget, (*above, schema))
         return widget
 
@@ -250,11 +252,9 @@ class _Builder:
         ]
         widget.kind = "object" if widget.children else "json"
 
-    def _message(self, widget: Widget, above: tuple[Any, ...]) -> bool:
-        held = members(widget.value) or {}
-        if (speaker := words.speaker(held)) is None:
-            return False
-        widget.kind, widget.label, content = "message", speaker, held["content"]
+    def _message(self, message: Any, above: tuple[Any, ...]) -> Widget:
+        held = members(message) or {}
+        speaker, content = words.speaker(held) or "", held["content"]
         parts: list[tuple[str, Any, tuple[Any, ...]]] = []
         if isinstance(content, str):
             parts += [(f"{speaker} message", content, ("content",))]
@@ -270,8 +270,8 @@ class _Builder:
                 for i, call in enumerate(calls)
                 if isinstance(call, dict) and "args" in call
             ]
-        widget.children = [self._child(name, v, None, (*above, None), *path) for name, v, path in parts]
-        return True
+        children = [self._child(name, value, None, (*above, None), *path) for name, value, path in parts]
+        return Widget("message", speaker, message, children=children)
 
 
 def constant(value: Any) -> Callable[[Any], Any]:

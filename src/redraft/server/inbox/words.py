@@ -15,11 +15,14 @@ from redraft.constants import END, ROOT, START
 _NAMES = {START: "Start", END: "End", ROOT: "Value", "__goto__": "Next step"}
 _SPEAKERS = {"human": "User", "ai": "Assistant", "AIMessageChunk": "Assistant"}
 _MESSAGE_TYPES = ("human", "ai", "system", "tool", "function", "chat", "AIMessageChunk")
+_MESSAGE_KEYS = {"role", "type", "content", "id", "name", "tool_calls", "tool_call_id", "additional_kwargs"}
+_PYDANTIC_NOTES = re.compile(r" \[type=\w+, input_value=.*\]|\n +For further information visit \S+")
 _UNITS = ((86_400, "day"), (3600, "hour"), (60, "minute"))
 
 
 def label(name: Any) -> str:
-    text = _NAMES.get(name) or str(name).replace("_", " ").strip() or str(name)
+    spaced = re.sub(r"_|(?<=[a-z]{2})(?=[A-Z][a-z])", " ", str(name)).strip()
+    text = _NAMES.get(name) or spaced or str(name)
     return text[:1].upper() + text[1:]
 
 
@@ -46,14 +49,16 @@ def failure(error: Any) -> str:
     if match := re.fullmatch(r"(\w+)\((['\"].*)\)", text, re.DOTALL):
         with suppress(ValueError, SyntaxError, RecursionError):
             if isinstance(message := literal_eval(match[2]), str):
-                return f"{message} ({match[1]})"
-    return text
+                text = f"{message} ({match[1]})"
+    return _PYDANTIC_NOTES.sub("", text)
 
 
 def speaker(plain: Any) -> str | None:
     """Return who speaks, if this JSON is a chat message."""
     if not isinstance(plain, dict) or not isinstance(plain.get("content"), str | list):
         return None
+    if "response_metadata" not in plain and not plain.keys() <= _MESSAGE_KEYS:
+        return None  # A record of the user's own, whose other members must not be hidden.
     role = plain.get("role") or (plain.get("type") if plain.get("type") in _MESSAGE_TYPES else None)
     return _SPEAKERS.get(role, label(role)) if isinstance(role, str) else None
 
@@ -74,7 +79,11 @@ def _lines(plain: Any) -> Iterator[str]:
     if who := speaker(plain):
         yield f"{who}: {spoken(plain['content'])}"
         calls = plain.get("tool_calls")
-        yield from (f"  {text}" for text in _lines(calls)) if calls else ()
+        for call in calls if isinstance(calls, list) else ():
+            if isinstance(call, dict) and "args" in call:
+                yield f"  Uses the tool {call.get('name')} ({', '.join(map(str.strip, _lines(call['args'])))})"
+            else:
+                yield from (f"  {text}" for text in _lines(call))
     elif isinstance(plain, dict):
         for name, item in plain.items():
             inner = list(_lines(item))

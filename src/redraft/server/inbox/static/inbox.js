@@ -69,18 +69,17 @@ async function send(form, button) {
   isSending = true;
   turn += 1;
   clearTimeout(typingTimer);
-  form.setAttribute("aria-busy", "true");
+  const focused = document.activeElement;
+  form.inert = true; // What was typed from here on would not be saved.
   const reply = await call(button?.getAttribute("formaction") ?? form.action, body);
   clearErrors();
-  if (reply.ok) {
-    await arrive(form, reply, button);
-  } else {
-    const said = explain(form, reply, places, button);
-    (reply.stale ? said : one("textarea, input, select", places[reply.at] ?? said))?.focus();
-    said.scrollIntoView({ block: reply.stale ? "start" : "center" });
-  }
-  form.removeAttribute("aria-busy");
-  isSending = false;
+  if (reply.ok) await arrive(form, reply, button);
+  form.inert = isSending = false;
+  if (reply.ok) return;
+  const said = explain(form, reply, places, button);
+  said.closest("details")?.setAttribute("open", "");
+  (reply.stale ? said : (one("textarea, input, select", places[reply.at] ?? said) ?? focused)).focus();
+  said.scrollIntoView({ block: reply.stale ? "start" : "center" });
 }
 
 async function arrive(form, { go, notice }, button) {
@@ -142,6 +141,8 @@ document.addEventListener("input", ({ target }) => {
 });
 
 document.addEventListener("click", (event) => {
+  // By the second half of a double click, the same button may stand for the next pause.
+  if (event.detail > 1 && event.target.closest("button.primary")) return event.preventDefault();
   const button = event.target.closest("[data-accept], [data-discard], [data-whole]");
   if (button?.matches("[data-accept]")) {
     button.form.dataset.expect = button.closest("[data-stale]").dataset.head;
@@ -150,7 +151,7 @@ document.addEventListener("click", (event) => {
       button.closest("[data-stale]").replaceChildren();
     }
   } else if (button?.matches("[data-discard]")) {
-    isLeaving = true;
+    isLeaving = button.dataset.discard === "mine";
     location.assign(button.form.dataset.thread);
   } else if (button) {
     const query = new URLSearchParams(location.search);
@@ -218,7 +219,7 @@ async function pollThread(form) {
     const { body, places } = describe(form);
     const news = await call(`${form.dataset.thread}/news`, body);
     if (news.stale && !isSending) {
-      explain(form, news, places);
+      if (explain(form, news, places).getBoundingClientRect().top < 0) toast("This thread has changed. See above.");
       form.dataset.stamp = reply.stamp;
     }
   }
