@@ -16,6 +16,7 @@ R = T + "/runs/{run_id}"
 START = {"assistant_id": "refund", "input": {"topic": "tea"}}
 RESUME = {"assistant_id": "refund", "command": {"resume": "yes"}}
 FIX = {"step": "write", "values": {"draft": "x"}}
+CRON = {**START, "schedule": "0 0 29 2 *"}
 ITEM = {"namespace": ["a"], "key": "k", "value": {}}
 # Each route, the least role that may call it, and a body with which it succeeds.
 TABLE = [
@@ -62,6 +63,12 @@ TABLE = [
     *(("POST", "/runs" + kind, "admin", START) for kind in ("", "/stream", "/wait")),
     ("POST", "/runs/batch", "admin", [START]),
     ("POST", "/runs/cancel", "admin", {"status": "pending"}),
+    ("POST", "/runs/crons", "admin", CRON),
+    ("POST", T + "/runs/crons", "admin", CRON),
+    ("POST", "/runs/crons/search", "reviewer", {}),
+    ("POST", "/runs/crons/count", "reviewer", {}),
+    ("PATCH", "/runs/crons/{cron_id}", "admin", {"enabled": False}),
+    ("DELETE", "/runs/crons/{cron_id}", "admin", None),
     ("PUT", "/store/items", "admin", ITEM),
     ("GET", "/store/items?namespace=a&key=k", "reviewer", None),
     ("DELETE", "/store/items", "admin", ITEM),
@@ -87,6 +94,8 @@ def fresh_ids(server, path, owner):
     ids = {"namespace": "inner"}
     if "{assistant_id}" in path:
         ids["assistant_id"] = post("/assistants", {"graph_id": "refund"}).json()["assistant_id"]
+    if "{cron_id}" in path:
+        ids["cron_id"] = post("/runs/crons", CRON).json()["cron_id"]
     if "{thread_id}" in path:
         location = post("/runs/wait", {**START, "on_completion": "keep"}).headers["content-location"]
         _, _, ids["thread_id"], _, ids["run_id"] = location.split("/")

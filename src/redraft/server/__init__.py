@@ -5,5 +5,16 @@ from redraft.server.http.app import create_app
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
 from redraft.server.service import Service
+from redraft.server.webhooks import Webhook
 
-__all__ = ["Config", "ConfigError", "Identity", "Limits", "Refusal", "Service", "create_app", "load_config"]
+__all__ = [
+    "Config",
+    "ConfigError",
+    "Identity",
+    "Limits",
+    "Refusal",
+    "Service",
+    "Webhook",
+    "create_app",
+    "load_config",
+]

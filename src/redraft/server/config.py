@@ -6,7 +6,7 @@ import io
 import json
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
 from pathlib import Path
@@ -17,8 +17,9 @@ from dotenv import dotenv_values
 from redraft.compat.loading import load_graph, load_object
 from redraft.pregel import Pregel
 from redraft.review.policy import Editable, declared_policy
+from redraft.server.webhooks import EVENTS, Webhook
 
-GROUPS = ("assistants", "threads", "runs", "store", "meta")
+GROUPS = ("assistants", "threads", "runs", "store", "meta", "inbox")
 _BUILD_ONLY = (
     *("$schema", "python_version", "node_version", "api_version", "base_image", "image_distro", "source"),
     *("pip_config_file", "pip_installer", "dockerfile_lines", "keep_pkg_tools"),
@@ -51,6 +52,7 @@ class Limits:
     queued_runs_per_thread: int = 100
     scanned_threads: int = 5000
     """How many states one search by `values` may open."""
+    crons: int = 1000
     lease_seconds: int = 10
     """How long a process on PostgreSQL may be silent before others take over its runs."""
 
@@ -68,6 +70,7 @@ class Config:
     store: Mapping[str, Any] = field(default_factory=dict)
     """The store's `index` and `ttl`."""
     limits: Limits = Limits()
+    webhooks: Sequence[Webhook] = ()
     warnings: list[str] = field(default_factory=list)
 
 
@@ -131,11 +134,13 @@ def _parse(given: Any, folder: Path) -> Config:
     env, dependencies = top.take("env", str | dict, {}), top.take("dependencies", list, [])
     _read_http(top.section("http"), config)
     config.limits = _read_limits(top.section("limits"))
+    webhooks = top.section("webhooks")
     top.section("checkpointer").close()
     top.close()
     if not graphs.left:
         raise ConfigError('There is no graph. Add "graphs": {"name": "./file.py:graph"}.')
     os.environ.update(_read_env(env, folder, config.warnings))
+    config.webhooks = _read_webhooks(webhooks)
     for dependency in dependencies:
         if (local := folder / str(dependency)).is_dir():
             sys.path[:0] = [str(path.resolve()) for path in (local, local / "src") if path.is_dir()]
@@ -172,6 +177,25 @@ def _read_limits(limits: _Section) -> Limits:
     for name in (name for name, value in chosen.items() if value < 1):
         raise ConfigError(f"limits.{name} must be at least 1.")
     return Limits(**chosen)
+
+
+def _read_webhooks(webhooks: _Section) -> list[Webhook]:
+    found: list[Webhook] = []
+    for number, given in enumerate(webhooks.take("endpoints", list, [])):
+        entry = _Section(given, name := f"webhooks.endpoints[{number}]", webhooks.warnings)
+        url, variable = entry.take("url", str, "").strip(), entry.take("secret_env", str, "")
+        events = entry.take("events", list, EVENTS)
+        entry.close(strict=True)
+        if variable not in os.environ:
+            raise ConfigError(f"{name}.secret_env must name a variable that is set to the signing secret.")
+        if any(webhook.url == url for webhook in found):
+            raise ConfigError(f"{name} repeats an earlier url. Keep one.")
+        try:
+            found.append(Webhook(url, os.environ[variable], events))
+        except ValueError as error:
+            raise ConfigError(f"{name}: {error}.") from None
+    webhooks.close()
+    return found
 
 
 def _read_graphs(graphs: _Section, folder: Path, config: Config) -> None:

@@ -15,6 +15,7 @@ from redraft import __version__
 from redraft.server import bodies as b
 from redraft.server.http.replies import RunReply, as_json
 from redraft.server.identity import Identity
+from redraft.server.schedules import CronCreate, CronPatch, CronSearch
 from redraft.server.service import Service
 from redraft.server.storage import runs
 
@@ -170,6 +171,12 @@ ENDPOINTS = (
     E("POST", "/runs/wait", "Wait for a run without a thread", _wait, b.RunCreate),
     E("POST", "/runs/batch", "Start several runs without threads", "runs.create_batch", list[b.RunCreate]),
     E("POST", "/runs/cancel", "Cancel several runs", _cancel_many, b.RunsCancel, status=204),
+    E("POST", "/runs/crons", "Schedule runs without a thread", "crons.create", CronCreate),
+    E("POST", T + "/runs/crons", "Schedule runs on a thread", "crons.create_on", CronCreate),
+    E("POST", "/runs/crons/search", "Find crons", "crons.search", CronSearch),
+    E("POST", "/runs/crons/count", "Count crons", "crons.count", CronSearch),
+    E("PATCH", "/runs/crons/{cron_id}", "Change a cron", "crons.update", CronPatch),
+    E("DELETE", "/runs/crons/{cron_id}", "Delete a cron", "crons.delete", status=204),
     E("PUT", "/store/items", "Store an item", "items.put", b.ItemPut, status=204),
     E("GET", "/store/items", "Read an item", "items.get", query=b.ItemGet),
     E("DELETE", "/store/items", "Delete an item", "items.delete", b.ItemKey, status=204),

@@ -7,13 +7,14 @@ Each method takes the caller's `Identity` first and enforces roles itself. It re
 from __future__ import annotations
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from redraft.server import webhooks
 from redraft.server.identity import Identity
 from redraft.server.running.dispatch import Dispatch
 from redraft.server.service.assistants import Assistants
+from redraft.server.service.crons import Crons
 from redraft.server.service.following import Following
 from redraft.server.service.items import Items
 from redraft.server.service.review import Review
@@ -22,9 +23,10 @@ from redraft.server.service.states import States
 from redraft.server.service.threads import Threads
 from redraft.server.site import Site
 from redraft.server.storage import tokens
-from redraft.server.telemetry import log
+from redraft.server.telemetry import log, repeat
 
 _SWEEP_SECONDS = 60
+_CRON_SECONDS = 0.5
 
 
 class Service:
@@ -36,6 +38,7 @@ class Service:
         self.runs = Runs(site, dispatch)
         self.following = Following(site, dispatch)
         self.review = Review(site, dispatch)
+        self.crons = Crons(site, dispatch)
         self.items = Items(site, dispatch)
 
     async def identify(self, token: str) -> Identity | None:
@@ -48,11 +51,16 @@ class Service:
         await self.assistants.register_graphs()
         await self.threads.adopt()
         await self.dispatch.start()
-        sweeper = asyncio.create_task(self._sweep())
+        chores = [
+            asyncio.create_task(repeat("sweep", _SWEEP_SECONDS, self.threads.sweep)),
+            asyncio.create_task(repeat("crons", _CRON_SECONDS, self.crons.start_due)),
+            asyncio.create_task(webhooks.deliver(self.site.db, self.site.config.webhooks)),
+        ]
         try:
             yield
         finally:
-            sweeper.cancel()
+            for chore in chores:
+                chore.cancel()
             await self.drain()
             await asyncio.to_thread(self.site.close)
 
@@ -63,11 +71,3 @@ class Service:
             log("draining")
             await self.dispatch.drain()
             self.site.is_drained = True
-
-    async def _sweep(self) -> None:
-        while True:
-            try:
-                await self.threads.sweep()
-            except Exception as error:
-                log("sweep failed", logging.ERROR, error)
-            await asyncio.sleep(_SWEEP_SECONDS)

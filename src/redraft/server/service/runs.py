@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from redraft.checkpoint.log.claims import busy
 from redraft.errors import StorageError
-from redraft.server import bodies, wire
+from redraft.server import bodies, webhooks, wire
 from redraft.server.handlers import Scope, in_scope
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal, blaming_input
@@ -56,8 +56,6 @@ class Runs(Part):
             raise Refusal(
                 503, "The server is stopping, and accepts no run. Try again shortly.", headers=_LATER
             )
-        if body.webhook:
-            raise Refusal(422, "This server sends no webhooks. Leave `webhook` out, and join the run.")
         run_id = str(uuid4())
         value: dict[str, Any] = {
             **body.model_dump(
@@ -82,6 +80,7 @@ class Runs(Part):
         with blaming_input():
             request = admission.request_of(who, body, assistant, thread)
             await admission.settle(who, graph, thread, request)
+        request["webhooks"] = webhooks.audience(self.site.config.webhooks, body.webhook)
         run = Run(
             run_id=run_id,
             thread_id=thread.thread_id,
@@ -91,7 +90,6 @@ class Runs(Part):
             metadata=value["metadata"],
             request=request,
             caller=who.stored(),
-            webhook=body.webhook,
             not_before=now() + int(body.after_seconds * 1e6) if body.after_seconds else 0,
         )
         if is_new and not in_scope(thread.metadata, scope):

@@ -30,4 +30,5 @@ def save(tx: Transaction, assistant: Assistant) -> None:
 
 
 def delete(tx: Transaction, assistant_id: str) -> None:
+    tx.change("DELETE FROM redraft_crons WHERE assistant_id = ?", assistant_id)
     tx.change("DELETE FROM redraft_assistants WHERE assistant_id = ?", assistant_id)

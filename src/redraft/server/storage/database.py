@@ -33,13 +33,20 @@ _SCHEMA: Final = (
     """TABLE IF NOT EXISTS redraft_runs (
         seq {serial} PRIMARY KEY, run_id TEXT NOT NULL UNIQUE, thread_id {id} NOT NULL,
         assistant_id TEXT NOT NULL, graph_id TEXT NOT NULL, status TEXT NOT NULL, strategy TEXT NOT NULL,
-        metadata TEXT NOT NULL, request TEXT NOT NULL, caller TEXT NOT NULL, webhook TEXT,
+        metadata TEXT NOT NULL, request TEXT NOT NULL, caller TEXT NOT NULL,
         not_before BIGINT NOT NULL, created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL,
         attempt INTEGER NOT NULL, crashes INTEGER NOT NULL, cancel TEXT,
         progress TEXT NOT NULL, outcome TEXT NOT NULL)""",
     "INDEX IF NOT EXISTS redraft_runs_by_thread ON redraft_runs (thread_id, seq)",
     """INDEX IF NOT EXISTS redraft_runs_unfinished ON redraft_runs (thread_id, seq)
         WHERE status IN ('pending', 'running')""",
+    """TABLE IF NOT EXISTS redraft_crons (
+        cron_id TEXT PRIMARY KEY, thread_id {id}, assistant_id TEXT NOT NULL, next_at BIGINT,
+        body TEXT NOT NULL)""",
+    """TABLE IF NOT EXISTS redraft_deliveries (
+        delivery_id TEXT PRIMARY KEY, endpoint TEXT NOT NULL, body TEXT NOT NULL, tries INTEGER NOT NULL,
+        due BIGINT NOT NULL)""",
+    "INDEX IF NOT EXISTS redraft_deliveries_due ON redraft_deliveries (endpoint, due)",
 )
 # The timeout frees the lock of a process that froze or was cut off while it held it.
 _LOCK: Final = """SELECT set_config('idle_in_transaction_session_timeout', '10s', true),

@@ -6,6 +6,7 @@ import json
 from dataclasses import dataclass, field, fields
 from typing import Any, Final
 
+from redraft.server.storage import deliveries
 from redraft.server.storage.database import Transaction, dump, now
 
 _UNFINISHED: Final = "status IN ('pending', 'running')"
@@ -23,7 +24,6 @@ class Run:
     metadata: dict[str, Any]
     request: dict[str, Any]
     caller: dict[str, Any]
-    webhook: str | None = None
     not_before: int = 0
     status: str = "pending"
     created_at: int = field(default_factory=now)
@@ -77,6 +77,8 @@ def save(tx: Transaction, run: Run) -> None:
     run.updated_at = now()
     columns = ", ".join(f"{name} = ?" for name in _CHANGING)
     tx.change(f"UPDATE redraft_runs SET {columns} WHERE run_id = ?", *_values(run, _CHANGING), run.run_id)
+    if run.is_finished and run.request.get("webhooks"):
+        deliveries.add(tx, run)
 
 
 def get(tx: Transaction, run_id: str) -> Run | None:

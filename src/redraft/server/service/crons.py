@@ -1,0 +1,208 @@
+"""Runs on a schedule. Every server looks for those that are due, and one of them starts each."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+from uuid import uuid4
+
+from pydantic import ValidationError
+
+from redraft.errors import DamagedRecordError, StorageError
+from redraft.server import bodies, wire
+from redraft.server.handlers import in_scope
+from redraft.server.identity import Identity
+from redraft.server.refusals import Refusal
+from redraft.server.schedules import CronCreate, CronPatch, CronSearch, next_due
+from redraft.server.service.assistants import default_id
+from redraft.server.service.base import Part
+from redraft.server.service.runs import Runs
+from redraft.server.storage import crons
+from redraft.server.storage.crons import Cron
+from redraft.server.storage.database import Transaction
+from redraft.server.storage.runs import Run
+from redraft.server.telemetry import log
+
+_TIMING = ("schedule", "timezone", "end_time", "enabled", "on_run_completed")
+
+
+def _shown(who: Identity, cron: Cron) -> wire.Json:
+    """A payload often holds keys, so only admins see it."""
+    return {
+        **{
+            name: getattr(cron, name)
+            for name in ("cron_id", "assistant_id", "thread_id", "metadata", *_TIMING)
+        },
+        "payload": cron.payload if who.is_admin else {},
+        "user_id": cron.caller["name"],
+        "next_run_date": cron.next_at and wire.timestamp(cron.next_at),
+        "created_at": wire.timestamp(cron.created_at),
+        "updated_at": wire.timestamp(cron.updated_at),
+    }
+
+
+def _run_body(cron: Cron) -> bodies.RunCreate:
+    own = {
+        "metadata": {**cron.metadata, "cron_id": cron.cron_id},
+        "on_completion": cron.on_run_completed,
+        "if_not_exists": "reject",
+    }
+    return bodies.RunCreate.model_validate(cron.payload | own)
+
+
+def _order(shown: wire.Json, name: str) -> tuple[Any, ...]:
+    value = shown[name]
+    return value is None, datetime.fromisoformat(value) if value and name == "end_time" else value
+
+
+class Crons(Part):
+    @property
+    def _runs(self) -> Runs:
+        return Runs(self.site, self.dispatch)
+
+    async def _checked(self, who: Identity, cron_id: str, thread_id: str | None, body: CronCreate) -> Cron:
+        """Refuse now what would be refused when it is due."""
+        cron = Cron(
+            cron_id=cron_id,
+            thread_id=thread_id,
+            assistant_id=body.assistant_id,
+            schedule=body.schedule,
+            timezone=body.timezone,
+            end_time=body.end_time.isoformat() if body.end_time else None,
+            enabled=body.enabled,
+            on_run_completed=None if thread_id else body.on_run_completed,
+            metadata=body.metadata,
+            payload=body.model_dump(exclude_unset=True, exclude={*_TIMING, "metadata", "expect"}),
+            caller=who.stored(),
+        )
+        cron.next_at = next_due(cron)
+        if cron.enabled:
+            await self._runs._prepare(who, thread_id, _run_body(cron))
+        elif thread_id is not None:
+            await self.open_thread(who, thread_id)
+        return replace(cron, assistant_id=self._assistant_id(body.assistant_id))
+
+    def _assistant_id(self, name: str) -> str:
+        return default_id(name) if name in self.site.graphs else name
+
+    async def create(self, who: Identity, body: CronCreate) -> wire.Json:
+        return await self.create_on(who, None, body)
+
+    async def create_on(self, who: Identity, thread_id: str | None, body: CronCreate) -> wire.Json:
+        who.require_admin("create a cron")
+        cron_id, most = str(uuid4()), self.site.limits.crons
+        value = body.model_dump(include={"schedule", "end_time", "metadata"})
+        value |= {"cron_id": cron_id, "thread_id": thread_id, "user_id": who.name}
+        value["payload"] = body.model_dump(exclude_unset=True, exclude={*_TIMING, "metadata"})
+        await self.allow(who, "crons", "create", value)
+        body = _validated(
+            {**body.model_dump(include={*_TIMING}), **value["payload"], "metadata": value["metadata"]}
+        )
+        cron = await self._checked(who, cron_id, thread_id, body)
+
+        def store(tx: Transaction) -> None:
+            tx.lock("crons")
+            if crons.count(tx) >= most:
+                raise Refusal(429, f"The server takes at most {most} crons. Delete some.")
+            crons.save(tx, cron)
+
+        await self.db.write(store)
+        return _shown(who, cron)
+
+    async def _open(self, who: Identity, action: str, value: dict[str, Any]) -> Cron:
+        who.require_admin(f"{action} a cron")
+        scope = await self.allow(who, "crons", action, value)
+        cron = await self.db.read(crons.get, value["cron_id"])
+        if cron is None or not in_scope(cron.metadata, scope):
+            raise Refusal(404, f"There is no cron {value['cron_id']!r}.")
+        return cron
+
+    async def update(self, who: Identity, cron_id: str, patch: CronPatch) -> wire.Json:
+        changes = patch.changes()
+        value: dict[str, Any] = {
+            "cron_id": cron_id,
+            "schedule": patch.schedule,
+            "metadata": changes.pop("metadata", {}),
+            "payload": {name: changes.pop(name) for name in list(changes) if name not in _TIMING},
+        }
+        old = await self._open(who, "update", value)
+        kept = {"assistant_id": old.payload["assistant_id"], "metadata": old.metadata | value["metadata"]}
+        timing = {name: getattr(old, name) for name in _TIMING} | changes
+        body = _validated(old.payload | value["payload"] | timing | kept)
+        cron = replace(await self._checked(who, cron_id, old.thread_id, body), created_at=old.created_at)
+
+        def store(tx: Transaction) -> None:
+            latest = crons.locked(tx, cron_id)
+            if latest is None or latest.updated_at != old.updated_at:
+                raise Refusal(409, f"Someone changed or deleted the cron {cron_id!r}. Read it again.")
+            cron.next_at = next_due(cron) if changes else latest.next_at
+            crons.save(tx, cron)
+
+        await self.db.write(store)
+        return _shown(who, cron)
+
+    async def delete(self, who: Identity, cron_id: str) -> None:
+        await self._open(who, "delete", {"cron_id": cron_id})
+        await self.db.write(crons.delete, cron_id)
+
+    async def _matching(self, who: Identity, body: CronSearch) -> list[Cron]:
+        value = body.model_dump(include={"assistant_id", "thread_id", "metadata", "limit", "offset"})
+        scope = await self.allow(who, "crons", "search", value)
+        return [
+            cron
+            for cron in await self.db.read(crons.every)
+            if in_scope(cron.metadata, scope)
+            and (body.assistant_id is None or self._assistant_id(body.assistant_id) == cron.assistant_id)
+            and body.thread_id in (None, cron.thread_id)
+            and body.enabled in (None, cron.enabled)
+            and wire.contains(cron.metadata, body.metadata)
+        ]
+
+    async def search(self, who: Identity, body: CronSearch) -> wire.Page:
+        found = [_shown(who, cron) for cron in await self._matching(who, body)]
+        found.sort(
+            key=lambda one: (_order(one, body.sort_by), one["cron_id"]), reverse=body.sort_order == "desc"
+        )
+        end = body.offset + self.page_size(body.limit)
+        page = wire.Page(wire.selected(one, body.select) for one in found[body.offset : end])
+        page.next_offset = end if len(found) > end else None
+        return page
+
+    async def count(self, who: Identity, body: CronSearch) -> int:
+        return len(await self._matching(who, body))
+
+    async def start_due(self) -> None:
+        """A time that is refused is skipped. Times that passed while no server was up make one run."""
+        for cron in await self.db.read(crons.due):
+            try:
+                prepared = await self._runs._prepare(
+                    Identity.restore(cron.caller), cron.thread_id, _run_body(cron)
+                )
+                await self.announce(await self.db.write(self._start, cron, prepared))
+            except Exception as error:
+                is_outage = isinstance(error, StorageError) and not isinstance(error, DamagedRecordError)
+                if is_outage or (isinstance(error, Refusal) and error.status == 503):
+                    return
+                log("cron skipped", logging.WARNING, cron_id=cron.cron_id, cause=str(error))
+                await self.db.write(_advance, cron)
+
+    def _start(self, tx: Transaction, cron: Cron, prepared: Any) -> list[Run]:
+        return self._runs._store(tx, *prepared) if _advance(tx, cron) else []
+
+
+def _advance(tx: Transaction, seen: Cron) -> bool:
+    """Return whether this transaction is the one that takes the time that is due."""
+    if crons.locked(tx, seen.cron_id) != seen:
+        return False
+    crons.save(tx, replace(seen, next_at=next_due(seen)))
+    return True
+
+
+def _validated(given: dict[str, Any]) -> CronCreate:
+    try:
+        return CronCreate.model_validate(given)
+    except ValidationError as error:
+        problem = error.errors(include_input=False)[0]
+        raise Refusal(422, f"Invalid {problem['loc'][0]}: {problem['msg']}.") from None
