@@ -81,7 +81,8 @@ def _lines(plain: Any) -> Iterator[str]:
         calls = plain.get("tool_calls")
         for call in calls if isinstance(calls, list) else ():
             if isinstance(call, dict) and "args" in call:
-                yield f"  Uses the tool {call.get('name')} ({', '.join(map(str.strip, _lines(call['args'])))})"
+                arguments = ", ".join(map(str.strip, _lines(call["args"])))
+                yield f"  Uses the tool {call.get('name')} ({arguments})"
             else:
                 yield from (f"  {text}" for text in _lines(call))
     elif isinstance(plain, dict):
