@@ -123,7 +123,8 @@ def memory(runs: int = 100_000) -> str:
             if index in (runs // 10, runs):
                 gc.collect()
                 blocks.append(sys.getallocatedblocks())
-    return f"Python held {blocks[0]:,} memory blocks after {runs // 10:,} runs, and {blocks[1]:,} after {runs:,}."
+    early, late = blocks
+    return f"Python held {early:,} memory blocks after {runs // 10:,} runs, and {late:,} after {runs:,}."
 
 
 def report(rounds: int) -> str:

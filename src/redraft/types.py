@@ -81,10 +81,12 @@ UNNAMED_INTERRUPT = "placeholder-id"
 
 
 def ensure_valid_checkpointer(checkpointer: Any) -> Checkpointer:
-    if checkpointer is None or isinstance(checkpointer, bool) or hasattr(checkpointer, "get_tuple"):
-        return checkpointer  # type: ignore[no-any-return]
+    is_class = isinstance(checkpointer, type)
+    if isinstance(checkpointer, bool | None) or (hasattr(checkpointer, "get_tuple") and not is_class):
+        return checkpointer
+    got = f"the class {checkpointer.__name__}, not an instance" if is_class else type(checkpointer).__name__
     raise TypeError(
-        f"Invalid checkpointer provided: got {type(checkpointer).__name__}. "
+        f"Invalid checkpointer provided: got {got}. "
         "Pass a saver such as InMemorySaver(), or True, False or None."
     )
 

@@ -74,6 +74,8 @@ def test_every_way_in_obeys_the_policy(server, paused, ana, fin):
         (boss, {"topic": "x"}, {}, 403, "not editable"),
         (fin, {"amount": 500}, {}, 422, "only go down"),
         (fin, {"amount": "5"}, {}, 422, "valid integer"),
+        (boss, {"drafts": "x"}, {}, 422, "Did you mean"),
+        (fin, {"amount": 5}, {"expected": "earlier"}, 422, "Did you mean 'expect'"),
         (fin, {"amount": 5}, {"expect": "earlier"}, 409, "moved on"),
         (Desk(server, "absent", "ana", "reviewer"), {"draft": "x"}, {}, 404, "no thread"),
     ]

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Final
 
-from redraft.constants import END
+from redraft.constants import END, START
 from redraft.engine.plan import Plan
 from redraft.engine.records import EMPTY, Record, send_key
+from redraft.engine.writes import nearest
 from redraft.errors import MissingNodeError
 from redraft.types import Send
 
@@ -84,7 +85,7 @@ class Frontier:
             node = plan.nodes.get(target.node if is_send else target)
             if node is None:
                 if target != END:
-                    _warn_of_route(target)
+                    _warn_of_route(plan, target)
             elif is_send:
                 sends.append(target)
             elif node.defer:
@@ -127,8 +128,11 @@ def unconsumed_joins(plan: Plan, current: Frontier) -> Mapping[str, Sequence[str
     }
 
 
-def _warn_of_route(target: str | Send) -> None:
+def _warn_of_route(plan: Plan, target: str | Send) -> None:
     import logging
 
     name = target.node if isinstance(target, Send) else target
-    logging.getLogger("redraft").warning("Ignoring a route to %r: the graph has no such node", name)
+    names = [*(other for other in plan.nodes if other != START), END]
+    logging.getLogger("redraft").warning(
+        "Ignoring a route to %r: the graph has no such node. %s", name, nearest(name, names)
+    )

@@ -46,6 +46,12 @@ def begin(run: Run, input: Any) -> Steps[None]:
                 "To finish one first, call invoke(None, config).",
                 stacklevel=2,
             )
+        if is_command and input.resume is not None and run.parent is None:
+            warnings.warn(
+                f"Thread {run.thread_id!r} does not exist, so this answer reaches no question and a new run "
+                "starts. Check the thread id and the database.",
+                stacklevel=2,
+            )
         forget_recall(run)
         take_input(run, head, input)
     run.stop = run.head.step + run.limit + (2 if run.resumed else 1)

@@ -23,6 +23,10 @@ def merge(*configs: Mapping[str, Any] | None) -> dict[str, Any]:
     """Later configs win. Tags, metadata, callbacks and configurable values add up."""
     merged: dict[str, Any] = {CONF: {}}
     for config in configs:
+        if config is not None and not isinstance(config, Mapping):
+            raise TypeError(
+                f"Expected a config such as {{'configurable': {{'thread_id': '1'}}}}, but got {config!r}"
+            )
         for key, value in config.items() if config else ():
             if value is None:
                 continue

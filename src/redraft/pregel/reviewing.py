@@ -68,10 +68,11 @@ def _only(options: Mapping[str, Any], allowed: Any) -> None:
 
 def _outermost(config: Mapping[str, Any]) -> dict[str, Any]:
     """Steps are named across all subgraphs, so a subgraph's config stands for its thread."""
-    configurable = dict(config.get(CONF, ()))
+    config = configs.merge(config)
+    configurable = config[CONF]
     if configurable.pop("checkpoint_ns", None):
         configurable["checkpoint_id"] = None
-    return {**config, CONF: configurable}
+    return config
 
 
 class Reviewable:
@@ -94,7 +95,7 @@ class Reviewable:
 
         _only(who, Who)
         # An edit never forks: `expect` is the way to say which checkpoint it was meant for.
-        latest = {**config, CONF: {**config.get(CONF, {}), "checkpoint_id": None}}
+        latest = configs.merge(config, {CONF: {"checkpoint_id": None}})
         return self._change(driver, latest, who, how, creates=False)
 
     def edit_state(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
@@ -125,6 +126,17 @@ class Why(Body):
     expect: Id | None = Field(
         default=None, description="The checkpoint that the caller takes to be the head."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_a_misspelt_guard(cls, given: Any) -> Any:
+        """Other unknown keys are ignored, but ignoring this one would let a stale change through."""
+        for key in given.keys() - {"expect"} if isinstance(given, dict) else ():
+            if key.lower().startswith("expect") or get_close_matches(
+                key[:20].lower(), ["expect"], cutoff=0.8
+            ):
+                raise ValueError(f"Unknown key {key[:40]!r}. Did you mean 'expect'?")
+        return given
 
 
 class Update(Body):

@@ -168,6 +168,7 @@ def _try_update(graph: Pregel, config: Any, update: Any, who: Identity) -> Steps
     head = yield from place.journal.load("", wanted)
     fields = run.plan.fields
     before = fields.adopt(head.values if head else {})
-    writes, _ = read_result(run.plan, Command(update=update), None, fields.by_name)
     assert run.guard is not None
+    run.guard.screen(run, before, Command(update=update))
+    writes, _ = read_result(run.plan, Command(update=update), None, fields.by_name)
     run.guard(run, before, fields.fold(before, fields.prepare(writes), whole_step=False, trial=True))
