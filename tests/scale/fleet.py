@@ -21,7 +21,7 @@ class Fleet:
     def __init__(self, folder, db, **config):
         self.folder, self.db, self.servers, self.workers = Path(folder), db, [], []
         self.config = self.folder / "langgraph.json"
-        graphs = {name: f"{GRAPHS}:{name}" for name in ("plain", "reviewed")}
+        graphs = {name: f"{GRAPHS}:{name}" for name in ("plain", "reviewed", "loop")}
         self.config.write_text(json.dumps({"graphs": graphs, "env": {"HOOK_SECRET": SECRET}, **config}))
         (self.folder / "calls").touch()
 

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Annotated, TypedDict
 
-from redraft.graph import START, StateGraph
+from redraft.graph import END, START, StateGraph
 from redraft.types import interrupt
 
 
@@ -15,6 +15,7 @@ class State(TypedDict, total=False):
     draft: str
     seconds: float
     size: int
+    steps: int
 
 
 def step(name, update=lambda state: {}):
@@ -41,4 +42,11 @@ reviewed = chain(
     step("write", lambda state: {"draft": "first"}),
     step("approve", lambda state: {"log": [interrupt(state["draft"])]}),
     step("send", lambda state: {"log": [f"sent {state['draft']}"]}),
+)
+loop = (
+    StateGraph(State)
+    .add_node("write", lambda state: {"draft": os.urandom(500).hex(), "steps": state["steps"] - 1})
+    .add_edge(START, "write")
+    .add_conditional_edges("write", lambda state: "write" if state["steps"] else END)
+    .compile()
 )

@@ -62,6 +62,8 @@ def worker(
 
 
 async def _work(dispatch: Dispatch, greeting: str) -> None:
+    from redraft.server.telemetry import log
+
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     for number in _SIGNALS:
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
@@ -70,4 +72,5 @@ async def _work(dispatch: Dispatch, greeting: str) -> None:
     await stop.wait()
     for number in _SIGNALS:  # A second signal ends the process at once.
         signal.signal(number, signal.SIG_DFL)
+    log("draining")
     await dispatch.drain()

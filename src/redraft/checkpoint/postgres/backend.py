@@ -90,7 +90,7 @@ class PostgresBackend(SqlBackend):
 
     def _refused(self, thread_id: str, version: int | None) -> bool:
         """A crash takes back commits that were not synced. Their run must not build on them."""
-        if thread_id in self.conditions and not self._query(*self._guarded(sql.HOLDS, (thread_id,))):
+        if thread_id in self.conditions and not self.db.execute(*self._guarded(sql.HOLDS, (thread_id,))):
             return False
         claim = self._lease.held.get(version) if version is not None else None
         if claim and any(row[1] in (version, claim.replaced) for row in self._thread(thread_id)):
