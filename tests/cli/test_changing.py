@@ -97,6 +97,7 @@ def test_async_graphs_and_subgraphs_are_corrected(redraft, graph, step):
 
 def test_a_side_effect_is_not_repeated_unasked(redraft):
     redraft.start("effect")
+    assert "publish  may ask first" in redraft("correct", "t", "write", "text=new", "--dry-run")
     assert "takes: rerun or keep" in redraft("correct", "t", "write", "text=new", "--yes")
     assert redraft.json("resume", "t", "--answer", "keep")["reuse"]["reused"] == ["publish"]
     assert redraft.calls() == ["write", "publish"]

@@ -315,3 +315,28 @@ def test_a_replay_of_later_runs_goes_on_after_a_pause():
     assert asked(go_on(graph, "three")) == ["waves"]
     result = go_on(graph, "four")
     assert (result["log"], result["amount"]) == (["researched", "three", "researched", "four"], 3)
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize(("id", "to"), [("1", "cy"), ("2", "cy"), ("2", "ana")])
+def test_the_forecast_tells_a_new_tool_call_from_a_repeated_one(version, id, to):
+    model = ScriptedModel(replies=[calling(call("send", "1", to="ana")), "a", "b"])
+    graph = started(create_react_agent(model, [send], version=version).builder, {"messages": ["Write"]})
+    step, values = graph.get_steps(THREAD)[0], {"messages": [calling(call("send", id, to=to))]}
+    tools = graph.preview_correction(THREAD, step, values)[0]
+    questions = asked(correct(graph, step, values))
+    if to == "cy":
+        assert (tools.verdict, tools.why) == ("rerun", "calls send with new arguments")
+        assert (questions, CALLS) == ([], ["cy"])
+    else:
+        assert tools.verdict == "ask" and tools.why.endswith("asks only if it repeats a call unchanged")
+        assert (len(questions), CALLS) == (1, [])
+
+
+def test_the_forecast_names_the_condition_of_a_question_that_may_not_come():
+    agent = ("agent", lambda state: {"messages": [calling(call("send", "1", to=state["research"]))]})
+    nodes = researcher, writer, editor, agent, ("tools", ToolNode([send]))
+    graph = started(build(*nodes, schema=Chat, editor={"rerun": "ask"}))
+    why = {f.step.node: f.why for f in graph.preview_correction(THREAD, "researcher", {"research": "9 m"})}
+    assert why["editor"].endswith("asks only if it has to run again")
+    assert why["tools"].endswith("asks only if it repeats a call unchanged")

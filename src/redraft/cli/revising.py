@@ -22,7 +22,7 @@ from redraft.review import Preview, Step
 from redraft.review.policy import Policy
 from redraft.types import StateSnapshot
 
-_VERDICTS = {"rerun": "runs again", "maybe": "may run again", "reuse": "is reused", "ask": "asks first"}
+_VERDICTS = {"rerun": "runs again", "maybe": "may run again", "reuse": "is reused", "ask": "may ask first"}
 _MASK = '"**********"'
 
 

@@ -119,7 +119,9 @@ class _Walk:
         inner = (yield from self._inside(point, node, path, verdict)) if any(record.children) else None
         if entry.id in self.ids:
             verdict, why = "rerun", "contains the corrected step"
-        if verdict != "reuse" and (ask := _why_ask(node, record)):
+        if verdict != "reuse" and (calls := self._new_calls(point, node, entry)):
+            verdict, why = "rerun", calls
+        elif verdict != "reuse" and (ask := _why_ask(node, record, verdict)):
             verdict, why = "ask", f"{why}, and {ask}"
             if not (self.effect or record.asked or is_corrected(record)):
                 self.effect = entry.name
@@ -130,6 +132,21 @@ class _Walk:
         else:
             after.update({name: inner[name] for name, _ in record.writes if name in inner})
         return verdict
+
+    def _new_calls(self, point: _Point, node: Node, entry: Entry) -> str:
+        """Describe a `ToolNode`'s calls, where the corrected value shows that it will repeat none."""
+        record, changes = entry.record, self.correction.changes
+        if tool_calls.tools_of(node) is None or record.asked or record.replaced:
+            return ""
+        if entry.ns != self.correction.path[-1].ns or not any(map(point.dirty.get, changes)):
+            return ""
+        # A field that was written again on the way here may hold any calls.
+        old = entry.values
+        state = old | {
+            name: after for name, (before, after) in changes.items() if same(old.get(name), before)
+        }
+        earlier = (e for e in point.branch.entries if (e.name, e.run) == (entry.name, entry.run))
+        return tool_calls.why_new(node, entry, state, (e for e in earlier if e.is_finished))
 
     def _inside(self, point: _Point, node: Node, path: Path, verdict: Verdict) -> Steps[Dirty | None]:
         """Forecast the steps inside a task. Return what differs after it, if they tell."""
@@ -221,14 +238,16 @@ def _validates(schema: Any) -> bool:
     return bool(has_own) or any(hasattr(extra, "func") for extra in extras)
 
 
-def _why_ask(node: Node, record: Record) -> str:
+def _why_ask(node: Node, record: Record, verdict: Verdict) -> str:
+    """Say why a person may be asked, with any condition on which that depends."""
     if record.asked:
-        return "asks its question again"
+        return "asks again only if the state or its question differs"
     if node.rerun != "always":
         if tool_calls.tools_of(node) is not None:
-            return "may repeat a tool call"
+            return "asks only if it repeats a call unchanged"
         if node.rerun == "ask" or record.wrote_store:
-            return "has side effects" if node.rerun == "ask" else "wrote to the store"
+            effect = "has side effects" if node.rerun == "ask" else "wrote to the store"
+            return effect if verdict == "rerun" else f"{effect}, so it asks only if it has to run again"
     return "may conflict with its own correction" if record.replaced else ""
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from redraft.engine.fields import Values
 from redraft.engine.plan import Node
 from redraft.engine.task import Task
 from redraft.review.branch import Entry
@@ -22,13 +23,11 @@ def tools_of(node: Node) -> Any:
 
 def repeated_calls(task: Task, earlier: Iterable[Entry]) -> dict[str, Any]:
     """Return, by call id, what the tool would have to return to give its recorded result again."""
-    tools, view = tools_of(task.node), task.node.view
-    assert view is not None
+    tools = tools_of(task.node)
     recorded: dict[Any, list[tuple[Any, Entry]]] = {}
     for entry in earlier:
         if not entry.record.handled:
-            given = entry.arg if entry.is_sent else view.fields.select(entry.values, view.keys)
-            for call in tools.planned_calls(given):
+            for call in _calls_of(task.node, entry):
                 recorded.setdefault(_identity(call), []).append((call, entry))
     results, seen = {}, set()
     for call in tools.planned_calls(task.input()) if recorded else ():
@@ -40,6 +39,32 @@ def repeated_calls(task: Task, earlier: Iterable[Entry]) -> dict[str, Any]:
             if (result := tools.result_of(old, call, record.writes, record.goto, whole=is_first)) is not None:
                 results[call["id"]] = result
     return results
+
+
+def why_new(node: Node, entry: Entry, state: Values, earlier: Iterable[Entry]) -> str:
+    """Describe the calls that a task would make in this state, if it has some and none is a repeat."""
+    assert node.view is not None
+    try:
+        calls = tools_of(node).planned_calls(node.view.fields.select(state, node.view.keys))
+        made = [call for other in earlier if not other.record.handled for call in _calls_of(node, other)]
+        own = {call["id"] for call in _calls_of(node, entry)} if entry.is_sent else set()
+    except ValueError:  # The state holds no message that could ask for a tool.
+        return ""
+    calls = [call for call in calls if call["id"] in own] or calls
+    if not set(map(_identity, made)).isdisjoint(map(_identity, calls)):
+        return ""
+    known = {call["name"] for call in made}
+    return ", and ".join(
+        f"calls {name} with new arguments" if name in known else f"makes a new call to {name}"
+        for name in dict.fromkeys(call["name"] for call in calls)
+    )
+
+
+def _calls_of(node: Node, entry: Entry) -> Any:
+    view = node.view
+    assert view is not None
+    given = entry.arg if entry.is_sent else view.fields.select(entry.values, view.keys)
+    return tools_of(node).planned_calls(given)
 
 
 def _identity(call: Any) -> Any:
