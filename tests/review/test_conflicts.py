@@ -1,5 +1,7 @@
 """What becomes of later edits and corrections when an earlier step is corrected."""
 
+from typing import Annotated, TypedDict
+
 import pytest
 
 from redraft.cache.memory import InMemoryCache
@@ -175,3 +177,65 @@ def test_a_retried_subgraph_goes_on_with_its_recompute():
     correct(graph, graph.get_steps(THREAD)[4].id, {"log": ["mine"]})
     assert correct(graph)["log"] == ["researched", "tried", "tried", "tried", "mine"]
     assert not failures
+
+
+APPENDS = {
+    "update": lambda graph, values: graph.update_state(THREAD, values),
+    "as_node": lambda graph, values: graph.update_state(THREAD, values, as_node="researcher"),
+}
+
+
+def appended(change, **options):
+    pause = ("pause", lambda state: {"note": interrupt("Well?")})
+    graph = started(build(researcher, pause), **options)
+    change(graph, {"log": ["mine"]})
+    return graph
+
+
+@pytest.mark.parametrize("way", APPENDS)
+@pytest.mark.parametrize("options", [{}, {"interrupt_before": ["pause"]}])
+@pytest.mark.parametrize(("answer", "log"), [("keep", ["right", "mine"]), ("discard", ["right"])])
+def test_keeping_an_update_folds_its_write_onto_the_corrected_value(way, options, answer, log):
+    graph = appended(APPENDS[way], **options)
+    (question,) = asked(correct(graph, values={"log": ["right"]}))
+    assert [question[key] for key in ("base", "edited", "current")] == [
+        ["researched"],
+        ["right", "mine"],
+        ["right"],
+    ]
+    assert go_on(graph, answer)["log"] == log
+
+
+@pytest.mark.parametrize("way", APPENDS)
+def test_a_kept_update_is_folded_again_after_each_correction(way):
+    graph = appended(APPENDS[way])
+    for text in ("one", "two", "three"):
+        correct(graph, values={"log": [text]})
+        assert go_on(graph, "keep")["log"] == [text, "mine"]
+
+
+def test_keeping_an_edit_of_an_accumulating_field_restores_its_whole_value():
+    graph = appended(EDITS["edit"])
+    assert asked(correct(graph, values={"log": ["right"]}))[0]["edited"] == ["mine"]
+    assert go_on(graph, "keep")["log"] == ["mine"]
+
+
+def test_an_update_in_a_subgraph_that_leaves_the_route_is_folded_too():
+    studio = build(artist, ("frame", lambda state: None)).compile(interrupt_before=["frame"])
+    builder = build(researcher).add_node("studio", studio)
+    builder.add_conditional_edges("researcher", lambda s: "studio" if s["research"] == "7 m" else END)
+    graph = started(builder)
+    graph.update_state(graph.get_state(THREAD).tasks[0].state, {"log": ["mine"]})
+    go_on(graph)
+    for text in ("one", "two"):
+        (question,) = asked(correct(graph, values={"research": "9 m", "log": [text]}))
+        assert question["edited"] == go_on(graph, "keep")["log"] == [text, "mine"]
+
+
+def test_an_update_may_give_a_reducer_what_cannot_be_stored():
+    class Counted(TypedDict):
+        total: Annotated[int, lambda old, new: new(old) if callable(new) else new]
+
+    graph = started(build(("count", lambda state: {"total": 2}), schema=Counted), {"total": 0})
+    graph.update_state(THREAD, {"total": lambda old: old * 10})
+    assert asked(correct(graph, "count", {"total": 3}))[0]["edited"] == go_on(graph, "keep")["total"] == 20

@@ -15,21 +15,46 @@ from redraft.engine.records import DONE, EMPTY, WROTE, Act, Checkpoint, Record
 from redraft.engine.run import Run
 from redraft.engine.task import Task
 from redraft.engine.writes import nearest, read_result, read_route
-from redraft.errors import InvalidUpdateError
+from redraft.errors import InvalidUpdateError, UnstorableValueError
 from redraft.types import StateUpdate
 
 COPY, INPUT = "__copy__", "__input__"
 
 
-def replace_values(run: Run, changes: Values, source: str | None = None, goto: Sequence[Any] = ()) -> None:
+def replace_values(
+    run: Run, changes: Values, source: str | None = None, goto: Sequence[Any] = (), writes: Sequence[Any] = ()
+) -> None:
     """Give fields new values, and leave everything else as it is, but for any tasks that `goto` adds."""
     head = run.head
     before = snapshot.overlaid(run.plan, head)
     details = {"base": head.id, "finished": [record.key for record in snapshot.finished(head)]}
+    details |= reduced_writes(run, writes)
     frontier = head.frontier.copy()
     frontier.add(run.plan, goto, GOTO)
     carry(run, run.plan.fields.merge(head.values, changes), changes, frontier if goto else None)
     run.audit("edit", changes=changed_pairs(run, before, changes), details=details, source=source)
+
+
+def reduced_writes(run: Run, writes: Sequence[Any]) -> dict[str, Any]:
+    """Return the detail of an act that holds, by field, what a person gave to reducers."""
+    fields = run.plan.fields
+    grouped: dict[str, list[Any]] = {}
+    for name, value in writes:
+        if name not in fields.overwritten and name not in fields.untracked:
+            grouped.setdefault(name, []).append(value)
+    kept = {name: group for name, group in grouped.items() if _is_storable(group)}
+    return {"writes": kept} if kept else {}
+
+
+def _is_storable(value: Any) -> bool:
+    """A reducer may take what cannot be stored, such as a function."""
+    from redraft.checkpoint.codec import encode
+
+    try:
+        encode(value)
+    except UnstorableValueError:
+        return False
+    return True
 
 
 def redo(run: Run, act: Act, values: Values, *, in_place: bool) -> Steps[None]:
@@ -116,6 +141,7 @@ def _in_place(
     if run.guard is not None and source is None:
         run.guard(run, before, changes)
     details = {"base": head.id, "finished": [record.key for record in snapshot.finished(head)], "goto": goto}
+    details |= reduced_writes(run, writes)
     frontier = head.frontier.copy()
     node = plan.nodes.get(head.ran[0]) if len(head.ran) == 1 and not head.tasks else None
     if node is not None and node.routers and plan.entry not in frontier.due:
@@ -205,6 +231,7 @@ def _as_step(
         "finished": [record.key for record in siblings],
         "as_node": [record.name for record in records] or [END],
         "goto": [target for record in records for target in record.goto],
+        **reduced_writes(run, writes),
     }
     run.move_to(following_head, changed, _stand_ins(run, records) if at_head else ())
     run.audit("update", changes=changed_pairs(run, before, written), details=details, source=source)

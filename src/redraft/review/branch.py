@@ -202,7 +202,12 @@ class Archive:
         self.journal, self.fixes = journal, fixes
         self._lines: dict[str, dict[str, Checkpoint]] = {}
         self._acts: dict[str, list[Act]] = {}
+        writes: dict[str | None, Any] = {}
         for act in acts:
+            if act.source in writes:  # It was done again, and still stands for what the person wrote.
+                act = act._replace(details={**act.details, "writes": writes[act.source]})
+            if "writes" in act.details:
+                writes[act.id] = act.details["writes"]
             self._acts.setdefault(act.checkpoint_id, []).append(act)
 
     @classmethod

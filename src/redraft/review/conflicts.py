@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Final, NamedTuple
 
 from redraft.engine.effects import Steps
+from redraft.engine.fields import Fields, Values
+from redraft.engine.records import Act
 from redraft.review.branch import Archive, Branch, Entry, Event
 from redraft.review.fixes import writes_to
 
@@ -22,6 +24,21 @@ def shown(writes: list[Any]) -> Any:
     return None if not writes else writes[0] if len(writes) == 1 else {"$writes": writes}
 
 
+def writes_of(act: Act, name: str) -> list[Any]:
+    """Return what an update gave to a field's reducer. An act that replaced the value has nothing."""
+    return list(act.details.get("writes", {}).get(name, ()))
+
+
+def folded(fields: Fields, now: Values, name: str, writes: list[Any], otherwise: Any) -> Any:
+    """Return a field's value after a person's writes, or `otherwise` if they cannot be applied to it."""
+    if not writes or name not in fields.by_name:
+        return otherwise
+    try:
+        return fields.fold(now, [(name, write) for write in writes], whole_step=False, trial=True)[name]
+    except Exception:  # A reducer may raise anything, as for the removal of a message that is gone.
+        return otherwise
+
+
 class Stranded(NamedTuple):
     """A correction of a step that the new route does not reach, or an edit in such a step's subgraph."""
 
@@ -31,6 +48,8 @@ class Stranded(NamedTuple):
     values: list[Any]
     is_write: bool
     """Whether the values are writes, which go through the field's reducer."""
+    adds: bool = False
+    """Whether they are an update's, which come after a step's own writes and replace none."""
 
     def question(self, current: Any) -> dict[str, Any]:
         return {**conflict(self.field, self.base, shown(self.values), current), "node": self.node}
@@ -49,7 +68,9 @@ def corrections_of(entry: Entry) -> list[Stranded]:
 
 def edits_among(events: Iterable[Event], node: str) -> list[Stranded]:
     return [
-        Stranded(node, name, base, [edited], False)
+        Stranded(node, name, base, writes, True, True)
+        if (writes := writes_of(event.act, name))
+        else Stranded(node, name, base, [edited], False)
         for event in events
         if event.act is not None
         for name, (base, edited) in event.act.changes.items()

@@ -15,7 +15,7 @@ from redraft.engine.run import Run
 from redraft.errors import GraphInterrupt, InvalidEditError
 from redraft.review import matching
 from redraft.review.branch import Branch, Entry, Event, place_of
-from redraft.review.conflicts import GOTO, Stranded, conflict, edits_among, work_in_task
+from redraft.review.conflicts import GOTO, Stranded, conflict, edits_among, folded, work_in_task, writes_of
 from redraft.review.fingerprints import form, same
 from redraft.review.layers import Layer
 from redraft.types import Interrupt
@@ -66,13 +66,15 @@ class Redoing:
             self.recall.used.update(record.source for record in snapshot.finished(run.head))
         now = run.head.values if "amends" in act.details else snapshot.overlaid(run.plan, run.head)
         changes = {name: pair for name, pair in act.changes.items() if name in run.plan.fields.by_name}
-        disputed = {
-            name: conflict(name, base, edited, now.get(name))
-            for name, (base, edited) in changes.items()
-            if not same(now.get(name), base) and not same(now.get(name), edited)
-        }
+        kept, disputed = {}, {}
+        for name, (base, edited) in changes.items():
+            if not same(current := now.get(name), base):
+                edited = folded(run.plan.fields, now, name, writes_of(act, name), edited)
+                if not same(current, edited):
+                    disputed[name] = conflict(name, base, edited, current)
+            kept[name] = edited
         discarded = _settle(run, act.id, disputed)
-        values = {name: edited for name, (_, edited) in changes.items() if name not in discarded}
+        values = {name: value for name, value in kept.items() if name not in discarded}
         yield from edits.redo(run, act, values, in_place=in_place and (bool(values) or not changes))
         report.values(run, run.head.values, values)
 
@@ -109,21 +111,29 @@ class Redoing:
         for entry, works in stranded:
             now = run.head.values
             questions = {str(i): work.question(now.get(work.field)) for i, work in enumerate(works)}
+            for question, work in zip(questions.values(), works, strict=True):
+                if work.adds:
+                    question["edited"] = folded(fields, now, work.field, work.values, now.get(work.field))
             discarded = _settle(run, entry.id, questions)
             values: Values = {}
-            goto = []
+            goto, writes = [], []
             for index, work in enumerate(works):
                 if str(index) in discarded:
                     continue
                 if work.field == GOTO:
                     goto += work.values[0]
+                elif work.field in fields.by_name and work.adds:
+                    state = now | values
+                    values[work.field] = folded(fields, state, work.field, work.values, state.get(work.field))
+                    writes += [(work.field, value) for value in work.values]
                 elif work.field in fields.by_name and work.is_write:
                     values |= fields.fold(
                         now | values, [(work.field, v) for v in work.values], whole_step=False
                     )
                 elif work.field in fields.by_name:
                     values[work.field] = work.values[0]
-            edits.replace_values(run, values, entry.id, goto)
+            replaced = {w.field for i, w in enumerate(works) if not w.adds and str(i) not in discarded}
+            edits.replace_values(run, values, entry.id, goto, [w for w in writes if w[0] not in replaced])
             report.values(run, run.head.values, values)
             self.done.add(entry.id)
         return bool(stranded)

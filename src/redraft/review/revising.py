@@ -137,7 +137,9 @@ class Revision:
         return [
             work
             for index, work in enumerate(stranded)
-            if _keeps(task, f"stranded {index}", work.question(shown(writes_to(task, work.field))))
+            if _keeps(
+                task, f"stranded {index}", _in_task(task, work).question(shown(writes_to(task, work.field)))
+            )
         ]
 
     def _compare(self, task: Task, entry: Entry, corrections: list[str]) -> None:
@@ -156,11 +158,18 @@ class Revision:
             task.source = None  # So that a later task, whose reads do match, can still use the record.
 
 
+def _in_task(task: Task, work: Stranded) -> Stranded:
+    """Return the work with all that the task would write to its field, were it kept."""
+    return work._replace(values=[*writes_to(task, work.field), *work.values]) if work.adds else work
+
+
 def _write(task: Task, stranded: list[Stranded]) -> None:
     """Make what a person keeps of a subgraph's corrections this task's writes, where it has such fields."""
     fields = task.run.plan.fields
     for work in stranded:
         if work.field != GOTO and work.field in fields.by_name:
             is_plain = work.is_write or work.field in fields.overwritten
-            replace(task, work.field, work.values if is_plain else [Overwrite(work.values[0])])
+            replace(
+                task, work.field, _in_task(task, work).values if is_plain else [Overwrite(work.values[0])]
+            )
             task.origin, task.shown = "corrected", None
