@@ -158,6 +158,8 @@ def test_a_stale_correction_is_previewed_again_and_later_runs_are_replayed(offic
     press(page, "Confirm and run")
     expect(page.locator("[data-outcome]")).to_contain_text("ana corrected Facts")
     assert [office.values(thread)[name] for name in ("topic", "text")] == ["Two", "By hand"]
+    office.run("story", {"topic": "Three"}, thread)
+    expect(visit(f"/{thread}").locator("[data-outcome]")).to_have_count(0)
 
 
 def test_a_late_approval_is_refused(office, visit):

@@ -162,6 +162,9 @@ class Case:
         """Return the head that the thread had when this checkpoint was made."""
         return max((other for other in self._parents if other < checkpoint_id), default="")
 
+    def steps_at(self, checkpoint_id: str) -> list[Step]:
+        return self.graph.get_steps(config_of(self.id, {"checkpoint_id": checkpoint_id}))
+
     def values_at(self, checkpoint_id: str) -> Mapping[str, Any]:
         return fields_of(self.graph.get_state(config_of(self.id, {"checkpoint_id": checkpoint_id})))
 

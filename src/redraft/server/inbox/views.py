@@ -38,10 +38,13 @@ def _outcome(case: Case) -> Outcome | None:
     if correction is None or case.thread.status == "busy":
         return None
     before = case.version_before(correction.checkpoint_id)
+    earlier = case.steps_at(before)
+    if earlier and case.steps and case.steps[-1].run > earlier[-1].run:
+        return None  # The thread has had new input since, so the difference is not the correction's.
     if case.thread.status != "idle" or not before:
         return Outcome(correction, before, [], Counter())
     origins = Counter(step.origin for step in case.steps if step.checkpoint_id >= correction.checkpoint_id)
-    return Outcome(correction, before, diffs.between(case.values_at(before), case.values), Counter(origins))
+    return Outcome(correction, before, diffs.between(case.values_at(before), case.values), origins)
 
 
 def _review(case: Case, inside: str | None, failure: Any) -> dict[str, Any]:
