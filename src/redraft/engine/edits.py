@@ -28,33 +28,23 @@ def replace_values(
     head = run.head
     before = snapshot.overlaid(run.plan, head)
     details = {"base": head.id, "finished": [record.key for record in snapshot.finished(head)]}
-    details |= reduced_writes(run, writes)
     frontier = head.frontier.copy()
     frontier.add(run.plan, goto, GOTO)
     carry(run, run.plan.fields.merge(head.values, changes), changes, frontier if goto else None)
-    run.audit("edit", changes=changed_pairs(run, before, changes), details=details, source=source)
+    _audit(run, "edit", writes, details, changes=changed_pairs(run, before, changes), source=source)
 
 
-def reduced_writes(run: Run, writes: Sequence[Any]) -> dict[str, Any]:
-    """Return the detail of an act that holds, by field, what a person gave to reducers."""
+def _audit(run: Run, kind: str, writes: Sequence[Any], details: dict[str, Any], **facts: Any) -> None:
+    """Note an act, with what a person gave to each field's reducer."""
     fields = run.plan.fields
-    grouped: dict[str, list[Any]] = {}
+    reduced: dict[str, list[Any]] = {}
     for name, value in writes:
         if name not in fields.overwritten and name not in fields.untracked:
-            grouped.setdefault(name, []).append(value)
-    kept = {name: group for name, group in grouped.items() if _is_storable(group)}
-    return {"writes": kept} if kept else {}
-
-
-def _is_storable(value: Any) -> bool:
-    """A reducer may take what cannot be stored, such as a function."""
-    from redraft.checkpoint.codec import encode
-
+            reduced.setdefault(name, []).append(value)
     try:
-        encode(value)
-    except UnstorableValueError:
-        return False
-    return True
+        run.audit(kind, details={**details, "writes": reduced} if reduced else details, **facts)
+    except UnstorableValueError:  # A reducer may take what cannot be stored, such as a function.
+        run.audit(kind, details=details, **facts)
 
 
 def redo(run: Run, act: Act, values: Values, *, in_place: bool) -> Steps[None]:
@@ -141,7 +131,6 @@ def _in_place(
     if run.guard is not None and source is None:
         run.guard(run, before, changes)
     details = {"base": head.id, "finished": [record.key for record in snapshot.finished(head)], "goto": goto}
-    details |= reduced_writes(run, writes)
     frontier = head.frontier.copy()
     node = plan.nodes.get(head.ran[0]) if len(head.ran) == 1 and not head.tasks else None
     if node is not None and node.routers and plan.entry not in frontier.due:
@@ -150,7 +139,7 @@ def _in_place(
     frontier.add(plan, goto, GOTO)
     frontier.release_deferred()
     carry(run, plan.fields.merge(head.values, changes), changes, frontier)
-    run.audit("update", changes=changed_pairs(run, before, changes), details=details, source=source)
+    _audit(run, "update", writes, details, changes=changed_pairs(run, before, changes), source=source)
 
 
 def _without_routed(old: Frontier) -> Frontier:
@@ -231,10 +220,9 @@ def _as_step(
         "finished": [record.key for record in siblings],
         "as_node": [record.name for record in records] or [END],
         "goto": [target for record in records for target in record.goto],
-        **reduced_writes(run, writes),
     }
     run.move_to(following_head, changed, _stand_ins(run, records) if at_head else ())
-    run.audit("update", changes=changed_pairs(run, before, written), details=details, source=source)
+    _audit(run, "update", writes, details, changes=changed_pairs(run, before, written), source=source)
 
 
 def _frontier_after(run: Run, siblings: list[Record], records: list[Record]) -> Frontier:
