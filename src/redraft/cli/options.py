@@ -64,5 +64,5 @@ replace_option = click.option(
     nargs=2,
     multiple=True,
     metavar="OLD NEW",
-    help="Replace text within the named fields, or within all that hold it. May be repeated.",
+    help="Replace text or a number in the named fields, or in all that hold it. May be repeated.",
 )

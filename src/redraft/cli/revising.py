@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from shlex import quote
 from tempfile import NamedTemporaryFile
 from typing import Any
 
 import click
 
-from redraft.checkpoint.codec import to_jsonable
 from redraft.cli.session import Session, head_of
 from redraft.cli.text import has_terminal, one_line, say, say_table
-from redraft.cli.values import as_text, parse_field, parse_json, read_object, read_text, replace_text
+from redraft.cli.values import as_text, parse_field, parse_json, read_object, read_text
 from redraft.cli.views import say_diff, step_name
 from redraft.engine.writes import nearest
 from redraft.errors import InvalidEditError
@@ -101,14 +101,35 @@ class Fields:
     ) -> dict[str, Any]:
         values = {name: changes.get(name, self.current(name)) for name in names or self.values}
         for old, new in replacements:
-            after = {name: replace_text(value, old, new) for name, value in values.items()}
-            found = {n: value for n, value in after.items() if to_jsonable(value) != to_jsonable(values[n])}
-            if not old or not found:
-                raise InvalidEditError(
-                    f"There is no {old!r} to replace in {', '.join(values) or 'any field'}."
-                )
+            after = {name: _replace_in(name, value, old, new) for name, value in values.items() if old}
+            found = {name: value for name, value in after.items() if value is not values[name]}
+            if not found:
+                raise InvalidEditError(_why_not_replaced(values, old, new))
             values, changes = after, changes | found
         return changes
+
+
+def _replace_in(name: str, value: Any, old: str, new: str) -> Any:
+    from redraft.cli.replacing import replaced  # It loads pydantic.
+
+    try:
+        return replaced(value, old, new)
+    except ValueError as error:
+        raise InvalidEditError(
+            f"Cannot replace {old!r} in {name}: {error}. Name the fields to replace in, or give {name}=VALUE."
+        ) from error
+
+
+def _why_not_replaced(values: Mapping[str, Any], old: str, new: str) -> str:
+    for name, value in values.items():
+        if old and old in (text := as_text(value)):
+            example = "VALUE" if "\n" in text else text.replace(old, new).strip('"')
+            return (
+                f"In {name}, {old!r} is neither text nor a number, but part of something else, such as "
+                "a longer number, a date, a key or an id. "
+                f"Give the whole new value: {quote(f'{name}={example}')}"
+            )
+    return f"There is no {old!r} to replace in {', '.join(values) or 'any field'}."
 
 
 def graphs_along(graph: Pregel, path: Sequence[str]) -> list[Pregel]:

@@ -82,16 +82,3 @@ def parse_field(text: str, name: str, current: Any, annotation: Any) -> Any:
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(to_jsonable(value), indent=2, ensure_ascii=False)
-
-
-def replace_text(value: Any, old: str, new: str) -> Any:
-    """Replace within strings, the plain containers around them and the content of messages."""
-    if type(value) is str:
-        return value.replace(old, new)
-    if type(value) in (list, tuple):
-        return type(value)(replace_text(item, old, new) for item in value)
-    if type(value) is dict:
-        return {key: replace_text(item, old, new) for key, item in value.items()}
-    if hasattr(value, "model_copy") and hasattr(value, "content"):
-        return value.model_copy(update={"content": replace_text(value.content, old, new)})
-    return value
