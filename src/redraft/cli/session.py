@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from redraft.checkpoint.urls import is_postgres, open_store
+from redraft.cli.databases import note_other_database
 from redraft.cli.options import DEFAULT_DB
 from redraft.cli.stored import FOLDER_KEY, GRAPH_KEY, StoredThread, open_db, target_of
 from redraft.cli.targets import Target
@@ -60,14 +61,16 @@ class Session:
         self.id, self.options, self._starts = thread_id, options, starts
         self.context = None if options.context is None else read_object(options.context, "--context")
         self.settings = {} if options.config is None else read_object(options.config, "--config")
-        self.launch: dict[str, Any] = {}
-        if not starts:
-            self.launch = StoredThread(self.saver, thread_id).launch()
         self.target = self._target()
         with options.user_output():
             self.loaded = self.target.load()
+        note_other_database(self.loaded.checkpointer, options.db)
         self._given = [name for name in ("context", "config") if getattr(options, name) is not None]
         self._missing = [name for name in self.launch.get(_GIVEN_KEY, "").split() if name not in self._given]
+
+    @cached_property
+    def launch(self) -> dict[str, Any]:
+        return {} if self._starts else StoredThread(self.saver, self.id).launch()
 
     @cached_property
     def saver(self) -> Any:

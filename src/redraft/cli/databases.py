@@ -1,0 +1,52 @@
+"""Telling a person that a command does not use the database which their graph was compiled with."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from redraft.checkpoint.urls import _postgres_url, sqlite_path
+from redraft.cli.text import one_line, say
+
+_PLACE = ("service", "host", "hostaddr", "port", "dbname")
+
+
+def note_other_database(saver: Any, db: str) -> None:
+    """Neither database is opened for this."""
+    if (own := _place_of(saver)) is not None and own != (used := _place_named(db)):
+        notice = f"Using {used}, not the graph's own database. To choose another, give --db."
+        say(one_line(notice), fg="yellow", err=True)
+
+
+def _place_of(saver: Any) -> str | None:
+    if (sqlite := getattr(saver, "_sqlite", None)) is not None:
+        return _sqlite_place(sqlite.db.path)
+    if (postgres := getattr(saver, "_postgres", None)) is None:
+        return None
+    source = postgres.db._source
+    if hasattr(source, "params"):
+        return _postgres_place("", source.params())
+    if source.pool is None:
+        return _postgres_place(source._source.info.dsn, {})
+    from redraft.checkpoint._connections.postgres import _pool_params
+
+    return _postgres_place("", _pool_params(source.pool))
+
+
+def _place_named(db: str) -> str:
+    url = _postgres_url(db)
+    return _sqlite_place(sqlite_path(db)) if url is None else _postgres_place(url, {})
+
+
+def _sqlite_place(path: str) -> str:
+    return f"the SQLite database {':memory:' if path in ('', ':memory:') else os.path.realpath(path)}"
+
+
+def _postgres_place(url: str, params: dict[str, Any]) -> str:
+    """Name a database without its user and password."""
+    from redraft.checkpoint._connections.postgres import _parse
+
+    params = {"port": 5432, **_parse(url), **params}
+    if params.get("host"):
+        params.pop("hostaddr", None)  # An open connection reports the address that its host resolved to.
+    return "the PostgreSQL database " + " ".join(f"{key}={params[key]}" for key in _PLACE if params.get(key))
