@@ -108,6 +108,14 @@ def parallel():
     return builder.add_conditional_edges(START, lambda state: [Send("ask", "a"), Send("ask", "b")])
 
 
+def nested_parallel():
+    return chain(("inner", parallel().compile()))
+
+
+def declared():
+    return StateGraph(State).add_node(write).add_conditional_edges(START, lambda state: "write", ["write"])
+
+
 def endless():
     return StateGraph(State).add_node(write).add_edge(START, "write").add_edge("write", "write")
 

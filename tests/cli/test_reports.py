@@ -68,3 +68,11 @@ def test_a_graph_is_drawn_in_three_forms(redraft):
     assert "write --> publish;" in redraft("draw", f"{GRAPHS}:straight", "--format", "mermaid")
     nodes = redraft.json("draw", f"{GRAPHS}:nested", "--xray")["nodes"]
     assert "inner:write" in [node["id"] for node in nodes]
+
+
+def test_drawing_warns_of_a_router_without_targets(redraft):
+    result = redraft.attempt("draw", f"{GRAPHS}:parallel", "--json")
+    assert "after __start__ declares no targets" in result.stderr and json.loads(result.stdout)["nodes"]
+    assert "after inner|__start__" in redraft.attempt("draw", f"{GRAPHS}:nested_parallel", "--xray").stderr
+    for graph in ("nested_parallel", "declared"):
+        assert redraft.attempt("draw", f"{GRAPHS}:{graph}").stderr == ""

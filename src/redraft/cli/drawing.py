@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
 from contextlib import redirect_stdout
 
 import click
 
-from redraft.cli.text import say, say_json
+from redraft.cli.text import one_line, say, say_json
 from redraft.compat.loading import load_graph
+from redraft.pregel import Pregel
 
 
 @click.command()
@@ -25,8 +27,23 @@ from redraft.compat.loading import load_graph
 def draw(target: str, form: str, as_json: bool, xray: bool) -> None:
     """Draw a graph as text, Mermaid or JSON."""
     with redirect_stdout(sys.stderr):
-        drawing = load_graph(target).get_graph(xray=xray)
+        graph = load_graph(target)
+        drawing = graph.get_graph(xray=xray)
+    for router in _undeclared(graph, xray):
+        say(
+            f"Warning: {one_line(router)} declares no targets, so the drawing lacks its edges. "
+            "Give add_conditional_edges a list of them, or the router a Literal[...] return type.",
+            fg="yellow",
+            err=True,
+        )
     if as_json or form == "json":
         say_json(drawing.to_json())
     else:
         say((drawing.draw_mermaid() if form == "mermaid" else drawing.draw_ascii()).rstrip("\n"))
+
+
+def _undeclared(graph: Pregel, xray: bool) -> Iterator[str]:
+    inside = [(f"{path}|", inner) for path, inner in graph.get_subgraphs(recurse=True)] if xray else []
+    for above, each in (("", graph), *inside):
+        for name, node in each._plan.nodes.items():
+            yield from (f"the router {r.name} after {above}{name}" for r in node.routers if not r.ends)
