@@ -129,9 +129,7 @@ def test_every_accepted_run_ends_once_with_the_right_state(tmp_path, postgres_cl
     for call in fleet.calls():
         keys[call.thread, call.node].append(call.key)
     repeated = sum(len(found) - (1 if node in ("write", "send") else 2) for (_, node), found in keys.items())
-    odd = [
-        t for (t, node), found in keys.items() if len(set(found)) > (1 if node in ("write", "send") else 2)
-    ]
+    odd = [t for (t, node), found in keys.items() if len(set(found)) > (2 if node in ("a", "b", "c") else 1)]
     retried = sum(attempt > 1 for _, _, attempt in rows)
     print(
         f"\n{RUNS} runs in {seconds:.0f} s through {faults} faults: {retried} went on in a later attempt, "

@@ -126,7 +126,9 @@ class TableEventLog:
             if events or not is_open or not timeout:
                 return events
             await asyncio.wait([news], timeout=timeout)
-        return [] if after == _BEFORE_CLOSE else (await self._fetch(run_id, after))[1]
+        if after == _BEFORE_CLOSE and news.done():
+            return []
+        return (await self._fetch(run_id, after))[1]
 
     async def _fetch(self, run_id: str, after: Position) -> tuple[bool, list[Event]]:
         deadline = monotonic() + _OUTAGE_SECONDS
