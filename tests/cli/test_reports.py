@@ -76,3 +76,10 @@ def test_drawing_warns_of_a_router_without_targets(redraft):
     assert "after inner|__start__" in redraft.attempt("draw", f"{GRAPHS}:nested_parallel", "--xray").stderr
     for graph in ("nested_parallel", "declared"):
         assert redraft.attempt("draw", f"{GRAPHS}:{graph}").stderr == ""
+
+
+def test_the_table_of_steps_counts_runs_as_json_does(redraft):
+    redraft.start("straight")
+    redraft.start("straight")
+    shown = [int(row.split()[1]) for row in redraft("steps", "t").splitlines()[1:]]
+    assert shown == [step["run"] for step in redraft.json("steps", "t")] == [0, 0, 1, 1]

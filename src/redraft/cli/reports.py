@@ -106,7 +106,7 @@ def steps(thread: str, db: str, as_json: bool) -> None:
     rows = (
         (
             step.id[:8],
-            step.run + 1,
+            step.run,
             step_name(step),
             step.origin,
             f"{step.seconds:.3f}",
