@@ -133,3 +133,18 @@ def test_savings_count_a_step_inside_another_once():
     whole = [step(("a",), "reused", 1), step(("a",), "reused", 2), step((), "reused", 3)]
     part = [step(("b",), "reused", 10), step(("b",), "ran", 200), step((), "ran", 200)]
     assert _saved([*whole, *part, step((), "corrected", 500)], "tokens") == 13
+
+
+def test_a_pruned_step_is_said_to_be_beyond_correction(redraft):
+    redraft.start("straight")
+    assert "pruned" not in redraft.refused("correct", "t", "other", "text=x")
+    redraft("prune", "--keep-last", "1")
+    assert "pruned steps cannot be corrected" in redraft.refused("correct", "t", "write", "text=x")
+
+
+def test_a_step_beyond_an_unfinished_correction_says_to_continue_first(redraft):
+    redraft.start("effect")
+    redraft("correct", "t", "write", "text=new", "--yes")
+    assert "continue first with: redraft resume t" in redraft.refused("correct", "t", "publish", "notes=[]")
+    redraft("resume", "t", "--answer", "keep")
+    assert "continue first" not in redraft.refused("correct", "t", "other", "notes=[]")

@@ -7,6 +7,7 @@ import pytest
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import tool
 
+from redraft.checkpoint.maintenance import prune_database
 from redraft.checkpoint.memory import InMemorySaver
 from redraft.config import get_store
 from redraft.errors import InvalidEditError
@@ -340,3 +341,14 @@ def test_the_forecast_names_the_condition_of_a_question_that_may_not_come():
     why = {f.step.node: f.why for f in graph.preview_correction(THREAD, "researcher", {"research": "9 m"})}
     assert why["editor"].endswith("asks only if it has to run again")
     assert why["tools"].endswith("asks only if it repeats a call unchanged")
+
+
+def test_a_missing_step_is_explained_by_an_unfinished_correction_or_by_pruning():
+    graph = started(newsroom())
+    graph.correct_step(THREAD, "researcher", {"research": "9 m"}, by="ana")
+    with pytest.raises(InvalidEditError, match=r"continue first with: invoke\(None, config\)"):
+        correct(graph, "editor", {"final": "Mine"})
+    go_on(graph)
+    prune_database(graph.checkpointer, keep_last=1)
+    with pytest.raises(InvalidEditError, match="pruned steps cannot be corrected"):
+        correct(graph)

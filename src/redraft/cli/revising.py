@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from redraft.cli.session import Session, head_of
+from redraft.cli.stored import StoredThread
 from redraft.cli.text import has_terminal, one_line, say, say_table
 from redraft.cli.values import as_text, parse_field, parse_json, read_object, read_text
 from redraft.cli.views import say_diff, step_name
@@ -20,6 +21,7 @@ from redraft.errors import InvalidEditError
 from redraft.pregel import Pregel
 from redraft.review import Preview, Step
 from redraft.review.policy import Policy
+from redraft.review.steps import why_missing
 from redraft.types import StateSnapshot
 
 _VERDICTS = {"rerun": "runs again", "maybe": "may run again", "reuse": "is reused", "ask": "may ask first"}
@@ -171,9 +173,11 @@ def find_step(session: Session, state: StateSnapshot, wanted: str) -> Step:
     if len(found) == 1:
         return found[0]
     problem = f"has {len(found)} steps named" if found else "has no finished step"
-    raise InvalidEditError(
-        f"Thread {session.id!r} {problem} {wanted!r}. Choose an id from: {session.command('steps')}"
-    )
+    branch = None if found else StoredThread(session.saver, session.id).branch()
+    notes = [why_missing(branch, session.command("resume")) if branch else ""]
+    notes.append(f"Choose an id from: {session.command('steps')}" if steps else "")
+    advice = "\n".join(filter(None, notes))
+    raise InvalidEditError(f"Thread {session.id!r} {problem} {wanted!r}. {advice}".strip())
 
 
 def has_later_runs(session: Session, state: StateSnapshot, step: Step) -> bool:

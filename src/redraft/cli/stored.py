@@ -16,7 +16,7 @@ from redraft.engine import snapshot
 from redraft.engine.records import Checkpoint, Journal, metadata_of
 from redraft.errors import ThreadNotFoundError
 from redraft.review.audit import AuditEntry, read_audit
-from redraft.review.branch import Archive
+from redraft.review.branch import Archive, Branch
 from redraft.review.steps import Step, step_of
 from redraft.types import PregelTask, StateSnapshot
 
@@ -79,6 +79,9 @@ class StoredThread:
 
     def audit(self) -> list[AuditEntry]:
         return serve(read_audit(self._journal))
+
+    def branch(self) -> Branch | None:
+        return serve(serve(Archive.open(self._journal)).branch("", self.checkpoint().id))
 
     def steps(self) -> list[Step]:
         archive = serve(Archive.open(self._journal))

@@ -11,7 +11,7 @@ from typing import Any
 from redraft.checkpoint.log.chain import Fields, StoredTask, lazy, record_of, values_of
 from redraft.constants import START, TASKS
 from redraft.engine.effects import Steps
-from redraft.engine.records import DONE, EMPTY, PENDING, WROTE, Act, Checkpoint, Journal, Record
+from redraft.engine.records import DONE, EMPTY, GATE, PENDING, WROTE, Act, Checkpoint, Journal, Record
 from redraft.review.fixes import Fix, corrected
 
 Position = tuple[str, int, int]
@@ -121,11 +121,18 @@ class Branch:
     """By node: the steps of the latest run that it was in."""
     unrecorded: bool = False
     """Some steps of the latest run were not stored."""
+    is_pruned: bool = False
+    """Its first checkpoints are gone."""
+    is_recomputing: bool = False
+    """A correction has not been continued to its end, so the later steps are not on it yet."""
 
     def trace(self, chain: list[Checkpoint], acts: Mapping[str, list[Act]]) -> None:
         """Take in the checkpoints from the first to the head."""
         ran_at: dict[str, Checkpoint] = {}  # For the tasks that an edit has carried along.
         counts, self.unrecorded = self.counts, "skipped" in chain[0].stored.row.extra
+        first, head = chain[0], chain[-1]
+        self.is_pruned = first.step > (0 if first.source == "update" else -1)
+        self.is_recomputing = "recall" in head.notes and bool(head.frontier.entries() or GATE in head.tasks)
         for checkpoint, following in zip(chain, [*chain[1:], None], strict=True):
             if checkpoint.mutated:
                 self.mutated.setdefault(self.run, set()).update(checkpoint.mutated)

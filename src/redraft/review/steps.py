@@ -90,8 +90,20 @@ def find(paths: Sequence[Path], branch: Branch, step: str | Step, thread_id: str
         problem = "is not a stored step. Steps that ran with durability='exit' cannot be corrected"
     else:
         hint = nearest(wanted, sorted({path[-1].name for path in paths})) if paths else ""
-        problem = f"is not a finished step on this branch. {hint}"
-    raise InvalidEditError(f"In thread {thread_id!r}, {wanted!r} {problem}".strip())
+        problem = f"is not a finished step on this branch. {hint}".strip()
+    if not found and (note := why_missing(branch, "invoke(None, config)")):
+        problem += f" {note}" if problem.endswith((".", "?")) else f". {note}"
+    raise InvalidEditError(f"In thread {thread_id!r}, {wanted!r} {problem}")
+
+
+def why_missing(branch: Branch, resume: str) -> str:
+    """Say what may keep a step that once ran off this branch. `resume` is how to continue the thread."""
+    notes = []
+    if branch.is_pruned and not branch.unrecorded:
+        notes.append("The thread's earlier steps were pruned, and pruned steps cannot be corrected.")
+    if branch.is_recomputing:
+        notes.append(f"A correction is unfinished. To correct a later step, continue first with: {resume}")
+    return " ".join(notes)
 
 
 def _ids(paths: Sequence[Path]) -> str:
