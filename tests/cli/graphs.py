@@ -99,6 +99,10 @@ def effect():
     return builder.add_edge(START, "write").add_edge("write", "publish")
 
 
+def nested_effect():
+    return chain(("inner", effect().compile()))
+
+
 def routed():
     return StateGraph(State).add_node(route).add_node(write).add_node(publish).add_edge(START, "route")
 

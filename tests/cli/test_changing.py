@@ -148,3 +148,11 @@ def test_a_step_beyond_an_unfinished_correction_says_to_continue_first(redraft):
     assert "continue first with: redraft resume t" in redraft.refused("correct", "t", "publish", "notes=[]")
     redraft("resume", "t", "--answer", "keep")
     assert "continue first" not in redraft.refused("correct", "t", "other", "notes=[]")
+
+
+@pytest.mark.parametrize(("graph", "name"), [("effect", "publish"), ("nested_effect", "inner|publish")])
+def test_a_side_effect_question_shows_the_earlier_result_and_what_each_answer_does(redraft, graph, name):
+    redraft.start(graph)
+    for output in (redraft("correct", "t", "write", "text=new", "--yes"), redraft("show", "t")):
+        assert f"{name} wrote:\n    notes: takes 14 days\n" in output
+        assert f"rerun: runs {name} again" in output and "keep: repeats nothing" in output

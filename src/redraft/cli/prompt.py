@@ -38,7 +38,7 @@ def review(session: Session) -> Go | None:
         if head_of(state) != shown:
             shown = head_of(state)
             say(f"\n{headline(session.id, 'interrupted', state)}", bold=True)
-            say_state(state)
+            say_state(state, session.stored)
         actions: dict[str, Callable[[Session, StateSnapshot], Go | None]] = {
             "answer" if state.interrupts else "approve": _answer,
             "edit": _edit,
@@ -87,7 +87,7 @@ def _answer(session: Session, state: StateSnapshot) -> Go | None:
     answers = {}
     for question in state.interrupts:
         if len(state.interrupts) > 1:
-            say_question(question)
+            say_question(question, state, session.stored)
         if text := _ask("Answer (text or JSON; Enter to leave it open)"):
             answers[question.id] = parse_answer(text, question)
     return approval(session, state, answers) if answers or not state.interrupts else None

@@ -72,7 +72,7 @@ def show(thread: str, checkpoint: str | None, **options: Any) -> None:
     if checkpoint is None:
         say(headline(thread, status, state), bold=True)
     say(f"Checkpoint {head_of(state)}", dim=True)
-    return say_state(state)
+    return say_state(state, stored)
 
 
 def _state(stored: StoredThread, checkpoint: str | None, options: Options) -> StateSnapshot:

@@ -12,7 +12,6 @@ from typing import Any
 import click
 
 from redraft.cli.session import Session, head_of
-from redraft.cli.stored import StoredThread
 from redraft.cli.text import has_terminal, one_line, say, say_table
 from redraft.cli.values import as_text, parse_field, parse_json, read_object, read_text
 from redraft.cli.views import say_diff, step_name
@@ -173,7 +172,7 @@ def find_step(session: Session, state: StateSnapshot, wanted: str) -> Step:
     if len(found) == 1:
         return found[0]
     problem = f"has {len(found)} steps named" if found else "has no finished step"
-    branch = None if found else StoredThread(session.saver, session.id).branch()
+    branch = None if found else session.stored.branch()
     notes = [why_missing(branch, session.command("resume")) if branch else ""]
     notes.append(f"Choose an id from: {session.command('steps')}" if steps else "")
     advice = "\n".join(filter(None, notes))

@@ -179,7 +179,7 @@ def _conclude(session: Session, report: Mapping[str, Any], was_shown: bool) -> N
     if not (was_shown and state.next):
         say(f"\n{headline(session.id, status, state)}", bold=True)
         if state.next:
-            say_state(state)
+            say_state(state, session.stored)
         else:
             _say_output(session, state)
     if savings is not None:

@@ -69,8 +69,12 @@ class Session:
         self._missing = [name for name in self.launch.get(_GIVEN_KEY, "").split() if name not in self._given]
 
     @cached_property
+    def stored(self) -> StoredThread:
+        return StoredThread(self.saver, self.id)
+
+    @cached_property
     def launch(self) -> dict[str, Any]:
-        return {} if self._starts else StoredThread(self.saver, self.id).launch()
+        return {} if self._starts else self.stored.launch()
 
     @cached_property
     def saver(self) -> Any:

@@ -16,7 +16,7 @@ from redraft.engine import snapshot
 from redraft.engine.records import Checkpoint, Journal, metadata_of
 from redraft.errors import ThreadNotFoundError
 from redraft.review.audit import AuditEntry, read_audit
-from redraft.review.branch import Archive, Branch
+from redraft.review.branch import Archive, Branch, Path
 from redraft.review.steps import Step, step_of
 from redraft.types import PregelTask, StateSnapshot
 
@@ -82,6 +82,27 @@ class StoredThread:
 
     def branch(self) -> Branch | None:
         return serve(serve(Archive.open(self._journal)).branch("", self.checkpoint().id))
+
+    def earlier_run(self, checkpoint_id: str, question_id: str) -> list[Step]:
+        """Return what the task that asks a question did before a correction: one step, if it is known."""
+        if (note := self.checkpoint(checkpoint_id).notes.get("recall")) is None:
+            return []
+        archive = serve(Archive.open(self._journal))
+
+        def paths(head: str) -> list[Path]:
+            branch = serve(archive.branch("", head))
+            return serve(archive.walk(branch)) if branch else []
+
+        waiting = (path for path in paths(checkpoint_id) if not path[-1].is_finished)
+        asker = next((p for p in waiting if any(q.id == question_id for q in p[-1].record.interrupts)), None)
+        if asker is None:
+            return []
+        old = [path for head, *_ in note["layers"] for path in paths(head) if path[-1].is_finished]
+        alike = [
+            p for p in old if p[0].run == asker[0].run and [e.name for e in p] == [e.name for e in asker]
+        ]
+        own = [path for path in alike if path[-1].id == asker[-1].record.source]
+        return [step_of(path) for path in own[:1] or alike]
 
     def steps(self) -> list[Step]:
         archive = serve(Archive.open(self._journal))

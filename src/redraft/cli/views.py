@@ -10,6 +10,7 @@ from typing import Any
 
 from redraft.checkpoint.codec import to_jsonable
 from redraft.cli.session import fields_of, head_of, subgraphs_of
+from redraft.cli.stored import StoredThread
 from redraft.cli.text import one_line, plain, say
 from redraft.cli.values import as_text
 from redraft.review import Step
@@ -51,7 +52,7 @@ def say_value(name: str, value: Any, indent: str = "  ") -> None:
         say(f"{indent}  {line}".rstrip())
 
 
-def say_state(state: StateSnapshot) -> None:
+def say_state(state: StateSnapshot, thread: StoredThread) -> None:
     for name, value in fields_of(state).items():
         say_value(name, value)
     for label, inner in subgraphs_of(state):
@@ -62,14 +63,27 @@ def say_state(state: StateSnapshot) -> None:
         if task.error:
             say(f"{one_line(task.name)} failed: {one_line(str(task.error))}", fg="red")
     for question in state.interrupts:
-        say_question(question)
+        say_question(question, state, thread)
 
 
-def say_question(question: Interrupt) -> None:
+def say_question(question: Interrupt, state: StateSnapshot, thread: StoredThread) -> None:
     say(f"Question {one_line(question.id)}", bold=True, fg="yellow")
     say_value("asks", question.value)
     if isinstance(schema := question.response_schema, Mapping):
         say_value("takes", " or ".join(map(str, schema["enum"])) if "enum" in schema else schema)
+    is_effect = isinstance(question.value, dict) and question.value.get("kind") == "effect"
+    if is_effect and (earlier := thread.earlier_run(head_of(state), question.id)):
+        _say_effect(earlier)
+
+
+def _say_effect(earlier: list[Step]) -> None:
+    name = one_line(step_name(earlier[0]))
+    for step in earlier:
+        say(f"  Before the correction, {name} wrote{':' if step.writes else ' nothing.'}")
+        for field, value in step.writes.items():
+            say_value(field, value, "    ")
+    say(f"  rerun: runs {name} again, which repeats its side effect. No later step is reused.")
+    say("  keep: repeats nothing, and goes on with the earlier result.")
 
 
 def say_diff(name: str, before: Any, after: Any) -> None:
