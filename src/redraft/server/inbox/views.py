@@ -43,7 +43,9 @@ def _outcome(case: Case) -> Outcome | None:
         return None  # The thread has had new input since, so the difference is not the correction's.
     if case.thread.status != "idle" or not before:
         return Outcome(correction, before, [], Counter())
-    origins = Counter(step.origin for step in case.steps if step.checkpoint_id >= correction.checkpoint_id)
+    origins = Counter[str](
+        step.origin for step in case.steps if step.checkpoint_id >= correction.checkpoint_id
+    )
     return Outcome(correction, before, diffs.between(case.values_at(before), case.values), origins)
 
 
