@@ -5,7 +5,7 @@ import os
 from copy import deepcopy
 from typing import Annotated, NamedTuple, TypedDict
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
@@ -145,9 +145,10 @@ class Threads(RuleBasedStateMachine):
         number = sorted(self.points, reverse=True)[place]
         if not (point := self.points[number]).is_input and not (place and point.values["todo"]):
             id = self.history(self.savers[0])[place].config["configurable"]["checkpoint_id"]
-            self.graph.edit_state(self.call(checkpoint_id=id), {"text": word}, by="ann")
+            change = self.graph.update_state if place else self.graph.edit_state  # Only an update forks.
+            change(self.call(checkpoint_id=id), {"text": word}, by="ann")
             self.store(point.values | {"text": word}, number)
-            self.acts.append("edit")
+            self.acts.append("update" if place else "edit")
 
     @rule()
     def move_to_another_process(self):
@@ -203,6 +204,7 @@ def test_the_log_reads_as_a_list_of_whole_checkpoints(new_saver):
             stateful_step_count=20,
             derandomize=True,
             deadline=None,
+            phases=[Phase.generate],  # Shrinking a failure takes longer than the whole suite may.
             database=None,
             suppress_health_check=list(HealthCheck),
         ),

@@ -78,7 +78,7 @@ def test_a_correction_asks_before_it_repeats_a_side_effect(office, visit):
     page = visit(f"/{thread}/steps?q=sorry")
     page.get_by_role("link", name="Write").click()
     box(page, "Draft").fill("Dear Bo.")
-    expect(page.locator('[data-node="publish"]')).to_contain_text("Asks first")
+    expect(page.locator('[data-node="publish"]')).to_contain_text("May ask first")
     press(page, "Confirm and run")
     press(page, "Approve and continue")
     page.get_by_role("radio", name="Run it again").check()

@@ -180,6 +180,7 @@ def test_a_retried_subgraph_goes_on_with_its_recompute():
 
 
 APPENDS = {
+    "command": EDITS["command"],
     "update": lambda graph, values: graph.update_state(THREAD, values),
     "as_node": lambda graph, values: graph.update_state(THREAD, values, as_node="researcher"),
 }

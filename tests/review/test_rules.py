@@ -352,3 +352,14 @@ def test_a_missing_step_is_explained_by_an_unfinished_correction_or_by_pruning()
     prune_database(graph.checkpointer, keep_last=1)
     with pytest.raises(InvalidEditError, match="pruned steps cannot be corrected"):
         correct(graph)
+
+
+def test_a_tool_node_that_is_set_to_ask_asks_before_other_calls_too():
+    agent = ("agent", lambda state: {"messages": [calling(call("send", "1", to="bo"))]})
+    graph = started(build(agent, ("tools", ToolNode([send])), schema=Chat, tools={"rerun": "ask"}))
+    other = {"messages": [calling(call("send", "1", to="cy"))]}
+
+    assert [f.verdict for f in graph.preview_correction(THREAD, "agent", other)] == ["ask"]
+    assert (asked(correct(graph, "agent", other)), CALLS) == ([{"kind": "effect", "node": "tools"}], [])
+    go_on(graph, "rerun")
+    assert CALLS == ["cy"]

@@ -10,12 +10,12 @@ from redraft.engine import opening, snapshot
 from redraft.engine.effects import CALL, Steps
 from redraft.engine.fields import Values, Writes
 from redraft.engine.frontier import EDGE, GOTO, JOIN, Frontier, following, unconsumed_joins
-from redraft.engine.opening import carry, changed_pairs, fork, take_input
+from redraft.engine.opening import audit, carry, changed_pairs, fork, take_input
 from redraft.engine.records import DONE, EMPTY, WROTE, Act, Checkpoint, Record
 from redraft.engine.run import Run
 from redraft.engine.task import Task
 from redraft.engine.writes import nearest, read_result, read_route
-from redraft.errors import InvalidUpdateError, UnstorableValueError
+from redraft.errors import InvalidUpdateError
 from redraft.types import StateUpdate
 
 COPY, INPUT = "__copy__", "__input__"
@@ -31,20 +31,7 @@ def replace_values(
     frontier = head.frontier.copy()
     frontier.add(run.plan, goto, GOTO)
     carry(run, run.plan.fields.merge(head.values, changes), changes, frontier if goto else None)
-    _audit(run, "edit", writes, details, changes=changed_pairs(run, before, changes), source=source)
-
-
-def _audit(run: Run, kind: str, writes: Sequence[Any], details: dict[str, Any], **facts: Any) -> None:
-    """Note an act, with what a person gave to each field's reducer."""
-    fields = run.plan.fields
-    reduced: dict[str, list[Any]] = {}
-    for name, value in writes:
-        if name not in fields.overwritten and name not in fields.untracked:
-            reduced.setdefault(name, []).append(value)
-    try:
-        run.audit(kind, details={**details, "writes": reduced} if reduced else details, **facts)
-    except UnstorableValueError:  # A reducer may take what cannot be stored, such as a function.
-        run.audit(kind, details=details, **facts)
+    audit(run, "edit", writes, details, changes=changed_pairs(run, before, changes), source=source)
 
 
 def redo(run: Run, act: Act, values: Values, *, in_place: bool) -> Steps[None]:
@@ -139,7 +126,7 @@ def _in_place(
     frontier.add(plan, goto, GOTO)
     frontier.release_deferred()
     carry(run, plan.fields.merge(head.values, changes), changes, frontier)
-    _audit(run, "update", writes, details, changes=changed_pairs(run, before, changes), source=source)
+    audit(run, "update", writes, details, changes=changed_pairs(run, before, changes), source=source)
 
 
 def _without_routed(old: Frontier) -> Frontier:
@@ -222,7 +209,7 @@ def _as_step(
         "goto": [target for record in records for target in record.goto],
     }
     run.move_to(following_head, changed, _stand_ins(run, records) if at_head else ())
-    _audit(run, "update", writes, details, changes=changed_pairs(run, before, written), source=source)
+    audit(run, "update", writes, details, changes=changed_pairs(run, before, written), source=source)
 
 
 def _frontier_after(run: Run, siblings: list[Record], records: list[Record]) -> Frontier:

@@ -14,7 +14,7 @@ from redraft.engine.frontier import EDGE, GOTO, Frontier, unconsumed_joins
 from redraft.engine.records import DONE, WROTE, Checkpoint, clock
 from redraft.engine.run import Run
 from redraft.engine.writes import read_result
-from redraft.errors import ConflictError, EmptyInputError, InvalidEditError
+from redraft.errors import ConflictError, EmptyInputError, InvalidEditError, UnstorableValueError
 from redraft.types import Command
 
 
@@ -275,20 +275,27 @@ def _obey(run: Run, command: Command[Any]) -> None:
         run.guard.screen(run, head.values, command)
     writes, goto = read_result(plan, command, "The update", plan.fields.by_name)
     if writes or goto:
-        changes = plan.fields.fold(head.values, plan.fields.prepare(writes), whole_step=False)
+        writes = plan.fields.prepare(writes)
+        changes = plan.fields.fold(head.values, writes, whole_step=False, trial=True)
         if run.guard is not None:
             run.guard(run, head.values, changes)
-        amend(run, changes, goto)
+        amend(run, changes, goto, writes=writes)
     if command.resume is not None:
         questions.deliver(run, command.resume)
 
 
-def amend(run: Run, changes: dict[str, Any], goto: Sequence[Any], source: str | None = None) -> None:
+def amend(
+    run: Run,
+    changes: dict[str, Any],
+    goto: Sequence[Any],
+    source: str | None = None,
+    writes: Sequence[Any] = (),
+) -> None:
     """Change the values, and add tasks, without making a checkpoint."""
     head = run.head
     done = [record.key for record in snapshot.finished(head)]
     details = {"base": head.id, "finished": done, "goto": list(goto), "amends": True}
-    run.audit("update", changes=changed_pairs(run, head.values, changes), details=details, source=source)
+    audit(run, "update", writes, details, changes=changed_pairs(run, head.values, changes), source=source)
     head.values = run.plan.fields.merge(head.values, changes)
     head.opaque = {name: cls for name, cls in head.opaque.items() if name not in changes}
     if goto:
@@ -297,6 +304,19 @@ def amend(run: Run, changes: dict[str, Any], goto: Sequence[Any], source: str | 
         head.frontier.release_deferred()
     if run.recorder is not None:
         run.recorder.amend(head, changes)
+
+
+def audit(run: Run, kind: str, writes: Sequence[Any], details: dict[str, Any], **facts: Any) -> None:
+    """Note an act, with what a person gave to each field's reducer."""
+    fields = run.plan.fields
+    reduced: dict[str, list[Any]] = {}
+    for name, value in writes:
+        if name not in fields.overwritten and name not in fields.untracked:
+            reduced.setdefault(name, []).append(value)
+    try:
+        run.audit(kind, details={**details, "writes": reduced} if reduced else details, **facts)
+    except UnstorableValueError:  # A reducer may take what cannot be stored, such as a function.
+        run.audit(kind, details=details, **facts)
 
 
 def changed_pairs(run: Run, before: dict[str, Any], changes: dict[str, Any]) -> dict[str, tuple[Any, Any]]:

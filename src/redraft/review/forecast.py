@@ -136,7 +136,7 @@ class _Walk:
     def _new_calls(self, point: _Point, node: Node, entry: Entry) -> str:
         """Describe a `ToolNode`'s calls, where the corrected value shows that it will repeat none."""
         record, changes = entry.record, self.correction.changes
-        if tool_calls.tools_of(node) is None or record.asked or record.replaced:
+        if tool_calls.tools_of(node) is None or node.rerun == "ask" or record.asked or record.replaced:
             return ""
         if entry.ns != self.correction.path[-1].ns or not any(map(point.dirty.get, changes)):
             return ""
@@ -243,7 +243,7 @@ def _why_ask(node: Node, record: Record, verdict: Verdict) -> str:
     if record.asked:
         return "asks again only if the state or its question differs"
     if node.rerun != "always":
-        if tool_calls.tools_of(node) is not None:
+        if tool_calls.tools_of(node) is not None and node.rerun != "ask":
             return "asks only if it repeats a call unchanged"
         if node.rerun == "ask" or record.wrote_store:
             effect = "has side effects" if node.rerun == "ask" else "wrote to the store"

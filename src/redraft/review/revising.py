@@ -90,6 +90,7 @@ class Revision:
         if tool_calls.tools_of(node) is not None:
             earlier = (e for e in recall.of_node(task.name) if e.id not in recall.used)
             calls = tool_calls.repeated_calls(task, sorted(earlier, key=lambda e: e is not entry))
+            has_effects = node.rerun == "ask" and entry is not None and not calls
         elif entry is not None:
             has_effects = (node.rerun == "ask" or entry.record.wrote_store) and not self._only_enters(
                 task, entry

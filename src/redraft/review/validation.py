@@ -49,7 +49,7 @@ def typed(plan: Plan, name: str, value: Any) -> Any:
     if (adapter := field_adapter(annotation)) is None:
         return value
     try:
-        adapter.validate_python(value, strict=True)
+        return _with_models(value, adapter.validate_python(value, strict=True))
     except ValidationError as as_python:
         error = as_python
         try:
@@ -62,6 +62,17 @@ def typed(plan: Plan, name: str, value: Any) -> Any:
             if problem["type"] != "needs_python_object":  # Of a class that pydantic knows nothing about.
                 raise _invalid(name, problem["loc"], problem) from None
     return value
+
+
+def _with_models(given: Any, validated: Any) -> Any:
+    """Return the value as given, but for the dicts in it that stand for models."""
+    if type(given) is dict and not isinstance(validated, dict):
+        return validated if hasattr(validated, "__pydantic_fields__") else given
+    if type(given) is dict:
+        return {key: _with_models(item, validated.get(key, item)) for key, item in given.items()}
+    if type(given) in (list, tuple) and type(validated) is type(given) and len(given) == len(validated):
+        return type(given)(map(_with_models, given, validated))
+    return given
 
 
 def _invalid(name: str, inside: tuple[Any, ...], problem: Any) -> InvalidEditError:
