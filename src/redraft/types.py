@@ -83,7 +83,7 @@ UNNAMED_INTERRUPT = "placeholder-id"
 def ensure_valid_checkpointer(checkpointer: Any) -> Checkpointer:
     is_class = isinstance(checkpointer, type)
     if isinstance(checkpointer, bool | None) or (hasattr(checkpointer, "get_tuple") and not is_class):
-        return checkpointer
+        return checkpointer  # type: ignore[no-any-return]
     got = f"the class {checkpointer.__name__}, not an instance" if is_class else type(checkpointer).__name__
     raise TypeError(
         f"Invalid checkpointer provided: got {got}. "
