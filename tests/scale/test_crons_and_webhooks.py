@@ -9,13 +9,14 @@ from zoneinfo import ZoneInfo
 import pytest
 import standardwebhooks
 
-from redraft.server import ConfigError, Service, load_config
+from redraft.server import Config, ConfigError, Service, load_config
 from redraft.server.dispatching import dispatch_for
 from redraft.server.identity import LOCAL
 from redraft.server.schedules import CronCreate
 from redraft.server.site import Site
 from redraft.server.storage import crons, runs
-from tests.scale.fleet import GRAPHS, SECRET, Endpoint, Fleet
+from tests.scale.fleet import SECRET, Endpoint, Fleet
+from tests.scale.graphs import plain
 from tests.support.server import until
 
 NEW = {"input": {"log": []}, "if_not_exists": "create"}
@@ -77,6 +78,8 @@ def test_a_url_outside_the_config_is_refused(server, endpoint, path):
     ],
 )
 def test_a_bad_endpoint_stops_the_start(tmp_path, monkeypatch, endpoint, change, cause):
+    # The real loader would make `import langgraph` give Redraft for the rest of the tests.
+    monkeypatch.setattr("redraft.server.config.load_graph", lambda *where: plain)
     monkeypatch.setenv("HOOK_SECRET", SECRET)
     monkeypatch.setenv("SHORT_SECRET", "c2VjcmV0")
     with pytest.raises(ConfigError, match=cause):
@@ -128,7 +131,7 @@ def test_a_bad_cron_is_refused_at_once(server, change, status, cause):
 
 
 async def test_two_servers_start_one_run_for_all_the_times_that_were_missed(postgres_url):
-    config = load_config(f"{GRAPHS}:plain")
+    config = Config({"plain": plain})
     with closing(Site(config, postgres_url)) as one, closing(Site(config, postgres_url)) as other:
         services = [Service(site, dispatch_for(site, 0)) for site in (one, other)]
         await services[0].assistants.register_graphs()

@@ -1,21 +1,21 @@
 """Servers that execute nothing, and workers that serve nothing."""
 
 import signal
+import subprocess
 from contextlib import closing, suppress
 
 import pytest
-from click.testing import CliRunner
 
-from redraft.cli import main
 from redraft.errors import ConflictError
-from redraft.server import Service, bodies, load_config
+from redraft.server import Config, Service, bodies
 from redraft.server.dispatching import dispatch_for
 from redraft.server.identity import LOCAL
 from redraft.server.running.events import START, Event
 from redraft.server.site import Site
 from redraft.server.storage import runs
 from tests.scale.fleet import GRAPHS, Fleet
-from tests.support.server import until
+from tests.scale.graphs import plain
+from tests.support.server import REDRAFT, until
 
 NEW = {"input": {"log": []}, "if_not_exists": "create"}
 
@@ -91,15 +91,15 @@ def test_sigterm_hands_a_run_over_after_its_step(fleet):
 
 
 @pytest.mark.parametrize("command", [["worker"], ["serve", "--workers", "0", "--port", "0"]])
-def test_sqlite_is_refused_with_the_reason(tmp_path, command, monkeypatch):
-    monkeypatch.setattr("redraft.server.telemetry.log_as_json", lambda: None)
-    result = CliRunner().invoke(main, [*command, f"{GRAPHS}:plain", "--db", str(tmp_path / "a.db")])
-    assert result.exit_code == 1 and "needs --db postgresql://" in result.output
+def test_sqlite_is_refused_with_the_reason(tmp_path, command):
+    line = [*REDRAFT, *command, f"{GRAPHS}:plain", "--db", str(tmp_path / "a.db")]
+    result = subprocess.run(line, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 1 and "needs --db postgresql://" in result.stderr
 
 
 @pytest.fixture
 async def service(postgres_url):
-    with closing(Site(load_config(f"{GRAPHS}:plain"), postgres_url)) as site:
+    with closing(Site(Config({"plain": plain}), postgres_url)) as site:
         service = Service(site, dispatch_for(site, 0))
         await service.assistants.register_graphs()
         yield service
