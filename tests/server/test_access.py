@@ -140,6 +140,21 @@ def test_each_route_admits_just_its_roles(guarded, method, path, least, body):
     }
 
 
+@pytest.mark.parametrize(
+    ("headers", "cause"),
+    [
+        ({}, "No token was sent"),
+        ({"x-api-key": "mistyped"}, "not a token of this server"),
+        ({"authorization": "Bearer mistyped"}, "not a token of this server"),
+        ({"authorization": "rdt_mistyped"}, "Bearer TOKEN"),
+        ({"x-api-key": "rdt_mistyped"}, "unknown or was revoked"),
+    ],
+)
+def test_a_wrong_token_is_told_from_none_and_never_quoted(guarded, headers, cause):
+    reply = guarded.http.get("/info", headers=headers)
+    assert reply.status_code == 401 and cause in reply.text and "mistyped" not in reply.text
+
+
 def test_tokens_are_created_listed_revoked_and_never_kept_or_logged(guarded):
     def token(*arguments):
         return CliRunner().invoke(main, ["token", *arguments, "--db", guarded.db])

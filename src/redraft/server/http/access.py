@@ -42,8 +42,7 @@ class Gate:
         if self.config.auth is not None:
             return await handlers.authenticate(self.config.auth, _arguments(request, body))
         if not self.trusts_loopback:
-            message = "Send a token from `redraft token create`, as x-api-key or as a Bearer authorization."
-            raise Refusal(401, message, headers=_CHALLENGE)
+            raise Refusal(401, _why_no_token(scheme, offered), headers=_CHALLENGE)
         self._check_local(request)
         return LOCAL
 
@@ -65,6 +64,20 @@ class Gate:
             raise Refusal(
                 403, "A page of another origin needs a token, or its exact origin in http.cors.allow_origins."
             )
+
+
+def _why_no_token(scheme: str, offered: tuple[str, ...]) -> str:
+    """Never quote what was sent, which may be a key to something else."""
+    if any(offered):
+        return (
+            f"The key that was sent is not a token of this server: those begin with {PREFIX}. "
+            "Check that you copied all of it, or make one with `redraft token create`."
+        )
+    if scheme and scheme.lower() != "bearer":
+        return "The Authorization header was not understood. Write it as `Bearer TOKEN`."
+    return (
+        "No token was sent. Send one from `redraft token create`, as x-api-key or as a Bearer authorization."
+    )
 
 
 def _arguments(request: Request, body: Callable[[], Any]) -> dict[str, Callable[[], Any]]:

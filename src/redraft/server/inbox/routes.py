@@ -97,14 +97,17 @@ async def _refused(visit: Visit, refusal: Refusal, *, is_stranger: bool) -> Resp
         elif isinstance(refusal, actions.Stale):
             reply |= {"stale": refusal.html, "head": refusal.head}
         elif must_sign_in:
-            reply["message"] = "You are signed out. Sign in from another tab, then try again here."
+            cause = "Your token is no longer accepted" if visit.session.token else "You are signed out"
+            reply["message"] = f"{cause}. Sign in from another tab, then try again here."
         return as_json(reply, refusal.status)
     if not must_sign_in:
         return await visit.respond("problem", refusal.status, status=refusal.status, message=message)
     here = request.scope["raw_path"].decode("latin-1") + (
         f"?{request.url.query}" if request.url.query else ""
     )
-    response = RedirectResponse(visit.url("-", "sign-in", next=here), 303)
+    response = RedirectResponse(
+        visit.url("-", "sign-in", next=here, refused=int(bool(visit.session.token))), 303
+    )
     visit.session.remember(response, "token", "")
     return response
 
@@ -123,7 +126,7 @@ async def _asset(visit: Visit) -> Response:
 
 
 async def _sign_in_form(visit: Visit) -> Response:
-    return await visit.respond("sign_in", next=visit.query("next"))
+    return await visit.respond("sign_in", next=visit.query("next"), refused=visit.query("refused"))
 
 
 async def _sign_in(visit: Visit) -> Response:
