@@ -16,6 +16,8 @@ STORY = """
   Waiting   An article on the timetable and fares has paused after its research. Edit it, or approve it.
   Finished  An article says that the ferry carries 120 passengers. Since its refit, it carries 180.
             Open it, choose "Correct a step", pick the Researcher, and change the figure.
+            After "Confirm and run" it pauses before the Writer, since the research has changed.
+            Choose "Approve and continue" to see the article before and after.
 
 Press Ctrl+C to stop. The demo's threads are not kept."""
 

@@ -46,6 +46,7 @@ def test_a_finished_run_is_corrected_previewed_and_compared(office, visit):
     box(page, "Research 1").fill(box(page, "Research 1").input_value().replace("120", "180"))
     expect(page.locator('[data-node="writer"]')).to_contain_text("Runs again")
     expect(page.locator('[data-node="headliner"]')).to_contain_text("Reused")
+    expect(page.locator("[data-breakpoints]")).to_contain_text("will pause for approval before “Writer”,")
     assert "120" in office.values(thread)["final"]
     press(page, "Confirm and run")
     press(page, "Approve and continue")
@@ -54,7 +55,8 @@ def test_a_finished_run_is_corrected_previewed_and_compared(office, visit):
     assert "120" not in str(office.values(thread))
 
     page.get_by_role("link", name="History").click()
-    expect(page.locator(".audit")).to_contain_text("ana corrected Research")
+    deeds = ["ana let it continue", "ana corrected Research", "root let it continue"]
+    expect(page.locator(".audit .deed > span")).to_have_text(deeds)
     page.get_by_role("link", name="Compare with current").click()
     page.get_by_role("link", name="Earlier steps").click()
     expect(page.locator(".timeline")).to_contain_text("120 passengers")
@@ -282,7 +284,7 @@ def test_markup_stays_text_on_every_page(office, visit):
     expect(page.locator("ins")).to_contain_text("<script>")
     box(page, "Your answer").first.fill(MARKUP)
     box(page, "Reason").fill(MARKUP)
-    press(page, "Save and continue")
+    press(page, "Save and send answer")
     becomes(page, "Finished")
     assert all(is_inert(visit(f"/{thread}{path}")) for path in ("", "/steps", "/history"))
 

@@ -74,7 +74,12 @@ def serve(
     app = create_app(config, db, trust_loopback=is_open, dispatch=dispatch)
     address, port = listener.getsockname()[:2]
     url = f"http://{f'[{address}]' if ':' in address else address}:{port}{config.mount_prefix}"
-    click.echo(plain(f"Serving {', '.join(config.graphs)} at {url}"))
+    greeting = plain(f"Serving {', '.join(config.graphs)} at {url}")
+    if not workers:
+        greeting += (
+            "\nThis server executes no runs. Start `redraft worker` with the same config and database."
+        )
+    click.echo(greeting)
     process.serve(app, listener)
 
 

@@ -66,3 +66,5 @@ class Metrics:
         )
         self.executing = Gauge("runs_executing", "Runs executing in this process", **common)
         self.unfinished = Gauge("runs_unfinished", "Runs pending or running in the database", **common)
+        self.due = Gauge("runs_due", "Unfinished runs, without those that are delayed until later", **common)
+        self.workers = Gauge("workers_alive", "Processes that execute runs", **common)

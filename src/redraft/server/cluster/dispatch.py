@@ -29,6 +29,8 @@ _POLL_SECONDS: Final = 0.5
 _CANCEL_SECONDS: Final = 0.25
 _WIND_UP_SECONDS: Final = 5.0
 _FORGET_WORKER_SECONDS: Final = 86_400
+_LIVE_WORKERS: Final = """SELECT count(*) FROM procrastinate_workers
+    WHERE last_heartbeat > now() - ?::int * interval '1 second'"""
 
 
 class _HandedBack(Exception):
@@ -72,6 +74,7 @@ class QueueDispatch:
         self._workers, self._drain_seconds, self._lease = workers, drain_seconds, site.limits.lease_seconds
         with site.db.transaction(write=True) as tx:
             _create_tables(tx)
+        self._db = site.db
         site.events = self._events = events.TableEventLog(site.db)
         self._executor = FencedExecutor(site, self._events)
         self._threads = _Threads(site, self._executor, workers, drain_seconds) if workers else None
@@ -126,6 +129,10 @@ class QueueDispatch:
                 ),
                 asyncio.create_task(repeat("cancelling", _CANCEL_SECONDS, self._stop_unwanted)),
             ]
+
+    async def live_workers(self) -> int:
+        [(count,)] = await self._db.read(lambda tx: tx.rows(_LIVE_WORKERS, self._lease))
+        return max(int(count), 1 if self._workers else 0)  # This one may not have registered yet.
 
     async def _work(self) -> None:
         await self._app.run_worker_async(

@@ -84,9 +84,8 @@ async def _info(call: Call) -> Response:
 
 async def _metrics(call: Call) -> Response:
     call.who.require_reviewer()
-    site = call.service.site
-    site.metrics.unfinished.set(await site.db.read(runs.count_unfinished))
-    return Response(generate_latest(site.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+    await call.service.backlog.measure()
+    return Response(generate_latest(call.service.site.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
 
 async def _create(call: Call) -> Response:

@@ -195,9 +195,8 @@ async def preview(visit: Visit) -> Response:
     marks = {names[0]: verdict for names, verdict, _ in sorted(later, key=lambda k: _VERDICTS.index(k[1]))}
     marks.setdefault(_names(forecast["step"])[0], "corrected")
     totals = Counter(one["verdict"] for one in forecast["steps"])
-    html = await visit.html(
-        "forecast", case=draft.base, later=later, totals=totals, marks=marks, warnings=forecast["warnings"]
-    )
+    notes = {name: forecast[name] for name in ("breakpoints", "warnings")}
+    html = await visit.html("forecast", case=draft.base, later=later, totals=totals, marks=marks, **notes)
     return as_json({"diffs": await _diffs(draft), "forecast": html})
 
 

@@ -6,6 +6,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -31,6 +32,7 @@ from redraft.server.storage.threads import Thread
 from redraft.types import StateSnapshot
 
 _PICTURES: WeakKeyDictionary[Pregel, Picture] = WeakKeyDictionary()
+_STANDINGS = {"interrupted": "waiting", "busy": "running", "error": "failed", "idle": "finished"}
 _LEADING_FIELDS = ("title", "subject", "topic", "question", "query", "messages")
 
 
@@ -90,6 +92,10 @@ class Case:
     thread: Thread
     graph: Pregel
     state: StateSnapshot
+    is_queued: bool = False
+    """Its run is due, and no worker is executing it."""
+    has_worker: bool = True
+    """Known only while it has a run."""
 
     @classmethod
     async def open(cls, service: Service, who: Identity, thread_id: str, at: str = "") -> Case:
@@ -100,7 +106,10 @@ class Case:
         state = await graph.aget_state(config_of(thread_id, {"checkpoint_id": at or None}), subgraphs=True)
         if at and head_of(state) is None:
             raise Refusal(404, f"Thread {thread_id!r} has no such version.")
-        return cls(who, thread, graph, state)
+        if not thread.has_run:
+            return cls(who, thread, graph, state)
+        activity = await service.backlog.activity()
+        return cls(who, thread, graph, state, thread_id not in activity.executing, activity.has_worker)
 
     @property
     def id(self) -> str:
@@ -120,7 +129,11 @@ class Case:
 
     @property
     def stamp(self) -> str:
-        return stamp_of(self.thread)
+        return f"queued-{self.has_worker}" if self.is_queued else stamp_of(self.thread)
+
+    @property
+    def standing(self) -> str:
+        return "queued" if self.is_queued else _STANDINGS[self.thread.status]
 
     @property
     def next(self) -> list[str]:
@@ -141,7 +154,9 @@ class Case:
 
     @cached_property
     def audit(self) -> list[AuditEntry]:
-        return self.graph.get_audit(config_of(self.id)) if self.head else []
+        """To the person who confirmed it, a correction and the start of its run were one act."""
+        entries = self.graph.get_audit(config_of(self.id)) if self.head else []
+        return entries[:1] + [entry for last, entry in pairwise(entries) if not _sets_off(last, entry)]
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -204,6 +219,15 @@ class Case:
             found = subgraph_of(graphs[-1], outer, inner) if graphs and outer in graphs[-1].nodes else None
             graphs = [*graphs, found] if found is not None else []
         return step, Sheet(graphs, step.writes, self.who)
+
+
+def _sets_off(last: AuditEntry, entry: AuditEntry) -> bool:
+    return (
+        (last.kind, entry.kind) == ("correction", "answer")
+        and (last.by, last.checkpoint_id) == (entry.by, entry.checkpoint_id)
+        and entry.reason in (None, last.reason)
+        and not entry.answers
+    )
 
 
 def _due(state: StateSnapshot) -> Iterator[str]:

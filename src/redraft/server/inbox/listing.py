@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Container
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -28,6 +28,7 @@ class Row(NamedTuple):
     graph: str
     summary: str
     updated: datetime
+    standing: str
     text: str
     """What a search looks through."""
 
@@ -42,7 +43,7 @@ def summary_of(case: Case) -> str:
     if status == "interrupted":
         return f"Review before “{steps}” runs" if steps else "Review before it finishes"
     if status == "busy":
-        return "Running"
+        return case.standing.capitalize()
     last = next(reversed([*case.values.values()]), None)
     return words.line(words.prose(last[-1:] if isinstance(last, list) else last))
 
@@ -54,29 +55,32 @@ def errors_of(case: Case) -> list[tuple[str, str]]:
 def _row(case: Case) -> Row:
     shown = case.id, case.title, words.label(case.thread.graph_id), summary_of(case)
     fields = [words.prose(value)[:_SEARCHED_TEXT] for value in case.values.values()]
-    return Row(*shown, case.updated, "\n".join([*shown, *fields])[: _SEARCHED_TEXT * 2].casefold())
+    return Row(
+        *shown, case.updated, case.standing, "\n".join([*shown, *fields])[: _SEARCHED_TEXT * 2].casefold()
+    )
 
 
 class Listing:
     """Remembers each thread's row until it changes, so that a list which refreshes itself opens no state."""
 
     def __init__(self) -> None:
-        self._rows: OrderedDict[tuple[str, ...], Row] = OrderedDict()
+        self._rows: OrderedDict[tuple[Any, ...], Row] = OrderedDict()
 
-    async def _row(self, visit: Visit, found: wire.Json) -> Row:
-        key = tuple(found[name] for name in _COLUMNS)
+    async def _row(self, visit: Visit, found: wire.Json, executing: Container[str]) -> Row:
+        key: tuple[Any, ...] = (*(found[name] for name in _COLUMNS), found["thread_id"] in executing)
         if (row := self._rows.pop(key, None)) is None:
             try:
                 row = await run_in_threadpool(_row, await Case.open(visit.service, visit.who, key[0]))
             except Exception as error:  # One thread that cannot be opened must not hide the others.
                 why = error.message if isinstance(error, Refusal) else "This thread cannot be read."
-                return Row(key[0], key[0], "", why, datetime.fromisoformat(key[2]), key[0].casefold())
+                return Row(key[0], key[0], "", why, datetime.fromisoformat(key[2]), "", key[0].casefold())
         self._rows[key] = row
         if len(self._rows) > _REMEMBERED:
             self._rows.popitem(last=False)
         return row
 
     async def _scan(self, visit: Visit, tab: str, offset: int | None, end: int) -> AsyncIterator[Row]:
+        executing = (await visit.service.backlog.activity()).executing if tab == "running" else set()
         while offset is not None and offset < end:
             search = {
                 "status": TABS[tab],
@@ -88,7 +92,7 @@ class Listing:
             }
             page = await visit.service.threads.search(visit.who, bodies.ThreadSearch.model_validate(search))
             for found in page:
-                yield await self._row(visit, found)
+                yield await self._row(visit, found, executing)
             offset = page.next_offset
 
     async def _context(self, visit: Visit) -> dict[str, Any]:
@@ -109,6 +113,7 @@ class Listing:
         return {
             **{"tab": tab, "counts": counts, "rows": rows, "q": visit.query("q")},
             **{"page": visit.page, "size": _PAGE, "total": total},
+            "has_worker": await visit.service.dispatch.live_workers() > 0,
             "searched": most if terms and counts[tab] > most else None,
         }
 

@@ -27,7 +27,7 @@ async def pulse(visit: Visit) -> Response:
     if thread.status != "busy":
         return as_json({"stamp": stamp_of(thread)})
     case = await Case.open(visit.service, visit.who, thread.thread_id)
-    return as_json({"stamp": case.stamp, "next": case.next})
+    return as_json({"stamp": case.stamp, "next": [] if case.is_queued else case.next})
 
 
 async def tokens(visit: Visit) -> Response:

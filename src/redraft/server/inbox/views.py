@@ -11,7 +11,7 @@ from starlette.responses import Response
 from redraft.review import AuditEntry, Step
 from redraft.server import bodies
 from redraft.server.inbox import diffs, words
-from redraft.server.inbox.cases import Case
+from redraft.server.inbox.cases import Case, fields_of
 from redraft.server.inbox.listing import errors_of, summary_of
 from redraft.server.inbox.questions import question_of
 from redraft.server.inbox.visit import Visit
@@ -49,6 +49,19 @@ def _outcome(case: Case) -> Outcome | None:
     return Outcome(correction, before, diffs.between(case.values_at(before), case.values), origins)
 
 
+def _late_edits(case: Case) -> dict[str, list[Step]]:
+    """Return each field that people changed after the last step, with the steps that wrote it."""
+    left = case.state
+    while case.thread.status == "idle" and left.parent_config and (left.metadata or {})["source"] == "update":
+        left = case.graph.get_state(left.parent_config)
+    if left is case.state or not case.steps:
+        return {}
+    return {
+        name: [step for step in case.steps if name in step.writes and not step.path]
+        for name, _ in diffs.between(fields_of(left), case.values)
+    }
+
+
 def _review(case: Case, inside: str | None, failure: Any) -> dict[str, Any]:
     sheets, errors = case.sheets, errors_of(case)
     if failure and not errors:
@@ -61,6 +74,7 @@ def _review(case: Case, inside: str | None, failure: Any) -> dict[str, Any]:
         "summary": summary_of(case),
         "errors": errors,
         "outcome": _outcome(case),
+        "late_edits": _late_edits(case),
     }
 
 

@@ -32,6 +32,9 @@ class Dispatch(Protocol):
 
     async def start(self) -> None: ...
 
+    async def live_workers(self) -> int:
+        """Count the processes that execute runs, this one included."""
+
     async def drain(self) -> None:
         """Return once no run executes in this process."""
 
@@ -61,6 +64,9 @@ class LocalDispatch:
         self._start_loop()
         for thread_id in await self._db.read(runs.waiting_threads):
             self._loop.call_soon_threadsafe(self._attend, thread_id)
+
+    async def live_workers(self) -> int:
+        return 1
 
     def _start_loop(self) -> None:
         threading.Thread(target=self._run_loop, name="redraft-runs", daemon=True).start()

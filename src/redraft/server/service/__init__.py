@@ -14,6 +14,7 @@ from redraft.server import webhooks
 from redraft.server.identity import Identity
 from redraft.server.running.dispatch import Dispatch
 from redraft.server.service.assistants import Assistants
+from redraft.server.service.backlog import Backlog
 from redraft.server.service.crons import Crons
 from redraft.server.service.following import Following
 from redraft.server.service.items import Items
@@ -27,6 +28,7 @@ from redraft.server.telemetry import log, repeat
 
 _SWEEP_SECONDS = 60
 _CRON_SECONDS = 0.5
+_WATCH_SECONDS = 2
 
 
 class Service:
@@ -39,6 +41,7 @@ class Service:
         self.following = Following(site, dispatch)
         self.review = Review(site, dispatch)
         self.crons = Crons(site, dispatch)
+        self.backlog = Backlog(site, dispatch)
         self.items = Items(site, dispatch)
 
     async def identify(self, token: str) -> Identity | None:
@@ -54,6 +57,7 @@ class Service:
         chores = [
             asyncio.create_task(repeat("sweep", _SWEEP_SECONDS, self.threads.sweep)),
             asyncio.create_task(repeat("crons", _CRON_SECONDS, self.crons.start_due)),
+            asyncio.create_task(repeat("watching workers", _WATCH_SECONDS, self.backlog.watch)),
             asyncio.create_task(webhooks.deliver(self.site.db, self.site.config.webhooks)),
         ]
         try:

@@ -10,6 +10,7 @@ from redraft.server import bodies, wire
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal, blaming_input
 from redraft.server.running.calls import config_of, head_of, targets_of
+from redraft.server.service import breakpoints
 from redraft.server.service.base import Part, moved_on
 from redraft.server.service.runs import Runs
 from redraft.server.service.states import changed, locate
@@ -95,7 +96,8 @@ class Review(Part):
         _require_state(thread)
         graph = self.graph_of(who, thread)
         with blaming_input():
-            head = head_of(await graph.aget_state(config_of(thread_id)))
+            state = await graph.aget_state(config_of(thread_id), subgraphs=True)
+            head = head_of(state)
             if body.expect not in (None, head):
                 raise moved_on(thread_id, head)
             config = config_of(thread_id)
@@ -107,6 +109,7 @@ class Review(Part):
             "step": to_jsonable(preview.step),
             "changes": _changes(preview.changes),
             "steps": to_jsonable(list(preview)),
+            "breakpoints": await self.db.call(breakpoints.ahead, graph, thread.settings, preview, state),
             "warnings": preview.warnings,
         }
 

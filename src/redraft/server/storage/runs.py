@@ -122,6 +122,18 @@ def count_unfinished(tx: Transaction) -> int:
     return int(tx.rows(f"SELECT count(*) FROM redraft_runs WHERE {_UNFINISHED}")[0][0])
 
 
+def count_due(tx: Transaction) -> int:
+    """Count those that execute or could, which leaves out the ones delayed until later."""
+    query = f"SELECT count(*) FROM redraft_runs WHERE {_UNFINISHED} AND not_before <= ?"
+    return int(tx.rows(query, now())[0][0])
+
+
+def begun_threads(tx: Transaction) -> set[str]:
+    """Return the threads that have a run which a worker has taken."""
+    rows = tx.rows(f"SELECT thread_id FROM redraft_runs WHERE {_UNFINISHED} AND status = 'running'")
+    return {thread_id for (thread_id,) in rows}
+
+
 def ask_to_stop(tx: Transaction, run: Run, action: str) -> None:
     """One that never began ends here. Any other is ended by whoever executes it."""
     run.cancel = "rollback" if run.cancel == "rollback" else action

@@ -92,7 +92,17 @@ async function arrive(form, { go, notice }, button) {
   await refresh();
   toast(notice);
   if (!button?.hasAttribute("data-saves")) scrollTo(0, 0);
+  one("[data-late-edits]")?.scrollIntoView({ block: "nearest" });
   one("main").focus({ preventScroll: true });
+}
+
+/** Scrolls to a diff that has just appeared, if the control being typed in stays in sight too. */
+function reveal(diff) {
+  const control = document.activeElement;
+  if (!diff.parentElement.contains(control)) return;
+  const bottom = innerHeight - parseFloat(getComputedStyle(document.documentElement).scrollPaddingBottom);
+  const needed = diff.getBoundingClientRect().bottom - bottom;
+  if (needed > 0 && needed <= control.getBoundingClientRect().top) scrollBy(0, needed);
 }
 
 /** Asks the server what the edits so far amount to: a diff and, for a correction, a forecast. */
@@ -105,7 +115,9 @@ async function review(form) {
   if (!reply.ok) return explain(form, reply, places);
   for (const holder of all(".field-diff", form)) {
     const name = holder.parentElement.dataset.field;
+    const isNew = !holder.hasChildNodes();
     holder.innerHTML = Object.hasOwn(reply.diffs, name) ? reply.diffs[name] : "";
+    if (isNew && holder.hasChildNodes()) reveal(holder);
   }
   const forecast = one("[data-forecast]", form);
   if (forecast) {
