@@ -3,6 +3,7 @@
 import asyncio
 import json
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
@@ -15,7 +16,7 @@ from redraft.server.identity import LOCAL
 from redraft.server.schedules import CronCreate
 from redraft.server.site import Site
 from redraft.server.storage import crons, runs
-from tests.scale.fleet import SECRET, Endpoint, Fleet
+from tests.scale.fleet import GRAPHS, SECRET, Endpoint, Fleet
 from tests.scale.graphs import plain
 from tests.support.server import until
 
@@ -141,3 +142,36 @@ async def test_two_servers_start_one_run_for_all_the_times_that_were_missed(post
         await one.db.write(crons.save, cron)
         await asyncio.gather(*(service.crons.start_due() for service in services * 2))
         assert await one.db.read(runs.count_unfinished) == 1
+
+
+def test_a_cron_run_that_fails_before_its_first_step_is_listed_as_failed(tmp_path, postgres_url):
+    with Fleet(tmp_path, postgres_url) as fleet:
+        server = fleet.add_server("--workers", "0")
+        fleet.config.write_text(json.dumps({"graphs": {"loop": f"{GRAPHS}:loop"}}))
+        fleet.add_worker()
+        with server.client() as client:
+            id = client.crons.create("plain", schedule="* * * * * *", input={"log": []})["cron_id"]
+            thread = until(lambda: client.threads.search(metadata={"cron_id": id}, status="error"))[0]
+        page = server.http.get(f"/inbox/{thread['thread_id']}").text
+        assert "There is no graph" in page and "nothing to retry" in page
+
+
+@pytest.mark.parametrize(("completed", "is_kept"), [("delete", False), ("keep", True)])
+async def test_the_sweep_removes_a_finished_cron_runs_thread_unless_it_is_kept(
+    postgres_url, tmp_path, monkeypatch, completed, is_kept
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("redraft.server.service.threads._TEMPORARY_MICROSECONDS", 0)
+    with closing(Site(Config({"plain": plain}), postgres_url)) as site:
+        service = Service(site, dispatch_for(site, 0))
+        await service.assistants.register_graphs()
+        body = CronCreate(assistant_id="plain", schedule="0 0 29 2 *", on_run_completed=completed, **NEW)
+        await service.crons.create(LOCAL, body)
+        [cron] = await site.db.read(crons.every)
+        await site.db.write(crons.save, replace(cron, next_at=1))
+        await service.crons.start_due()
+        [thread] = await site.db.read(runs.waiting_threads)
+        assert await service.dispatch._executor.execute((await site.db.read(runs.next_up, thread)).run_id)
+        await service.threads.sweep()
+        assert (await service.threads.find_thread(thread) is not None) == is_kept
+        site.events.stop()

@@ -191,7 +191,8 @@ class Executor:
 
 
 def _ids(run: Run) -> dict[str, Any]:
-    return {"run_id": run.run_id, "thread_id": run.thread_id, "graph_id": run.graph_id}
+    cron = {"cron_id": run.metadata["cron_id"]} if "cron_id" in run.metadata else {}
+    return {"run_id": run.run_id, "thread_id": run.thread_id, "graph_id": run.graph_id, **cron}
 
 
 def _begin(tx: Transaction, seen: Run, progress: dict[str, Any]) -> Run | None:
@@ -228,4 +229,6 @@ def _end(tx: Transaction, own: Run, status: str, outcome: dict[str, Any]) -> Run
         run.end(status, outcome)
     if run.cancel != "rollback":
         runs.save(tx, run)
+    if run.status == "success" and run.request.get("discard_if_done"):
+        threads.discard_if_done(tx, run.thread_id, run.run_id)
     return run

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from redraft.errors import DamagedRecordError, StorageError
 from redraft.server import bodies, wire
-from redraft.server.handlers import in_scope
+from redraft.server.handlers import Scope, in_scope
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
 from redraft.server.schedules import CronCreate, CronPatch, CronSearch, next_due
@@ -23,6 +23,7 @@ from redraft.server.storage import crons
 from redraft.server.storage.crons import Cron
 from redraft.server.storage.database import Transaction
 from redraft.server.storage.runs import Run
+from redraft.server.storage.threads import Thread
 from redraft.server.telemetry import log
 
 _TIMING = ("schedule", "timezone", "end_time", "enabled", "on_run_completed")
@@ -46,7 +47,7 @@ def _shown(who: Identity, cron: Cron) -> wire.Json:
 def _run_body(cron: Cron) -> bodies.RunCreate:
     own = {
         "metadata": {**cron.metadata, "cron_id": cron.cron_id},
-        "on_completion": cron.on_run_completed,
+        "on_completion": "keep",  # Whether the thread goes depends on how the run ends.
         "if_not_exists": "reject",
     }
     return bodies.RunCreate.model_validate(cron.payload | own)
@@ -180,7 +181,10 @@ class Crons(Part):
                 prepared = await self._runs._prepare(
                     Identity.restore(cron.caller), cron.thread_id, _run_body(cron)
                 )
-                await self.announce(await self.db.write(self._start, cron, prepared))
+                started = await self.db.write(self._start, cron, *prepared)
+                await self.announce(started)
+                for run in started[-1:]:
+                    log("cron started", cron_id=cron.cron_id, run_id=run.run_id, thread_id=run.thread_id)
             except Exception as error:
                 is_outage = isinstance(error, StorageError) and not isinstance(error, DamagedRecordError)
                 if is_outage or (isinstance(error, Refusal) and error.status == 503):
@@ -188,8 +192,13 @@ class Crons(Part):
                 log("cron skipped", logging.WARNING, cron_id=cron.cron_id, cause=str(error))
                 await self.db.write(_advance, cron)
 
-    def _start(self, tx: Transaction, cron: Cron, prepared: Any) -> list[Run]:
-        return self._runs._store(tx, *prepared) if _advance(tx, cron) else []
+    def _start(
+        self, tx: Transaction, cron: Cron, run: Run, thread: Thread, is_new: bool, scope: Scope
+    ) -> list[Run]:
+        if is_new:
+            thread.metadata["cron_id"] = cron.cron_id
+            run.request["discard_if_done"] = cron.on_run_completed == "delete"
+        return self._runs._store(tx, run, thread, is_new, scope) if _advance(tx, cron) else []
 
 
 def _advance(tx: Transaction, seen: Cron) -> bool:

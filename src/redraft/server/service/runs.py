@@ -120,7 +120,7 @@ class Runs(Part):
         tx.lock(f"thread:{run.thread_id}")
         is_own = is_new and threads.insert(tx, seen)
         thread = seen if is_own else threads.get(tx, run.thread_id)
-        if thread is None or not (is_own or in_scope(thread.metadata, scope)):
+        if thread is None or not (is_own or (not thread.temporary and in_scope(thread.metadata, scope))):
             raise no_thread(run.thread_id)
         others = [] if is_own else runs.unfinished(tx, run.thread_id)
         if run.request["expect"] is not None:

@@ -13,7 +13,12 @@ from redraft.server.storage.database import Transaction, dump, now
 _FROM: Final = "FROM redraft_served_threads t LEFT JOIN redraft_threads log ON log.thread_id = t.thread_id"
 _HAS_RUN: Final = """EXISTS (SELECT 1 FROM redraft_runs r WHERE r.thread_id = t.thread_id
     AND r.status IN ('pending', 'running') AND r.not_before <= {now})"""
-_STATUS: Final = f"CASE WHEN {_HAS_RUN} THEN 'busy' ELSE coalesce(log.status, 'idle') END"
+_HAS_FAILED: Final = (
+    "EXISTS (SELECT 1 FROM redraft_runs r WHERE r.thread_id = t.thread_id AND r.status = 'error')"
+)
+_STATUS: Final = f"""CASE WHEN {_HAS_RUN} THEN 'busy' WHEN log.status IS NOT NULL THEN log.status
+    WHEN {_HAS_FAILED} THEN 'error' ELSE 'idle' END"""
+"""A run can fail before it has written anything to the log."""
 _UPDATED: Final = "CASE WHEN log.updated_at > t.updated_at THEN log.updated_at ELSE t.updated_at END"
 _SELECT: Final = f"""SELECT t.thread_id, t.graph_id, t.metadata, t.settings, t.temporary, t.created_at,
     {_UPDATED}, {_STATUS}, {_HAS_RUN}, log.version {_FROM}"""
@@ -41,7 +46,7 @@ class Thread:
     settings: dict[str, Any] = field(default_factory=dict)
     """The assistant, config, context and breakpoints of the latest run, for those that continue it."""
     temporary: bool = False
-    """It was made for a run without a thread, and goes when that ends."""
+    """It is not listed, and goes once its run has ended."""
     created_at: int = field(default_factory=now)
     updated_at: int = field(default_factory=now)
     status: str = "idle"
@@ -101,6 +106,17 @@ def follow(tx: Transaction, thread: Thread, graph_id: str | None, settings: dict
         save(tx, thread)
 
 
+def discard_if_done(tx: Transaction, thread_id: str, run_id: str) -> None:
+    """Leave a thread to the sweep, unless it waits for a person or has another run or a cron."""
+    tx.change(
+        """UPDATE redraft_served_threads AS t SET temporary = 1 WHERE thread_id = ?
+        AND EXISTS (SELECT 1 FROM redraft_threads log WHERE log.thread_id = t.thread_id AND status = 'idle')
+        AND NOT EXISTS (SELECT 1 FROM redraft_runs r WHERE r.thread_id = t.thread_id AND run_id <> ?)
+        AND NOT EXISTS (SELECT 1 FROM redraft_crons c WHERE c.thread_id = t.thread_id)""",
+        *(thread_id, run_id),
+    )
+
+
 def delete(tx: Transaction, thread_id: str) -> None:
     tx.change("DELETE FROM redraft_crons WHERE thread_id = ?", thread_id)
     tx.change("DELETE FROM redraft_runs WHERE thread_id = ?", thread_id)
@@ -138,7 +154,7 @@ class Query:
         if status is not None:
             conditions.append(f"{_STATUS} = ?")
             self.parameters.append(status)
-        if status in ("interrupted", "error"):  # Lets the database start from the log's index.
+        if status == "interrupted":  # Lets the database start from the log's index.
             conditions.append("log.status = ?")
             self.parameters.append(status)
         if ids:
