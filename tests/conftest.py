@@ -1,10 +1,18 @@
 import os
+import sys
 
 import pytest
 
 os.environ.update(LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false")
 
 pytest_plugins = ["tests.support.postgres", "tests.support.savers"]
+
+
+@pytest.fixture(autouse=True)
+def langgraph_stays_real():
+    """The alias cannot be taken back, and later tests need the real LangGraph as their oracle."""
+    yield
+    assert "AliasFinder" not in [type(finder).__name__ for finder in sys.meta_path]
 
 
 @pytest.fixture

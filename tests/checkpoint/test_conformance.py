@@ -206,6 +206,21 @@ def test_an_abandoned_stream_gives_way(saver, how):
     assert graph.get_state(on()).values["log"] == calls == [1, 2, 3]
 
 
+def test_a_stream_that_is_closed_just_after_a_newcomer_has_looked_is_not_in_its_way(saver, monkeypatch):
+    graph, backend = counter(saver, 3, (calls := []).append), saver._log.backend
+    next(stream := graph.stream({}, on()))
+    look = backend.thread
+
+    def look_and_lag(thread_id):
+        row = look(thread_id)
+        monkeypatch.undo()
+        stream.close()
+        return row
+
+    monkeypatch.setattr(backend, "thread", look_and_lag)
+    assert graph.invoke(None, on())["log"] == calls == [1, 2, 3]
+
+
 @pytest.mark.parametrize("in_a_task", [False, True])
 async def test_an_abandoned_async_stream_gives_way(saver, in_a_task):
     graph = counter(saver, 3, (calls := []).append)

@@ -1,5 +1,6 @@
 """The shortcuts that the log takes with long lists never change what is read back."""
 
+import enum
 from typing import Annotated, Any, TypedDict
 
 import numpy
@@ -35,10 +36,18 @@ def dumped(state):
     return repr([(type(m), vars(m), m.model_extra, sorted(m.model_fields_set)) for m in state["messages"]])
 
 
+class Answer(enum.StrEnum):
+    YES = "yes"
+
+
 CHANGES = {
     "content": lambda messages: setattr(messages[0], "content", "other"),
     "nested": lambda messages: messages[1].tool_calls[0]["args"].update(page=2),
     "equal but of another type": lambda messages: messages[1].tool_calls[0]["args"].update(page=1.0),
+    "a field that was None": lambda messages: setattr(messages[2], "name", "ann"),
+    "a field that was empty": lambda messages: messages[2].response_metadata.update(seen=True),
+    "equal text of another type": lambda messages: setattr(messages[1], "content", Answer.YES),
+    "the last message": lambda messages: messages[-1].tool_calls.clear(),
     "extra attribute": lambda messages: setattr(messages[0], "mood", "good"),
     "swapped": lambda messages: messages.reverse(),
     "bytearray": lambda messages: messages[0].additional_kwargs.update(data=bytearray(b"x")),

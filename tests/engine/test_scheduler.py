@@ -157,3 +157,15 @@ def test_a_call_that_cannot_start_says_why():
         chain("a").compile().invoke(Command(resume="yes"))
     with pytest.raises(ValueError, match="durability must be"):
         saved(chain("a")).invoke({}, THREAD, durability="always")
+
+
+def test_a_goto_given_to_one_thread_does_not_change_the_route_of_another():
+    builder = chain("a", "b").add_node("extra", mark("extra"))
+    graph, other = saved(builder, interrupt_before=["b"]), {"configurable": {"thread_id": "other"}}
+    for config in (THREAD, other):
+        graph.invoke({}, config)
+
+    assert graph.invoke(Command(goto="extra"), THREAD)["trail"] == ["a", "b", "extra"]
+    assert graph.invoke(None, other)["trail"] == ["a", "b"]
+    graph.invoke({}, other)
+    assert graph.get_state(other).next == ("b",)

@@ -65,7 +65,11 @@ async def serve(steps: Steps[T], error: BaseException | None = None, crew: LoopC
                 if action.acall is not None or type(value) is types.CoroutineType:
                     value = await _in_context(context, value, task.name)
             elif code == IO:
-                value = await _see_through(effect[1], effect[2], effect[3])
+                _, function, async_function, arguments = effect
+                if async_function is None:
+                    value = await _on_thread(_storage, partial(function, *arguments), _Uncancellable())
+                else:
+                    value = await _see_through(async_function, arguments)
                 turn_ends = monotonic() + _TURN_SECONDS
             elif code == WAIT:
                 value = await effect[1].wait(effect[2])
@@ -105,25 +109,27 @@ def _in_context(context: Context, awaitable: Any, name: str) -> Generator[Any, A
 
 
 def _on_thread(lane: Lane, work: Callable[[], Any], future: asyncio.Future[Any]) -> asyncio.Future[Any]:
-    loop = future.get_loop()
-
-    def finish(setter: Callable[[Any], None], outcome: Any) -> None:
-        if not future.done():
-            setter(outcome)
-
-    def job() -> None:
-        setter: Callable[[Any], None]
-        try:
-            setter, outcome = future.set_result, work()
-        except StopIteration as error:
-            setter, outcome = future.set_exception, RuntimeError(f"The function raised {error!r}")
-        except BaseException as error:
-            setter, outcome = future.set_exception, error
-        with suppress(RuntimeError):  # The loop has closed, so nobody waits.
-            loop.call_soon_threadsafe(finish, setter, outcome)
-
-    lane.submit((job,))
+    lane.submit((partial(_work_for, future, work),))
     return future
+
+
+def _work_for(future: asyncio.Future[Any], work: Callable[[], Any]) -> None:
+    setter: Callable[[Any], None]
+    try:
+        setter, outcome = future.set_result, work()
+    except StopIteration as error:
+        setter, outcome = future.set_exception, RuntimeError(f"The function raised {error!r}")
+    except BaseException as error:
+        setter, outcome = future.set_exception, error
+    try:
+        future.get_loop().call_soon_threadsafe(_finish, future, setter, outcome)
+    except RuntimeError:  # The loop has closed, so nobody waits.
+        return
+
+
+def _finish(future: asyncio.Future[Any], setter: Callable[[Any], None], outcome: Any) -> None:
+    if not future.done():
+        setter(outcome)
 
 
 class _Uncancellable(asyncio.Future[Any]):
@@ -133,10 +139,8 @@ class _Uncancellable(asyncio.Future[Any]):
         return False
 
 
-async def _see_through(function: Any, async_function: Any, arguments: tuple[Any, ...]) -> Any:
+async def _see_through(async_function: Any, arguments: tuple[Any, ...]) -> Any:
     """Finish the call even if the run is cancelled, so that what the run believes is stored, is."""
-    if async_function is None:
-        return await _on_thread(_storage, partial(function, *arguments), _Uncancellable())
     running = asyncio.ensure_future(async_function(*arguments))
     try:
         return await asyncio.shield(running)

@@ -74,10 +74,11 @@ class Lane:
         return True
 
     def _work(self) -> None:
-        with self._lock:
-            self._called = False
+        is_new = True
         while True:
             with self._lock:
+                if is_new:
+                    self._called = is_new = False
                 if not self._jobs:
                     self._threads -= 1
                     return

@@ -39,9 +39,8 @@ def execute(task: Task) -> Steps[Task]:
             task.over = True
     if run.recorder is not None and not task.fingerprint and task.caller is None:
         node = run.plan.nodes[task.name]
-        task.fingerprint = (
-            node.fingerprint + (node.inner_fingerprint if task.children else b"") + run.context_print
-        )
+        own = node.fingerprint + node.inner_fingerprint if task.children else node.fingerprint
+        task.fingerprint = own + run.context_print
     if run.parent is not None or task.caller is not None:
         _tell_outer_tasks(task)
     return task

@@ -119,6 +119,27 @@ def following(plan: Plan, current: Frontier, finished: Iterable[Record]) -> Fron
     return frontier
 
 
+def following_one(plan: Plan, current: Frontier, record: Record) -> Frontier:
+    """Like `following`, for a lone task. A loop repeats a few turns, so those are kept."""
+    routes = record.routes
+    turn = routes[0] if routes else END
+    if (
+        record.goto
+        or record.handled
+        or current.joins
+        or current.deferred
+        or len(routes) > 1
+        or type(turn) is not str
+    ):
+        return following(plan, current, (record,))
+    frontier = plan.turns.get((record.name, turn))
+    if frontier is None:
+        frontier = following(plan, current, (record,))
+        if turn == END or turn in plan.nodes:
+            plan.turns[record.name, turn] = frontier
+    return frontier
+
+
 def unconsumed_joins(plan: Plan, current: Frontier) -> Mapping[str, Sequence[str]]:
     return {
         name: seen

@@ -49,7 +49,8 @@ def as_policies(given: RetryPolicy | Sequence[RetryPolicy] | None) -> Sequence[R
     return (given,) if isinstance(given, RetryPolicy) else tuple(given or ())
 
 
-class Router(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Router:
     name: str
     action: Action
     view: View
@@ -155,3 +156,5 @@ class Plan:
     registered: bool = False
     """Whether the codec knows the classes that the schemas name."""
     warned: set[str] = field(default_factory=set)
+    turns: dict[tuple[str, str], Any] = field(default_factory=dict)
+    """By node and route: the frontier that follows, where nothing else is under way."""

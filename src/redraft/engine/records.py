@@ -162,10 +162,11 @@ def task_id(anchor: str, ns: str, key: str) -> str:
     return f"{text[:8]}-{text[8:12]}-{text[12:16]}-{text[16:20]}-{text[20:]}"
 
 
+_GREGORIAN: Final = 0x01B21DD213814000
+
+
 class _Clock:
     """Makes version 6 UUIDs, which sort by time."""
-
-    _GREGORIAN = 0x01B21DD213814000
 
     def __init__(self) -> None:
         self._floor = 0
@@ -179,7 +180,7 @@ class _Clock:
 
     def next(self) -> tuple[str, int]:
         now = time.time_ns() // 100
-        ticks = now + self._GREGORIAN
+        ticks = now + _GREGORIAN
         if ticks <= self._floor:
             ticks = self._floor + 1
         self._floor = ticks

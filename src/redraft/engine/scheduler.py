@@ -61,7 +61,8 @@ def conduct(run: Run, opening: Steps[None]) -> Steps[Outcome]:
 
 
 def _schedule(run: Run) -> Steps[None]:
-    recall, modes, parent, stores = run.recall, run.modes, run.parent, run.recorder is not None
+    recall, modes, parent = run.recall, run.modes, run.parent
+    journal, syncs = run.journal, run.durability == "sync"
     before, after = (run.before, run.after) if recall is None else ((), ())
     chunks = run.stream.chunks if run.stream is not None else ()
     is_watched = bool(modes or run.step_timeout)
@@ -86,7 +87,7 @@ def _schedule(run: Run) -> Steps[None]:
         if recall is not None:
             recall.prepare(run, tasks)
             calls = any(task.status not in (DONE, WROTE) for task in tasks)
-        if stores and (calls or chunks) and (io := run.commit()):
+        if journal is not None and (calls or chunks) and (io := journal.commit(syncs)):
             yield io
         if chunks:
             yield EMITTING
@@ -94,7 +95,7 @@ def _schedule(run: Run) -> Steps[None]:
             raise GraphDrained(run.control.drain_reason)
         if parent is not None and parent.over:
             raise Abandoned
-        if is_watched or len(tasks) > 1 or head.tasks or (stores and first.node.may_ask):
+        if is_watched or len(tasks) > 1 or head.tasks or (journal is not None and first.node.may_ask):
             tasks, unkept = yield from run_tasks(run, tasks)
         else:
             tasks[0] = first = yield from execute(first)

@@ -8,7 +8,7 @@ from time import monotonic
 from redraft.engine import report, snapshot
 from redraft.engine.effects import EMIT, WAIT, Crew, Steps, perform
 from redraft.engine.execute import execute
-from redraft.engine.frontier import following
+from redraft.engine.frontier import following, following_one
 from redraft.engine.records import DONE, FAILED, PAUSED, PENDING, WROTE, Checkpoint, Record
 from redraft.engine.run import Run
 from redraft.engine.task import Task
@@ -194,13 +194,14 @@ def advance(run: Run, tasks: list[Task], unkept: list[Task]) -> None:
     try:
         if len(tasks) > 1 or head.tasks:
             changes = fields.fold(head.values, snapshot.writes_of(plan, tasks))
+            frontier, ran = following(plan, head.frontier, tasks), list({task.name: None for task in tasks})
         else:
             changes = fields.fold(head.values, first.writes) if first.folded is None else first.folded
+            frontier, ran = following_one(plan, head.frontier, first), [first.name]
         if head.step == -1 and fields.defaulted:
             changes = fields.defaults(changes) | changes
-        frontier = following(plan, head.frontier, tasks)
         following_head = Checkpoint(head.step + 1, "loop", fields.merge(head.values, changes), frontier)
-        following_head.ran = [first.name] if len(tasks) == 1 else list({t.name: None for t in tasks})
+        following_head.ran = ran
         if head.opaque:
             following_head.opaque = {name: cls for name, cls in head.opaque.items() if name not in changes}
             following_head.opaque.pop("", None)

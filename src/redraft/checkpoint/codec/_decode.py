@@ -15,6 +15,7 @@ from redraft.checkpoint.codec import _values as values
 from redraft.checkpoint.codec._format import Unresolved
 from redraft.checkpoint.codec._opaque import Opaque
 from redraft.errors import DamagedRecordError
+from redraft.types import Interrupt
 
 
 class ForeignRecord(ValueError):
@@ -75,6 +76,10 @@ def _builder(code: int) -> Callable[[list[Any]], Any]:
     raise ValueError(f"unknown extension code {code}")
 
 
+def _interrupt(value: Any, id: str, schema: Any) -> Interrupt:
+    return Interrupt(value, id, response_schema=schema)
+
+
 def _build_record(code: int, parts: list[Any]) -> Any:
     return records.build(code, *parts)
 
@@ -84,6 +89,7 @@ _builders: dict[int, Callable[[list[Any]], Any]] = {
     codes.SET: set,
     codes.FROZENSET: frozenset,
     codes.DICT: lambda parts: dict(zip(parts[::2], parts[1::2], strict=True)),
+    codes.INTERRUPT: lambda parts: _interrupt(*parts),
     codes.VALUE: lambda parts: values.build(*parts),
     **{code: partial(_build_record, code) for code in records.KINDS},
 }

@@ -20,10 +20,11 @@ from redraft.checkpoint.codec._classes import known, reference
 from redraft.checkpoint.codec._format import MAX_BYTES, MAX_DEPTH, TOO_DEEP, TOO_LARGE, OverLimit, Refused
 from redraft.checkpoint.codec._opaque import Opaque
 from redraft.errors import UnstorableValueError
+from redraft.types import Interrupt
 
 _pack = Encoder().encode
 _FIXED: frozenset[type] = frozenset((float, bool, type(None)))
-_SCALARS = _FIXED | {int, str, bytes}
+_BRIEF = _FIXED | {int}
 _MIN_INT, _MAX_INT = -(2**63), 2**64 - 1
 _WORTH_REMEMBERING = 256
 _MAX_PLANS = 4096
@@ -36,7 +37,9 @@ def encode(value: Any) -> bytes:
     """Return the canonical bytes of a value, or raise `UnstorableValueError`."""
     cls = type(value)
     try:
-        if cls in _SCALARS:
+        if cls in _BRIEF:
+            return _pack(value)
+        if cls is str or cls is bytes:
             blob = _pack(value)
         elif (form := _plain_messages.get(cls)) is not None and (parts := form[1](value)) is not None:
             blob = _pack(Ext(form[0], _pack(parts)))
@@ -197,6 +200,7 @@ _BUILTIN_PLANS: dict[type, Plan] = {
     set: _Walk.members,
     frozenset: _Walk.members,
     tuple: lambda walk, value, depth: walk.record(codes.TUPLE, value, depth),
+    Interrupt: lambda walk, q, depth: walk.record(codes.INTERRUPT, (q.value, q.id, q.response_schema), depth),
     Opaque: _Walk.opaque,
     _Lowered: lambda _walk, value, _depth: value.ready,
 }

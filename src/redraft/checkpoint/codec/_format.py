@@ -26,6 +26,7 @@ NAMED_TUPLE: Final = 77
 SUBCLASS: Final = 78
 EXCEPTION: Final = 79
 CLASS: Final = 80
+INTERRUPT: Final = 81
 
 HUMAN_MESSAGE: Final = 96
 SYSTEM_MESSAGE: Final = 97

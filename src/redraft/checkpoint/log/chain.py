@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import decode, find_opaque, opaque_count
 from redraft.checkpoint.log.images import Image
-from redraft.checkpoint.log.packing import Packed, Patch, parts_of, patched, unpack
+from redraft.checkpoint.log.packing import Packed, Patch, diff, parts_of, patched, unpack
 from redraft.checkpoint.log.rows import (
     AMEND,
     DIFF,
@@ -80,6 +80,12 @@ class Stored(Struct, eq=False, gc=False):
                 parts.setdefault(name, []).extend(parts_of(packed))
         return parts
 
+    def patches(self, values: Iterable[tuple[str, Packed]]) -> list[tuple[str, Patch]]:
+        """Return what `resolve` turns back into these values."""
+        return [
+            (name, diff(packed, parts_of(self.fields.get(name)), self.given(name))) for name, packed in values
+        ]
+
     def resolve(self, name: str, patch: Patch) -> Packed:
         """Return a task's write, or the next checkpoint's input."""
         return patched(patch, parts_of(self.fields.get(name)), self.given(name))
@@ -111,7 +117,7 @@ class Stored(Struct, eq=False, gc=False):
         self.fields, self.row = self.apply(row, dict), row
 
 
-_NOTHING = Stored("", StepRow(None, 0, "", 0, {}, {}, [], []), {}, None, b"", 0)
+NOTHING = Stored("", StepRow(None, 0, "", 0, {}, {}, [], []), {}, None, b"", 0)
 
 
 def replay(rows: Iterable[Row], sealer: Sealer, last_below: str = "") -> list[Stored]:
@@ -121,7 +127,7 @@ def replay(rows: Iterable[Row], sealer: Sealer, last_below: str = "") -> list[St
     at every step.
     """
     chain: list[Stored] = []
-    last = _NOTHING
+    last = NOTHING
     for _, id, kind, body in rows:
         try:
             if kind in (DIFF, SNAPSHOT):
@@ -149,7 +155,7 @@ def _follow(last: Stored, id: str, kind: int, row: StepRow, size: int, spend: bo
     if row.parent == last.id:
         for task in row.finished:
             last.add_task(task)
-    base = last if kind == DIFF else _NOTHING
+    base = last if kind == DIFF else NOTHING
     input = None if row.input is None else {name: base.resolve(name, p) for name, p in row.input.items()}
     notes = base.notes if row.notes is None else row.notes
     weight = last.weight + size if kind == DIFF else 0

@@ -19,11 +19,14 @@ GRACE_SECONDS: Final = 0.25
 _random = Random()
 active: WeakValueDictionary[int, Claim] = WeakValueDictionary()
 """The claims of this process, by the version of their thread."""
+streams: WeakValueDictionary[str, Claim] = WeakValueDictionary()
+"""By thread: the latest claim of a stream. One that was left may end while a newcomer reads the thread."""
 
 
 def _forget() -> None:
     _random.seed()
     active.clear()
+    streams.clear()
 
 
 if hasattr(os, "register_at_fork"):
@@ -52,6 +55,7 @@ class Claim:
     """The part of a journal that other callers in this process look at."""
 
     thread_id: str
+    version = 0
     consumer: object | None = None
     """Whoever the run waits for, while its stream is not being read."""
     crew: Crew | None = None
@@ -62,6 +66,8 @@ class Claim:
 
     def park(self, consumer: object | None, crew: Crew | None = None) -> None:
         self.consumer, self.crew = consumer, crew
+        if not self.parkings:
+            streams[self.thread_id] = self
         self.parkings += 1
         if consumer is None and self.abandoned:
             raise lost(self.thread_id)

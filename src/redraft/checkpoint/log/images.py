@@ -1,7 +1,8 @@
 """A quick way to copy a long list in a thread's cached head, and to see that it has not changed.
 
 Each turn of a conversation needs messages of its own, and ends by comparing them with what is stored.
-`marshal` does both in C, keeps exact types and order, and takes plain data only. An image never leaves
+Copies share a model's immutable fields, which are then compared by identity. The rest goes through
+`marshal`, which works in C, keeps exact types and order, and takes plain data only. An image never leaves
 the process that made it.
 """
 
@@ -10,70 +11,90 @@ from __future__ import annotations
 import marshal
 from collections import deque
 from functools import lru_cache
-from itertools import repeat
-from operator import attrgetter, is_
+from itertools import chain, compress
+from operator import add, attrgetter, is_, not_, setitem
 from typing import Any, Final, NamedTuple
 
 from redraft.checkpoint.codec import encode_all
-from redraft.checkpoint.log.packing import LIST, Live, Packed
+from redraft.checkpoint.log.packing import IMMUTABLE, LIST, Live, Packed
 
 SHORTEST: Final = 16
 _VERSION: Final = 2
 """The last without back references, which would make the bytes depend on reference counts."""
 _HEADER: Final = 5
+"""The bytes with which `marshal` begins a list: a tag and the length."""
 _SLOTS: Final = ("__dict__", "__pydantic_extra__", "__pydantic_fields_set__", "__pydantic_private__")
 _dict_of, _extra_of = map(attrgetter, _SLOTS[:2])
 
 
-class Shape(NamedTuple):
-    """What a pydantic model is, apart from the values of its fields."""
+class Outline(NamedTuple):
+    """Pydantic models without their mutable fields, which are its holes. Outlines add up column by column."""
 
-    cls: type
-    template: dict[str, None]
-    given: frozenset[str]
-    has_extra: bool
-    """Whether its `__pydantic_extra__` is an empty dict, rather than None."""
+    shapes: list[tuple[type, frozenset[str], bool]]
+    """Each model's class, the fields that it was given, and whether it has an empty dict of extras."""
+    templates: list[dict[str, Any]]
+    hole_owners: list[int]
+    hole_names: list[str]
+    shared: list[Any]
+    is_shared: bytes
+    """For every field of every model. `is_hole` is its opposite."""
+    is_hole: bytes
+
+    def build(self, holes: list[Any]) -> list[Any]:
+        from pydantic import BaseModel
+
+        set_dict, set_extra, set_given, set_private = (vars(BaseModel)[slot].__set__ for slot in _SLOTS)
+        dicts = list(map(dict.copy, self.templates))
+        models: list[Any] = []
+        new: Any = object.__new__
+        deque(map(setitem, map(dicts.__getitem__, self.hole_owners), self.hole_names, holes), 0)
+        for (cls, given, has_extra), fields in zip(self.shapes, dicts, strict=True):
+            models.append(model := new(cls))
+            set_dict(model, fields)
+            set_extra(model, {} if has_extra else None)
+            set_given(model, {*given})
+            set_private(model, None)
+        return models
 
 
 class Image(NamedTuple):
     packed: Packed
     """What it is an image of."""
     data: bytes
-    shapes: list[Shape] | None
-    """One for each item, where the items are models."""
+    """The holes of the outline. Without one, the items."""
+    outline: Outline | None
 
     def copy(self) -> list[Any]:
-        return _build(marshal.loads(self.data), self.shapes)
-
-
-def _build(contents: list[Any], shapes: list[Shape] | None) -> list[Any]:
-    if not shapes:
-        return contents
-    from pydantic import BaseModel
-
-    classes, templates, given, has_extra = zip(*shapes, strict=True)
-    models: list[Any] = list(map(object.__new__, classes))
-    dicts = list(map(dict.copy, templates))
-    deque(map(dict.update, dicts, map(zip, templates, contents)), 0)
-    extras: list[Any] = [{} if flag else None for flag in has_extra]
-    for slot, column in zip(_SLOTS, (dicts, extras, map(set, given), repeat(None)), strict=True):
-        deque(map(vars(BaseModel)[slot].__set__, models, column), 0)
-    return models
+        contents: list[Any] = marshal.loads(self.data)
+        return contents if self.outline is None else self.outline.build(contents)
 
 
 def _is_simple_model(cls: type) -> bool:
     return getattr(cls, "__private_attributes__", None) == {} and hasattr(cls, "__pydantic_fields__")
 
 
-def _shape_of(model: Any) -> Shape:
-    given, extra = frozenset(model.__pydantic_fields_set__), model.__pydantic_extra__
-    cls: type = type(model)
-    return _shared_shape(cls, tuple(model.__dict__), given, extra is not None)
-
-
 @lru_cache(maxsize=256)
-def _shared_shape(cls: type, names: tuple[str, ...], given: frozenset[str], has_extra: bool) -> Shape:
-    return Shape(cls, dict.fromkeys(names), given, has_extra)
+def _shape(cls: type, given: frozenset[str], has_extra: bool) -> tuple[type, frozenset[str], bool]:
+    return cls, given, has_extra
+
+
+def _outline(models: list[Any]) -> tuple[Outline, list[Any]]:
+    """Return the outline and the holes of some models."""
+    shapes, templates, owners, names, holes, shared, flags = [], [], [], [], [], [], []
+    for place, model in enumerate(models):
+        cls: type = type(model)
+        shapes.append(_shape(cls, frozenset(model.__pydantic_fields_set__), _extra_of(model) is not None))
+        templates.append(template := model.__dict__.copy())
+        for name, value in template.items():
+            flags.append(is_shared := type(value) in IMMUTABLE)
+            if is_shared:
+                shared.append(value)
+            else:
+                template[name] = None
+                owners.append(place)
+                names.append(name)
+                holes.append(value)
+    return Outline(shapes, templates, owners, names, shared, bytes(flags), bytes(map(not_, flags))), holes
 
 
 def confirm(live: Live, earlier: Image | None) -> Image | None:
@@ -85,31 +106,49 @@ def confirm(live: Live, earlier: Image | None) -> Image | None:
     are_models = all(map(_is_simple_model, set(map(type, items))))
     if are_models and any(map(_extra_of, items)):
         return None
-    contents = list(map(tuple, map(dict.values, map(_dict_of, items)))) if are_models else items
     try:
-        data = marshal.dumps(contents, _VERSION)
-        known = _known_length(earlier, data, parts)
-        shapes = list(map(_shape_of, items[known:])) if are_models else None
+        if earlier is None or not _begins_with(items, parts, are_models, earlier):
+            image = _image_of(live.packed, items, are_models)
+            added, known = image, 0
+        else:
+            known = len(earlier.packed[1])  # type: ignore[arg-type]
+            added = _image_of(live.packed, items[known:], are_models)
+            image = _joined(earlier, added)
         # The copies are what is checked, since marshal turns anything with a buffer into bytes.
-        if (
-            encode_all(_build(marshal.loads(marshal.dumps(contents[known:], _VERSION)), shapes))
-            != parts[known:]
-        ):
-            return None
+        return image if encode_all(added.copy()) == parts[known:] else None
     except (ValueError, TypeError):
         return None
-    if earlier is not None and known:
-        if (shapes is None) != (earlier.shapes is None):
-            return None
-        shapes = earlier.shapes and earlier.shapes + (shapes or [])
-    return Image(live.packed, data, shapes)
 
 
-def _known_length(earlier: Image | None, data: bytes, parts: list[bytes]) -> int:
-    """Count the leading items that are as an earlier image has them."""
-    if earlier is None:
-        return 0
-    old = earlier.packed[1]
+def _image_of(packed: Packed, items: list[Any], are_models: bool) -> Image:
+    outline, contents = _outline(items) if are_models else (None, items)
+    return Image(packed, marshal.dumps(contents, _VERSION), outline)
+
+
+def _begins_with(items: list[Any], parts: list[bytes], are_models: bool, image: Image) -> bool:
+    """Say whether the leading items are as an earlier image has them."""
+    old, outline = image.packed[1], image.outline
     assert isinstance(old, list)
-    is_same = parts[: len(old)] == old and data.startswith(memoryview(earlier.data)[_HEADER:], _HEADER)
-    return len(old) if is_same else 0
+    if parts[: len(old)] != old or are_models != (outline is not None):
+        return False
+    contents = items[: len(old)]
+    if outline is not None:
+        values = list(chain.from_iterable(map(dict.values, map(_dict_of, contents))))
+        if len(values) != len(outline.is_shared):
+            return False
+        if not all(map(is_, compress(values, outline.is_shared), outline.shared)):
+            return False
+        contents = list(compress(values, outline.is_hole))
+    return marshal.dumps(contents, _VERSION) == image.data
+
+
+def _joined(first: Image, second: Image) -> Image:
+    length = sum(int.from_bytes(image.data[1:_HEADER], "little") for image in (first, second))
+    data = b"".join(
+        (first.data[:1], length.to_bytes(4, "little"), first.data[_HEADER:], second.data[_HEADER:])
+    )
+    if first.outline is None or second.outline is None:
+        return Image(second.packed, data, None)
+    owners = [place + len(first.outline.shapes) for place in second.outline.hole_owners]
+    columns = map(add, first.outline, second.outline._replace(hole_owners=owners))
+    return Image(second.packed, data, Outline(*columns))

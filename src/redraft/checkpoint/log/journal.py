@@ -61,9 +61,7 @@ class Log:
         return entry[1] if entry and entry[0] == thread.version and thread.status != "busy" else None
 
     def remember(self, thread_id: str, version: int, head: Stored) -> None:
-        size = sum(map(size_of, head.fields.values())) + sum(
-            len(i.data) for i in (head.images or {}).values()
-        )
+        size = sum(map(size_of, head.fields.values())) * (2 if head.images else 1)
         with self._lock:
             self._size += size - self._heads.pop(thread_id, (0, None, 0))[2]
             self._heads[thread_id] = version, head, size
@@ -184,10 +182,11 @@ class LogJournal(claims.Claim):
         self._rows: list[Row] = []
         self._thread: ThreadRow | None = None
         self._opened = self._claimed = self._holds = self._is_writing = False
-        self._version = 0
+        self.version = 0
         self._broken: Exception | None = None
         self._root: LogRecorder | None = None
-        self._ends: Tally | None = None
+        self._ends: Tally = {}
+        """As they will be once all that has gathered is committed."""
 
     def _io(self, function: Callable[..., T], *arguments: Any) -> Steps[T]:
         if self.backend.blocking:
@@ -196,14 +195,18 @@ class LogJournal(claims.Claim):
 
     def open(self) -> Steps[None]:
         self._opened = True
+        stream = claims.streams.get(self.thread_id)
         thread = self._thread = yield from self._io(self.backend.thread, self.thread_id)
-        if thread is None or thread.status != "busy":
-            return
-        if (owner := claims.active.get(thread.version)) is not None:
-            yield from claims.outwait(owner)
-            thread = self._thread = yield from self._io(self.backend.thread, self.thread_id)
+        if thread is not None and thread.status == "busy":
+            owner = (
+                stream if stream and stream.version == thread.version else claims.active.get(thread.version)
+            )
+            if owner is not None:
+                yield from claims.outwait(owner)
+                thread = self._thread = yield from self._io(self.backend.thread, self.thread_id)
         if thread is not None and thread.status == "busy":
             self._thread = yield from self._io(self.log.take_over, thread)
+        self._ends = self.log.ends(self._thread)
 
     def _look(self) -> Steps[None]:
         """A writer keeps to the row that it saw first, since its commits expect that."""
@@ -270,8 +273,16 @@ class LogJournal(claims.Claim):
 
     def add(self, ns: str, checkpoint_id: str, kind: int, content: Any) -> int:
         """Gather a row for the next commit, and return its size."""
+        row = ns, checkpoint_id, kind, self.log.sealer.seal(checkpoint_id, content)
+        self._rows.append(row)
+        tally.count(self._ends, (row,))
+        return len(row[3])
+
+    def add_latest(self, ns: str, checkpoint_id: str, kind: int, content: Any) -> int:
+        """Like `add`, for the row that begins a namespace's latest checkpoint."""
         body = self.log.sealer.seal(checkpoint_id, content)
         self._rows.append((ns, checkpoint_id, kind, body))
+        self.last[ns], self._ends[ns] = checkpoint_id, [checkpoint_id, 1]
         return len(body)
 
     def audit(self, act: Act) -> None:
@@ -292,7 +303,7 @@ class LogJournal(claims.Claim):
         return [self.log.read_act(id, body) for _, id, _, body in rows]
 
     def commit(self, sync: bool) -> Effect | None:
-        if self._claimed and not self._rows and self._broken is None and not self._is_writing:
+        if not self._rows and self._claimed and self._broken is None and not self._is_writing:
             return None
         if self.backend.blocking:
             return (IO, self._commit, None, (sync,))
@@ -301,12 +312,15 @@ class LogJournal(claims.Claim):
 
     def _commit(self, sync: bool) -> None:
         with self._writing:
+            if self._broken is not None:
+                raise self._broken
             self._is_writing = True
-            rows = self._take_rows()
+            with self.lock:
+                rows, self._rows = self._rows, []
             try:
                 if not self._claimed:
                     self._claim(rows, sync)
-                elif rows and not self.backend.append(self.thread_id, self._version, rows, sync):
+                elif rows and not self.backend.append(self.thread_id, self.version, rows, sync):
                     raise claims.lost(self.thread_id)
             except BaseException as error:
                 # Whether these rows are in is not known, so nothing may be stored on top of them.
@@ -316,17 +330,9 @@ class LogJournal(claims.Claim):
                 raise
             self._is_writing = False
 
-    def _take_rows(self) -> list[Row]:
-        if self._broken is not None:
-            raise self._broken
-        with self.lock:
-            rows, self._rows = self._rows, []
-        self._ends = tally.count(self.log.ends(self._thread) if self._ends is None else self._ends, rows)
-        return rows
-
     def _claim(self, rows: list[Row], sync: bool) -> None:
         seen = self._thread
-        self._version = version = claims.new_version()
+        self.version = version = claims.new_version()
         self.backend.hold(version)
         claims.active[version] = self
         self._holds = True
@@ -342,9 +348,12 @@ class LogJournal(claims.Claim):
         with self._writing:
             seen = self._thread
             try:
-                rows = self._take_rows()
-                ends = tally.worth_keeping(self._ends or {}, status != "idle")
-                summary = self.log.summary(next, questions, self.last.get(""), ends)
+                if self._broken is not None:
+                    raise self._broken
+                with self.lock:
+                    rows, self._rows = self._rows, []
+                    ends = tally.worth_keeping(self._ends, status != "idle")
+                    summary = self.log.summary(next, questions, self.last.get(""), ends)
                 new = ThreadRow(self.thread_id, claims.new_version(), status, now(), summary)
                 if not self.backend.swap(seen and seen.version, new, rows, True):
                     raise claims.lost(self.thread_id)
@@ -368,8 +377,8 @@ class LogJournal(claims.Claim):
         self._broken = self._broken or claims.lost(self.thread_id)
         if self._holds:
             self._holds = False
-            claims.active.pop(self._version, None)
-            self.backend.release(self._version)
+            claims.active.pop(self.version, None)
+            self.backend.release(self.version)
 
 
 def matches(metadata: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Final
 
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import encode
-from redraft.checkpoint.log.chain import Fields, Stored, StoredTask
+from redraft.checkpoint.log.chain import NOTHING, Fields, Stored, StoredTask
 from redraft.checkpoint.log.packing import Patch, diff, pack, parts_of, size_of
 from redraft.checkpoint.log.rows import AMEND, DIFF, SNAPSHOT, TASK, StepRow, TaskRow
 from redraft.checkpoint.log.tracker import SMALL, Changes, Tracker
@@ -51,46 +51,37 @@ class LogRecorder:
         stored.siblings += 1
 
     def _pack_task(self, stored: Stored, record: Record) -> StoredTask:
-        tracker, writes, goto, routes = self.tracker, record.writes, record.goto, record.routes
-        patches: list[tuple[str, Patch]] = []
+        tracker, writes, routes = self.tracker, record.writes, record.routes
+        packed: list[tuple[str, Any]] = []
         row = TaskRow(
-            record.key,
-            record.status,
-            patches,
-            record.fingerprint,
-            int(record.seconds * 1e6),
-            routes,
-            "",
-            goto,
+            record.key, record.status, packed, record.fingerprint, int(record.seconds * 1e6), routes
         )
-        task = StoredTask(row, [], stored.fields)
         if record.name != record.key:
             row.name = record.name
-        if goto or (routes and (len(routes) > 1 or type(routes[0]) is not str)):
-            sends = [target for target in (*goto, *routes) if type(target) is not str]
-            row.goto, row.routes = ([t if type(t) is str else None for t in part] for part in (goto, routes))
-            writes = [*writes, (TASKS, tracker.storable(sends))] if sends else writes  # type: ignore[arg-type]
-        name = ""
+        if record.goto or (routes and (len(routes) > 1 or type(routes[0]) is not str)):
+            parts = record.goto, routes
+            row.goto, row.routes = ([t if type(t) is str else None for t in part] for part in parts)
+            if sends := [target for part in parts for target in part if type(target) is not str]:
+                writes = [*writes, (TASKS, tracker.storable(sends))]  # type: ignore[arg-type]
+        name, may_share = "", False
         try:
             for name, value in writes:
                 if name in tracker.untracked:
                     record.untracked = True
                 elif type(value) in SMALL:
-                    patches.append(pair := (name, encode(value)))
-                    task.writes.append(pair)
+                    packed.append((name, encode(value)))
                 else:
-                    packed = tracker.write(name, value)
-                    patches.append(
-                        (name, diff(packed, parts_of(stored.fields.get(name)), stored.given(name)))
-                    )
-                    task.writes.append((name, packed))
+                    packed.append((name, tracker.write(name, value)))
+                    may_share = True
             name = ""
             if not _EXTRAS.isdisjoint(record.__dict__):
                 row.extra = _extras(record)
         except UnstorableValueError as error:
             what = {"": "asked or was answered", TASKS: "sent"}.get(name, f"wrote to the field {name!r}")
             raise UnstorableValueError(f"Cannot store what node {record.name!r} {what}. {error}") from None
-        return task
+        if may_share:
+            row.writes = stored.patches(packed)
+        return StoredTask(row, packed, stored.fields)
 
     def _apply(self, changes: Changes, base: Stored | None) -> tuple[Fields, dict[str, Patch]]:
         """Take in packed changes. Return all the fields, and the patches against `base` or nothing."""
@@ -99,8 +90,7 @@ class LogRecorder:
         patches: dict[str, Patch] = {}
         for name, change in changes.items():
             if change is None or isinstance(change, bytes):
-                if name in live:
-                    del live[name]
+                live.pop(name, None)
                 if change is not None:
                     fields[name] = patches[name] = change
                 elif fields.pop(name, None) is not None:
@@ -115,45 +105,53 @@ class LogRecorder:
         return fields, patches if base is not None else {name: diff(p, []) for name, p in fields.items()}
 
     def checkpoint(self, head: Checkpoint, changed: Iterable[str], finished: Sequence[Record] = ()) -> None:
-        journal, parent, tracker = self.journal, self.stored, self.tracker
+        journal, base = self.journal, self.stored
         with journal.lock:
-            tasks = []
-            if parent is not None:
+            tasks, rows = [], []
+            if base is None:
+                changed = head.values
+            else:
                 for record in finished:
-                    tasks.append(self._pack_task(parent, record))
-            changes, head.mutated = tracker.changes(head, changed if parent is not None else head.values)
+                    tasks.append(self._pack_task(base, record))
+            changes, are_small = self.tracker.changes(head, changed)
             input = None if head.input is MISSING else self._pack_input(head.input)
-            notes = parent.notes if parent is not None and head.notes is self.notes else _notes(head)
+            notes = base.notes if head.notes is self.notes and base is not None else _notes(head)
             # Nothing below can fail, so a refused value leaves the recorder as it was.
-            base, rows = self._conclude(parent, tasks) if parent is not None else (None, [])
-            fields, patches = self._apply(changes, base)
+            if base is not None:
+                for task in tasks:
+                    base.tasks[task.row.key] = task
+                    rows.append(task.row)
+                if journal.last.get(self.ns) != base.id:  # A fork, whose parent lies further back.
+                    for task in tasks:
+                        self._add(base, TASK, task.row)
+                    base, rows = None, []
+                elif base.weight > self.budget and self._is_outweighed(base):
+                    base = None
+            if are_small and base is not None:
+                fields, patches = base.fields | changes, changes
+            else:
+                fields, patches = self._apply(changes, base)
+            if self.tracker.writes:
+                self.tracker.writes = {}
             head.parent = self.parent
-            journal.last[self.ns] = self.parent = id = head.stamp()
+            self.parent = id = head.stamp()
             row = self._row(head, patches, rows, input, base)
-            if base is None or notes is not base.notes:
-                row.notes = notes if base is None or notes != base.notes else None
-            size = journal.add(self.ns, id, SNAPSHOT if base is None else DIFF, row)
-            self.stored = Stored(id, row, fields, input, notes, 0 if base is None else base.weight + size, {})
-            self.notes = head.notes
-            if tracker.writes:
-                tracker.writes = {}
+            if base is None:
+                row.notes, weight = notes, 0
+                journal.add_latest(self.ns, id, SNAPSHOT, row)
+            else:
+                if notes != base.notes:
+                    row.notes = notes
+                weight = base.weight + journal.add_latest(self.ns, id, DIFF, row)
+            self.stored, self.notes = Stored(id, row, fields, input, notes, weight, {}), head.notes
             if head.tasks:
                 for record in head.tasks.values():
                     self.task(record)
 
-    def _conclude(self, parent: Stored, tasks: list[StoredTask]) -> tuple[Stored | None, list[TaskRow]]:
-        """Add a step's last tasks. Return the base for the next checkpoint, and the rows that it carries."""
-        follows, rows = self.journal.last.get(self.ns) == parent.id, []
-        for task in tasks:
-            parent.tasks[task.row.key] = task
-            if follows:
-                rows.append(task.row)
-            else:
-                self._add(parent, TASK, task.row)
-        if parent.weight > self.budget:
-            size = sum(map(size_of, parent.fields.values())) + len(parent.notes)
-            self.budget = _CHAIN_PER_SNAPSHOT * size + _CHAIN_SLACK
-        return parent if follows and parent.weight <= self.budget else None, rows
+    def _is_outweighed(self, stored: Stored) -> bool:
+        size = sum(map(size_of, stored.fields.values())) + len(stored.notes)
+        self.budget = _CHAIN_PER_SNAPSHOT * size + _CHAIN_SLACK
+        return stored.weight > self.budget
 
     def _row(
         self,
@@ -168,12 +166,7 @@ class LogRecorder:
             head.parent, head.step, head.source, head.at, patches, frontier.due, head.ran, finished, siblings
         )
         if input is not None:
-            row.input = {
-                name: diff(packed, parts_of(base.fields.get(name)), base.given(name))
-                if base
-                else diff(packed, [])
-                for name, packed in input.items()
-            }
+            row.input = dict((base or NOTHING).patches(input.items()))
         is_plain = not (
             frontier.commanded or frontier.joins or frontier.deferred or head.anchor or head.mutated
         )
@@ -205,7 +198,7 @@ class LogRecorder:
 
     def amend(self, head: Checkpoint, changed: Iterable[str]) -> None:
         with self.journal.lock:
-            self._amend(head, *self.tracker.changes(head, changed))
+            self._amend(head, self.tracker.changes(head, changed)[0], ())
 
     def _amend(self, head: Checkpoint, changes: Changes, mutated: Sequence[str]) -> None:
         stored = self.stored

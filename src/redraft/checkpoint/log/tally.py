@@ -25,7 +25,6 @@ def count(tally: Tally, rows: Iterable[Row]) -> Tally:
         elif kind > AMEND or kind == WHOLE:  # What was given to `put` may be given again.
             continue
         elif end is None or id > end[0]:
-            tally.pop(ns, None)
             tally[ns] = [id, 1]
         elif id == end[0]:
             end[1] += 1
@@ -34,8 +33,8 @@ def count(tally: Tally, rows: Iterable[Row]) -> Tally:
 
 def worth_keeping(tally: Tally, is_waiting: bool) -> Tally:
     """Leave out the subgraphs, but for the last ones of a thread that may go on in them."""
-    recent = dict(list(tally.items())[-_SUBGRAPHS:]) if is_waiting else {}
-    return recent | {ns: tally[ns] for ns in ("", AUDIT_NS) if ns in tally}
+    recent = sorted(tally, key=tally.__getitem__)[-_SUBGRAPHS:] if is_waiting else []
+    return {ns: tally[ns] for ns in (*recent, "", AUDIT_NS) if ns in tally}
 
 
 def shortfall(tally: Tally, ns: str, id: str, rows: int | None) -> str | None:

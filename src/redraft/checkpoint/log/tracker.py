@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, Final
 
 from msgspec import structs
@@ -66,11 +66,13 @@ class Tracker:
             for send in sends
         ]
 
-    def changes(self, head: Checkpoint, changed: Iterable[str]) -> tuple[Changes, Sequence[str]]:
-        """Pack the changed fields. Also return those whose old value had been changed in place."""
+    def changes(self, head: Checkpoint, changed: Iterable[str]) -> tuple[dict[str, Any], bool]:
+        """Pack the changed fields, as `Changes`, and say whether all of them were and are `SMALL`.
+
+        Those whose old value had been changed in place are added to `head.mutated`.
+        """
         changes: Changes = {}
-        mutated: tuple[str, ...] = ()
-        values, live = head.values, self.live
+        values, live, are_small = head.values, self.live, True
         for name in changed:
             if name in self.untracked:
                 continue
@@ -79,18 +81,21 @@ class Tracker:
                 changes[name] = encode(value)
             else:
                 changes[name] = after = None if value is MISSING else self._field(name, value)
-            if name in live and (
-                _was_changed(live[name], value, after)
-                if live[name].value is not value
-                else self._came_back_changed(head, name, after)
-            ):
-                mutated += (name,)
+                are_small = False
+            if name in live:
+                are_small = False
+                if (
+                    _was_changed(live[name], value, after)
+                    if live[name].value is not value
+                    else self._came_back_changed(head, name, after)
+                ):
+                    head.mutated = (*head.mutated, name)
         if head.frontier.sends:
-            changes[TASKS] = self._field(TASKS, self.storable(head.frontier.sends))
+            changes[TASKS], are_small = self._field(TASKS, self.storable(head.frontier.sends)), False
         elif TASKS in live:
-            changes[TASKS] = None
+            changes[TASKS], are_small = None, False
         self.latest = changes
-        return changes, mutated
+        return changes, are_small
 
     def _came_back_changed(self, head: Checkpoint, name: str, after: Live | None) -> bool:
         """Say whether a node returned a value that some other node may have changed in place."""
