@@ -17,11 +17,14 @@ from redraft.graph import StateGraph
 GROWING = (
     "loop",
     "loop_memory",
+    "loop_async",
+    "loop_pydantic",
     "loop_sqlite",
     "chain_build",
     "chain_run",
     "fanout",
     "fanout_async",
+    "fanout_subgraph",
     "history",
 )
 
