@@ -18,6 +18,7 @@ from typing import (
 )
 
 from redraft._context import CURRENT, when_imported
+from redraft._tool_events import ToolsPayload, ToolsStreamPart
 
 if TYPE_CHECKING:
     from datetime import timedelta
@@ -359,7 +360,6 @@ class CheckpointPayload(TypedDict, Generic[T]):
 
 
 DebugPayload: TypeAlias = dict[str, Any]
-ToolsPayload: TypeAlias = dict[str, Any]
 
 
 class ValuesStreamPart(TypedDict, Generic[T]):
@@ -403,12 +403,6 @@ class DebugStreamPart(TypedDict, Generic[T]):
     type: Literal["debug"]
     ns: tuple[str, ...]
     data: DebugPayload
-
-
-class ToolsStreamPart(TypedDict):
-    type: Literal["tools"]
-    ns: tuple[str, ...]
-    data: ToolsPayload
 
 
 _AnyPart: TypeAlias = (

@@ -1,4 +1,5 @@
 import threading
+from typing import get_args
 
 import pytest
 from langchain_core.tools import tool
@@ -6,7 +7,7 @@ from langchain_core.tools import tool
 from redraft.checkpoint.memory import InMemorySaver
 from redraft.graph import START, MessagesState, StateGraph
 from redraft.prebuilt import ToolNode, ToolRuntime
-from redraft.types import interrupt
+from redraft.types import ToolsPayload, interrupt
 from tests.support.models import call, calling
 
 
@@ -48,6 +49,13 @@ def test_a_failure_is_reported_even_when_the_model_is_told_of_it():
     graph = around(ToolNode([count], handle_tool_errors=True))
     *_, last = graph.stream(asked(call("count", to=0)), stream_mode="tools")
     assert last == {"event": "tool-error", "tool_call_id": "count", "message": "division by zero"}
+
+
+def test_each_event_has_the_keys_that_its_type_declares():
+    graph = around(ToolNode([count], handle_tool_errors=True))
+    chunks = graph.stream(asked(call("count", "a", to=1), call("count", "b", to=0)), stream_mode="tools")
+    declared = (shape.__annotations__ for shape in get_args(ToolsPayload))
+    assert {c["event"]: set(c) for c in chunks} == {get_args(d["event"])[0]: set(d) for d in declared}
 
 
 def test_a_pause_is_not_a_failure():
