@@ -33,6 +33,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget)
 
 
+def open_stream(thread_id: str) -> Claim | None:
+    claim = streams.get(thread_id)
+    return None if claim is None or claim.ended else claim
+
+
 def new_version() -> int:
     return _random.getrandbits(62)
 

@@ -195,7 +195,7 @@ class LogJournal(claims.Claim):
 
     def open(self) -> Steps[None]:
         self._opened = True
-        stream = claims.streams.get(self.thread_id)
+        stream = claims.open_stream(self.thread_id)
         thread = self._thread = yield from self._io(self.backend.thread, self.thread_id)
         if thread is not None and thread.status == "busy":
             owner = (
