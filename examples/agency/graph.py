@@ -134,7 +134,10 @@ def configured_model():
         from redraft.compat.loading import load_object
 
         return load_object(name)
-    from langchain.chat_models import init_chat_model
+    try:
+        from langchain.chat_models import init_chat_model
+    except ModuleNotFoundError as error:
+        raise RuntimeError('--model needs LangChain. In the clone, run: pip install ".[demo]"') from error
 
     if not base_url:
         return init_chat_model(name)

@@ -46,6 +46,7 @@ def test_an_edit_is_shown_audited_and_used(redraft):
         (["txet=x"], "'text'"),
         (["notes=[oops"], "not valid JSON"),
         (["text"], "no terminal"),
+        (["new text"], "no field 'new text'"),
         (["--replace", "15", "7"], "no '15' to replace"),
         (["text=x", "--expect", "earlier"], "has moved on"),
         (["text=x", "--subgraph", "inner"], "no paused subgraph"),

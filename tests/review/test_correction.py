@@ -387,3 +387,23 @@ def test_a_tool_call_is_sent_without_the_state_whatever_the_schema():
     (sent,) = [event["input"] for event in events if event["name"] == "tools" and "input" in event]
     assert "state" not in sent
     assert agent.get_state(THREAD).values["messages"][2].content == "AgentStatePydantic of 2"
+
+
+def test_the_preview_warns_that_a_later_step_overwrites_the_corrected_field():
+    graph = started(build(researcher, writer, editor))
+
+    (warning,) = graph.preview_correction(THREAD, "researcher", {"final": "Mine"}).warnings
+
+    assert "correct editor" in warning
+    assert not graph.preview_correction(THREAD, "researcher", {"draft": "It accumulates."}).warnings
+    assert not graph.preview_correction(THREAD, "editor", {"final": "Mine"}).warnings
+
+
+@pytest.mark.parametrize(("by", "kinds"), [("ana", ["correction"]), ("bob", ["correction", "answer"])])
+def test_running_ones_own_correction_is_not_audited_as_an_approval(by, kinds):
+    graph = started(build(researcher, writer))
+    graph.correct_step(THREAD, "researcher", RIGHT, by="ana")
+
+    graph.invoke(None, THREAD, by=by)
+
+    assert [entry.kind for entry in graph.get_audit(THREAD)] == kinds

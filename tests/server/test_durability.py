@@ -44,6 +44,24 @@ def test_after_a_kill_each_run_goes_on_from_its_last_step(tmp_path, db, gate):
         assert [len(server.http.get(f"/threads/{id}/audit").json()) for id in (answered, updated)] == [1, 1]
 
 
+def test_a_second_sigterm_ends_the_server_quietly_and_the_next_start_finishes_the_run(tmp_path, gate):
+    with Server(tmp_path) as server, server.client() as client:
+        thread = client.threads.create()["thread_id"]
+        gate.shut("second")
+        run = client.runs.create(thread, "gated", input=gate.input)
+        gate.reached("second")
+
+        server.process.terminate()
+        until(lambda: server.http.get("/ok").status_code == 503)
+        server.process.terminate()
+        server.process.wait(30)
+
+        assert "Traceback" not in server.log.read_text()
+        gate.open("second")
+        server.start()
+        assert client.runs.join(thread, run["run_id"])["log"] == ALL
+
+
 def test_sigterm_finishes_the_step_and_the_next_start_the_run(tmp_path, gate):
     with Server(tmp_path) as server, server.client() as client, ThreadPoolExecutor() as pool:
         thread = client.threads.create()["thread_id"]

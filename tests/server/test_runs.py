@@ -206,6 +206,11 @@ def test_a_delayed_run_lets_later_ones_pass(client, thread):
     assert client.runs.wait(None, "double", input=2, after_seconds=0.05) == 4
 
 
+def test_the_log_warns_of_a_pause_that_has_no_thread_to_wait_in(client, server):
+    assert "__interrupt__" in client.runs.wait(None, "refund", input={"topic": "tea"})
+    assert "paused without a thread" in server.log.read_text()
+
+
 def test_runs_without_a_thread_leave_none_unless_asked(client):
     bodies = [
         {"assistant_id": "double", "input": 2},

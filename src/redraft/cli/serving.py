@@ -75,6 +75,8 @@ def serve(
     address, port = listener.getsockname()[:2]
     url = f"http://{f'[{address}]' if ':' in address else address}:{port}{config.mount_prefix}"
     greeting = plain(f"Serving {', '.join(config.graphs)} at {url}")
+    if "inbox" not in config.disabled:
+        greeting += plain(f"\nReview threads at {url}/inbox")
     if not workers:
         greeting += (
             "\nThis server executes no runs. Start `redraft worker` with the same config and database."

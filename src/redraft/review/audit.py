@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from redraft.engine import edits, snapshot
 from redraft.engine.effects import Steps
-from redraft.engine.records import Journal
+from redraft.engine.records import Act, Journal
 from redraft.engine.run import Run
 from redraft.errors import InvalidEditError, ThreadNotFoundError, UnsupportedError
 from redraft.review.policy import Policy, refusing
@@ -55,6 +55,7 @@ def read_audit(journal: Journal) -> Steps[list[AuditEntry]]:
     acts = yield from journal.acts()
     if not acts and (yield from journal.load("")) is None:
         raise ThreadNotFoundError(f"There is no thread {journal.thread_id!r}")
+    corrections = {act.checkpoint_id: act for act in acts if act.kind == "correction"}
     epoch = datetime.fromtimestamp(0, UTC)
     return [
         AuditEntry(
@@ -69,8 +70,18 @@ def read_audit(journal: Journal) -> Steps[list[AuditEntry]]:
             act.ns,
         )
         for act in acts
-        if act.source is None
+        if act.source is None and not _sets_off(act, corrections.get(act.checkpoint_id))
     ]
+
+
+def _sets_off(act: Act, correction: Act | None) -> bool:
+    """Starting the run of one's own correction is a part of it, and no approval of its result."""
+    return (
+        correction is not None
+        and (act.kind, act.by) == ("answer", correction.by)
+        and act.reason in (None, correction.reason)
+        and not act.answers
+    )
 
 
 def edit(run: Run, policy: Policy, values: Mapping[str, Any]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal
@@ -61,7 +61,21 @@ def forecast(correction: Correction, context_print: bytes | None) -> Steps[Previ
         )
     walk = _Walk(correction, preview, context_print)
     yield from walk.through(correction.graphs[0], correction.branch, (), {})
+    preview.warnings += _overwritten_later(preview, correction.graphs[-1]._plan.fields.overwritten)
     return preview
+
+
+def _overwritten_later(preview: Preview, overwritten: Container[str]) -> Iterator[str]:
+    """Warn where the corrected step may not be the one that the person meant."""
+    own = preview.step
+    later = [f for f in preview if f.step.path == own.path and f.step.checkpoint_id > own.checkpoint_id]
+    for name in preview.changes:
+        last = next((f for f in reversed(later) if name in f.step.writes), None)
+        if name in overwritten and last is not None and (last.verdict == "reuse" or name not in own.writes):
+            yield (
+                f"{last.step.node} writes {name} later, and its value replaces this one. "
+                f"To change the final {name}, correct {last.step.node}."
+            )
 
 
 @dataclass

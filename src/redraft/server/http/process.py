@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import asyncio
+import signal
 import socket
 from types import FrameType
 
@@ -16,16 +16,17 @@ _GOODBYE_SECONDS = 5
 
 class _Server(uvicorn.Server):
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """Unlike uvicorn's, this lets the process end with status 0. A second signal cuts the drain short."""
-        self.force_exit, self.should_exit = self.should_exit, True
+        """Unlike uvicorn's, this lets the process end with status 0. A second signal ends it at once."""
+        if self.should_exit:
+            signal.signal(sig, signal.SIG_DFL)
+            signal.raise_signal(sig)
+        self.should_exit = True
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """uvicorn waits for open streams before it ends the app, and those wait for the drain."""
         app = self.config.app
         assert isinstance(app, App)
-        draining = asyncio.ensure_future(app.service.drain())
-        while not draining.done() and not self.force_exit:
-            await asyncio.wait([draining], timeout=0.1)
+        await app.service.drain()
         await super().shutdown(sockets)
 
 

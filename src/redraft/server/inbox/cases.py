@@ -6,7 +6,6 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -154,9 +153,7 @@ class Case:
 
     @cached_property
     def audit(self) -> list[AuditEntry]:
-        """To the person who confirmed it, a correction and the start of its run were one act."""
-        entries = self.graph.get_audit(config_of(self.id)) if self.head else []
-        return entries[:1] + [entry for last, entry in pairwise(entries) if not _sets_off(last, entry)]
+        return self.graph.get_audit(config_of(self.id)) if self.head else []
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -219,15 +216,6 @@ class Case:
             found = subgraph_of(graphs[-1], outer, inner) if graphs and outer in graphs[-1].nodes else None
             graphs = [*graphs, found] if found is not None else []
         return step, Sheet(graphs, step.writes, self.who)
-
-
-def _sets_off(last: AuditEntry, entry: AuditEntry) -> bool:
-    return (
-        (last.kind, entry.kind) == ("correction", "answer")
-        and (last.by, last.checkpoint_id) == (entry.by, entry.checkpoint_id)
-        and entry.reason in (None, last.reason)
-        and not entry.answers
-    )
 
 
 def _due(state: StateSnapshot) -> Iterator[str]:

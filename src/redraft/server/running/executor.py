@@ -175,7 +175,16 @@ class Executor:
             info = await self.db.call(saver.get_thread, run.thread_id)
             run.progress["stamp"] = calls.stamp_of(info)
         elif status == "success" and run.request["temporary"] and graph is not None:
-            outcome["output"] = wire.output(await graph.aget_state(calls.config_of(run.thread_id)))
+            state = await graph.aget_state(calls.config_of(run.thread_id))
+            outcome["output"] = wire.output(state)
+            if state.next:
+                remedy = 'Create a thread first, or send "on_completion": "keep".'
+                log(
+                    "paused without a thread, so it is deleted",
+                    logging.WARNING,
+                    run_id=run.run_id,
+                    remedy=remedy,
+                )
         elif status == "success":
             outcome["checkpoint_id"] = await self.db.call(self._head, run)
         ended = await self.db.write(_end, run, status, outcome, sync=status == "pending")
