@@ -221,6 +221,27 @@ def test_a_stream_that_is_closed_just_after_a_newcomer_has_looked_is_not_in_its_
     assert graph.invoke(None, on())["log"] == calls == [1, 2, 3]
 
 
+def test_a_newcomer_lets_the_last_write_of_a_displaced_stream_land(saver, monkeypatch):
+    graph, backend = counter(saver, 3, (calls := []).append), saver._log.backend
+    next(stream := graph.stream({}, on()))
+    swap, closer = backend.swap, threading.Thread(target=stream.close)
+    closing, overtaken = threading.Event(), threading.Event()
+
+    def lagging(*arguments):
+        if threading.current_thread() is closer:
+            closing.set()
+            overtaken.wait(0.1)
+        else:
+            overtaken.set()
+            closer.join()
+        return swap(*arguments)
+
+    monkeypatch.setattr(backend, "swap", lagging)
+    closer.start()
+    closing.wait()
+    assert graph.invoke(None, on())["log"] == calls == [1, 2, 3]
+
+
 @pytest.mark.parametrize("in_a_task", [False, True])
 async def test_an_abandoned_async_stream_gives_way(saver, in_a_task):
     graph = counter(saver, 3, (calls := []).append)

@@ -80,6 +80,10 @@ class Claim:
     def drop(self, *, abandoned: bool = False) -> None:
         raise NotImplementedError
 
+    def finish_writing(self) -> None:
+        """Wait for a write that was under way when the claim was dropped, since it may still land."""
+        raise NotImplementedError
+
     def displace(self) -> None:
         if self.crew is not None:
             self.crew.cancel()

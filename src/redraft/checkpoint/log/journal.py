@@ -203,6 +203,7 @@ class LogJournal(claims.Claim):
             )
             if owner is not None:
                 yield from claims.outwait(owner)
+                yield from self._io(owner.finish_writing)
                 thread = self._thread = yield from self._io(self.backend.thread, self.thread_id)
         if thread is not None and thread.status == "busy":
             self._thread = yield from self._io(self.log.take_over, thread)
@@ -372,6 +373,10 @@ class LogJournal(claims.Claim):
             self.abandoned, self.ended = abandoned, True
         self._root = None
         self._let_go()
+
+    def finish_writing(self) -> None:
+        with self._writing:
+            pass
 
     def _let_go(self) -> None:
         self._broken = self._broken or claims.lost(self.thread_id)
