@@ -91,7 +91,7 @@ class Fields:
         if replacements:
             return self._replaced(changes, bare, replacements)
         for name in bare:
-            self.current(name)
+            self.current(name)  # Refuses a name that is no field.
             if not has_terminal():
                 raise click.ClickException(f"There is no terminal for an editor. Write {name}=VALUE.")
             if not self.is_unchanged(name, text := self.in_editor(name)):

@@ -65,10 +65,8 @@ class Frontier:
         node = plan.nodes.get(record.name)
         if record.handled or node is None:
             return
-        if self.due or node.successors is None:
+        if node.edges:
             self.add(plan, node.edges, EDGE)
-        else:
-            self.due = node.successors.copy()
         if record.routes:
             self.add(plan, record.routes, EDGE)
         for join in node.joins:

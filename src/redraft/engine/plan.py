@@ -72,8 +72,6 @@ class Node:
     """None where the input is not the state: the start node, an entrypoint, a task function."""
     order: int = 0
     edges: tuple[str, ...] = ()
-    successors: dict[str, int] | None = None
-    """What the edges make due, worked out ahead. None where one leads to a deferred node."""
     routers: tuple[Router, ...] = ()
     joins: tuple[Join, ...] = ()
     """The joins that wait for this node."""

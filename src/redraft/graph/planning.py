@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from redraft.channels import DeltaChannel
 from redraft.constants import END, START
 from redraft.engine.fields import Fields, View
-from redraft.engine.frontier import EDGE
 from redraft.engine.plan import Action, Join, Node, Plan, Router, as_policies
 from redraft.graph.schemas import declared_defaults
 
@@ -39,9 +38,6 @@ def make_plan(builder: StateGraph) -> tuple[Plan, View, View]:
             edges[start].append(end)
     for start, ends in edges.items():
         nodes[start].edges = tuple(sorted(ends))
-    for node in nodes.values():
-        if not any(nodes[end].defer for end in node.edges):
-            node.successors = dict.fromkeys(node.edges, EDGE)
     joins = {}
     for starts, end in sorted(builder.waiting_edges):
         if end != END:

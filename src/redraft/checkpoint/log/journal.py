@@ -182,7 +182,6 @@ class LogJournal(claims.Claim):
         self._rows: list[Row] = []
         self._thread: ThreadRow | None = None
         self._opened = self._claimed = self._holds = self._is_writing = False
-        self.version = 0
         self._broken: Exception | None = None
         self._root: LogRecorder | None = None
         self._ends: Tally = {}

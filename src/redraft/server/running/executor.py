@@ -179,12 +179,7 @@ class Executor:
             outcome["output"] = wire.output(state)
             if state.next:
                 remedy = 'Create a thread first, or send "on_completion": "keep".'
-                log(
-                    "paused without a thread, so it is deleted",
-                    logging.WARNING,
-                    run_id=run.run_id,
-                    remedy=remedy,
-                )
+                log("paused without a thread, so it is deleted", logging.WARNING, **_ids(run), remedy=remedy)
         elif status == "success":
             outcome["checkpoint_id"] = await self.db.call(self._head, run)
         ended = await self.db.write(_end, run, status, outcome, sync=status == "pending")
