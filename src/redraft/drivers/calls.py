@@ -69,13 +69,14 @@ _EXTRAS: dict[str, Callable[[Task], Any]] = {
     "previous": lambda task: task.head.values.get(PREVIOUS),
     "error": lambda task: None if task.caught is None else NodeError(task.name, task.caught),
 }
+_scope, _enter = SCOPE.get, CURRENT.set
 
 
 def call(function: Callable[..., Any], task: Task, action: Action, argument: Any) -> Any:
     """Call a function in the current context, which must be a copy made for the purpose."""
-    if SCOPE.get():
+    if _scope():
         SCOPE.set("")
-    CURRENT.set(task)
+    _enter(task)
     if _langchain_config is not None:
         _langchain_config.set(LazyConfig(task))
     if task.caller is not None:

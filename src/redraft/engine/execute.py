@@ -27,18 +27,21 @@ from redraft.types import Interrupt, RetryPolicy
 
 def execute(task: Task) -> Steps[Task]:
     """Return the last attempt, whose status tells how it went. Only cancellation is raised."""
-    run = task.run
-    if task.node.guarded or task.timeout or run.watchers:
+    run, node = task.run, task.node
+    if node.guarded or task.timeout or run.watchers or task.reviser:
         task = yield from _guarded(task)
     else:
         try:
-            yield from _attempt(task)
+            if task.status != WROTE:
+                yield from call_node(task, task.input())
+            if node.routers:
+                yield from _route(task)
+            task.status = DONE
         except Exception as error:
             _fail(task, error)
         finally:
             task.over = True
     if run.recorder is not None and not task.fingerprint and task.caller is None:
-        node = run.plan.nodes[task.name]
         own = node.fingerprint + node.inner_fingerprint if task.children else node.fingerprint
         task.fingerprint = own + run.context_print
     if run.parent is not None or task.caller is not None:
@@ -64,16 +67,18 @@ def _tell_outer_tasks(task: Task) -> None:
 
 
 def _attempt(task: Task, argument: Any = None) -> Steps[Any]:
-    node, result = task.node, None
+    result = None
     if task.status != WROTE:
-        if argument is None:
-            argument = task.input()
-        if task.reviser is None:
-            result = yield from call_node(task, argument)
-        else:
-            result = yield from task.reviser(task, call_node(task, argument))
-        task.status = WROTE
-    for router in node.routers:
+        call = call_node(task, task.input() if argument is None else argument)
+        result = yield from (call if task.reviser is None else task.reviser(task, call))
+    yield from _route(task)
+    task.status = DONE
+    return result
+
+
+def _route(task: Task) -> Steps[None]:
+    task.status = WROTE
+    for router in task.node.routers:
         state = task.state_for(router.view)
         if task.run.watchers:
             body = perform((CALL, task, router.action, state))
@@ -84,8 +89,6 @@ def _attempt(task: Task, argument: Any = None) -> Steps[Any]:
             choice = yield (CALL, task, router.action, state)
         routes = read_route(router, choice)
         task.routes = [*task.routes, *routes] if task.routes else routes
-    task.status = DONE
-    return result
 
 
 def call_node(task: Task, argument: Any) -> Steps[Any]:

@@ -126,15 +126,15 @@ def following_one(plan: Plan, current: Frontier, record: Record) -> Frontier:
         or record.handled
         or current.joins
         or current.deferred
-        or len(routes) > 1
-        or type(turn) is not str
+        or (routes and (len(routes) > 1 or type(turn) is not str))
     ):
         return following(plan, current, (record,))
-    frontier = plan.turns.get((record.name, turn))
-    if frontier is None:
-        frontier = following(plan, current, (record,))
-        if turn == END or turn in plan.nodes:
-            plan.turns[record.name, turn] = frontier
+    turns: dict[Any, Frontier] = plan.nodes[record.name].turns
+    if turn in turns:
+        return turns[turn]
+    frontier = following(plan, current, (record,))
+    if turn == END or turn in plan.nodes:
+        turns[turn] = frontier
     return frontier
 
 

@@ -8,10 +8,11 @@ from typing import Any
 
 from redraft.constants import CONF
 from redraft.engine import questions, report, snapshot
+from redraft.engine.clock import clock
 from redraft.engine.effects import Steps
 from redraft.engine.fields import Values
 from redraft.engine.frontier import EDGE, GOTO, Frontier, unconsumed_joins
-from redraft.engine.records import DONE, WROTE, Checkpoint, clock
+from redraft.engine.records import DONE, WROTE, Checkpoint
 from redraft.engine.run import Run
 from redraft.engine.writes import read_result
 from redraft.errors import ConflictError, EmptyInputError, InvalidEditError, UnstorableValueError

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from types import CodeType
 from typing import Any, Literal, NamedTuple
 
 from redraft.constants import START, TAG_HIDDEN
 from redraft.engine.fields import Fields, Keys, View
+from redraft.engine.lazy import lazy
 from redraft.engine.signature import injected, is_async
 from redraft.types import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
 
@@ -92,8 +93,13 @@ class Node:
     def __post_init__(self) -> None:
         self.hidden = self.name == START or TAG_HIDDEN in self.tags
         self.guarded = bool(self.retry or self.handler or self.cache or self.timeout)
+        self.turns: dict[Any, Any] = {}
+        """By route: the frontier that follows this node, where nothing else is under way."""
+        code = getattr(self.action and self.action.source, "__code__", None)
+        self.may_ask = type(code) is CodeType and "interrupt" in code.co_names
+        """Whether the node's own code mentions `interrupt`."""
 
-    @cached_property
+    @lazy
     def fingerprint(self) -> bytes:
         if self.action is None:
             return b""
@@ -107,7 +113,7 @@ class Node:
         parts = own + repr(self.version).encode() + (self.handler.fingerprint if self.handler else b"")
         return blake2b(parts, digest_size=8).digest()
 
-    @cached_property
+    @lazy
     def inner_fingerprint(self) -> bytes:
         """Covers the graphs that the node is, or that its code refers to."""
         from hashlib import blake2b
@@ -130,12 +136,6 @@ class Node:
         text = repr((parts, [(fingerprint(router.action.source), router.ends) for router in routers]))
         return blake2b(text.encode(errors="surrogatepass"), digest_size=4).digest()
 
-    @cached_property
-    def may_ask(self) -> bool:
-        """Whether the node's own code mentions `interrupt`."""
-        source = self.action.source if self.action else None
-        return "interrupt" in getattr(getattr(source, "__code__", None), "co_names", ())
-
 
 @dataclass(eq=False)
 class Plan:
@@ -154,5 +154,3 @@ class Plan:
     registered: bool = False
     """Whether the codec knows the classes that the schemas name."""
     warned: set[str] = field(default_factory=set)
-    turns: dict[tuple[str, str], Any] = field(default_factory=dict)
-    """By node and route: the frontier that follows, where nothing else is under way."""

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
-import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from functools import cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple, Protocol
 
 from redraft.channels.base import MISSING
+from redraft.engine.clock import clock
 from redraft.engine.effects import Crew, Effect, Steps
 from redraft.engine.fields import Values, Writes
 from redraft.types import Durability, Interrupt, Send
@@ -35,18 +34,22 @@ GATE: Final = "__review__"
 
 
 class Record:
-    """What one task did. Most tasks set few attributes, so the class holds the defaults.
+    """What one task did. Slots hold what every task has. For the rest, the class holds the defaults.
 
     Its key is the node's name, `:3` for the fourth Send, or `key|0` for the first task function that the
     task `key` called.
     """
 
-    status: int = PENDING
-    writes: Writes = []
+    __slots__ = ("key", "name", "status", "writes", "goto", "routes", "fingerprint", "seconds", "__dict__")
+
+    status: int
+    writes: Writes
     """Raw, before any reducer. Never changed in place."""
-    goto: Sequence[str | Send] = ()
-    routes: Sequence[str | Send] = ()
+    goto: Sequence[str | Send]
+    routes: Sequence[str | Send]
     """What the node's routers chose."""
+    fingerprint: bytes
+    seconds: float
     spent: Sequence[str] = ()
     """Fields whose writes a later edit has already taken in."""
     interrupts: Sequence[Interrupt] = ()
@@ -62,12 +65,10 @@ class Record:
     origin: Origin = "ran"
     source: str | None = None
     """The id of the recorded step that this one reuses, corrects or runs again."""
-    fingerprint: bytes = b""
     read_all: bool = False
     """It reached for the state past its argument, as a tool with injected state does."""
     read_store: bool = False
     wrote_store: bool = False
-    seconds: float = 0.0
     tokens: int = 0
     children: Sequence[str] = ()
     """The namespaces of the graphs that it called; "" for one that keeps nothing."""
@@ -87,12 +88,24 @@ class Record:
     """The node has returned, and its writes wait for a person to settle a conflict."""
 
     def __init__(self, key: str, name: str) -> None:
-        self.key, self.name = key, name
+        self.key, self.name, self.status = key, name, PENDING
+        self.writes, self.fingerprint, self.seconds = [], b"", 0.0
+        self.goto = self.routes = ()
 
     def copy(self, **changes: Any) -> Record:
         record = Record(self.key, self.name)
-        vars(record).update({k: v for k, v in vars(self).items() if k in Record.__annotations__}, **changes)
+        record.assume(self)
+        for name, value in changes.items():
+            setattr(record, name, value)
         return record
+
+    def assume(self, other: Record, but: Container[str] = ()) -> None:
+        """Take on what another task did, `but` for some of its `EXTRAS`."""
+        self.status, self.writes, self.goto = other.status, other.writes, other.goto
+        self.routes, self.fingerprint, self.seconds = other.routes, other.fingerprint, other.seconds
+        for name, value in other.__dict__.copy().items():
+            if name in EXTRAS and name not in but:
+                setattr(self, name, value)
 
     @property
     def questions(self) -> tuple[Interrupt, ...]:
@@ -104,6 +117,10 @@ class Record:
     @property
     def live_writes(self) -> Writes:
         return [write for write in self.writes if write[0] not in self.spent] if self.spent else self.writes
+
+
+EXTRAS: Final = frozenset(Record.__annotations__).difference(Record.__slots__)
+"""The attributes of a record that most tasks leave at their defaults."""
 
 
 def send_key(index: int) -> str:
@@ -160,44 +177,6 @@ def _md5() -> Any:
 def task_id(anchor: str, ns: str, key: str) -> str:
     text = _md5()(f"{anchor} {ns} {key}".encode(errors="surrogatepass"), usedforsecurity=False).hexdigest()
     return f"{text[:8]}-{text[8:12]}-{text[12:16]}-{text[16:20]}-{text[20:]}"
-
-
-_GREGORIAN: Final = 0x01B21DD213814000
-
-
-class _Clock:
-    """Makes version 6 UUIDs, which sort by time."""
-
-    def __init__(self) -> None:
-        self._floor = 0
-        self._reseed()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._reseed)
-
-    def _reseed(self) -> None:
-        noise = os.urandom(8).hex()
-        self._tail = f"-8{noise[:3]}-{noise[3:15]}"
-
-    def next(self) -> tuple[str, int]:
-        now = time.time_ns() // 100
-        ticks = now + _GREGORIAN
-        if ticks <= self._floor:
-            ticks = self._floor + 1
-        self._floor = ticks
-        text = hex(ticks)
-        return f"{text[2:10]}-{text[10:14]}-6{text[14:]}{self._tail}", now // 10
-
-    def advance(self, checkpoint_id: str) -> None:
-        """Make later ids sort after this one, even if it came from a machine whose clock runs ahead."""
-        try:
-            ticks = int(checkpoint_id[:8] + checkpoint_id[9:13] + checkpoint_id[15:18], 16)
-        except ValueError:
-            return
-        if checkpoint_id[14:15] == "6" and ticks > self._floor:
-            self._floor = ticks
-
-
-clock = _Clock()
 
 
 class Actor(NamedTuple):

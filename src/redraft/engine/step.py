@@ -50,9 +50,8 @@ def _restore(task: Task, record: Record) -> None:
     if has_returned and record.origin == "ran" and not record.fingerprint.startswith(task.node.fingerprint):
         has_returned = False  # The node was changed, perhaps because of what it returned.
     if record.status == DONE or has_returned:
-        vars(task).update(
-            vars(record.copy()), error=None, status=record.status if not record.held else PENDING
-        )
+        task.assume(record)
+        task.error, task.status = None, PENDING if record.held else record.status
         if record.status != DONE:
             task.routes = ()
     else:

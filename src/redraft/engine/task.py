@@ -24,32 +24,34 @@ from redraft.types import Interrupt, TimeoutPolicy
 
 
 class Task(Record):
-    arg: Any = MISSING
+    __slots__ = ("run", "node", "head", "arg", "caller", "timeout", "over", "folded", "crew", "reviser")
+
+    arg: Any
     """Its own input, where that is not the state."""
-    caller: Task | None = None
+    caller: Task | None
     """For a task function: the task that called it."""
-    timeout: TimeoutPolicy | None = None
+    timeout: TimeoutPolicy | None
+    over: bool
+    """Nobody waits for it any longer, though its code may still be running."""
+    folded: Values | None
+    """The changes that its writes make by themselves, if a router has needed them."""
+    crew: Crew | None
+    reviser: Callable[[Task, Steps[Any]], Steps[Any]] | None
+    """Wraps the node's call during a correction."""
     attempt: int = 1
     first_attempt_at: float | None = None
     resumes: bool = False
     """Whether the graphs and task functions that it calls may have begun before."""
-    over: bool = False
-    """Nobody waits for it any longer, though its code may still be running."""
     alive_at: float = 0.0
     cached: bool = False
     shown: Writes | None = None
     """The writes as the node gave them, where they were prepared for their reducer."""
-    folded: Values | None = None
-    """The changes that its writes make by themselves, if a router has needed them."""
     callbacks: Any = None
     span: Any = None
-    crew: Crew | None = None
     unstored: Sequence[Run] = ()
     """The subgraphs that ended under `durability="exit"`."""
     was_handed: bool = False
     """Its result is a `Command` that a subgraph addressed to it."""
-    reviser: Callable[[Task, Steps[Any]], Steps[Any]] | None = None
-    """Wraps the node's call during a correction."""
     skips_cache: bool = False
     recalled: Any = None
     """What a correction knows of the graphs that this task calls."""
@@ -67,8 +69,12 @@ class Task(Record):
         self.run = run
         self.node = node
         self.head = run.head
-        # Every task reads these, and Python finds an instance's attributes faster than its class's.
-        self.arg, self.status, self.seconds, self.fingerprint = MISSING, PENDING, 0.0, b""
+        self.arg = MISSING
+        self.status = PENDING
+        self.writes = []
+        self.seconds = 0.0
+        self.fingerprint = b""
+        self.over = False
         self.caller = self.timeout = self.reviser = self.crew = self.folded = None
         self.goto = self.routes = ()
 

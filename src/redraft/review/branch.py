@@ -8,9 +8,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from redraft.checkpoint.log.chain import Fields, StoredTask, lazy, record_of, values_of
+from redraft.checkpoint.log.chain import Fields, StoredTask, record_of, values_of
 from redraft.constants import START, TASKS
 from redraft.engine.effects import Steps
+from redraft.engine.lazy import lazy
 from redraft.engine.records import DONE, EMPTY, GATE, PENDING, WROTE, Act, Checkpoint, Journal, Record
 from redraft.review.fixes import Fix, corrected
 

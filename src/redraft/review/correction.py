@@ -10,10 +10,11 @@ from typing import Any, Literal
 from redraft.checkpoint.log.chain import values_of
 from redraft.constants import END
 from redraft.engine import opening
+from redraft.engine.clock import clock
 from redraft.engine.effects import Steps
 from redraft.engine.fields import Values
 from redraft.engine.plan import Plan
-from redraft.engine.records import DONE, GATE, WROTE, Act, Checkpoint, Record, clock
+from redraft.engine.records import DONE, GATE, WROTE, Act, Checkpoint, Record
 from redraft.engine.run import Run
 from redraft.engine.writes import nearest, targets_of
 from redraft.errors import InvalidEditError

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from redraft.review.layers import Descent
     from redraft.review.recall import Recall
 
-_NOT_REUSED = ("key", "name", "routes", "spent", "interrupts", "error", "repeated", "by_hand", "held")
+_NOT_REUSED = ("spent", "interrupts", "error", "repeated", "by_hand", "held")
 
 
 def reuse(task: Task, entry: Entry, writes: Writes) -> None:
@@ -31,7 +31,8 @@ def reuse(task: Task, entry: Entry, writes: Writes) -> None:
         if record.goto:
             task.goto = record.goto
     else:
-        vars(task).update({name: value for name, value in vars(record).items() if name not in _NOT_REUSED})
+        task.assume(record, but=_NOT_REUSED)
+        task.routes = ()
         task.origin = "corrected" if is_corrected(record) else "reused"
     task.writes, task.source, task.status = writes, entry.id, WROTE
 

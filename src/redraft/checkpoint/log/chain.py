@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from msgspec import Struct, structs
 
@@ -26,9 +26,9 @@ from redraft.checkpoint.log.rows import (
 from redraft.checkpoint.log.rows import TASKS as TASK_ROWS
 from redraft.constants import TASKS
 from redraft.engine.frontier import Frontier
+from redraft.engine.lazy import lazy
 from redraft.engine.records import EMPTY, Checkpoint, Record
 
-T = TypeVar("T")
 Fields = dict[str, Packed]
 
 
@@ -160,17 +160,6 @@ def _follow(last: Stored, id: str, kind: int, row: StepRow, size: int, spend: bo
     notes = base.notes if row.notes is None else row.notes
     weight = last.weight + size if kind == DIFF else 0
     return Stored(id, row, base.apply(row, base.written, spend), input, notes, weight)
-
-
-class lazy(Generic[T]):
-    """`functools.cached_property`, less the lock that it takes on Python 3.11."""
-
-    def __init__(self, compute: Callable[[Any], T]) -> None:
-        self.compute = compute
-
-    def __get__(self, instance: Any, owner: Any = None) -> T:
-        value = instance.__dict__[self.compute.__name__] = self.compute(instance)
-        return value
 
 
 class Opened(Checkpoint):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import threading
+from _thread import RLock
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -30,9 +30,10 @@ from redraft.checkpoint.log.rows import (
 )
 from redraft.checkpoint.log.tally import Tally
 from redraft.checkpoint.whole import rows as whole
+from redraft.engine.clock import clock
 from redraft.engine.effects import IO, Effect, Steps
 from redraft.engine.plan import Plan
-from redraft.engine.records import Act, Checkpoint, Recorder, ThreadStatus, clock, metadata_of
+from redraft.engine.records import Act, Checkpoint, Recorder, ThreadStatus, metadata_of
 from redraft.errors import DamagedRecordError, StorageError, UnsupportedError
 from redraft.types import Durability, Interrupt
 
@@ -54,7 +55,7 @@ class Log:
         self.backend, self.sealer = backend, Sealer(serde)
         self._heads: OrderedDict[str, tuple[int, Stored, int]] = OrderedDict()
         self._size = 0
-        self._lock = threading.RLock()
+        self._lock = RLock()
 
     def cached(self, thread: ThreadRow) -> Stored | None:
         entry = self._heads.get(thread.thread_id)
@@ -174,11 +175,13 @@ class LogJournal(claims.Claim):
 
     def __init__(self, log: Log, thread_id: str) -> None:
         self.log, self.backend, self.thread_id = log, log.backend, thread_id
-        self.lock = threading.RLock()
+        self.lock = RLock()
         """Keeps the rows in the order in which the recorders reckon with them."""
         self.last: dict[str, str] = {}
         """By namespace: the id of the latest checkpoint, where that is known."""
-        self._writing = threading.RLock()
+        self._blocks = self.backend.blocking
+        self._writing = RLock() if self._blocks else self.lock
+        """Tasks go on gathering rows while a commit waits for the database."""
         self._rows: list[Row] = []
         self._thread: ThreadRow | None = None
         self._opened = self._claimed = self._holds = self._is_writing = False
@@ -188,7 +191,7 @@ class LogJournal(claims.Claim):
         """As they will be once all that has gathered is committed."""
 
     def _io(self, function: Callable[..., T], *arguments: Any) -> Steps[T]:
-        if self.backend.blocking:
+        if self._blocks:
             return (yield (IO, function, None, arguments))  # type: ignore[no-any-return]
         return function(*arguments)
 
@@ -305,7 +308,7 @@ class LogJournal(claims.Claim):
     def commit(self, sync: bool) -> Effect | None:
         if not self._rows and self._claimed and self._broken is None and not self._is_writing:
             return None
-        if self.backend.blocking:
+        if self._blocks:
             return (IO, self._commit, None, (sync,))
         self._commit(sync)
         return None
@@ -314,10 +317,12 @@ class LogJournal(claims.Claim):
         with self._writing:
             if self._broken is not None:
                 raise self._broken
-            self._is_writing = True
-            with self.lock:
-                rows, self._rows = self._rows, []
             try:
+                if self._blocks:
+                    with self.lock:
+                        self._is_writing, rows, self._rows = True, self._rows, []
+                else:
+                    rows, self._rows = self._rows, []
                 if not self._claimed:
                     self._claim(rows, sync)
                 elif rows and not self.backend.append(self.thread_id, self.version, rows, sync):

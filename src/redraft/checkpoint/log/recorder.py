@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import cache
+from math import floor
 from typing import TYPE_CHECKING, Any, Final
 
 from redraft.channels.base import MISSING
@@ -11,10 +12,11 @@ from redraft.checkpoint.codec import encode
 from redraft.checkpoint.log.chain import NOTHING, Fields, Stored, StoredTask
 from redraft.checkpoint.log.packing import Patch, diff, pack, parts_of, size_of
 from redraft.checkpoint.log.rows import AMEND, DIFF, SNAPSHOT, TASK, StepRow, TaskRow
-from redraft.checkpoint.log.tracker import SMALL, Changes, Tracker
+from redraft.checkpoint.log.tracker import SMALL, Changes, Tracker, refusal
 from redraft.constants import TASKS
+from redraft.engine.fields import Writes
 from redraft.engine.plan import Plan
-from redraft.engine.records import Checkpoint, Record
+from redraft.engine.records import EXTRAS, Checkpoint, Record
 from redraft.errors import UnstorableValueError
 
 if TYPE_CHECKING:
@@ -23,8 +25,6 @@ if TYPE_CHECKING:
 _CHAIN_PER_SNAPSHOT: Final = 4
 _CHAIN_SLACK: Final = 16_384
 """A snapshot is due when the rows since the last outweigh so many of it, and this many bytes more."""
-_IN_COLUMNS: Final = ("status", "writes", "goto", "routes", "fingerprint", "seconds")
-_EXTRAS: Final = frozenset(Record.__annotations__).difference(_IN_COLUMNS)
 _OF_REUSE: Final = frozenset(("origin", "source"))
 
 
@@ -54,38 +54,42 @@ class LogRecorder:
         tracker, writes, routes = self.tracker, record.writes, record.routes
         packed: list[tuple[str, Any]] = []
         row = TaskRow(
-            record.key, record.status, packed, record.fingerprint, int(record.seconds * 1e6), routes
+            record.key, record.status, packed, record.fingerprint, floor(record.seconds * 1e6), routes
         )
         if record.name != record.key:
             row.name = record.name
         if record.goto or (routes and (len(routes) > 1 or type(routes[0]) is not str)):
-            parts = record.goto, routes
-            row.goto, row.routes = ([t if type(t) is str else None for t in part] for part in parts)
-            if sends := [target for part in parts for target in part if type(target) is not str]:
-                writes = [*writes, (TASKS, tracker.storable(sends))]  # type: ignore[arg-type]
-        name, may_share = "", False
-        try:
-            for name, value in writes:
-                if name in tracker.untracked:
-                    record.untracked = True
-                elif type(value) in SMALL:
-                    packed.append((name, encode(value)))
-                else:
-                    packed.append((name, tracker.write(name, value)))
-                    may_share = True
-            name = ""
-            if not _EXTRAS.isdisjoint(record.__dict__):
-                row.extra = _extras(record)
-        except UnstorableValueError as error:
-            what = {"": "asked or was answered", TASKS: "sent"}.get(name, f"wrote to the field {name!r}")
-            raise UnstorableValueError(f"Cannot store what node {record.name!r} {what}. {error}") from None
+            writes = self._with_sends(record, row)
+        may_share = False
+        for name, value in writes:
+            if name in tracker.untracked:
+                record.untracked = True
+            elif type(value) in SMALL:
+                packed.append((name, encode(value)))
+            else:
+                packed.append((name, tracker.write(record, name, value)))
+                may_share = True
+        if record.__dict__:
+            row.extra = _extras(record)
         if may_share:
             row.writes = stored.patches(packed)
         return StoredTask(row, packed, stored.fields)
 
-    def _apply(self, changes: Changes, base: Stored | None) -> tuple[Fields, dict[str, Patch]]:
+    def _with_sends(self, record: Record, row: TaskRow) -> Writes:
+        """Return a task's writes with its Sends as one more, and leave None for each in its row."""
+        parts = record.goto, record.routes
+        row.goto, row.routes = ([t if type(t) is str else None for t in part] for part in parts)
+        sends: list[Any] = [target for part in parts for target in part if type(target) is not str]
+        return [*record.writes, (TASKS, self.tracker.storable(sends))] if sends else record.writes
+
+    def _apply(
+        self, changes: Changes, base: Stored | None, finished: Sequence[StoredTask] = ()
+    ) -> tuple[Fields, dict[str, Any]]:
         """Take in packed changes. Return all the fields, and the patches against `base` or nothing."""
         old, live = self.stored.fields if self.stored is not None else {}, self.tracker.live
+        if base is not None:
+            for task in finished:
+                base.tasks[task.row.key] = task
         fields, written = old.copy(), None
         patches: dict[str, Patch] = {}
         for name, change in changes.items():
@@ -105,37 +109,33 @@ class LogRecorder:
         return fields, patches if base is not None else {name: diff(p, []) for name, p in fields.items()}
 
     def checkpoint(self, head: Checkpoint, changed: Iterable[str], finished: Sequence[Record] = ()) -> None:
-        journal, base = self.journal, self.stored
+        journal, base, frontier = self.journal, self.stored, head.frontier
         with journal.lock:
             tasks, rows = [], []
             if base is None:
                 changed = head.values
             else:
                 for record in finished:
-                    tasks.append(self._pack_task(base, record))
-            changes, are_small = self.tracker.changes(head, changed)
-            input = None if head.input is MISSING else self._pack_input(head.input)
-            notes = base.notes if head.notes is self.notes and base is not None else _notes(head)
-            # Nothing below can fail, so a refused value leaves the recorder as it was.
-            if base is not None:
-                for task in tasks:
-                    base.tasks[task.row.key] = task
+                    tasks.append(task := self._pack_task(base, record))
                     rows.append(task.row)
-                if journal.last.get(self.ns) != base.id:  # A fork, whose parent lies further back.
-                    for task in tasks:
-                        self._add(base, TASK, task.row)
-                    base, rows = None, []
-                elif base.weight > self.budget and self._is_outweighed(base):
-                    base = None
-            if are_small and base is not None:
-                fields, patches = base.fields | changes, changes
+            patches = self.tracker.changes(head, changed)
+            input = None if head.input is MISSING else self._pack_input(head.input)
+            notes = _notes(head) if base is None or head.notes is not self.notes else base.notes
+            # Nothing below can fail, so a refused value leaves the recorder as it was.
+            if base is not None and (journal.last.get(self.ns) != base.id or base.weight > self.budget):
+                base = self._base_for_diff(base, rows)
+            if base is not None and self.tracker.are_small:
+                fields = base.fields | patches
             else:
-                fields, patches = self._apply(changes, base)
-            if self.tracker.writes:
+                fields, patches = self._apply(patches, base, tasks)
                 self.tracker.writes = {}
-            head.parent = self.parent
+            head.parent = parent = self.parent
             self.parent = id = head.stamp()
-            row = self._row(head, patches, rows, input, base)
+            due, siblings = frontier.due, 0 if base is None else base.siblings
+            row = StepRow(parent, head.step, head.source, head.at, patches, due, head.ran, rows, siblings)
+            is_intricate = frontier.sends or frontier.joins or frontier.deferred
+            if is_intricate or input is not None or self.skipped or head.anchor or head.mutated:
+                self._complete(row, head, input, base)
             if base is None:
                 row.notes, weight = notes, 0
                 journal.add_latest(self.ns, id, SNAPSHOT, row)
@@ -148,40 +148,32 @@ class LogRecorder:
                 for record in head.tasks.values():
                     self.task(record)
 
-    def _is_outweighed(self, stored: Stored) -> bool:
-        size = sum(map(size_of, stored.fields.values())) + len(stored.notes)
+    def _base_for_diff(self, base: Stored, rows: list[TaskRow]) -> Stored | None:
+        """Return None where a snapshot is due. A fork's parent lies further back, and keeps its own tasks."""
+        if self.journal.last.get(self.ns) != base.id:
+            while rows:
+                self._add(base, TASK, rows.pop(0))
+            return None
+        size = sum(map(size_of, base.fields.values())) + len(base.notes)
         self.budget = _CHAIN_PER_SNAPSHOT * size + _CHAIN_SLACK
-        return stored.weight > self.budget
+        return None if base.weight > self.budget else base
 
-    def _row(
-        self,
-        head: Checkpoint,
-        patches: dict[str, Patch],
-        finished: list[TaskRow],
-        input: Fields | None,
-        base: Stored | None,
-    ) -> StepRow:
-        frontier, siblings = head.frontier, 0 if base is None else base.siblings
-        row = StepRow(
-            head.parent, head.step, head.source, head.at, patches, frontier.due, head.ran, finished, siblings
-        )
+    def _complete(self, row: StepRow, head: Checkpoint, input: Fields | None, base: Stored | None) -> None:
+        """Add to a row what most checkpoints do not have."""
+        frontier = head.frontier
         if input is not None:
             row.input = dict((base or NOTHING).patches(input.items()))
-        is_plain = not (
-            frontier.commanded or frontier.joins or frontier.deferred or head.anchor or head.mutated
-        )
-        if not is_plain or self.skipped or (input is not None and "" in input):
-            extra = {
-                "commanded": list(frontier.commanded),
-                "joins": dict(frontier.joins),
-                "deferred": dict(frontier.deferred),
-                "anchor": head.anchor,
-                "mutated": list(head.mutated),
-                "skipped": self.skipped,
-                "bare": input is not None and not _is_keyed(head.input),
-            }
+        extra = {
+            "commanded": frontier.commanded and list(frontier.commanded),
+            "joins": frontier.joins and dict(frontier.joins),
+            "deferred": frontier.deferred and dict(frontier.deferred),
+            "anchor": head.anchor,
+            "mutated": head.mutated and list(head.mutated),
+            "skipped": self.skipped,
+            "bare": input is not None and "" in input and not _is_keyed(head.input),
+        }
+        if any(extra.values()):
             row.extra = {name: value for name, value in extra.items() if value}
-        return row
 
     def _pack_input(self, input: Any) -> Fields:
         name = ""
@@ -198,7 +190,7 @@ class LogRecorder:
 
     def amend(self, head: Checkpoint, changed: Iterable[str]) -> None:
         with self.journal.lock:
-            self._amend(head, self.tracker.changes(head, changed)[0], ())
+            self._amend(head, self.tracker.changes(head, changed), ())
 
     def _amend(self, head: Checkpoint, changes: Changes, mutated: Sequence[str]) -> None:
         stored = self.stored
@@ -208,7 +200,9 @@ class LogRecorder:
         stored.fields, patches = self._apply(changes, without_tasks)
         head.mutated = sorted({*head.mutated, *mutated})
         kept = {name: stored.row.extra[name] for name in ("bare", "skipped") if name in stored.row.extra}
-        stored.row = self._row(head, patches, [], None, None)
+        due = head.frontier.due
+        stored.row = StepRow(head.parent, head.step, head.source, head.at, patches, due, head.ran, [])
+        self._complete(stored.row, head, None, None)
         stored.row.extra = stored.row.extra | kept
         self._add(stored, AMEND, stored.row)
 
@@ -270,13 +264,14 @@ def _reuse_prefix(origin: str) -> bytes:
 
 def _extras(record: Record) -> bytes:
     own = vars(record)
-    if own.keys() & _EXTRAS == _OF_REUSE:  # All that most steps of a recompute have.
+    if own.keys() == _OF_REUSE:  # All that most steps of a recompute have.
         return _reuse_prefix(record.origin) + encode(record.source)
-    extras = {
-        name: own[name]
-        for name in filter(_EXTRAS.__contains__, own)
-        if own[name] and own[name] != getattr(Record, name)
-    }
+    extras = {}
+    for name, value in own.copy().items():
+        if name in EXTRAS and value and value != getattr(Record, name):
+            extras[name] = value
+    if not extras:
+        return b""
     if isinstance(extras.get("error"), BaseException):
         extras["error"] = repr(extras["error"])
     if "caught" in extras:
@@ -284,4 +279,7 @@ def _extras(record: Record) -> bytes:
             encode(extras["caught"])
         except UnstorableValueError:
             extras["caught"] = RuntimeError(repr(extras["caught"]))
-    return encode(extras) if extras else b""
+    try:
+        return encode(extras)
+    except UnstorableValueError as error:
+        raise refusal(record, "asked or was answered", error) from None

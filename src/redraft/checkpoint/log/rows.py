@@ -98,10 +98,14 @@ _PLAIN, _WRAPPED = b"\x00", b"\x01"
 class Sealer:
     """Adds a checksum to each body, after passing it through the saver's `serde`, such as a cipher."""
 
-    def __init__(self, serde: Any = None) -> None:
-        self.serde = serde
+    def __init__(self, serde: Any = None, *, in_memory: bool = False) -> None:
+        self.serde, self.in_memory = serde, in_memory
+        self._is_bare = in_memory and serde is None
+        """What never leaves the process needs no checksum. Such a body is just a MessagePack array."""
 
     def seal(self, checkpoint_id: str, content: Any) -> bytes:
+        if self._is_bare:
+            return _encode(content)
         if self.serde is None:
             body = _PLAIN + _encode(content)
         else:
@@ -109,6 +113,8 @@ class Sealer:
         return body + crc32(body, crc32(checkpoint_id.encode())).to_bytes(4)
 
     def open(self, checkpoint_id: str, body: bytes, decoder: Decoder[Any]) -> Any:
+        if self.in_memory and body[:1] not in (_PLAIN, _WRAPPED):
+            return decoder.decode(body)
         if (
             not isinstance(body, bytes)
             or crc32(body[:-4], crc32(checkpoint_id.encode())).to_bytes(4) != body[-4:]

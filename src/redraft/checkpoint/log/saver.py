@@ -73,7 +73,8 @@ class LogSaver(Closing, BaseCheckpointSaver[str]):
     def _use(self, serde: SerializerProtocol) -> None:
         """A cipher wraps the log's rows. Any other serde must see each value, so gets whole checkpoints."""
         is_ours = _uses_codec(serde)
-        self._log.sealer = Sealer(serde if is_ours and isinstance(serde, EncryptedSerializer) else None)
+        cipher = serde if is_ours and isinstance(serde, EncryptedSerializer) else None
+        self._log.sealer = Sealer(cipher, in_memory=not self._log.backend.blocking)
         self._log.value_serde = None if is_ours else serde
 
     async def _off_loop(self, function: Callable[..., T], *arguments: Any, **options: Any) -> T:

@@ -23,7 +23,7 @@ from redraft.checkpoint.log.packing import (
 )
 from redraft.constants import TASKS
 from redraft.engine.fields import Fields, Values
-from redraft.engine.records import Checkpoint
+from redraft.engine.records import Checkpoint, Record
 from redraft.errors import UnstorableValueError
 from redraft.types import Send
 
@@ -44,6 +44,8 @@ class Tracker:
         """None until the thread has shown that it is used again and again."""
         self.latest: Changes | None = None
         """What the step before this one changed; None before the first."""
+        self.are_small = False
+        """Whether all that it wrote and changed was and is `SMALL`."""
         if head is not None and isinstance(head.stored, Stored):
             self.images = head.stored.images
             for name, packed in head.stored.fields.items():
@@ -51,8 +53,12 @@ class Tracker:
                 if value is not MISSING and type(value) not in SMALL:
                     self.live[name] = Live(value, packed, items_of(value))
 
-    def write(self, name: str, value: Any) -> Packed:
-        live = pack(value, self.live.get(name))
+    def write(self, record: Record, name: str, value: Any) -> Packed:
+        try:
+            live = pack(value, self.live.get(name))
+        except UnstorableValueError as error:
+            what = "sent" if name == TASKS else f"wrote to the field {name!r}"
+            raise refusal(record, what, error) from None
         self.writes.setdefault(name, []).append(live)
         return live.packed
 
@@ -66,36 +72,37 @@ class Tracker:
             for send in sends
         ]
 
-    def changes(self, head: Checkpoint, changed: Iterable[str]) -> tuple[dict[str, Any], bool]:
-        """Pack the changed fields, as `Changes`, and say whether all of them were and are `SMALL`.
+    def changes(self, head: Checkpoint, changed: Iterable[str]) -> dict[str, Any]:
+        """Pack the changed fields, as `Changes`.
 
         Those whose old value had been changed in place are added to `head.mutated`.
         """
         changes: Changes = {}
-        values, live, are_small = head.values, self.live, True
+        self.are_small = not self.writes
         for name in changed:
-            if name in self.untracked:
-                continue
-            value, after = values.get(name, MISSING), None
-            if type(value) in SMALL:
-                changes[name] = encode(value)
-            else:
-                changes[name] = after = None if value is MISSING else self._field(name, value)
-                are_small = False
-            if name in live:
-                are_small = False
-                if (
-                    _was_changed(live[name], value, after)
-                    if live[name].value is not value
-                    else self._came_back_changed(head, name, after)
-                ):
-                    head.mutated = (*head.mutated, name)
+            if name not in self.untracked:
+                value = head.values.get(name, MISSING)
+                if type(value) in SMALL and name not in self.live:
+                    changes[name] = encode(value)
+                else:
+                    changes[name], self.are_small = self._change(head, name, value), False
         if head.frontier.sends:
-            changes[TASKS], are_small = self._field(TASKS, self.storable(head.frontier.sends)), False
-        elif TASKS in live:
-            changes[TASKS], are_small = None, False
+            changes[TASKS], self.are_small = self._field(TASKS, self.storable(head.frontier.sends)), False
+        elif TASKS in self.live:
+            changes[TASKS], self.are_small = None, False
         self.latest = changes
-        return changes, are_small
+        return changes
+
+    def _change(self, head: Checkpoint, name: str, value: Any) -> Live | bytes | None:
+        is_small = type(value) in SMALL
+        after = None if is_small or value is MISSING else self._field(name, value)
+        if (before := self.live.get(name)) is not None and (
+            _was_changed(before, value, after)
+            if before.value is not value
+            else self._came_back_changed(head, name, after)
+        ):
+            head.mutated = (*head.mutated, name)
+        return encode(value) if is_small else after
 
     def _came_back_changed(self, head: Checkpoint, name: str, after: Live | None) -> bool:
         """Say whether a node returned a value that some other node may have changed in place."""
@@ -146,6 +153,10 @@ class Tracker:
             packed = self.live[name].packed
             values[name] = value = unpack(packed)
             self.live[name] = Live(value, packed, items_of(value))
+
+
+def refusal(record: Record, what: str, error: UnstorableValueError) -> UnstorableValueError:
+    return UnstorableValueError(f"Cannot store what node {record.name!r} {what}. {error}")
 
 
 def _was_changed(before: Live, value: Any, after: Live | None) -> bool:

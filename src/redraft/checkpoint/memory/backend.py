@@ -21,6 +21,7 @@ class MemoryBackend:
         self._threads: dict[str, ThreadRow] = {}
         self._by_status: dict[str, dict[str, ThreadRow]] = {}
         self._rows: dict[str, dict[str, list[Row]]] = {}
+        self._unfiled: dict[str, list[Row]] = {}
         self._newest = 0
         self._in_order = True
         """Whether the threads were stored in the order of their times, as they are but for maintenance."""
@@ -63,8 +64,8 @@ class MemoryBackend:
                 return False
             self._unlist(new.thread_id)
             self._list(new)
-            self._rows.setdefault(new.thread_id, {})
-            return self.append(new.thread_id, new.version, rows, sync)
+            self._unfiled.setdefault(new.thread_id, []).extend(rows)
+            return True
 
     def _unlist(self, thread_id: str) -> None:
         if (old := self._threads.pop(thread_id, None)) is not None:
@@ -75,26 +76,33 @@ class MemoryBackend:
             thread = self._threads.get(thread_id)
             if thread is None or thread.version != version:
                 return False
-            namespaces = self._rows[thread_id]
-            for row in rows:
-                if (log := namespaces.get(row[0])) is None:
-                    namespaces[row[0]] = [row]
-                elif log[-1][1] <= row[1]:
-                    log.append(row)
-                else:
-                    insort(log, row, key=_id)
+            self._unfiled[thread_id] += rows
             return True
 
     def rewrite(self, expected: int | None, new: ThreadRow, rows: Sequence[Row]) -> bool:
         with self._lock:
             if not self.swap(expected, new, (), True):
                 return False
-            self._rows[new.thread_id] = {}
-            return self.append(new.thread_id, new.version, rows, True)
+            self._rows.pop(new.thread_id, None)
+            self._unfiled[new.thread_id] = list(rows)
+            return True
+
+    def _filed(self, thread_id: str) -> dict[str, list[Row]]:
+        """Return a thread's rows by namespace. Many threads are never read back, so they are filed late."""
+        if unfiled := self._unfiled.get(thread_id):
+            namespaces = self._rows.setdefault(thread_id, {})
+            self._unfiled[thread_id] = []
+            for row in unfiled:
+                log = namespaces.setdefault(row[0], [])
+                if log and log[-1][1] > row[1]:
+                    insort(log, row, key=_id)
+                else:
+                    log.append(row)
+        return self._rows.get(thread_id, {})
 
     def segment(self, thread_id: str, ns: str, before: str) -> list[Row]:
         with self._lock:
-            log = self._rows.get(thread_id, {}).get(ns, [])
+            log = self._filed(thread_id).get(ns, [])
             end = start = bisect_left(log, before, key=_id)
             while start > 0:
                 start -= 1
@@ -108,7 +116,7 @@ class MemoryBackend:
 
     def rows(self, thread_id: str, ns: str | None = None) -> list[Row]:
         with self._lock:
-            namespaces = self._rows.get(thread_id, {})
+            namespaces = self._filed(thread_id)
             return [
                 row
                 for name in (sorted(namespaces) if ns is None else [ns])
@@ -122,6 +130,7 @@ class MemoryBackend:
                 return False
             self._unlist(thread_id)
             self._rows.pop(thread_id, None)
+            self._unfiled.pop(thread_id, None)
             return True
 
     def compact(self, thorough: bool) -> None:

@@ -15,9 +15,10 @@ from redraft.checkpoint.log.recorder import ExitRecorder
 from redraft.checkpoint.whole.channels import Whole
 from redraft.checkpoint.whole.recorder import WholeRecorder
 from redraft.constants import CONF
+from redraft.engine.clock import clock
 from redraft.engine.effects import IO, Effect, Steps, perform
 from redraft.engine.plan import Plan
-from redraft.engine.records import Act, Checkpoint, Recorder, ThreadStatus, clock, metadata_of
+from redraft.engine.records import Act, Checkpoint, Recorder, ThreadStatus, metadata_of
 from redraft.errors import StorageError, UnsupportedError
 from redraft.types import Durability, Interrupt
 

@@ -12,12 +12,13 @@ from msgspec.msgpack import Decoder
 from redraft.channels.base import MISSING
 from redraft.checkpoint import base
 from redraft.checkpoint.codec import encode
-from redraft.checkpoint.log.chain import Opened, Stored, lazy, replay
+from redraft.checkpoint.log.chain import Opened, Stored, replay
 from redraft.checkpoint.log.packing import diff, pack
 from redraft.checkpoint.log.rows import SNAPSHOT, WHOLE, WRITES, Row, StepRow
 from redraft.checkpoint.serde.base import SerializerProtocol
 from redraft.checkpoint.whole.channels import Whole, config_of, is_state, tuple_of
 from redraft.constants import TASKS
+from redraft.engine.lazy import lazy
 from redraft.engine.records import Checkpoint, Recorder
 from redraft.errors import UnstorableValueError
 
