@@ -29,6 +29,8 @@ class Field:
         self.overwrites = type(channel) is LastValue
         self.pure = self.overwrites or getattr(channel, "pure", False)
         self.prepare: Callable[[Any], Any] | None = None
+        self.release: Callable[[Any], None] | None = None
+        """Tells a reducer that remembers its results that a run has ended with this one."""
         self.default: Callable[[], Any] | None = None
         """Makes the value that the schema declares for a reducer field."""
         self.fold: Callable[[Any, Sequence[Any]], Any]
@@ -41,6 +43,7 @@ class Field:
             self.transient, self.tracked = channel.transient, channel.tracked
             if isinstance(channel, BinaryOperatorAggregate):
                 self.prepare = getattr(channel.operator, "prepare", None)
+                self.release = getattr(channel.operator, "release", None) if self.prepare else None
         else:
             self.fold, self.initial = self._fold_through_channel, lambda: MISSING
             self.transient = self.tracked = True
@@ -72,6 +75,7 @@ class Fields:
         self.untracked = frozenset(field.name for field in fields if not field.tracked)
         self.custom = [field for field in fields if not field.plain]
         self.prepared = {field.name: field.prepare for field in fields if field.prepare}
+        self.releases = [(field.name, field.release) for field in fields if field.release]
         self._seeded = [field for field in fields if not field.overwrites]
         self.defaulted: list[Field] = []
 

@@ -36,9 +36,10 @@ class Outcome(NamedTuple):
 def conduct(run: Run, opening: Steps[None]) -> Steps[Outcome]:
     """Take a run from its input to its end or its next pause."""
     owns_thread = run.parent is None and run.journal is not None
-    abandoned = False
+    abandoned = has_begun = False
     try:
         yield from opening
+        has_begun = True
         try:
             yield from _schedule(run)
         except GraphInterrupt as pause:
@@ -58,6 +59,8 @@ def conduct(run: Run, opening: Steps[None]) -> Steps[Outcome]:
         run.finished = ()  # They refer to the run, and a cycle would keep the state until a collection.
         if owns_thread and run.journal is not None:
             run.journal.drop(abandoned=abandoned)
+        for name, release in run.plan.fields.releases if has_begun else ():
+            release(run.head.values.get(name))
 
 
 def _schedule(run: Run) -> Steps[None]:

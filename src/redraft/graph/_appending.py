@@ -9,21 +9,17 @@ from __future__ import annotations
 from collections import OrderedDict
 from collections.abc import Callable
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 _LISTS_KEPT = 4
 _SHORT = 8
 _id_of = attrgetter("id")
 
 
-class _Known(NamedTuple):
-    original: list[Any]
-    """Held so that no other list can take its `id()`."""
-    contents: list[Any]
-    """A private copy, which shows whether the list was changed in place since."""
-    places: dict[Any, int]
-    """Where each message id and each object was first appended. Lists that grew from one list share this."""
-
+_Known: TypeAlias = tuple[list[Any], list[Any], dict[Any, int]]
+"""A list, held so that no other can take its `id()`; a private copy, which shows whether it was changed in
+place since; and where each message id and each object was first appended, which lists that grew from one
+list share."""
 
 _known: OrderedDict[int, _Known] = OrderedDict()
 
@@ -31,11 +27,11 @@ _known: OrderedDict[int, _Known] = OrderedDict()
 def appended(left: list[Any], new: list[Any], accepts: Callable[[type], bool]) -> list[Any] | None:
     """Return `left + new`, or None unless all of `left` has an accepted type and an id that `new` lacks."""
     known = _known.pop(id(left), None)
-    if known is None or known.contents != left:
+    if known is None or known[1] != left:
         if not all(map(accepts, set(map(type, left)))):
             return None
-        known = _Known(left, left.copy(), dict.fromkeys([*map(_id_of, left), *map(id, left)], -1))
-    places = known.places
+        known = left, left.copy(), dict.fromkeys([*map(_id_of, left), *map(id, left)], -1)
+    places = known[2]
     if None in places:
         return None
     _remember(known)  # A router's trial fold is followed by the real one, from the same list.
@@ -44,12 +40,20 @@ def appended(left: list[Any], new: list[Any], accepts: Callable[[type], bool]) -
         if places.setdefault(message.id, place) != place or places.setdefault(id(message), place) != place:
             return None
     result = left + new
-    _remember(_Known(result, result.copy(), places))
+    _remember((result, result.copy(), places))
     return result
 
 
 def _remember(known: _Known) -> None:
-    if len(known.contents) > _SHORT:
-        _known[id(known.original)] = known
+    if len(known[0]) > _SHORT:
+        _known[id(known[0])] = known
         if len(_known) > _LISTS_KEPT:
             _known.popitem(last=False)
+
+
+def release(messages: Any) -> None:
+    """Let go of a list and of those that it grew from, so that a conversation does not outlive its run."""
+    if (last := _known.get(id(messages))) is not None:
+        for key, known in list(_known.items()):
+            if known[2] is last[2]:
+                _known.pop(key, None)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, overload
 from redraft._context import current_task
 from redraft.channels.base import MISSING
 from redraft.channels.binop import replacement
-from redraft.graph._appending import appended
+from redraft.graph._appending import appended, release
 
 if TYPE_CHECKING:
     from uuid import UUID
@@ -110,7 +110,7 @@ def _lacks_id(entry: Any) -> bool:
 
 
 def _reducer(function: Any) -> Any:
-    function.pure, function.prepare = True, _prepare
+    function.pure, function.prepare, function.release = True, _prepare, release
     return function
 
 

@@ -8,11 +8,12 @@ the process that made it.
 
 from __future__ import annotations
 
+import gc
 import marshal
 from collections import deque
-from functools import lru_cache
-from itertools import chain, compress
-from operator import add, attrgetter, is_, not_, setitem
+from functools import cache, lru_cache
+from itertools import compress, repeat, starmap
+from operator import add, attrgetter, is_, not_
 from typing import Any, Final, NamedTuple
 
 from redraft.checkpoint.codec import encode_all
@@ -30,8 +31,11 @@ _dict_of, _extra_of = map(attrgetter, _SLOTS[:2])
 class Outline(NamedTuple):
     """Pydantic models without their mutable fields, which are its holes. Outlines add up column by column."""
 
-    shapes: list[tuple[type, frozenset[str], bool]]
-    """Each model's class, the fields that it was given, and whether it has an empty dict of extras."""
+    classes: list[type]
+    given: list[frozenset[str]]
+    """The fields that each model was given."""
+    has_extras: list[bool]
+    """Whether it has an empty dict of extras, rather than None."""
     templates: list[dict[str, Any]]
     hole_owners: list[int]
     hole_names: list[str]
@@ -41,20 +45,22 @@ class Outline(NamedTuple):
     is_hole: bytes
 
     def build(self, holes: list[Any]) -> list[Any]:
-        from pydantic import BaseModel
-
-        set_dict, set_extra, set_given, set_private = (vars(BaseModel)[slot].__set__ for slot in _SLOTS)
         dicts = list(map(dict.copy, self.templates))
-        models: list[Any] = []
-        new: Any = object.__new__
-        deque(map(setitem, map(dicts.__getitem__, self.hole_owners), self.hole_names, holes), 0)
-        for (cls, given, has_extra), fields in zip(self.shapes, dicts, strict=True):
-            models.append(model := new(cls))
-            set_dict(model, fields)
-            set_extra(model, {} if has_extra else None)
-            set_given(model, {*given})
-            set_private(model, None)
+        for owner, name, hole in zip(self.hole_owners, self.hole_names, holes, strict=True):
+            dicts[owner][name] = hole
+        models: list[Any] = list(map(object.__new__, self.classes))
+        extras: list[Any] = [{} if has_extras else None for has_extras in self.has_extras]
+        columns = dicts, extras, map(set, self.given), repeat(None)
+        for set_slot, column in zip(_slot_setters(), columns, strict=True):
+            deque(starmap(set_slot, zip(models, column, strict=False)), 0)
         return models
+
+
+@cache
+def _slot_setters() -> list[Any]:
+    from pydantic import BaseModel
+
+    return [vars(BaseModel)[slot].__set__ for slot in _SLOTS]
 
 
 class Image(NamedTuple):
@@ -74,16 +80,16 @@ def _is_simple_model(cls: type) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _shape(cls: type, given: frozenset[str], has_extra: bool) -> tuple[type, frozenset[str], bool]:
-    return cls, given, has_extra
+def _interned(names: frozenset[str]) -> frozenset[str]:
+    return names
 
 
 def _outline(models: list[Any]) -> tuple[Outline, list[Any]]:
     """Return the outline and the holes of some models."""
-    shapes, templates, owners, names, holes, shared, flags = [], [], [], [], [], [], []
+    given, has_extras, templates, owners, names, holes, shared, flags = [], [], [], [], [], [], [], []
     for place, model in enumerate(models):
-        cls: type = type(model)
-        shapes.append(_shape(cls, frozenset(model.__pydantic_fields_set__), _extra_of(model) is not None))
+        given.append(_interned(frozenset(model.__pydantic_fields_set__)))
+        has_extras.append(_extra_of(model) is not None)
         templates.append(template := model.__dict__.copy())
         for name, value in template.items():
             flags.append(is_shared := type(value) in IMMUTABLE)
@@ -94,7 +100,8 @@ def _outline(models: list[Any]) -> tuple[Outline, list[Any]]:
                 owners.append(place)
                 names.append(name)
                 holes.append(value)
-    return Outline(shapes, templates, owners, names, shared, bytes(flags), bytes(map(not_, flags))), holes
+    masks = bytes(flags), bytes(map(not_, flags))
+    return Outline(list(map(type, models)), given, has_extras, templates, owners, names, shared, *masks), holes
 
 
 def confirm(live: Live, earlier: Image | None) -> Image | None:
@@ -133,7 +140,8 @@ def _begins_with(items: list[Any], parts: list[bytes], are_models: bool, image: 
         return False
     contents = items[: len(old)]
     if outline is not None:
-        values = list(chain.from_iterable(map(dict.values, map(_dict_of, contents))))
+        # The quickest way to the values of many dicts. If it gave more, or another order, none would match.
+        values = gc.get_referents(*map(_dict_of, contents))
         if len(values) != len(outline.is_shared):
             return False
         if not all(map(is_, compress(values, outline.is_shared), outline.shared)):
@@ -149,6 +157,6 @@ def _joined(first: Image, second: Image) -> Image:
     )
     if first.outline is None or second.outline is None:
         return Image(second.packed, data, None)
-    owners = [place + len(first.outline.shapes) for place in second.outline.hole_owners]
+    owners = [place + len(first.outline.classes) for place in second.outline.hole_owners]
     columns = map(add, first.outline, second.outline._replace(hole_owners=owners))
     return Image(second.packed, data, Outline(*columns))
