@@ -2,7 +2,7 @@
 
 import asyncio
 import operator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from itertools import count
 from typing import Annotated, TypedDict
 
@@ -98,21 +98,22 @@ async def test_a_crash_at_any_commit_applies_input_and_answers_once(tmp_path, mo
         ({}, ["c"]),
         ({}, []),
     ]
-    left, real = [float("inf")], Database.transaction
+    left, real_transaction, real_write = [float("inf")], Database.transaction, Database.write
 
-    @contextmanager
-    def failing(self, *, write, sync=True):
-        left[0] -= write
+    def spend(commits):
+        left[0] -= commits
         if left[0] < 0:
             raise StorageError("the process died")
-        with real(self, write=write, sync=False) as cursor:
-            yield cursor
 
-    def write(self, statement, parameters):
-        with self.transaction(write=True) as cursor:
-            return cursor.execute(statement, parameters).rowcount
+    def transaction(self, *, write, sync=True):
+        spend(write)
+        return real_transaction(self, write=write, sync=False)
 
-    monkeypatch.setattr(Database, "transaction", failing)
+    def write(self, statement, parameters, sync, then=()):
+        spend(1)
+        return real_write(self, statement, parameters, False, then)
+
+    monkeypatch.setattr(Database, "transaction", transaction)
     monkeypatch.setattr(Database, "write", write)
 
     path = str(tmp_path / "redraft.db")

@@ -10,13 +10,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary, WeakSet
 
 from redraft.checkpoint._connections import unstorable_text
 from redraft.errors import DamagedRecordError, StorageError
 
 BUSY_SECONDS = 30.0
+Statement: TypeAlias = tuple[str, Sequence[Any]]
 
 _CAUSES = {
     sqlite3.SQLITE_FULL: "the disk is full. Free some space and try again",
@@ -154,12 +155,13 @@ def explain(error: sqlite3.Error | UnicodeEncodeError, path: str | os.PathLike[s
 class Database:
     """One connection and its lock, giving transactions whose errors are explained."""
 
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: Any, *, page_bytes: int = 4096) -> None:
+        self._page_bytes = page_bytes
         is_path = isinstance(source, str | os.PathLike)
         self.conn = connect(source) if is_path else adopt(source)
         self.name = os.fspath(source) if is_path else path_of(self.conn)
         self._lock = lock_for(self.conn)
-        self._wal_due = isinstance(self.conn, _Own)
+        self._wal_due = self._is_own = isinstance(self.conn, _Own)
         self._syncs: bool | None = None
         self.path = path_of(self.conn)
         """The database's file, or "" if it is in memory."""
@@ -180,48 +182,66 @@ class Database:
             except (sqlite3.Error, UnicodeEncodeError) as error:
                 raise explain(error, self.name) from error
 
-    def write(self, statement: str, parameters: Sequence[Any]) -> int:
-        """Commit one statement without waiting for the disk, and return how many rows it changed."""
+    def write(
+        self, statement: str, parameters: Sequence[Any], sync: bool, then: Sequence[Statement] = ()
+    ) -> sqlite3.Cursor:
+        """Commit a statement, and `then` others if it changed a row. Return the cursor of the first."""
         with self._lock:
-            if self._syncs is not False:
-                with self.transaction(write=True, sync=False) as cursor:
-                    return cursor.execute(statement, parameters).rowcount
             try:
-                return self.conn.execute(statement, parameters).rowcount
+                if sync is not self._syncs:
+                    self._prepare_to_write(sync)
+                conn = self.conn
+                if not then and self._is_own:
+                    return conn.execute(statement, parameters)
+                commit, rollback = _begin(conn, "BEGIN IMMEDIATE")
+                try:
+                    first = conn.execute(statement, parameters)
+                    for other in then if first.rowcount else ():
+                        conn.execute(*other)
+                    conn.execute(commit)
+                except BaseException:
+                    if conn.in_transaction:
+                        conn.execute(rollback)
+                    raise
+                return first
             except (sqlite3.Error, UnicodeEncodeError) as error:
                 raise explain(error, self.name) from error
 
     @contextmanager
     def transaction(self, *, write: bool, sync: bool = True) -> Iterator[sqlite3.Cursor]:
-        """A write without `sync` survives the end of the process, but perhaps not a power cut."""
         with self._lock:
             try:
-                if write and self._wal_due:
-                    if self.conn.execute("PRAGMA page_count").fetchall() == [(0,)]:
-                        self.conn.execute("PRAGMA auto_vacuum = INCREMENTAL")  # Only a new file can choose.
-                    enable_wal(self.conn)
-                    self._wal_due = False
-                if write and sync is not self._syncs and isinstance(self.conn, _Own):
-                    self.conn.execute("PRAGMA synchronous=FULL" if sync else "PRAGMA synchronous=NORMAL")
-                    self._syncs = sync
-                # A borrowed connection may be inside its owner's transaction, which is not ours to end.
-                nested = self.conn.in_transaction
-                cursor = _cursor(self.conn)
-                cursor.execute("SAVEPOINT redraft" if nested else "BEGIN IMMEDIATE" if write else "BEGIN")
+                if write and sync is not self._syncs:
+                    self._prepare_to_write(sync)
+                commit, rollback = _begin(self.conn, "BEGIN IMMEDIATE" if write else "BEGIN")
                 try:
-                    yield cursor
-                    cursor.execute("RELEASE redraft" if nested else "COMMIT")
+                    yield _cursor(self.conn)
+                    self.conn.execute(commit)
                 except BaseException:
                     if self.conn.in_transaction:
-                        cursor.execute("ROLLBACK TO redraft" if nested else "ROLLBACK")
+                        self.conn.execute(rollback)
                     raise
             except (sqlite3.Error, UnicodeEncodeError) as error:
                 raise explain(error, self.name) from error
 
+    def _prepare_to_write(self, sync: bool) -> None:
+        """A write without `sync` survives the end of the process, but perhaps not a power cut."""
+        if self._wal_due:
+            if self.conn.execute("PRAGMA page_count").fetchall() == [(0,)]:
+                # Only a new file can choose these.
+                self.conn.execute(f"PRAGMA page_size = {self._page_bytes}")
+                self.conn.execute("PRAGMA auto_vacuum = INCREMENTAL")
+            enable_wal(self.conn)
+            self._wal_due = False
+        if self._is_own:
+            self._syncs = None
+            self.conn.execute("PRAGMA synchronous=FULL" if sync else "PRAGMA synchronous=NORMAL")
+            self._syncs = sync
+
     def compact(self, thorough: bool) -> None:
         """Give free pages back to the file system. A file that others made needs a rebuild for that."""
         with self._lock:
-            if not isinstance(self.conn, _Own):
+            if not self._is_own:
                 return
             try:
                 if self.execute("PRAGMA auto_vacuum") == [(2,)]:
@@ -264,6 +284,15 @@ if hasattr(os, "register_at_fork"):
         after_in_parent=lambda: _after_fork(is_child=False),
         after_in_child=lambda: _after_fork(is_child=True),
     )
+
+
+def _begin(conn: sqlite3.Connection, statement: str) -> tuple[str, str]:
+    """Begin a transaction, and return the statements that commit it and roll it back."""
+    if conn.in_transaction:  # A borrowed connection is inside its owner's, which is not ours to end.
+        conn.execute("SAVEPOINT redraft")
+        return "RELEASE redraft", "ROLLBACK TO redraft"
+    conn.execute(statement)
+    return "COMMIT", "ROLLBACK"
 
 
 def _cursor(conn: sqlite3.Connection) -> sqlite3.Cursor:

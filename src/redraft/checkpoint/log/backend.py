@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from redraft.checkpoint.log.rows import FORMAT, Row, ThreadRow
+from redraft.checkpoint.log.rows import Row, ThreadRow
 from redraft.errors import DamagedRecordError, StorageError
 
 
@@ -64,6 +64,9 @@ class SqlBackend(ABC):
 
     blocking = True
     name: str
+    newest_format: int
+    """A new database gets this. An older one keeps its own, so earlier releases can still share it."""
+    format = 0
     importing = False
     """Set by the importer, for which a thread that only LangGraph's tables hold is simply not there yet."""
     _ready = _has_foreign = False
@@ -101,12 +104,14 @@ class SqlBackend(ABC):
         ours, self._has_foreign = self._tables()
         if ours:
             [(found,)] = self._query("SELECT max(version) FROM redraft_log_format")
-            if found != FORMAT:
-                is_newer = isinstance(found, int) and found > FORMAT
+            if found not in range(1, self.newest_format + 1):
+                is_newer = isinstance(found, int) and found > self.newest_format
                 raise StorageError(
-                    f"The threads in {self.name} have format {found}, and this Redraft reads {FORMAT}. "
+                    f"The threads in {self.name} have format {found}, and this Redraft reads up to "
+                    f"{self.newest_format}. "
                     + ("A newer Redraft wrote them: upgrade." if is_newer else "Restore a backup.")
                 )
+            self.format = found
             self._ready = True
         return ours
 

@@ -12,8 +12,6 @@ from msgspec.msgpack import Decoder, Encoder
 from redraft.checkpoint.log.packing import Patch
 from redraft.errors import DamagedRecordError, StorageError
 
-FORMAT: Final = 1
-
 SNAPSHOT: Final = 0
 """A checkpoint that stands alone."""
 WHOLE: Final = 1

@@ -19,6 +19,7 @@ _LET_GO: Final = "SET LOCAL idle_in_transaction_session_timeout = '30s'"
 
 class PostgresBackend(SqlBackend):
     name = "the PostgreSQL database"
+    newest_format = sql.FORMAT
 
     def __init__(self, db: Database, lease_seconds: float) -> None:
         self.db, self._lease = db, Lease(db, lease_seconds)

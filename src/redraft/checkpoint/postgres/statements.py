@@ -7,8 +7,9 @@ from functools import cache
 from itertools import chain
 from typing import Any, Final
 
-from redraft.checkpoint.log.rows import FORMAT, WHOLE, Row
+from redraft.checkpoint.log.rows import WHOLE, Row
 
+FORMAT: Final = 1
 SCHEMA: Final = f"""
 CREATE TABLE redraft_threads (
     thread_id text COLLATE "C" PRIMARY KEY, version bigint NOT NULL, status text NOT NULL,

@@ -28,4 +28,4 @@ class SqliteSaver(LogSaver):
         self._sqlite.setup()
 
     def close(self) -> None:
-        self._sqlite.db.close()
+        self._sqlite.close()

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Final
+from typing import Any, Final, get_args
 
-from redraft.checkpoint._connections.sqlite import Database
+from redraft.checkpoint._connections.sqlite import Database, Statement
 from redraft.checkpoint.log.backend import SqlBackend
-from redraft.checkpoint.log.rows import FORMAT, WHOLE, Row, ThreadRow
+from redraft.checkpoint.log.rows import WHOLE, Row, ThreadRow
+from redraft.checkpoint.sqlite.bundles import PAGE_BYTES, Bundle, through_first, unbundled
 from redraft.checkpoint.sqlite.owners import Owners
+from redraft.engine.records import ThreadStatus
 
+FORMAT: Final = 2
 _SCHEMA: Final = (
     "CREATE TABLE IF NOT EXISTS redraft_log_format (version INTEGER NOT NULL)",
     f"INSERT INTO redraft_log_format SELECT {FORMAT} WHERE NOT EXISTS (SELECT 1 FROM redraft_log_format)",
     """CREATE TABLE IF NOT EXISTS redraft_threads (
         thread_id TEXT PRIMARY KEY, version INTEGER NOT NULL, status TEXT NOT NULL,
         updated_at INTEGER NOT NULL, summary BLOB NOT NULL)""",
-    "CREATE INDEX IF NOT EXISTS redraft_threads_by_time ON redraft_threads (updated_at)",
     "CREATE INDEX IF NOT EXISTS redraft_threads_by_status ON redraft_threads (status, updated_at)",
     """CREATE TABLE IF NOT EXISTS redraft_log (
         seq INTEGER PRIMARY KEY, thread_id TEXT NOT NULL, ns TEXT NOT NULL, checkpoint_id TEXT NOT NULL,
@@ -37,17 +39,33 @@ _SEGMENT: Final = f"""{_ROWS} AND ns = ?2
                                    ORDER BY checkpoint_id DESC LIMIT 1), '')
     AND checkpoint_id <= coalesce((SELECT min(checkpoint_id) {_IN_NS} AND checkpoint_id >= ?3), ?3)
     ORDER BY checkpoint_id, seq"""
-_INSERT: Final = "INSERT INTO redraft_log (thread_id, ns, checkpoint_id, kind, body)"
-_APPEND: Final = (
-    f"{_INSERT} SELECT ?1, ?3, ?4, ?5, ?6 FROM redraft_threads WHERE thread_id = ?1 AND version = ?2"
+_CREATE: Final = "INSERT OR IGNORE INTO redraft_threads VALUES (?, ?, ?, ?, ?)"
+_SWAP: Final = """UPDATE redraft_threads SET version = ?2, status = ?3, updated_at = ?4, summary = ?5
+    WHERE thread_id = ?1 AND version = ?6"""
+_CLEAR: Final = "DELETE FROM redraft_log WHERE thread_id = ?"
+_INTO: Final = "INSERT INTO redraft_log (thread_id, ns, checkpoint_id, kind, body)"
+_INSERT: Final = f"{_INTO} VALUES (?, ?, ?, ?, ?)"
+_IF_HELD: Final = "FROM redraft_threads WHERE thread_id = ?1 AND version = ?2"
+_APPEND: Final = f"{_INTO} SELECT ?1, ?3, ?4, ?5, ?6 {_IF_HELD}"
+_EXTEND: Final = (
+    f"UPDATE redraft_log SET body = ?4 WHERE seq = ?3 AND thread_id = (SELECT thread_id {_IF_HELD})"
 )
 
 
 class SqliteBackend(SqlBackend):
+    newest_format = FORMAT
+
     def __init__(self, source: Any) -> None:
-        self.db = Database(source)
+        self.db = Database(source, page_bytes=PAGE_BYTES)
         self.name = f"the SQLite database {self.db.name or ':memory:'}"
         self._owners = Owners(self.db.path) if self.db.path else None
+        self._bundles: dict[int, Bundle | None] = {}
+        """For each version that is held: the row that its next record may join."""
+
+    def close(self) -> None:
+        self.db.close()
+        if self._owners is not None:
+            self._owners.close()
 
     def _query(self, query: str, *parameters: Any) -> list[Any]:
         return self.db.execute(query.replace("$", "?"), parameters)
@@ -57,58 +75,55 @@ class SqliteBackend(SqlBackend):
         return bool(ours), bool(theirs)
 
     def _create(self) -> None:
-        with self.db.transaction(write=True) as cursor:
+        with self.db.transaction(write=True, sync=False) as cursor:  # Whatever is synced later covers this.
             for statement in _SCHEMA:
                 cursor.execute(statement)
 
     def _thread(self, thread_id: str) -> list[Any]:
-        return self._read(_THREAD, thread_id)
+        return self.db.execute(_THREAD, (thread_id,)) if self._ready or self._exists() else []
 
     def _threads(self, status: str | None, limit: int | None, offset: int) -> list[Any]:
-        where = "" if status is None else "WHERE status = ?3"
-        parameters = (-1 if limit is None else limit, offset, *(() if status is None else (status,)))
-        return self._read(f"{_THREADS} {where} ORDER BY updated_at DESC LIMIT ?1 OFFSET ?2", *parameters)
+        statuses: tuple[str, ...] = ()
+        if status is None and limit is None:  # This finds a row whose status is damaged, too.
+            query = _THREADS
+        else:  # SQLite merges the parts in the order of their index.
+            statuses = get_args(ThreadStatus) if status is None else (status,)
+            query = " UNION ALL ".join([f"{_THREADS} WHERE status = ?"] * len(statuses))
+        page = -1 if limit is None else limit, offset
+        return self._read(f"{query} ORDER BY updated_at DESC LIMIT ? OFFSET ?", *statuses, *page)
 
     def swap(self, expected: int | None, new: ThreadRow, rows: Sequence[Row], sync: bool) -> bool:
-        return self._swap(expected, new, rows, sync, clear=False)
+        return self._swap(expected, new, [(_INSERT, (new[0], *row)) for row in rows], sync)
 
     def rewrite(self, expected: int | None, new: ThreadRow, rows: Sequence[Row]) -> bool:
-        return self._swap(expected, new, rows, True, clear=True)
+        inserts = ((_INSERT, (new.thread_id, *row)) for row in rows)
+        return self._swap(expected, new, [(_CLEAR, (new.thread_id,)), *inserts], True)
 
-    def _swap(
-        self, expected: int | None, new: ThreadRow, rows: Sequence[Row], sync: bool, clear: bool
-    ) -> bool:
+    def _swap(self, expected: int | None, new: ThreadRow, then: Sequence[Statement], sync: bool) -> bool:
         if not self._ready:
             self.setup()
-        with self.db.transaction(write=True, sync=sync) as cursor:
-            if expected is None:
-                cursor.execute("INSERT OR IGNORE INTO redraft_threads VALUES (?, ?, ?, ?, ?)", new)
-            else:
-                cursor.execute(
-                    "UPDATE redraft_threads SET version = ?2, status = ?3, updated_at = ?4, summary = ?5 "
-                    "WHERE thread_id = ?1 AND version = ?6",
-                    (*new, expected),
-                )
-            if cursor.rowcount != 1:
-                return False
-            if clear:
-                cursor.execute("DELETE FROM redraft_log WHERE thread_id = ?", (new.thread_id,))
-            cursor.executemany(f"{_INSERT} VALUES (?, ?, ?, ?, ?)", [(new.thread_id, *row) for row in rows])
-            return True
+        if expected is None:
+            return self.db.write(_CREATE, new, sync, then).rowcount == 1
+        return self.db.write(_SWAP, (*new, expected), sync, then).rowcount == 1
 
     def append(self, thread_id: str, version: int, rows: Sequence[Row], sync: bool) -> bool:
-        if len(rows) == 1 and not sync:
-            return self.db.write(_APPEND, (thread_id, version, *rows[0])) == 1
-        with self.db.transaction(write=True, sync=sync) as cursor:
-            return cursor.executemany(_APPEND, [(thread_id, version, *row) for row in rows]).rowcount > 0
+        bundle = self._bundles.get(version)
+        if bundle is not None and len(rows) == 1 and (body := bundle.joined(rows[0])) is not None:
+            return self.db.write(_EXTEND, (thread_id, version, bundle.seq, body), sync).rowcount == 1
+        then = [(_INSERT, (thread_id, *row)) for row in rows[1:]]
+        cursor = self.db.write(_APPEND, (thread_id, version, *rows[0]), sync, then)
+        if self.format > 1 and version in self._bundles:
+            seq = cursor.lastrowid
+            self._bundles[version] = Bundle(seq, rows[0]) if seq and not then else None
+        return cursor.rowcount == 1
 
     def segment(self, thread_id: str, ns: str, before: str) -> list[Row]:
-        return self._read(_SEGMENT, thread_id, ns, before)
+        return through_first(unbundled(self._read(_SEGMENT, thread_id, ns, before)), before)
 
     def rows(self, thread_id: str, ns: str | None = None) -> list[Row]:
         if ns is None:
-            return self._read(f"{_ROWS} ORDER BY ns, checkpoint_id, seq", thread_id)
-        return self._read(f"{_ROWS} AND ns = ?2 ORDER BY checkpoint_id, seq", thread_id, ns)
+            return unbundled(self._read(f"{_ROWS} ORDER BY ns, checkpoint_id, seq", thread_id))
+        return unbundled(self._read(f"{_ROWS} AND ns = ?2 ORDER BY checkpoint_id, seq", thread_id, ns))
 
     def _delete(self, thread_id: str, expected: int | None, dismiss: bool) -> bool:
         with self.db.transaction(write=True) as cursor:
@@ -118,7 +133,7 @@ class SqliteBackend(SqlBackend):
             )
             if expected is not None and not cursor.rowcount:
                 return False
-            cursor.execute("DELETE FROM redraft_log WHERE thread_id = ?", (thread_id,))
+            cursor.execute(_CLEAR, (thread_id,))
             if dismiss:
                 cursor.execute("INSERT OR IGNORE INTO redraft_dismissed VALUES (?)", (thread_id,))
             return True
@@ -136,8 +151,10 @@ class SqliteBackend(SqlBackend):
             self.setup()
         if self._owners is not None:
             self._owners.hold(version)
+        self._bundles[version] = None
 
     def release(self, version: int) -> None:
+        self._bundles.pop(version, None)
         if self._owners is not None:
             self._owners.release(version)
 

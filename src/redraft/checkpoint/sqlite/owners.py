@@ -6,6 +6,7 @@ import errno
 import os
 import sys
 import threading
+from contextlib import suppress
 
 from redraft.errors import StorageError
 
@@ -25,7 +26,15 @@ else:
 
 _guard = threading.RLock()
 _open: dict[str, tuple[int, set[int]]] = {}
-"""One descriptor for each file while it has locks, since closing any would drop all of this process's."""
+"""One descriptor for each file that has locks, since closing any would drop all of this process's.
+
+The file that was used last stays open for the next run, except on Windows, where it could not be deleted.
+"""
+
+
+def _close_unless_locked(path: str) -> None:
+    if path in _open and not _open[path][1]:
+        os.close(_open.pop(path)[0])
 
 
 def _forget() -> None:
@@ -45,8 +54,18 @@ class Owners:
         self._database = os.path.realpath(database)
         self._path = self._database + "-runs"
 
+    def _is_open(self) -> bool:
+        """Between runs the file may have been deleted or replaced, and others would not see locks on ours."""
+        if (entry := _open.get(self._path)) is None or entry[1]:
+            return entry is not None
+        with suppress(OSError):
+            if os.path.samestat(os.fstat(entry[0]), os.stat(self._path)):
+                return True
+        _close_unless_locked(self._path)
+        return False
+
     def _try(self, version: int) -> bool:
-        if self._path not in _open:
+        if not self._is_open():
             mode = os.stat(self._database).st_mode & 0o666
             _open[self._path] = os.open(self._path, os.O_RDWR | os.O_CREAT, mode), set()
         file, held = _open[self._path]
@@ -79,8 +98,13 @@ class Owners:
             if version in held:
                 held.remove(version)
                 _lock(file, version, False)
-            if not held:
-                os.close(_open.pop(self._path)[0])
+            for path in [*_open]:
+                if path != self._path or sys.platform == "win32":
+                    _close_unless_locked(path)
+
+    def close(self) -> None:
+        with _guard:
+            _close_unless_locked(self._path)
 
     def alive(self, version: int) -> bool:
         with _guard:

@@ -126,8 +126,9 @@ def delete(tx: Transaction, thread_id: str) -> None:
 def unlisted(tx: Transaction, since: int) -> list[tuple[str, int]]:
     """Return the threads that something other than a server wrote to the log, and when."""
     return tx.rows(
-        "SELECT thread_id, updated_at FROM redraft_threads log WHERE updated_at >= ? AND NOT EXISTS "
-        "(SELECT 1 FROM redraft_served_threads t WHERE t.thread_id = log.thread_id)",
+        "SELECT thread_id, updated_at FROM redraft_threads log WHERE updated_at >= ? "
+        "AND status IN ('idle', 'busy', 'interrupted', 'error') "  # For SQLite's index, which begins with it.
+        "AND NOT EXISTS (SELECT 1 FROM redraft_served_threads t WHERE t.thread_id = log.thread_id)",
         since,
     )
 
