@@ -23,6 +23,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from redraft.checkpoint.codec import Opaque, decode, encode, register_types
+from redraft.checkpoint.codec._encode import _encode_by_walking
 from redraft.checkpoint.codec._values import FORMS
 from redraft.errors import DamagedRecordError
 
@@ -185,3 +186,16 @@ def test_a_model_is_rebuilt_without_its_validators_or_hooks(traps):
 def test_values_at_the_edges_keep_their_type_and_bytes(value):
     got = decode(encode(value))
     assert (type(got), encode(got)) == (type(value), encode(value))
+
+
+scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=4)
+keys = st.text(max_size=3) | st.integers()
+nested_data = st.recursive(
+    scalars, lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(keys, inner)
+)
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
+@given(value=nested_data)
+def test_the_shortcut_for_plain_data_gives_the_bytes_of_the_walk(value):
+    assert encode(value) == _encode_by_walking(value)

@@ -105,6 +105,18 @@ def test_threads_are_listed_by_status_newest_first(saver):
     assert [thread.thread_id for thread in saver.list_threads("error")] == ["failed"]
 
 
+def test_a_cipher_may_be_given_to_a_saver_that_has_threads(saver):
+    counter(saver, 3).invoke({}, on())
+    saver.serde = EncryptedSerializer.from_pycryptodome_aes(key=b"k" * 16)
+    counter(saver, 6).invoke({}, on())
+    assert [state.values.get("n") for state in counter(saver, 0).get_state_history(on())][::3] == [
+        6,
+        3,
+        2,
+        None,
+    ]
+
+
 def test_odd_ids_stay_apart(saver):
     ids = ["", " ", "a", "A", "a ", "é", "e\u0301", "%", "$1", "'; --", "\U0001f600", "x" * 1000]
     for n, id in enumerate(ids):

@@ -1,12 +1,14 @@
 """The shortcuts that the log takes with long lists never change what is read back."""
 
 import enum
+import weakref
 from typing import Annotated, Any, TypedDict
 
 import numpy
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 
+from redraft.checkpoint.log import images, packing
 from redraft.checkpoint.sqlite import SqliteSaver
 from redraft.graph import START, MessagesState, StateGraph
 
@@ -40,6 +42,14 @@ class Answer(enum.StrEnum):
     YES = "yes"
 
 
+def as_floats(message):
+    return message.model_copy(update={"tool_calls": [{**message.tool_calls[0], "args": {"page": 1.0}}]})
+
+
+def with_array(message):
+    return message.model_copy(update={"content": numpy.arange(3)})
+
+
 CHANGES = {
     "content": lambda messages: setattr(messages[0], "content", "other"),
     "nested": lambda messages: messages[1].tool_calls[0]["args"].update(page=2),
@@ -49,15 +59,22 @@ CHANGES = {
     "equal text of another type": lambda messages: setattr(messages[1], "content", Answer.YES),
     "the last message": lambda messages: messages[-1].tool_calls.clear(),
     "extra attribute": lambda messages: setattr(messages[0], "mood", "good"),
+    "replaced by an equal one": lambda messages: messages.__setitem__(1, as_floats(messages[1])),
+    "replaced by one that cannot be compared": lambda messages: messages.__setitem__(
+        0, with_array(messages[0])
+    ),
     "swapped": lambda messages: messages.reverse(),
     "bytearray": lambda messages: messages[0].additional_kwargs.update(data=bytearray(b"x")),
     "array": lambda messages: messages[0].additional_kwargs.update(data=numpy.arange(3)),
 }
 
 
+@pytest.mark.parametrize(
+    "write", [dict, lambda: {"messages": [HumanMessage("also")]}], ids=["alone", "and add"]
+)
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
-def test_a_change_in_place_reads_back_as_the_run_returned_it(chat, change):
-    returned = chat(lambda state: change(state["messages"])).invoke({"messages": []}, THREAD)
+def test_a_change_in_place_reads_back_as_the_run_returned_it(chat, change, write):
+    returned = chat(lambda state: change(state["messages"]) or write()).invoke({"messages": []}, THREAD)
 
     assert dumped(chat().get_state(THREAD).values) == dumped(returned)
     assert dumped(chat(fresh=True).get_state(THREAD).values) == dumped(returned)
@@ -73,6 +90,22 @@ def test_a_caller_who_changes_a_result_does_not_change_the_thread(chat, change):
     change(returned["messages"])
 
     assert dumped(chat().get_state(THREAD).values) == before
+
+
+def test_a_turn_encodes_and_decodes_only_its_own_messages(chat, monkeypatch):
+    def watch(module, name):
+        function = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda items: sizes.append(len(items)) or function(items))
+
+    sizes = []
+    watch(packing, "encode_all"), watch(packing, "decode_all"), watch(images, "encode_all")
+    assert len(chat().invoke({"messages": [HumanMessage("again")]}, THREAD)["messages"]) == 26
+    assert max(sizes) == 2
+
+
+def test_a_conversation_is_freed_once_its_caller_drops_it(chat):
+    first = weakref.ref(chat().invoke({"messages": [HumanMessage("again")]}, THREAD)["messages"][0])
+    assert first() is None
 
 
 def test_a_list_may_take_the_place_of_none(saver):

@@ -16,9 +16,8 @@ from redraft.checkpoint.whole import tasks
 from redraft.checkpoint.whole.channels import Whole
 from redraft.compat.importer_source import Refusal, Source
 from redraft.constants import CONF, RETURN, START
-from redraft.engine.fields import Field, Writes
+from redraft.engine.fields import Field, Writes, are_equal
 from redraft.engine.frontier import EDGE, GOTO
-from redraft.engine.questions import same_question
 from redraft.engine.records import DONE, FAILED, PAUSED, Record, send_key
 from redraft.pregel import Pregel
 from redraft.pregel.launch import without_ids
@@ -195,7 +194,7 @@ class _Thread:
         free = [key for key in keys if not id or key not in known.values()]
         if len(free) > 1:  # Sends that have written nothing can be told apart by their arguments.
             sends = {send_key(at): send.arg for at, send in enumerate(parent.frontier.sends)}
-            free = [key for key in free if key in sends and same_question(sends[key], head.input)]
+            free = [key for key in free if key in sends and are_equal(sends[key], head.input)]
         return free[0] if free else None
 
     def _take_questions(self, ns: str, head: Whole) -> None:

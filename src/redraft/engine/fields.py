@@ -29,6 +29,7 @@ class Field:
         self.overwrites = type(channel) is LastValue
         self.pure = self.overwrites or getattr(channel, "pure", False)
         self.prepare: Callable[[Any], Any] | None = None
+        self.merges_by_id = False
         self.release: Callable[[Any], None] | None = None
         """Tells a reducer that remembers its results that a run has ended with this one."""
         self.default: Callable[[], Any] | None = None
@@ -43,7 +44,8 @@ class Field:
             self.transient, self.tracked = channel.transient, channel.tracked
             if isinstance(channel, BinaryOperatorAggregate):
                 self.prepare = getattr(channel.operator, "prepare", None)
-                self.release = getattr(channel.operator, "release", None) if self.prepare else None
+                self.merges_by_id = getattr(channel.operator, "merges_by_id", False) is True
+                self.release = getattr(channel.operator, "release", None) if self.merges_by_id else None
         else:
             self.fold, self.initial = self._fold_through_channel, lambda: MISSING
             self.transient = self.tracked = True
@@ -178,6 +180,13 @@ class View:
             if name in state:
                 object.__setattr__(instance, name, state[name])
         return instance
+
+
+def are_equal(one: Any, other: Any) -> bool:
+    try:
+        return type(one) is type(other) and bool(one == other)
+    except Exception:  # Arrays, for one, do not compare to a single truth.
+        return False
 
 
 def _is_model(schema: Any) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Final
 
 from redraft.constants import END, START
-from redraft.engine.plan import Plan
+from redraft.engine.plan import Node, Plan
 from redraft.engine.records import EMPTY, Record, send_key
 from redraft.engine.writes import nearest
 from redraft.errors import MissingNodeError
@@ -30,10 +30,12 @@ class Frontier:
         """Join to the sources that have finished. A full one stays until its target has run."""
         self.deferred: Mapping[str, int] = EMPTY
         """Nodes that become due once nothing else is."""
+        self.lone: Node | None = None
+        """The node of the only task, where that has been worked out."""
 
     def copy(self) -> Frontier:
-        frontier = Frontier({})
-        vars(frontier).update(vars(self), due=dict(self.due))
+        frontier = Frontier(dict(self.due))
+        frontier.joins, frontier.deferred = self.joins, self.deferred
         frontier.sends, frontier.commanded = list(self.sends), list(self.commanded)
         return frontier
 
@@ -43,7 +45,7 @@ class Frontier:
         if plan is not None and len(self.due) > 1:
             names = sorted(names, key=lambda name: plan.nodes[name].order if name in plan.nodes else -1)
         if not self.sends:
-            return [*zip(names, names, strict=True)]
+            return [(name, name) for name in names]
         return [*((send_key(i), send.node) for i, send in enumerate(self.sends)), *((n, n) for n in names)]
 
     def write_order(self) -> list[str]:
@@ -117,8 +119,8 @@ def following(plan: Plan, current: Frontier, finished: Iterable[Record]) -> Fron
     return frontier
 
 
-def following_one(plan: Plan, current: Frontier, record: Record) -> Frontier:
-    """Like `following`, for a lone task. A loop repeats a few turns, so those are kept."""
+def following_one(plan: Plan, current: Frontier, record: Record, node: Node) -> Frontier:
+    """Like `following`, for a lone task of this node. A loop repeats a few turns, so those are kept."""
     routes = record.routes
     turn = routes[0] if routes else END
     if (
@@ -129,12 +131,13 @@ def following_one(plan: Plan, current: Frontier, record: Record) -> Frontier:
         or (routes and (len(routes) > 1 or type(turn) is not str))
     ):
         return following(plan, current, (record,))
-    turns: dict[Any, Frontier] = plan.nodes[record.name].turns
-    if turn in turns:
-        return turns[turn]
-    frontier = following(plan, current, (record,))
-    if turn == END or turn in plan.nodes:
-        turns[turn] = frontier
+    frontier: Frontier | None = node.turns.get(turn)
+    if frontier is None:
+        frontier = following(plan, current, (record,))
+        if len(frontier.due) == 1 and plan.entry not in frontier.due:
+            frontier.lone = plan.nodes[min(frontier.due)]
+        if turn == END or turn in plan.nodes:
+            node.turns[turn] = frontier
     return frontier
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from redraft._context import SCOPE
+from redraft.engine.fields import are_equal
 from redraft.engine.records import PAUSED, Record
 from redraft.errors import ConflictError, GraphInterrupt
 from redraft.types import Interrupt
@@ -49,13 +50,13 @@ def ask(task: Task, value: Any, schema: Any) -> Any:
 def _unaddressed(task: Task, root: Run, question: Interrupt) -> tuple[Interrupt, Any] | None:
     """Find an answer that was given before the question had this id."""
     before = task.prior.get(len(task.asked))
-    if before is not None and same_question(before[0], question.value):
+    if before is not None and are_equal(before[0], question.value):
         return question, before[1]
     if root.resumed is None:
         return None
     asked = Interrupt(question.value, question.id, response_schema=question.response_schema)
     for entry in root.unasked:
-        if same_question(entry[0], question.value):
+        if are_equal(entry[0], question.value):
             root.unasked = [other for other in root.unasked if other is not entry]
             return asked, entry[1]
     if root.spare:
@@ -70,19 +71,12 @@ def _unswapped(task: Task, top: Task, question: Interrupt, prefix: str) -> str:
     own = earlier.get(question.id)
     if own is None and question.id not in task.asked:
         return question.id
-    if own is not None and question.id not in task.asked and same_question(own.value, question.value):
+    if own is not None and question.id not in task.asked and are_equal(own.value, question.value):
         return question.id
     ids = [Interrupt.from_ns(None, f"{prefix}{i}").id for i in range(len(earlier) + 1)]
     free = [id for id in ids if id not in task.asked]
-    same = (id for id in free if id in earlier and same_question(earlier[id].value, question.value))
+    same = (id for id in free if id in earlier and are_equal(earlier[id].value, question.value))
     return next(same, question.id if question.id in free else free[0])
-
-
-def same_question(one: Any, other: Any) -> bool:
-    try:
-        return type(one) is type(other) and bool(one == other)
-    except Exception:  # Arrays, for one, do not compare to a single truth.
-        return False
 
 
 def _json_schema(schema: Any) -> Any:

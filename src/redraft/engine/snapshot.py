@@ -82,13 +82,15 @@ def result_of(writes: Writes, keys: Collection[str]) -> dict[str, Any]:
 def unfinished(plan: Plan | None, head: Checkpoint) -> tuple[str, ...]:
     """Return the names of the nodes that have yet to run."""
     entries, tasks = head.frontier.entries(plan), head.tasks
-    names = tuple(name for key, name in entries if key not in tasks or tasks[key].status != DONE)
-    if not entries and GATE in tasks and tasks[GATE].questions:
-        return (GATE,)
-    return names or tuple(name for _, name in entries)
+    if not entries:
+        return (GATE,) if GATE in tasks and tasks[GATE].questions else ()
+    names = [name for key, name in entries if key not in tasks or tasks[key].status != DONE]
+    return tuple(names or [name for _, name in entries])
 
 
 def open_questions(head: Checkpoint) -> list[Any]:
+    if not head.tasks:
+        return []
     return [question for key, record in head.tasks.items() if "|" not in key for question in record.questions]
 
 

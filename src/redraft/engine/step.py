@@ -24,9 +24,11 @@ EMITTING = (EMIT,)
 
 def due_tasks(run: Run) -> list[Task]:
     """Return the tasks of the next step, in the order in which their writes apply."""
-    head, nodes = run.head, run.plan.nodes
+    head = run.head
     frontier = head.frontier
-    due, tasks = frontier.due, []
+    if (node := frontier.lone) is not None and run.resumed is None and not head.tasks:
+        return [Task(run, node.name, node)]
+    nodes, due, tasks = run.plan.nodes, frontier.due, []
     for name in due if len(due) < 2 else sorted(due):
         tasks.append(Task(run, name, nodes[name]))
     if head.source != "loop" and run.plan.entry in due:
@@ -196,7 +198,7 @@ def advance(run: Run, tasks: list[Task], unkept: list[Task]) -> None:
             frontier, ran = following(plan, head.frontier, tasks), list({task.name: None for task in tasks})
         else:
             changes = fields.fold(head.values, first.writes) if first.folded is None else first.folded
-            frontier, ran = following_one(plan, head.frontier, first), [first.name]
+            frontier, ran = following_one(plan, head.frontier, first, first.node), [first.name]
         if head.step == -1 and fields.defaulted:
             changes = fields.defaults(changes) | changes
         following_head = Checkpoint(head.step + 1, "loop", fields.merge(head.values, changes), frontier)

@@ -24,7 +24,19 @@ from redraft.types import Interrupt, TimeoutPolicy
 
 
 class Task(Record):
-    __slots__ = ("run", "node", "head", "arg", "caller", "timeout", "over", "folded", "crew", "reviser")
+    __slots__ = (
+        "run",
+        "node",
+        "head",
+        "arg",
+        "caller",
+        "timeout",
+        "over",
+        "folded",
+        "shown",
+        "crew",
+        "reviser",
+    )
 
     arg: Any
     """Its own input, where that is not the state."""
@@ -35,6 +47,8 @@ class Task(Record):
     """Nobody waits for it any longer, though its code may still be running."""
     folded: Values | None
     """The changes that its writes make by themselves, if a router has needed them."""
+    shown: Writes | None
+    """The writes as the node gave them, where they were prepared for their reducer."""
     crew: Crew | None
     reviser: Callable[[Task, Steps[Any]], Steps[Any]] | None
     """Wraps the node's call during a correction."""
@@ -44,8 +58,6 @@ class Task(Record):
     """Whether the graphs and task functions that it calls may have begun before."""
     alive_at: float = 0.0
     cached: bool = False
-    shown: Writes | None = None
-    """The writes as the node gave them, where they were prepared for their reducer."""
     callbacks: Any = None
     span: Any = None
     unstored: Sequence[Run] = ()
@@ -75,7 +87,7 @@ class Task(Record):
         self.seconds = 0.0
         self.fingerprint = b""
         self.over = False
-        self.caller = self.timeout = self.reviser = self.crew = self.folded = None
+        self.caller = self.timeout = self.reviser = self.crew = self.folded = self.shown = None
         self.goto = self.routes = ()
 
     def again(self, node: Node | None = None) -> Task:
@@ -183,14 +195,12 @@ class Task(Record):
         """Return what a router sees: the state after this task's own writes."""
         head, fields = self.head, self.run.plan.fields
         if self.folded is None:
-            self.folded = fields.fold(head.values, self.live_writes, trial=not self.alone)
+            frontier = head.frontier
+            is_alone = len(frontier.due) + len(frontier.sends) == 1 and not self.node.guarded
+            writes = self.live_writes if self.spent else self.writes
+            self.folded = fields.fold(head.values, writes, trial=not is_alone)
         values = fields.merge(head.values, self.folded)
         return values if view.copies else view(values, head.step + 1, self.run.stop)
-
-    @property
-    def alone(self) -> bool:
-        frontier = self.head.frontier
-        return len(frontier.due) + len(frontier.sends) == 1 and not self.node.guarded
 
     @property
     def metadata(self) -> dict[str, Any]:

@@ -11,6 +11,8 @@ from collections.abc import Callable
 from operator import attrgetter
 from typing import Any, TypeAlias
 
+from redraft.engine.fields import are_equal
+
 _LISTS_KEPT = 4
 _SHORT = 8
 _id_of = attrgetter("id")
@@ -27,7 +29,7 @@ _known: OrderedDict[int, _Known] = OrderedDict()
 def appended(left: list[Any], new: list[Any], accepts: Callable[[type], bool]) -> list[Any] | None:
     """Return `left + new`, or None unless all of `left` has an accepted type and an id that `new` lacks."""
     known = _known.pop(id(left), None)
-    if known is None or known[1] != left:
+    if known is None or not are_equal(known[1], left):
         if not all(map(accepts, set(map(type, left)))):
             return None
         known = left, left.copy(), dict.fromkeys([*map(_id_of, left), *map(id, left)], -1)

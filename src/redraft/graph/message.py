@@ -110,7 +110,8 @@ def _lacks_id(entry: Any) -> bool:
 
 
 def _reducer(function: Any) -> Any:
-    function.pure, function.prepare, function.release = True, _prepare, release
+    function.pure = function.merges_by_id = True
+    function.prepare, function.release = _prepare, release
     return function
 
 

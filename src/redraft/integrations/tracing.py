@@ -75,10 +75,11 @@ def combine(first: Any, second: Any) -> Any:
 def traced(run: Run, callbacks: Any, name: str, input: Any, steps: Steps[Outcome]) -> Steps[Outcome]:
     """Wrap a run in a callback run, if any handler but our own is there."""
     handlers = callbacks.handlers if isinstance(callbacks, BaseCallbackManager) else callbacks or ()
-    run.handlers = [
-        *run.handlers,
-        *(h for h in handlers if not _is_active(h) and h not in (_METER, *run.handlers)),
-    ]
+    if handlers:
+        run.handlers = [
+            *run.handlers,
+            *(h for h in handlers if not _is_active(h) and h not in (_METER, *run.handlers)),
+        ]
     if run.parent is not None and not any(map(_is_active, handlers)):
         return steps
     kind = AsyncCallbackManager if run.driver.is_async else CallbackManager

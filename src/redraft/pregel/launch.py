@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from redraft._context import SCOPE, TASK_KEY, current_task
@@ -12,7 +13,7 @@ from redraft.constants import CONF, CONFIG_KEY_CHECKPOINTER
 from redraft.drivers.calls import ambient_config, runtime_of
 from redraft.engine import opening
 from redraft.engine.effects import Driver, Steps
-from redraft.engine.records import EMPTY, Actor, Journal
+from redraft.engine.records import EMPTY, NOBODY, Actor, Journal
 from redraft.engine.run import Run, Stream
 from redraft.engine.scheduler import Outcome, conduct
 from redraft.engine.task import Task
@@ -54,7 +55,7 @@ def new_run(
     else:
         _as_child(run, parent, durability)
     if run.journal is not None:
-        _prepare_to_store(run)
+        _storing().prepare(run)
     if run.cache is not None:
         from redraft.pregel.caching import cache_key
 
@@ -63,6 +64,8 @@ def new_run(
 
 
 def actor_of(options: Mapping[str, Any]) -> Actor:
+    if options.keys().isdisjoint(Actor._fields):
+        return NOBODY
     roles, expect = options.get("roles") or (), options.get("expect")
     for name in ("by", "reason", "expect"):
         if not isinstance(options.get(name), str | None):
@@ -123,17 +126,17 @@ def saver_of(graph: Pregel, config: Mapping[str, Any]) -> Any:
     return saver
 
 
-def journal_of(graph: Pregel, saver: Any, config: dict[str, Any]) -> Journal:
-    from redraft.checkpoint.journals import journal_for
+@cache
+def _storing() -> Any:
+    """An import statement would take microseconds on every call."""
+    from redraft.pregel import storing
 
-    thread_id = config[CONF].get("thread_id")
-    if thread_id is None:
-        raise ValueError(
-            "Checkpointer requires one or more of the following 'configurable' keys: thread_id. "
-            "Pass a config such as {'configurable': {'thread_id': '1'}}."
-        )
-    graph._register_types()
-    return journal_for(saver, str(thread_id), config)
+    return storing
+
+
+def journal_of(graph: Pregel, saver: Any, config: dict[str, Any]) -> Journal:
+    journal: Journal = _storing().journal_of(graph, saver, config)
+    return journal
 
 
 def _as_child(run: Run, parent: Task, durability: Any) -> None:
@@ -172,21 +175,6 @@ def _suffix(scope: str, index: int) -> str:
 
 def without_ids(ns: str) -> str:
     return "|".join(part.partition(":")[0] for part in ns.split("|") if not part.isdigit())
-
-
-def _prepare_to_store(run: Run) -> None:
-    from redraft.review.fingerprints import context_print
-    from redraft.review.policy import Policy
-
-    notes = dict(run.notes)
-    if metadata := configs.stored_metadata(run.config):
-        notes["metadata"] = metadata
-    if run.caller is not None:
-        notes["caller"] = run.caller
-    run.notes = notes
-    run.context_print = context_print(run.context, configs.settings(run.config))
-    if run.parent is None:
-        run.guard = Policy([run.graph])
 
 
 def context_of(graph: Pregel, context: Any) -> Any:
@@ -242,10 +230,15 @@ def steps_of(run: Run, input: Any) -> Steps[Outcome]:
     steps = conduct(run, opening.begin(run, input))
     callbacks, name = run.config.pop("callbacks", None), run.config.pop("run_name", None)
     if callbacks or (run.parent is None and (_CALLBACKS in sys.modules or _tracing_is_on())):
-        from redraft.integrations.tracing import traced
-
-        return traced(run, callbacks, name or run.graph.get_name(), input, steps)
+        return _traced()(run, callbacks, name or run.graph.get_name(), input, steps)
     return steps
+
+
+@cache
+def _traced() -> Callable[..., Steps[Outcome]]:
+    from redraft.integrations.tracing import traced
+
+    return traced
 
 
 def _tracing_is_on() -> bool:

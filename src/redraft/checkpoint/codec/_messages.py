@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from redraft.checkpoint.codec import _format as codes
 from redraft.checkpoint.codec._models import build_model
+from redraft.checkpoint.codec._plain import is_plain
 
 
 class Layout(NamedTuple):
@@ -47,9 +48,6 @@ LAYOUTS = {
         "tool", "ToolMessage", ("name", "tool_call_id"), tool_call_id="", artifact=None, status="success"
     ),
 }
-_SCALARS = frozenset((int, float, bool, type(None)))
-_FEW = 24
-_SMALL = 1 << 20
 
 
 @cache
@@ -71,28 +69,6 @@ def code_of(cls: type) -> int | None:
         if (cls.__module__, cls.__qualname__) == layout[:2] and _fits(cls, layout):
             return code
     return None
-
-
-def _size(data: Any, levels: int) -> int:
-    """Count the text in a small list or dict that msgpack keeps exactly. Any other raises LookupError."""
-    if len(data) > _FEW or not levels:
-        raise LookupError
-    size = 0
-    if type(data) is dict:
-        for key in data:
-            if type(key) is not str:
-                raise LookupError
-            size += len(key)
-        data = data.values()
-    for item in data:
-        cls = type(item)
-        if cls is str:
-            size += len(item)
-        elif cls is dict or cls is list:
-            size += _size(item, levels - 1)
-        elif cls not in _SCALARS:
-            raise LookupError
-    return size
 
 
 def plain_splitter(code: int) -> Callable[[Any], tuple[Any, ...] | None]:
@@ -117,16 +93,12 @@ def plain_splitter(code: int) -> Callable[[Any], tuple[Any, ...] | None]:
             given = numbers[frozenset(message.__pydantic_fields_set__)]
             if kind == "ai":
                 calls, invalid, usage = d["tool_calls"], d["invalid_tool_calls"], d["usage_metadata"]
-                if (
-                    not type(calls) is type(invalid) is list
-                    or invalid
-                    or (calls and _size(calls, 4) > _SMALL)
-                ):
+                if not type(calls) is type(invalid) is list or invalid or (calls and not is_plain(calls)):
                     return None
                 if not (kwargs or metadata) and usage is None:
                     return given, content, id, name, calls
                 rest = _answer_details(kwargs, metadata, usage)
-                return (given, content, id, name, calls, rest) if _size(rest, 4) <= _SMALL else None
+                return (given, content, id, name, calls, rest) if is_plain(rest) else None
             if kwargs or metadata:
                 return None
             if kind == "tool":

@@ -101,7 +101,8 @@ def _outline(models: list[Any]) -> tuple[Outline, list[Any]]:
                 names.append(name)
                 holes.append(value)
     masks = bytes(flags), bytes(map(not_, flags))
-    return Outline(list(map(type, models)), given, has_extras, templates, owners, names, shared, *masks), holes
+    classes: list[type] = list(map(type, models))
+    return Outline(classes, given, has_extras, templates, owners, names, shared, *masks), holes
 
 
 def confirm(live: Live, earlier: Image | None) -> Image | None:

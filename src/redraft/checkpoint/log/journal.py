@@ -179,7 +179,7 @@ class LogJournal(claims.Claim):
         """Keeps the rows in the order in which the recorders reckon with them."""
         self.last: dict[str, str] = {}
         """By namespace: the id of the latest checkpoint, where that is known."""
-        self._blocks = self.backend.blocking
+        self._sealer, self._blocks = log.sealer, log.backend.blocking
         self._writing = RLock() if self._blocks else self.lock
         """Tasks go on gathering rows while a commit waits for the database."""
         self._rows: list[Row] = []
@@ -276,14 +276,14 @@ class LogJournal(claims.Claim):
 
     def add(self, ns: str, checkpoint_id: str, kind: int, content: Any) -> int:
         """Gather a row for the next commit, and return its size."""
-        row = ns, checkpoint_id, kind, self.log.sealer.seal(checkpoint_id, content)
+        row = ns, checkpoint_id, kind, self._sealer.seal(checkpoint_id, content)
         self._rows.append(row)
         tally.count(self._ends, (row,))
         return len(row[3])
 
     def add_latest(self, ns: str, checkpoint_id: str, kind: int, content: Any) -> int:
         """Like `add`, for the row that begins a namespace's latest checkpoint."""
-        body = self.log.sealer.seal(checkpoint_id, content)
+        body = self._sealer.seal(checkpoint_id, content)
         self._rows.append((ns, checkpoint_id, kind, body))
         self.last[ns], self._ends[ns] = checkpoint_id, [checkpoint_id, 1]
         return len(body)

@@ -10,6 +10,7 @@ from typing import Any, Final, TypeAlias
 from msgspec import Struct
 
 from redraft.checkpoint.codec import decode, decode_all, encode, encode_all
+from redraft.engine.fields import are_equal
 
 LIST: Final = 0
 DICT: Final = 1
@@ -60,6 +61,21 @@ def pack(value: Any, before: Live | None = None) -> Live:
         if value.startswith(old):
             return Live(value, (TEXT, [*parts_of(before.packed), encode(value[len(old) :])]), None)
     return Live(value, encode(value), None)
+
+
+def merged_by_id(value: Any, before: Live, write: Live) -> Live | None:
+    """Pack what `add_messages` made, if it appended all that was written, without reading older messages.
+
+    That reducer never repeats a message. One that a node has replaced in place with an equal one is left
+    to the comparison at the end of the run.
+    """
+    old, new = before.items, write.items or [write.value]
+    if type(value) is not list or type(before.value) is not list or old is None:
+        return None
+    items = old + new
+    if not are_equal(items, value) or not all(map(is_, value[len(old) :], new)):
+        return None
+    return Live(value, (LIST, parts_of(before.packed) + parts_of(write.packed)), items, True)
 
 
 def repack(value: Any, before: Live, writes: Sequence[Live], pure: bool) -> Live:
@@ -153,6 +169,8 @@ def diff(packed: Packed, old: list[bytes], new: Sequence[bytes] = (), grew: bool
     kind, parts = packed
     patch: list[Any] = [kind]
     skipped = 0
+    if grew and old and new and parts[len(old) :] == new:
+        return [kind, [0, len(old)], [len(old), len(new)]]
     if old and (grew or (len(parts) >= len(old) and parts[: len(old)] == old)):
         skipped, pool = len(old), list(new)
         patch.append([0, skipped])
@@ -166,6 +184,8 @@ def diff(packed: Packed, old: list[bytes], new: Sequence[bytes] = (), grew: bool
 def _runs(patch: list[Any], parts: list[bytes], pool: list[bytes], offset: int) -> list[Any]:
     if not pool or not parts:
         return patch + parts
+    if len(parts) == 1:
+        return [*patch, [offset + pool.index(parts[0]), 1] if parts[0] in pool else parts[0]]
     if parts == pool:
         return [*patch, [offset, len(parts)]]
     places = dict(zip(reversed(pool), range(len(pool) - 1, -1, -1), strict=True))

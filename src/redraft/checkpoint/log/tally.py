@@ -15,6 +15,7 @@ Tally: TypeAlias = dict[str, list[Any]]
 """By namespace: its last checkpoint's id, and how many rows that has at least. For the audit, all rows."""
 
 _SUBGRAPHS: Final = 64
+_ALWAYS_KEPT: Final = frozenset(("", AUDIT_NS))
 
 
 def count(tally: Tally, rows: Iterable[Row]) -> Tally:
@@ -33,6 +34,8 @@ def count(tally: Tally, rows: Iterable[Row]) -> Tally:
 
 def worth_keeping(tally: Tally, is_waiting: bool) -> Tally:
     """Leave out the subgraphs, but for the last ones of a thread that may go on in them."""
+    if tally.keys() <= _ALWAYS_KEPT:
+        return tally
     recent = sorted(tally, key=tally.__getitem__)[-_SUBGRAPHS:] if is_waiting else []
     return {ns: tally[ns] for ns in (*recent, "", AUDIT_NS) if ns in tally}
 

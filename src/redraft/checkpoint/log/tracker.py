@@ -16,6 +16,7 @@ from redraft.checkpoint.log.packing import (
     Live,
     Packed,
     items_of,
+    merged_by_id,
     pack,
     repack,
     unpack,
@@ -119,7 +120,10 @@ class Tracker:
                 return structs.replace(repack(value, pack([]), writes, False), grew=False)
             if before is None or before.items is None or not writes:
                 return pack(value, before)
-            return repack(value, before, writes, name == TASKS or self.fields.by_name[name].pure)
+            field = self.fields.by_name.get(name)
+            may_append = field is not None and field.merges_by_id and len(writes) == 1
+            live = merged_by_id(value, before, writes[0]) if may_append else None
+            return live or repack(value, before, writes, field is None or field.pure)
         except UnstorableValueError as error:
             raise UnstorableValueError(f"Cannot store the field {name!r}. {error}") from None
 
