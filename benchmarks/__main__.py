@@ -5,7 +5,7 @@ import os
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks import compare, peers, scale
+from benchmarks import commits, compare, peers, scale
 from benchmarks.cases import CASES
 from benchmarks.database import temporary_database
 
@@ -38,7 +38,9 @@ def main() -> None:
         for result in compare.compare(names, args.rounds):
             print(compare.row(result), flush=True)
             results.append(result)
-    rest = [compare.summary(results), *([] if args.workloads else [peers.report(args.rounds)])]
+    rest = [compare.summary(results), commits.report(results, args.rounds)]
+    if not args.workloads:
+        rest.append(peers.report(args.rounds))
     print("", *rest, sep="\n\n")
     table = "\n".join([compare.HEADER, *map(compare.row, results)])
     (args.out / "results.md").write_text("\n\n".join([table, *rest]) + "\n")
