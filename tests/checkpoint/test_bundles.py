@@ -2,6 +2,7 @@
 
 import random
 from datetime import timedelta
+from itertools import product
 
 import pytest
 
@@ -50,11 +51,12 @@ def test_any_commits_read_back_as_from_a_log_without_bundles(seed):
             backend.release(version)
     [(stored,)] = bundling.db.execute("SELECT count(*) FROM redraft_log")
     assert stored < len(plain.rows("t"))
-    assert bundling.rows("t") == plain.rows("t")
-    for ns, own in ids.items():
-        assert bundling.rows("t", ns) == plain.rows("t", ns)
+    assert bundling.rewrite(None, ThreadRow("copy", 9, "idle", 0, b""), plain.rows("t"))
+    for thread_id, (ns, own) in product(("t", "copy"), ids.items()):
+        assert bundling.rows(thread_id) == plain.rows("t")
+        assert bundling.rows(thread_id, ns) == plain.rows("t", ns)
         for before in ("", *own, *map(just_after, own), LAST):
-            assert bundling.segment("t", ns, before) == plain.segment("t", ns, before)
+            assert bundling.segment(thread_id, ns, before) == plain.segment("t", ns, before)
     bundling.close()
 
 

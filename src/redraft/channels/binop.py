@@ -60,7 +60,10 @@ class BinaryOperatorAggregate(ValueChannel):
             return MISSING
 
     def fold(self, current: Any, writes: Sequence[Any]) -> Any:
-        replacements = [value for value in map(replacement, writes) if value is not MISSING]
+        replacements = []
+        for write in writes:
+            if type(write) is not list and (value := replacement(write)) is not MISSING:
+                replacements.append(value)
         if len(replacements) > 1:
             message = f"At key '{self.key}': Can receive only one Overwrite value per super-step."
             code = ErrorCode.INVALID_CONCURRENT_GRAPH_UPDATE

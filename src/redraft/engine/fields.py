@@ -115,6 +115,8 @@ class Fields:
             name, write = writes[0]
             if name in self.overwritten and type(write) is not dict and type(write) is not Overwrite:
                 return {name: write}
+            if not trial:
+                return {name: self.by_name[name].fold(values.get(name, MISSING), [write])}
         grouped: dict[str, list[Any]] = {}
         for name, write in writes:
             grouped.setdefault(name, []).append(write)

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, overload
 
 from redraft._context import current_task
@@ -40,6 +41,7 @@ __all__ = [
 REMOVE_ALL_MESSAGES = "__remove_all__"
 """`RemoveMessage(id=REMOVE_ALL_MESSAGES)` drops every message before it."""
 
+_type_of = attrgetter("type")
 _ROLES = ("user", "human", "assistant", "ai", "system", "developer", "tool", "function")
 
 Format: TypeAlias = Literal["langchain-openai"] | None
@@ -155,10 +157,9 @@ def _kept(entry: Any) -> Any:
 
 def _merge(left: list[Any], right: list[Any], *, strict: bool) -> list[Any]:
     new = list(map(_message, right))
-    removals = [at for at, message in enumerate(new) if message.type == "remove"]
-    if not removals and (result := appended(left, new, _is_whole)) is not None:
+    if "remove" not in map(_type_of, new) and (result := appended(left, new, _is_whole)) is not None:
         return result
-    if wipes := [at for at in removals if new[at].id == REMOVE_ALL_MESSAGES]:
+    if wipes := [at for at, one in enumerate(new) if one.type == "remove" and one.id == REMOVE_ALL_MESSAGES]:
         rest = new[wipes[-1] + 1 :]
         kept = [message for message in rest if message.type != "remove"]
         return _edit(kept, [message for message in rest if message.type == "remove"], strict=False)

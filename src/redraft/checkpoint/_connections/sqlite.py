@@ -184,26 +184,29 @@ class Database:
 
     def write(
         self, statement: str, parameters: Sequence[Any], sync: bool, then: Sequence[Statement] = ()
-    ) -> sqlite3.Cursor:
-        """Commit a statement, and `then` others if it changed a row. Return the cursor of the first."""
+    ) -> int | None:
+        """Commit a statement, and `then` others. Return the rowid, if it is an insert.
+
+        If it changes no row, return None and leave the others out.
+        """
         with self._lock:
             try:
                 if sync is not self._syncs:
                     self._prepare_to_write(sync)
-                conn = self.conn
+                cursor = self._writer
                 if not then and self._is_own:
-                    return conn.execute(statement, parameters)
-                commit, rollback = _begin(conn, "BEGIN IMMEDIATE")
+                    return cursor.lastrowid or 0 if cursor.execute(statement, parameters).rowcount else None
+                commit, rollback = _begin(cursor, "BEGIN IMMEDIATE")
                 try:
-                    first = conn.execute(statement, parameters)
-                    for other in then if first.rowcount else ():
-                        conn.execute(*other)
-                    conn.execute(commit)
+                    rowid = cursor.lastrowid or 0 if cursor.execute(statement, parameters).rowcount else None
+                    for other in () if rowid is None else then:
+                        cursor.execute(*other)
+                    cursor.execute(commit)
                 except BaseException:
-                    if conn.in_transaction:
-                        conn.execute(rollback)
+                    if self.conn.in_transaction:
+                        cursor.execute(rollback)
                     raise
-                return first
+                return rowid
             except (sqlite3.Error, UnicodeEncodeError) as error:
                 raise explain(error, self.name) from error
 
@@ -213,13 +216,14 @@ class Database:
             try:
                 if write and sync is not self._syncs:
                     self._prepare_to_write(sync)
-                commit, rollback = _begin(self.conn, "BEGIN IMMEDIATE" if write else "BEGIN")
+                cursor = _cursor(self.conn)
+                commit, rollback = _begin(cursor, "BEGIN IMMEDIATE" if write else "BEGIN")
                 try:
-                    yield _cursor(self.conn)
-                    self.conn.execute(commit)
+                    yield cursor
+                    cursor.execute(commit)
                 except BaseException:
                     if self.conn.in_transaction:
-                        self.conn.execute(rollback)
+                        cursor.execute(rollback)
                     raise
             except (sqlite3.Error, UnicodeEncodeError) as error:
                 raise explain(error, self.name) from error
@@ -233,9 +237,11 @@ class Database:
                 self.conn.execute("PRAGMA auto_vacuum = INCREMENTAL")
             enable_wal(self.conn)
             self._wal_due = False
+        if self._syncs is None:
+            self._writer = self.conn.cursor()
         if self._is_own:
             self._syncs = None
-            self.conn.execute("PRAGMA synchronous=FULL" if sync else "PRAGMA synchronous=NORMAL")
+            self._writer.execute("PRAGMA synchronous=FULL" if sync else "PRAGMA synchronous=NORMAL")
             self._syncs = sync
 
     def compact(self, thorough: bool) -> None:
@@ -286,12 +292,12 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def _begin(conn: sqlite3.Connection, statement: str) -> tuple[str, str]:
+def _begin(cursor: sqlite3.Cursor, statement: str) -> tuple[str, str]:
     """Begin a transaction, and return the statements that commit it and roll it back."""
-    if conn.in_transaction:  # A borrowed connection is inside its owner's, which is not ours to end.
-        conn.execute("SAVEPOINT redraft")
+    if cursor.connection.in_transaction:  # A borrowed one is inside its owner's, which is not ours to end.
+        cursor.execute("SAVEPOINT redraft")
         return "RELEASE redraft", "ROLLBACK TO redraft"
-    conn.execute(statement)
+    cursor.execute(statement)
     return "COMMIT", "ROLLBACK"
 
 

@@ -8,7 +8,7 @@ from typing import Any, Final, get_args
 from redraft.checkpoint._connections.sqlite import Database, Statement
 from redraft.checkpoint.log.backend import SqlBackend
 from redraft.checkpoint.log.rows import WHOLE, Row, ThreadRow
-from redraft.checkpoint.sqlite.bundles import PAGE_BYTES, Bundle, through_first, unbundled
+from redraft.checkpoint.sqlite.bundles import PAGE_BYTES, Bundle, begun_by, bundled, through_first, unbundled
 from redraft.checkpoint.sqlite.owners import Owners
 from redraft.engine.records import ThreadStatus
 
@@ -93,29 +93,39 @@ class SqliteBackend(SqlBackend):
         return self._read(f"{query} ORDER BY updated_at DESC LIMIT ? OFFSET ?", *statuses, *page)
 
     def swap(self, expected: int | None, new: ThreadRow, rows: Sequence[Row], sync: bool) -> bool:
-        return self._swap(expected, new, [(_INSERT, (new[0], *row)) for row in rows], sync)
+        return self._swap(expected, new, (), rows, sync)
 
     def rewrite(self, expected: int | None, new: ThreadRow, rows: Sequence[Row]) -> bool:
-        inserts = ((_INSERT, (new.thread_id, *row)) for row in rows)
-        return self._swap(expected, new, [(_CLEAR, (new.thread_id,)), *inserts], True)
+        return self._swap(expected, new, [(_CLEAR, (new.thread_id,))], rows, True)
 
-    def _swap(self, expected: int | None, new: ThreadRow, then: Sequence[Statement], sync: bool) -> bool:
+    def _swap(
+        self,
+        expected: int | None,
+        new: ThreadRow,
+        first: Sequence[Statement],
+        rows: Sequence[Row],
+        sync: bool,
+    ) -> bool:
         if not self._ready:
             self.setup()
+        then = [*first, *self._inserts(new.thread_id, rows)]
         if expected is None:
-            return self.db.write(_CREATE, new, sync, then).rowcount == 1
-        return self.db.write(_SWAP, (*new, expected), sync, then).rowcount == 1
+            return self.db.write(_CREATE, new, sync, then) is not None
+        return self.db.write(_SWAP, (*new, expected), sync, then) is not None
+
+    def _inserts(self, thread_id: str, rows: Sequence[Row]) -> list[Statement]:
+        stored = bundled(rows) if self.format > 1 and len(rows) > 1 else rows
+        return [(_INSERT, (thread_id, *row)) for row in stored]
 
     def append(self, thread_id: str, version: int, rows: Sequence[Row], sync: bool) -> bool:
         bundle = self._bundles.get(version)
-        if bundle is not None and len(rows) == 1 and (body := bundle.joined(rows[0])) is not None:
-            return self.db.write(_EXTEND, (thread_id, version, bundle.seq, body), sync).rowcount == 1
-        then = [(_INSERT, (thread_id, *row)) for row in rows[1:]]
-        cursor = self.db.write(_APPEND, (thread_id, version, *rows[0]), sync, then)
+        if bundle is not None and len(rows) == 1 and bundle.takes(rows[0]):
+            return self.db.write(_EXTEND, (thread_id, version, bundle.seq, bundle.body), sync) is not None
+        then = self._inserts(thread_id, rows[1:])
+        seq = self.db.write(_APPEND, (thread_id, version, *rows[0]), sync, then)
         if self.format > 1 and version in self._bundles:
-            seq = cursor.lastrowid
-            self._bundles[version] = Bundle(seq, rows[0]) if seq and not then else None
-        return cursor.rowcount == 1
+            self._bundles[version] = begun_by(rows[0], seq) if seq and not then else None
+        return seq is not None
 
     def segment(self, thread_id: str, ns: str, before: str) -> list[Row]:
         return through_first(unbundled(self._read(_SEGMENT, thread_id, ns, before)), before)

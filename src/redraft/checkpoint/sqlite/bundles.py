@@ -7,6 +7,7 @@ commit. A record that joins the row before it changes one page, and repeats no t
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from operator import itemgetter
 from typing import Final
 
@@ -17,35 +18,53 @@ from redraft.checkpoint.log.rows import AMEND, DIFF, Row
 
 PAGE_BYTES: Final = 2048
 """Half the usual size, since a commit writes whole pages for a record that is mostly far smaller."""
-_MOST_BYTES: Final = PAGE_BYTES - 100
+_MOST_BYTES: Final = PAGE_BYTES - 150
 """So that a row stays within a page."""
-_MOST_RECORDS: Final = 15
-_MARKS: Final = frozenset(bytes((0x90 + count,)) for count in range(2, _MOST_RECORDS + 1))
-"""How MessagePack begins such an array. A lone record's body begins with 0 or 1."""
-_OVERHEAD: Final = 48
-_encode = Encoder().encode
+_FULL: Final = 0x9F
+_MARKS: Final = frozenset(bytes((mark,)) for mark in range(0x92, _FULL + 1))
+"""MessagePack counts an array of up to 15 items in its first byte. A lone record begins with 0 or 1."""
+_encode_into = Encoder().encode_into
 _decode = Decoder(list[tuple[str, int, bytes]]).decode
 _place, _id = itemgetter(0, 1), itemgetter(1)
 
 
 class Bundle:
-    """The last row that a run wrote, under the id and kind of its first record."""
+    """A row that more records may join. It has the id and kind of its first."""
 
-    def __init__(self, seq: int, row: Row) -> None:
-        self.seq, self._ns, self._records = seq, row[0], [row[1:]]
-        # Readers find a snapshot by its row's kind, and read on from its id. A task's may lie before that.
-        self._room = _MOST_BYTES - _OVERHEAD - len(row[3]) if row[2] == DIFF else 0
+    def __init__(self, row: Row, seq: int) -> None:
+        self.seq, self.body = seq, bytearray()
+        self._ns, self._last = row[:2]
+        _encode_into([row[1:]], self.body)
 
-    def joined(self, row: Row) -> bytes | None:
-        """Take in a record and return the new body. Return None if it needs a row of its own."""
-        ns, id, kind, body = row
-        records = self._records
-        self._room -= _OVERHEAD + len(body)
-        follows = id > records[-1][0] if kind == DIFF else DIFF < kind <= AMEND and id == records[-1][0]
-        if not follows or ns != self._ns or self._room < 0 or len(records) == _MOST_RECORDS:
-            return None
-        records.append((id, kind, body))
-        return _encode(records)
+    def takes(self, row: Row) -> bool:
+        """Add a record to the body, unless it needs a row of its own."""
+        ns, id, kind, record = row
+        body = self.body
+        follows = id > self._last if kind == DIFF else DIFF < kind <= AMEND and id == self._last
+        if not follows or ns != self._ns or len(body) + len(record) > _MOST_BYTES or body[0] == _FULL:
+            return False
+        _encode_into((id, kind, record), body, -1)
+        body[0] += 1
+        self._last = id
+        return True
+
+
+def begun_by(row: Row, seq: int = 0) -> Bundle | None:
+    """Readers find a snapshot by its row's kind, and read on from its id. A task's may lie before that."""
+    return Bundle(row, seq) if row[2] == DIFF and len(row[3]) < _MOST_BYTES else None
+
+
+def bundled(records: Sequence[Row]) -> list[tuple[str, str, int, bytes | bytearray]]:
+    """Return the rows in which to store these records."""
+    rows: list[tuple[str, str, int, bytes | bytearray]] = []
+    bundle = None
+    for record in records:
+        if bundle is not None and bundle.takes(record):
+            rows[-1] = (*rows[-1][:3], bundle.body)
+        else:
+            rows.append(record)
+            bundle = begun_by(record)
+    return rows
 
 
 def unbundled(rows: list[Row]) -> list[Row]:
