@@ -14,7 +14,7 @@ import pytest
 from langchain_core.messages import AIMessage
 
 from redraft.checkpoint.check import check
-from redraft.checkpoint.sqlite.backend import FORMAT
+from redraft.checkpoint.log.rows import FORMAT
 from redraft.checkpoint.urls import open_saver, open_store
 from redraft.types import Command
 from tests.support.stored_graphs import counter, nested, on, reviewed, step_of

@@ -7,12 +7,11 @@ from typing import Any, Final, get_args
 
 from redraft.checkpoint._connections.sqlite import Database, Statement
 from redraft.checkpoint.log.backend import SqlBackend
-from redraft.checkpoint.log.rows import WHOLE, Row, ThreadRow
+from redraft.checkpoint.log.rows import FORMAT, WHOLE, Row, ThreadRow
 from redraft.checkpoint.sqlite.bundles import PAGE_BYTES, Bundle, begun_by, bundled, through_first, unbundled
 from redraft.checkpoint.sqlite.owners import Owners
 from redraft.engine.records import ThreadStatus
 
-FORMAT: Final = 2
 _SCHEMA: Final = (
     "CREATE TABLE IF NOT EXISTS redraft_log_format (version INTEGER NOT NULL)",
     f"INSERT INTO redraft_log_format SELECT {FORMAT} WHERE NOT EXISTS (SELECT 1 FROM redraft_log_format)",
