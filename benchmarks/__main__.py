@@ -17,7 +17,9 @@ def main() -> None:
     parser.add_argument(
         "workloads", nargs="*", help=f"default: all of {', '.join(CASES)}, then the other peers"
     )
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument(
+        "--rounds", type=int, default=7, help="how often each side runs; the best counts (default: 7)"
+    )
     parser.add_argument(
         "--scale", action="store_true", help="measure growth, many threads and memory instead"
     )
@@ -25,12 +27,19 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := set(args.workloads) - CASES.keys():
         parser.error(f"unknown workload: {', '.join(sorted(unknown))}")
-    args.out.mkdir(parents=True, exist_ok=True)
+    if args.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if args.scale and args.workloads:
+        parser.error("--scale has workloads of its own, so name none")
+    try:
+        args.out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        parser.error(f"cannot make the folder {args.out}: {error.strerror}")
     if args.scale:
         print(text := scale.report(args.rounds))
         (args.out / "scale.md").write_text(text + "\n")
         return
-    names, results = args.workloads or list(CASES), []
+    names, results = list(dict.fromkeys(args.workloads or CASES)), []
     with ExitStack() as stack:
         if "loop_postgres" in names and "REDRAFT_BENCH_POSTGRES" not in os.environ:
             os.environ["REDRAFT_BENCH_POSTGRES"] = stack.enter_context(temporary_database())
@@ -45,6 +54,7 @@ def main() -> None:
     table = "\n".join([compare.HEADER, *map(compare.row, results)])
     (args.out / "results.md").write_text("\n\n".join([table, *rest]) + "\n")
     (args.out / "results.svg").write_text(compare.chart(results))
+    print(f"\nWrote results.md and results.svg to {args.out}.")
 
 
 main()

@@ -65,5 +65,6 @@ def report(results: list[Result], rounds: int) -> str:
             *(f"{s * 1000:.1f}" for s in seconds),
         )
         lines.append("| " + " | ".join(map(str, cells)) + " |")
-    header = "| Workload | Commits | Synced | The floor allows, ms | Bare commits, ms | Redraft, ms |"
-    return "\n".join([header, "|---" + "|--:" * 5 + "|", *lines]) if lines else ""
+    caption = "Bare commits are a run's commits alone, each as one insert into a table without an index."
+    header = "| CPU time | Commits | Synced | The floor allows, ms | Bare commits, ms | Redraft, ms |"
+    return "\n".join([caption, "", header, "|---" + "|--:" * 5 + "|", *lines]) if lines else ""

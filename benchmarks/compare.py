@@ -50,7 +50,9 @@ def row(result: Result) -> str:
 def summary(results: list[Result]) -> str:
     lines = []
     if main := [result.ratio() for result in results if result.name in MAIN]:
-        lines.append(f"Geometric mean of the first {len(main)} CPU ratios: {geometric_mean(main):.1f}.")
+        lines.append(
+            f"Geometric mean of the CPU ratios of {len(main)} main workloads: {geometric_mean(main):.1f}."
+        )
     stored = [result for result in results if "stored_bytes" in result.ours]
     if stored:
         lines += ["", "| Stored bytes over text bytes | Redraft | LangGraph |", "|---|--:|--:|"]
