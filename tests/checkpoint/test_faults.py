@@ -13,6 +13,7 @@ import pytest
 from redraft.checkpoint._connections import sqlite as connections
 from redraft.checkpoint.check import check
 from redraft.checkpoint.maintenance import prune_database
+from redraft.checkpoint.postgres import PostgresSaver
 from redraft.checkpoint.sqlite import SqliteSaver
 from redraft.checkpoint.urls import is_postgres, open_saver, open_store, sqlite_path
 from redraft.errors import DamagedRecordError, StorageError
@@ -160,6 +161,33 @@ def test_a_full_disk_costs_only_the_running_step(saver):
     assert saver.get_thread("t").status == "error"
     saver.conn.execute("PRAGMA max_page_count = 100000")
     assert graph.invoke(None, on())["log"] == calls == [*range(1, 401)]
+
+
+@pytest.mark.parametrize(("begins", "ends"), [(2, 3), (2, 20), (14, 18), (20, 29), (20, 30)])
+def test_a_rollback_on_a_shared_connection_stops_the_run_and_leaves_the_thread_whole(begins, ends):
+    def each(n):
+        if n in (begins, ends):
+            conn.execute("BEGIN" if n == begins else "ROLLBACK")
+
+    with closing(sqlite3.connect(":memory:")) as conn, SqliteSaver(conn) as saver:
+        with pytest.raises(StorageError, match="A rollback"):
+            counter(saver, 30, each).invoke({}, on())
+        assert (check(saver).problems, saver.get_thread("t").status) == ([], "error")
+        assert counter(saver, 30).get_state(on()).values["n"] == begins - 1
+        assert counter(saver, 30).invoke(None, on())["log"] == [*range(1, 31)]
+
+
+@on_databases
+def test_a_saver_works_on_after_its_tables_were_rolled_back(saver_kind, saver_location):
+    is_sqlite = saver_kind == "sqlite"
+    conn = sqlite3.connect(":memory:") if is_sqlite else psycopg.connect(saver_location)
+    with closing(conn), (SqliteSaver if is_sqlite else PostgresSaver)(conn) as saver:
+        conn.execute("BEGIN" if is_sqlite else "SELECT 1")
+        saver.setup()
+        assert saver.list_threads() == []
+        conn.rollback()
+        assert saver.list_threads() == []
+        assert counter(saver, 2).invoke({}, on())["log"] == [1, 2]
 
 
 @on_sqlite

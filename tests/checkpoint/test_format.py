@@ -74,7 +74,7 @@ def test_a_database_keeps_its_format_until_its_number_is_raised(tmp_path):
     with closing(sqlite3.connect(path, isolation_level=None)) as conn:
         assert bundles_after_a_run("before") == (0,)
         assert conn.execute("SELECT version FROM redraft_log_format").fetchall() == [(1,)]
-        conn.execute("UPDATE redraft_log_format SET version = 2")
+        conn.executescript("UPDATE redraft_log_format SET version = 2; DROP INDEX redraft_threads_by_time")
         assert bundles_after_a_run("after") == (1,)
 
 

@@ -165,6 +165,13 @@ class Database:
                 )
             return transaction.run("SELECT pg_backend_pid()") == [(transaction.conn.info.backend_pid,)]
 
+    @property
+    def is_in_users_transaction(self) -> bool:
+        if isinstance(self._source, Pool) or self._source.pool is not None:
+            return False
+        with self._connection() as conn:
+            return conn.pgconn.transaction_status != IDLE
+
     def params(self) -> dict[str, Any]:
         """Return how to open a connection like ours. Only for a database that was given as a URL."""
         assert isinstance(self._source, Pool)

@@ -21,7 +21,10 @@ Statement: TypeAlias = tuple[str, Sequence[Any]]
 
 _CAUSES = {
     sqlite3.SQLITE_FULL: "the disk is full. Free some space and try again",
-    sqlite3.SQLITE_BUSY: "it is locked by another connection. End that one's transaction and try again",
+    sqlite3.SQLITE_BUSY: (
+        "it is locked by another connection, which may be the one that you passed in. "
+        "End that one's transaction and try again"
+    ),
     sqlite3.SQLITE_LOCKED: "it is locked by another connection. End that one's transaction and try again",
     sqlite3.SQLITE_READONLY: "it is read-only. Allow writing to the file and to its folder",
     sqlite3.SQLITE_NOTADB: "the file is not a database. Check the path",
@@ -161,7 +164,7 @@ class Database:
         self.conn = connect(source) if is_path else adopt(source)
         self.name = os.fspath(source) if is_path else path_of(self.conn)
         self._lock = lock_for(self.conn)
-        self._wal_due = self._is_own = isinstance(self.conn, _Own)
+        self._wal_due = self.is_own = isinstance(self.conn, _Own)
         self._syncs: bool | None = None
         self.path = path_of(self.conn)
         """The database's file, or "" if it is in memory."""
@@ -194,7 +197,7 @@ class Database:
                 if sync is not self._syncs:
                     self._prepare_to_write(sync)
                 cursor = self._writer
-                if not then and self._is_own:
+                if not then and self.is_own:
                     return cursor.lastrowid or 0 if cursor.execute(statement, parameters).rowcount else None
                 commit, rollback = _begin(cursor, "BEGIN IMMEDIATE")
                 try:
@@ -239,7 +242,7 @@ class Database:
             self._wal_due = False
         if self._syncs is None:
             self._writer = self.conn.cursor()
-        if self._is_own:
+        if self.is_own:
             self._syncs = None
             self._writer.execute("PRAGMA synchronous=FULL" if sync else "PRAGMA synchronous=NORMAL")
             self._syncs = sync
@@ -247,7 +250,7 @@ class Database:
     def compact(self, thorough: bool) -> None:
         """Give free pages back to the file system. A file that others made needs a rebuild for that."""
         with self._lock:
-            if not self._is_own:
+            if not self.is_own:
                 return
             try:
                 if self.execute("PRAGMA auto_vacuum") == [(2,)]:

@@ -80,6 +80,9 @@ class SqlBackend(ABC):
         """Say whether our tables exist, and whether LangGraph's do."""
 
     @abstractmethod
+    def _is_in_users_transaction(self) -> bool: ...
+
+    @abstractmethod
     def _create(self) -> None: ...
 
     @abstractmethod
@@ -111,8 +114,8 @@ class SqlBackend(ABC):
                     f"{self.newest_format}. "
                     + ("A newer Redraft wrote them: upgrade." if is_newer else "Restore a backup.")
                 )
-            self.format = found
-            self._ready = True
+            self._ready = not self._is_in_users_transaction()  # Rolling that back may take the tables too.
+        self.format = found if ours else 0
         return ours
 
     def _read(self, query: str, *parameters: Any) -> list[Any]:
@@ -138,7 +141,7 @@ class SqlBackend(ABC):
         if not self._has_foreign:
             return False
         query = "SELECT 1 FROM checkpoints WHERE " + ("true" if thread_id is None else "thread_id = $1")
-        if self._ready:
+        if self.format:
             query += " AND CAST(thread_id AS text) NOT IN (SELECT thread_id FROM redraft_dismissed)"
         return bool(self._query(f"{query} LIMIT 1", *(() if thread_id is None else (thread_id,))))
 

@@ -37,6 +37,9 @@ class PostgresBackend(SqlBackend):
         names = {name for (name,) in self.db.execute(sql.TABLES)}
         return "redraft_log_format" in names, "checkpoint_blobs" in names
 
+    def _is_in_users_transaction(self) -> bool:
+        return self.db.is_in_users_transaction
+
     def _create(self) -> None:
         with self.db.transaction() as transaction:
             transaction.lock("redraft_log_format")

@@ -11,6 +11,7 @@ from redraft.checkpoint.log.rows import FORMAT, WHOLE, Row, ThreadRow
 from redraft.checkpoint.sqlite.bundles import PAGE_BYTES, Bundle, begun_by, bundled, through_first, unbundled
 from redraft.checkpoint.sqlite.owners import Owners
 from redraft.engine.records import ThreadStatus
+from redraft.errors import StorageError
 
 _SCHEMA: Final = (
     "CREATE TABLE IF NOT EXISTS redraft_log_format (version INTEGER NOT NULL)",
@@ -40,7 +41,9 @@ _SEGMENT: Final = f"""{_ROWS} AND ns = ?2
     ORDER BY checkpoint_id, seq"""
 _CREATE: Final = "INSERT OR IGNORE INTO redraft_threads VALUES (?, ?, ?, ?, ?)"
 _SWAP: Final = """UPDATE redraft_threads SET version = ?2, status = ?3, updated_at = ?4, summary = ?5
-    WHERE thread_id = ?1 AND version = ?6"""
+    WHERE thread_id = ?1 AND version = ?6 AND updated_at = coalesce(?7, updated_at)"""
+_COUNT: Final = """UPDATE redraft_threads SET updated_at = ?3 + 1
+    WHERE thread_id = ?1 AND version = ?2 AND updated_at = ?3"""
 _CLEAR: Final = "DELETE FROM redraft_log WHERE thread_id = ?"
 _INTO: Final = "INSERT INTO redraft_log (thread_id, ns, checkpoint_id, kind, body)"
 _INSERT: Final = f"{_INTO} VALUES (?, ?, ?, ?, ?)"
@@ -60,6 +63,8 @@ class SqliteBackend(SqlBackend):
         self._owners = Owners(self.db.path) if self.db.path else None
         self._bundles: dict[int, Bundle | None] = {}
         """For each version that is held: the row that its next record may join."""
+        self._times: dict[int, int] = {}
+        """On a borrowed connection, each commit adds 1 to its thread's time, so that a rollback shows."""
 
     def close(self) -> None:
         self.db.close()
@@ -72,6 +77,9 @@ class SqliteBackend(SqlBackend):
     def _tables(self) -> tuple[bool, bool]:
         [(ours, theirs)] = self.db.execute(_TABLES)
         return bool(ours), bool(theirs)
+
+    def _is_in_users_transaction(self) -> bool:
+        return not self.db.is_own and self.db.conn.in_transaction
 
     def _create(self) -> None:
         with self.db.transaction(write=True, sync=False) as cursor:  # Whatever is synced later covers this.
@@ -108,9 +116,20 @@ class SqliteBackend(SqlBackend):
         if not self._ready:
             self.setup()
         then = [*first, *self._inserts(new.thread_id, rows)]
+        if not self.db.is_own and new.version in self._bundles:
+            self._times[new.version] = new.updated_at
         if expected is None:
             return self.db.write(_CREATE, new, sync, then) is not None
-        return self.db.write(_SWAP, (*new, expected), sync, then) is not None
+        done = self.db.write(_SWAP, (*new, expected, self._times.get(expected)), sync, then)
+        return done is not None or self._refused(new.thread_id, expected)
+
+    def _refused(self, thread_id: str, version: int) -> bool:
+        if self._times.pop(version, None) and any(row[1] == version for row in self._thread(thread_id)):
+            raise StorageError(
+                f"A rollback on the connection of {self.name} took back steps of thread {thread_id!r}, so "
+                "this run stops. To go on from the steps that are left, call invoke(None, config)."
+            )
+        return False
 
     def _inserts(self, thread_id: str, rows: Sequence[Row]) -> list[Statement]:
         stored = bundled(rows) if self.format > 1 and len(rows) > 1 else rows
@@ -120,6 +139,14 @@ class SqliteBackend(SqlBackend):
         bundle = self._bundles.get(version)
         if bundle is not None and len(rows) == 1 and bundle.takes(rows[0]):
             return self.db.write(_EXTEND, (thread_id, version, bundle.seq, bundle.body), sync) is not None
+        if (time := self._times.get(version)) is not None:
+            if (
+                self.db.write(_COUNT, (thread_id, version, time), sync, self._inserts(thread_id, rows))
+                is None
+            ):
+                return self._refused(thread_id, version)
+            self._times[version] = time + 1
+            return True
         then = self._inserts(thread_id, rows[1:])
         seq = self.db.write(_APPEND, (thread_id, version, *rows[0]), sync, then)
         if self.format > 1 and version in self._bundles:
@@ -164,6 +191,7 @@ class SqliteBackend(SqlBackend):
 
     def release(self, version: int) -> None:
         self._bundles.pop(version, None)
+        self._times.pop(version, None)
         if self._owners is not None:
             self._owners.release(version)
 
