@@ -103,8 +103,10 @@ class Fields:
 
     def prepare(self, writes: Writes) -> Writes:
         """Settle what a reducer would otherwise make up on each fold, such as the ids of messages."""
-        prepared = self.prepared
-        return [(name, prepared[name](write) if name in prepared else write) for name, write in writes]
+        prepared = []
+        for name, write in writes:
+            prepared.append((name, self.prepared[name](write) if name in self.prepared else write))
+        return prepared
 
     def fold(self, values: Values, writes: Writes, *, whole_step: bool = True, trial: bool = False) -> Values:
         """Return the changes that writes make, `MISSING` for a field that empties. `values` stays as is.

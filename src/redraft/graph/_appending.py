@@ -56,6 +56,6 @@ def _remember(known: _Known) -> None:
 def release(messages: Any) -> None:
     """Let go of a list and of those that it grew from, so that a conversation does not outlive its run."""
     if (last := _known.get(id(messages))) is not None:
-        for key, known in list(_known.items()):
-            if known[2] is last[2]:
+        for key in list(_known):  # Other threads may change it meanwhile.
+            if (known := _known.get(key)) is not None and known[2] is last[2]:
                 _known.pop(key, None)

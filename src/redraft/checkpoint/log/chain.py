@@ -82,9 +82,10 @@ class Stored(Struct, eq=False, gc=False):
 
     def patches(self, values: Iterable[tuple[str, Packed]]) -> list[tuple[str, Patch]]:
         """Return what `resolve` turns back into these values."""
-        return [
-            (name, diff(packed, parts_of(self.fields.get(name)), self.given(name))) for name, packed in values
-        ]
+        patches = []
+        for name, packed in values:
+            patches.append((name, diff(packed, parts_of(self.fields.get(name)), self.given(name))))
+        return patches
 
     def resolve(self, name: str, patch: Patch) -> Packed:
         """Return a task's write, or the next checkpoint's input."""

@@ -139,19 +139,20 @@ class SqliteBackend(SqlBackend):
         bundle = self._bundles.get(version)
         if bundle is not None and len(rows) == 1 and bundle.takes(rows[0]):
             return self.db.write(_EXTEND, (thread_id, version, bundle.seq, bundle.body), sync) is not None
-        if (time := self._times.get(version)) is not None:
-            if (
-                self.db.write(_COUNT, (thread_id, version, time), sync, self._inserts(thread_id, rows))
-                is None
-            ):
-                return self._refused(thread_id, version)
-            self._times[version] = time + 1
-            return True
-        then = self._inserts(thread_id, rows[1:])
+        if version in self._times:
+            return self._append_and_count(thread_id, version, rows, sync)
+        then = self._inserts(thread_id, rows[1:]) if len(rows) > 1 else ()
         seq = self.db.write(_APPEND, (thread_id, version, *rows[0]), sync, then)
         if self.format > 1 and version in self._bundles:
             self._bundles[version] = begun_by(rows[0], seq) if seq and not then else None
         return seq is not None
+
+    def _append_and_count(self, thread_id: str, version: int, rows: Sequence[Row], sync: bool) -> bool:
+        time = self._times.get(version, 0)
+        if self.db.write(_COUNT, (thread_id, version, time), sync, self._inserts(thread_id, rows)) is None:
+            return self._refused(thread_id, version)
+        self._times[version] = time + 1
+        return True
 
     def segment(self, thread_id: str, ns: str, before: str) -> list[Row]:
         return through_first(unbundled(self._read(_SEGMENT, thread_id, ns, before)), before)
