@@ -130,19 +130,21 @@ def send_key(index: int) -> str:
 class Checkpoint:
     """A graph between two steps, with the records of the tasks that have begun from it."""
 
-    id: str = ""
+    __slots__ = ("step", "source", "values", "frontier", "ran", "id", "parent", "at", "notes", "__dict__")
+
+    id: str
     """Given when it is stored; otherwise only when something asks."""
-    parent: str | None = None
-    at: int = 0
+    parent: str | None
+    at: int
     """Microseconds since the epoch."""
+    ran: Sequence[str]
+    """The nodes whose writes made it."""
+    notes: Mapping[str, Any]
+    """Changes seldom: `metadata`, `parents`, `caller`, `gaps` and `recall`."""
     anchor: str | None = None
     """The checkpoint whose task ids and subgraphs this one keeps, as after an edit."""
-    ran: Sequence[str] = ()
-    """The nodes whose writes made it."""
     input: Any = MISSING
     tasks: Mapping[str, Record] = EMPTY
-    notes: Mapping[str, Any] = EMPTY
-    """Changes seldom: `metadata`, `parents`, `caller`, `gaps` and `recall`."""
     opaque: Mapping[str, str] = EMPTY
     """Field to the name of a class in it that this process lacks; "" stands for a task's own input."""
     mutated: Sequence[str] = ()
@@ -150,8 +152,12 @@ class Checkpoint:
     stored: Any = None
     """The saver's own form of it."""
 
-    def __init__(self, step: int, source: str, values: Values, frontier: Frontier) -> None:
-        self.step, self.source, self.values, self.frontier = step, source, values, frontier
+    def __init__(
+        self, step: int, source: str, values: Values, frontier: Frontier, ran: Sequence[str] = ()
+    ) -> None:
+        self.step, self.source, self.values = step, source, values
+        self.frontier, self.ran, self.notes = frontier, ran, EMPTY
+        self.id, self.parent, self.at = "", None, 0
 
     def stamp(self) -> str:
         """Return the id, giving it one if it has none."""

@@ -201,8 +201,7 @@ def advance(run: Run, tasks: list[Task], unkept: list[Task]) -> None:
             frontier, ran = following_one(plan, head.frontier, first, first.node), [first.name]
         if head.step == -1 and fields.defaulted:
             changes = fields.defaults(changes) | changes
-        following_head = Checkpoint(head.step + 1, "loop", fields.merge(head.values, changes), frontier)
-        following_head.ran = ran
+        following_head = Checkpoint(head.step + 1, "loop", fields.merge(head.values, changes), frontier, ran)
         if head.opaque:
             following_head.opaque = {name: cls for name, cls in head.opaque.items() if name not in changes}
             following_head.opaque.pop("", None)

@@ -107,8 +107,6 @@ class Whole(Checkpoint):
     def __init__(self, saved: base.CheckpointTuple, ns: str) -> None:
         self.saved, checkpoint = saved, saved.checkpoint
         metadata: Mapping[str, Any] = saved.metadata or {}
-        self.id, self.at = checkpoint["id"], microseconds(checkpoint.get("ts"))
-        self.parent = saved.parent_config[CONF].get("checkpoint_id") if saved.parent_config else None
         self.channels = channels = dict(checkpoint.get("channel_values", ()))
         self.amended: set[str] = set()
         self.amendments = 0
@@ -119,6 +117,8 @@ class Whole(Checkpoint):
         vars(frontier).update({k: private[k] for k in ("due", "deferred", "commanded") if k in private})
         values = {name: value for name, value in channels.items() if is_state(name)}
         super().__init__(metadata.get("step", -1), metadata.get("source", "loop"), values, frontier)
+        self.id, self.at = checkpoint["id"], microseconds(checkpoint.get("ts"))
+        self.parent = saved.parent_config[CONF].get("checkpoint_id") if saved.parent_config else None
         self.input, self.anchor = channels.get(START, MISSING), private.get("anchor")
         self.ran = private.get("ran", _ran_last(seen, self.source))
         users = {name: value for name, value in metadata.items() if name not in _OWN_METADATA}
