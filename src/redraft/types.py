@@ -18,6 +18,7 @@ from typing import (
 )
 
 from redraft._context import CURRENT, when_imported
+from redraft._hashing import hashlib
 from redraft._tool_events import ToolsPayload, ToolsStreamPart
 
 if TYPE_CHECKING:
@@ -189,9 +190,7 @@ class Interrupt:
 
     @classmethod
     def from_ns(cls, value: Any, ns: str, *, response_schema: Any = None) -> Interrupt:
-        from hashlib import blake2b
-
-        digest = blake2b(ns.encode(errors="surrogatepass"), digest_size=16).hexdigest()
+        digest = hashlib().blake2b(ns.encode(errors="surrogatepass"), digest_size=16).hexdigest()
         return cls(value, digest, response_schema=response_schema)
 
     @property

@@ -64,6 +64,7 @@ def test_a_cycle_is_refused():
     [
         lambda: bytes(MAX_BYTES + 1),
         lambda: ["x" * 2**20] * 100_000,
+        lambda: [[("x" * 2**19,) * 20] * 20] * 20,
         lambda: [[0] * 100_000] * 100_000,
         lambda: nest(lambda v: [v, v], 100),
         lambda: AIMessage("", response_metadata=nest(lambda v: {"a": v, "b": v}, 100)),

@@ -26,6 +26,7 @@ from redraft.checkpoint.codec import Opaque, decode, encode, register_types
 from redraft.checkpoint.codec._encode import _encode_by_walking
 from redraft.checkpoint.codec._values import FORMS
 from redraft.errors import DamagedRecordError
+from redraft.types import Interrupt
 
 
 def parsed(annotation, inputs):
@@ -191,7 +192,13 @@ def test_values_at_the_edges_keep_their_type_and_bytes(value):
 scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=4)
 keys = st.text(max_size=3) | st.integers()
 nested_data = st.recursive(
-    scalars, lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(keys, inner)
+    scalars,
+    lambda inner: (
+        st.lists(inner)
+        | st.lists(inner).map(tuple)
+        | st.dictionaries(keys, inner)
+        | st.builds(Interrupt, inner, inner, response_schema=inner)
+    ),
 )
 
 

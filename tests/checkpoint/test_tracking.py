@@ -103,6 +103,12 @@ def test_a_turn_encodes_and_decodes_only_its_own_messages(chat, monkeypatch):
     assert max(sizes) == 2
 
 
+def test_a_cached_conversation_counts_with_all_its_bytes(chat):
+    [(_, head, _)] = chat().checkpointer._log._heads.values()
+    assert head.images["messages"].packed is head.fields["messages"]
+    assert head.size() == sum(map(len, head.fields["messages"][1]))
+
+
 def test_a_conversation_is_freed_once_its_caller_drops_it(chat):
     first = weakref.ref(chat().invoke({"messages": [HumanMessage("again")]}, THREAD)["messages"][0])
     assert first() is None

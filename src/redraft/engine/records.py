@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
-from functools import cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple, Protocol
 
+from redraft._hashing import hashlib
 from redraft.channels.base import MISSING
 from redraft.engine.clock import clock
 from redraft.engine.effects import Crew, Effect, Steps
@@ -173,15 +173,9 @@ class Checkpoint:
         return task_id(self.anchor or self.stamp(), ns, key)
 
 
-@cache
-def _md5() -> Any:
-    from hashlib import md5  # Loading OpenSSL takes longer than a short run.
-
-    return md5
-
-
 def task_id(anchor: str, ns: str, key: str) -> str:
-    text = _md5()(f"{anchor} {ns} {key}".encode(errors="surrogatepass"), usedforsecurity=False).hexdigest()
+    place = f"{anchor} {ns} {key}".encode(errors="surrogatepass")
+    text = hashlib().md5(place, usedforsecurity=False).hexdigest()
     return f"{text[:8]}-{text[8:12]}-{text[12:16]}-{text[16:20]}-{text[20:]}"
 
 

@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import decode, find_opaque, opaque_count
 from redraft.checkpoint.log.images import Image
-from redraft.checkpoint.log.packing import Packed, Patch, diff, parts_of, patched, unpack
+from redraft.checkpoint.log.packing import Packed, Patch, diff, parts_of, patched, size_of, unpack
 from redraft.checkpoint.log.rows import (
     AMEND,
     DIFF,
@@ -58,6 +58,14 @@ class Stored(Struct, eq=False, gc=False):
 
     def copy(self) -> Stored:
         return structs.replace(self, tasks=self.tasks.copy())
+
+    def size(self) -> int:
+        """Return the bytes in its fields."""
+        size, images = 0, self.images or EMPTY
+        for name, packed in self.fields.items():
+            image = images.get(name)
+            size += image.size if image is not None and image.packed is packed else size_of(packed)
+        return size
 
     def as_given(self, key: str, edited: Container[str]) -> Stored:
         """Return the checkpoint as a task found it: before later amendments, and before changes in place."""

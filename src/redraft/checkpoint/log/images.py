@@ -69,6 +69,8 @@ class Image(NamedTuple):
     data: bytes
     """The holes of the outline. Without one, the items."""
     outline: Outline | None
+    size: int
+    """The bytes in `packed`."""
 
     def copy(self) -> list[Any]:
         contents: list[Any] = marshal.loads(self.data)
@@ -116,11 +118,11 @@ def confirm(live: Live, earlier: Image | None) -> Image | None:
         return None
     try:
         if earlier is None or not _begins_with(items, parts, are_models, earlier):
-            image = _image_of(live.packed, items, are_models)
+            image = _image_of(live.packed, items, parts, are_models)
             added, known = image, 0
         else:
             known = len(earlier.packed[1])  # type: ignore[arg-type]
-            added = _image_of(live.packed, items[known:], are_models)
+            added = _image_of(live.packed, items[known:], parts[known:], are_models)
             image = _joined(earlier, added)
         # The copies are what is checked, since marshal turns anything with a buffer into bytes.
         return image if encode_all(added.copy()) == parts[known:] else None
@@ -128,9 +130,9 @@ def confirm(live: Live, earlier: Image | None) -> Image | None:
         return None
 
 
-def _image_of(packed: Packed, items: list[Any], are_models: bool) -> Image:
+def _image_of(packed: Packed, items: list[Any], parts: list[bytes], are_models: bool) -> Image:
     outline, contents = _outline(items) if are_models else (None, items)
-    return Image(packed, marshal.dumps(contents, _VERSION), outline)
+    return Image(packed, marshal.dumps(contents, _VERSION), outline, sum(map(len, parts)))
 
 
 def _begins_with(items: list[Any], parts: list[bytes], are_models: bool, image: Image) -> bool:
@@ -157,7 +159,7 @@ def _joined(first: Image, second: Image) -> Image:
         (first.data[:1], length.to_bytes(4, "little"), first.data[_HEADER:], second.data[_HEADER:])
     )
     if first.outline is None or second.outline is None:
-        return Image(second.packed, data, None)
+        return Image(second.packed, data, None, first.size + second.size)
     owners = [place + len(first.outline.classes) for place in second.outline.hole_owners]
     columns = map(add, first.outline, second.outline._replace(hole_owners=owners))
-    return Image(second.packed, data, Outline(*columns))
+    return Image(second.packed, data, Outline(*columns), first.size + second.size)

@@ -15,7 +15,7 @@ from redraft.checkpoint.codec import decode, encode
 from redraft.checkpoint.log import claims, tally
 from redraft.checkpoint.log.backend import Backend
 from redraft.checkpoint.log.chain import Opened, Stored, replay
-from redraft.checkpoint.log.packing import diff, pack, parts_of, patched, size_of, unpack
+from redraft.checkpoint.log.packing import diff, pack, parts_of, patched, unpack
 from redraft.checkpoint.log.recorder import ExitRecorder, LogRecorder
 from redraft.checkpoint.log.rows import (
     AUDIT,
@@ -62,7 +62,7 @@ class Log:
         return entry[1] if entry and entry[0] == thread.version and thread.status != "busy" else None
 
     def remember(self, thread_id: str, version: int, head: Stored) -> None:
-        size = sum(map(size_of, head.fields.values())) * (2 if head.images else 1)
+        size = head.size() * (2 if head.images else 1)
         with self._lock:
             self._size += size - self._heads.pop(thread_id, (0, None, 0))[2]
             self._heads[thread_id] = version, head, size

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Final
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import encode
 from redraft.checkpoint.log.chain import NOTHING, Fields, Stored, StoredTask
-from redraft.checkpoint.log.packing import Patch, diff, pack, parts_of, size_of
+from redraft.checkpoint.log.packing import Patch, diff, pack, parts_of
 from redraft.checkpoint.log.rows import AMEND, DIFF, SNAPSHOT, TASK, StepRow, TaskRow
 from redraft.checkpoint.log.tracker import SMALL, Changes, Tracker, refusal
 from redraft.constants import TASKS
@@ -154,8 +154,7 @@ class LogRecorder:
             while rows:
                 self._add(base, TASK, rows.pop(0))
             return None
-        size = sum(map(size_of, base.fields.values())) + len(base.notes)
-        self.budget = _CHAIN_PER_SNAPSHOT * size + _CHAIN_SLACK
+        self.budget = _CHAIN_PER_SNAPSHOT * (base.size() + len(base.notes)) + _CHAIN_SLACK
         return None if base.weight > self.budget else base
 
     def _complete(self, row: StepRow, head: Checkpoint, input: Fields | None, base: Stored | None) -> None:

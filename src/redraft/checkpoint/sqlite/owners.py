@@ -25,7 +25,7 @@ else:
 
 
 _guard = threading.RLock()
-_open: dict[str, tuple[int, set[int]]] = {}
+_open: dict[str, tuple[int, set[int], os.stat_result]] = {}
 """One descriptor for each file that has locks, since closing any would drop all of this process's.
 
 The file that was used last stays open for the next run, except on Windows, where it could not be deleted.
@@ -59,7 +59,7 @@ class Owners:
         if (entry := _open.get(self._path)) is None or entry[1]:
             return entry is not None
         with suppress(OSError):
-            if os.path.samestat(os.fstat(entry[0]), os.stat(self._path)):
+            if os.path.samestat(entry[2], os.stat(self._path)):
                 return True
         _close_unless_locked(self._path)
         return False
@@ -67,8 +67,9 @@ class Owners:
     def _try(self, version: int) -> bool:
         if not self._is_open():
             mode = os.stat(self._database).st_mode & 0o666
-            _open[self._path] = os.open(self._path, os.O_RDWR | os.O_CREAT, mode), set()
-        file, held = _open[self._path]
+            file = os.open(self._path, os.O_RDWR | os.O_CREAT, mode)
+            _open[self._path] = file, set(), os.fstat(file)
+        file, held, _ = _open[self._path]
         if version in held:
             return False
         try:
@@ -94,7 +95,7 @@ class Owners:
         with _guard:
             if self._path not in _open:
                 return
-            file, held = _open[self._path]
+            file, held, _ = _open[self._path]
             if version in held:
                 held.remove(version)
                 _lock(file, version, False)
