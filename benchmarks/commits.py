@@ -1,4 +1,4 @@
-"""What a workload's commits cost by themselves: the least that any engine with this durability spends.
+"""What a workload's commits cost by themselves: the least that storing them in SQLite can take.
 
 Each commit of a real run is made again as one insert of as many bytes, into a table without an index, with
 no engine around it. It waits for the disk where the real one did.

@@ -1,7 +1,7 @@
 """Runs the two packages by turns, and keeps each one's best round."""
 
 from collections.abc import Iterable, Iterator
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import NamedTuple
 
 from benchmarks.cases import CASES, MAIN
@@ -12,6 +12,8 @@ class Result(NamedTuple):
     name: str
     ours: dict[str, float]
     theirs: dict[str, float]
+    median_ratio: float
+    """Of each round's own CPU ratio. On a busy machine the best rounds flatter the side that is shorter."""
 
     def ratio(self, figure: str = "cpu_s") -> float:
         return self.theirs[figure] / self.ours[figure]
@@ -28,30 +30,35 @@ def compare(names: Iterable[str], rounds: int) -> Iterator[Result]:
                 worker.run(name, 10)
             size = CASES[name].size
             turns = [(ours.run(name, size), theirs.run(name, size)) for _ in range(rounds)]
-            yield Result(name, *(best(list(side)) for side in zip(*turns, strict=True)))
+            ratio = median(second["cpu_s"] / first["cpu_s"] for first, second in turns)
+            yield Result(name, *(best(list(side)) for side in zip(*turns, strict=True)), ratio)
 
 
 HEADER = (
-    "| Workload | Size | Redraft CPU ms | LangGraph CPU ms | CPU ratio | Floor "
-    "| Redraft wall ms | LangGraph wall ms | Wall ratio |\n|---" + "|--:" * 8 + "|"
+    "| Workload | Size | Redraft CPU ms | LangGraph CPU ms | CPU ratio | Median ratio | Floor "
+    "| Redraft wall ms | LangGraph wall ms | Wall ratio |\n|---" + "|--:" * 9 + "|"
 )
 
 
 def row(result: Result) -> str:
     case = CASES[result.name]
-    floor = f"{case.floor:g}" + ("" if result.ratio() >= case.floor else " (missed)")
+    is_met = min(result.ratio(), result.median_ratio) >= case.floor
+    judged = [f"{result.median_ratio:.1f}", f"{case.floor:g}" + ("" if is_met else " (missed)")]
     cells = [result.name, case.size]
     for figure in ("cpu_s", "wall_s"):
         cells += [f"{side[figure] * 1000:.1f}" for side in (result.ours, result.theirs)]
-        cells += [f"{result.ratio(figure):.1f}", *([floor] if figure == "cpu_s" else [])]
+        cells += [f"{result.ratio(figure):.1f}", *(judged if figure == "cpu_s" else [])]
     return "| " + " | ".join(map(str, cells)) + " |"
 
 
 def summary(results: list[Result]) -> str:
     lines = []
-    if main := [result.ratio() for result in results if result.name in MAIN]:
+    if main := [result for result in results if result.name in MAIN]:
+        of_best = geometric_mean(result.ratio() for result in main)
+        of_medians = geometric_mean(result.median_ratio for result in main)
         lines.append(
-            f"Geometric mean of the CPU ratios of {len(main)} main workloads: {geometric_mean(main):.1f}."
+            f"Geometric mean of the CPU ratios of {len(main)} main workloads: {of_best:.1f}. "
+            f"Of their median ratios: {of_medians:.1f}."
         )
     stored = [result for result in results if "stored_bytes" in result.ours]
     if stored:
