@@ -43,10 +43,11 @@ class Frontier:
         """Return each task's key and node, as they are listed: Sends, then nodes as they were added."""
         names: Collection[str] = self.due
         if plan is not None and len(self.due) > 1:
-            names = sorted(names, key=lambda name: plan.nodes[name].order if name in plan.nodes else -1)
-        if not self.sends:
-            return [(name, name) for name in names]
-        return [*((send_key(i), send.node) for i, send in enumerate(self.sends)), *((n, n) for n in names)]
+            names = _as_added(plan, names)
+        entries = [(send_key(i), send.node) for i, send in enumerate(self.sends)] if self.sends else []
+        for name in names:
+            entries.append((name, name))
+        return entries
 
     def write_order(self) -> list[str]:
         """Return the tasks' keys in the order in which their writes apply."""
@@ -103,6 +104,10 @@ class Frontier:
     def release_deferred(self) -> None:
         if not self.due:  # As in LangGraph, Sends alone do not hold them back.
             self.due, self.deferred = dict(self.deferred), EMPTY
+
+
+def _as_added(plan: Plan, names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: plan.nodes[name].order if name in plan.nodes else -1)
 
 
 def following(plan: Plan, current: Frontier, finished: Iterable[Record]) -> Frontier:

@@ -7,7 +7,6 @@ from functools import lru_cache
 from time import gmtime, strftime
 from typing import Any
 
-from redraft.channels.base import MISSING
 from redraft.constants import CONF, RETURN
 from redraft.engine.fields import Values, Writes
 from redraft.engine.plan import Plan
@@ -37,7 +36,7 @@ def _second(seconds: int) -> str:
 
 
 def timestamp(microseconds: int) -> str:
-    return f"{_second(microseconds // 1_000_000)}.{microseconds % 1_000_000:06d}+00:00"
+    return f"{_second(microseconds // 1_000_000)}.{str(microseconds % 1_000_000).zfill(6)}+00:00"
 
 
 def finished(head: Checkpoint) -> list[Record]:
@@ -69,13 +68,14 @@ def overlaid(plan: Plan, head: Checkpoint) -> Values:
 
 
 def result_of(writes: Writes, keys: Collection[str]) -> dict[str, Any]:
-    if len(writes) == 1 and writes[0][0] in keys:
-        return dict(writes)
-    result = {name: value for name, value in writes if name in keys}
-    if len(result) < len(writes):
-        for name in result:
-            if len(own := [value for other, value in writes if other == name]) > 1:
-                result[name] = {"$writes": own}
+    result: dict[str, Any] = {}
+    repeated: dict[str, list[Any]] = {}
+    for name, value in writes:
+        if name in result:
+            repeated.setdefault(name, [result[name]]).append(value)
+            result[name] = {"$writes": repeated[name]}
+        elif name in keys:
+            result[name] = value
     return result
 
 
@@ -155,5 +155,7 @@ class Reader:
         keys = self.plan.stream_keys
         if not isinstance(keys, str):
             return result_of(record.writes, keys)
-        result = next((value for name, value in record.writes if name in (keys, RETURN)), MISSING)
-        return None if result is MISSING else result
+        for name, value in record.writes:
+            if name in (keys, RETURN):
+                return value
+        return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any
 
 from msgspec import Struct, structs
@@ -99,10 +99,13 @@ class Stored(Struct, eq=False, gc=False):
         """Return a task's write, or the next checkpoint's input."""
         return patched(patch, parts_of(self.fields.get(name)), self.given(name))
 
+    def resolve_input(self, patches: Mapping[str, Patch]) -> Fields:
+        return {name: self.resolve(name, patch) for name, patch in patches.items()}
+
     def add_task(self, row: TaskRow) -> None:
-        writes = [
-            (name, patch if type(patch) is bytes else self.resolve(name, patch)) for name, patch in row.writes
-        ]
+        writes = []
+        for name, patch in row.writes:
+            writes.append((name, patch if type(patch) is bytes else self.resolve(name, patch)))
         self.tasks[row.key] = StoredTask(row, writes, self.fields)
 
     def apply(
@@ -165,7 +168,7 @@ def _follow(last: Stored, id: str, kind: int, row: StepRow, size: int, spend: bo
         for task in row.finished:
             last.add_task(task)
     base = last if kind == DIFF else NOTHING
-    input = None if row.input is None else {name: base.resolve(name, p) for name, p in row.input.items()}
+    input = None if row.input is None else base.resolve_input(row.input)
     notes = base.notes if row.notes is None else row.notes
     weight = last.weight + size if kind == DIFF else 0
     return Stored(id, row, base.apply(row, base.written, spend), input, notes, weight)
@@ -185,14 +188,7 @@ class Opened(Checkpoint):
 
     @lazy
     def values(self) -> dict[str, Any]:
-        fields, images = self.stored.fields, self.stored.images
-        if not images:
-            return values_of(fields)
-        return {
-            name: image.copy() if (image := images.get(name)) and image.packed is packed else unpack(packed)
-            for name, packed in fields.items()
-            if name != TASKS
-        }
+        return values_of(self.stored.fields, self.stored.images)
 
     @lazy
     def notes(self) -> Mapping[str, Any]:
@@ -219,7 +215,10 @@ class Opened(Checkpoint):
 
     @lazy
     def tasks(self) -> dict[str, Record]:  # type: ignore[override]
-        return {key: record_of(task) for key, task in self.stored.tasks.items()}
+        records = {}
+        for key, task in self.stored.tasks.items():
+            records[key] = record_of(task)
+        return records
 
     def in_full(self) -> Opened:
         """Decode everything, and find the values whose classes are not loaded."""
@@ -236,21 +235,31 @@ class Opened(Checkpoint):
         return self
 
 
-def values_of(fields: Fields) -> dict[str, Any]:
-    return {name: unpack(packed) for name, packed in fields.items() if name != TASKS}
+def values_of(fields: Fields, images: Mapping[str, Image] | None = None) -> dict[str, Any]:
+    values = {}
+    for name, packed in fields.items():
+        if name != TASKS:
+            image = images.get(name) if images else None
+            values[name] = image.copy() if image is not None and image.packed is packed else unpack(packed)
+    return values
 
 
 def record_of(task: StoredTask) -> Record:
     row = task.row
     record = Record(row.key, row.name or row.key)
     record.status, record.fingerprint, record.seconds = row.status, row.fingerprint, row.microseconds / 1e6
-    record.writes = writes = [(name, unpack(packed)) for name, packed in task.writes]
+    writes = record.writes
+    for name, packed in task.writes:
+        writes.append((name, unpack(packed)))
     if not writes or writes[-1][0] != TASKS:
         record.goto, record.routes = row.goto, row.routes
     else:
         sends = iter(writes.pop()[1])
-        record.goto = [next(sends) if target is None else target for target in row.goto]
-        record.routes = [next(sends) if target is None else target for target in row.routes]
+        record.goto, record.routes = _with_sends(row.goto, sends), _with_sends(row.routes, sends)
     if row.extra:
         vars(record).update(decode(row.extra))
     return record
+
+
+def _with_sends(targets: Iterable[str | None], sends: Iterator[Any]) -> list[Any]:
+    return [next(sends) if target is None else target for target in targets]

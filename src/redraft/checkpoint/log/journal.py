@@ -6,6 +6,7 @@ from _thread import RLock
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from operator import itemgetter
 from time import sleep, time_ns
 from typing import Any, Final, TypeVar
 
@@ -39,6 +40,8 @@ from redraft.types import Durability, Interrupt
 
 T = TypeVar("T")
 ANY: Final = Decoder()
+_FROM_PUT: Final = frozenset((WHOLE, WRITES))
+_kind: Final = itemgetter(2)
 _CACHED_THREADS: Final = 256
 _CACHED_BYTES: Final = 64 << 20
 _SECOND_LOOKS: Final = (0.01, 0.03, 0.06)
@@ -72,7 +75,7 @@ class Log:
     def read(self, thread_id: str, rows: list[Row], last_below: str = "") -> list[Checkpoint]:
         """Return the checkpoints in consecutive rows of one namespace, oldest first."""
         try:
-            if any(row[2] in (WHOLE, WRITES) for row in rows):
+            if not _FROM_PUT.isdisjoint(map(_kind, rows)):
                 return whole.read(self, thread_id, rows)
             return [Opened(stored) for stored in replay(rows, self.sealer, last_below)]
         except DamagedRecordError as error:
