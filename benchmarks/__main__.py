@@ -15,7 +15,7 @@ def main() -> None:
         prog="python -m benchmarks", description="Time Redraft beside LangGraph."
     )
     parser.add_argument(
-        "workloads", nargs="*", help=f"default: all of {', '.join(CASES)}, then the other peers"
+        "workloads", nargs="*", help=f"default: all of {', '.join(CASES)}, then Burr and pydantic-graph"
     )
     parser.add_argument(
         "--rounds", type=int, default=7, help="how often each side runs; the best counts (default: 7)"
@@ -26,7 +26,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("build/bench"), help="where the table and chart go")
     args = parser.parse_args()
     if unknown := set(args.workloads) - CASES.keys():
-        parser.error(f"unknown workload: {', '.join(sorted(unknown))}")
+        parser.error(f"unknown workload: {', '.join(sorted(unknown))}. Choose from: {', '.join(CASES)}")
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
     if args.scale and args.workloads:
@@ -43,16 +43,17 @@ def main() -> None:
     with ExitStack() as stack:
         if "loop_postgres" in names and "REDRAFT_BENCH_POSTGRES" not in os.environ:
             os.environ["REDRAFT_BENCH_POSTGRES"] = stack.enter_context(temporary_database())
-        print(compare.HEADER)
+        print(compare.LEGEND, compare.HEADER, sep="\n\n")
         for result in compare.compare(names, args.rounds):
             print(compare.row(result), flush=True)
             results.append(result)
     rest = [compare.summary(results), commits.report(results, args.rounds)]
     if not args.workloads:
         rest.append(peers.report(args.rounds))
-    print("", *rest, sep="\n\n")
+    rest = list(filter(None, rest))
+    print("\n" + "\n\n".join(rest))
     table = "\n".join([compare.HEADER, *map(compare.row, results)])
-    (args.out / "results.md").write_text("\n\n".join([table, *rest]) + "\n")
+    (args.out / "results.md").write_text("\n\n".join([compare.LEGEND, table, *rest]) + "\n")
     (args.out / "results.svg").write_text(compare.chart(results))
     print(f"\nWrote results.md and results.svg to {args.out}.")
 

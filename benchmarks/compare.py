@@ -34,6 +34,10 @@ def compare(names: Iterable[str], rounds: int) -> Iterator[Result]:
             yield Result(name, *(best(list(side)) for side in zip(*turns, strict=True)), ratio)
 
 
+LEGEND = (
+    "Times are each side's best round, and ratios are LangGraph's over Redraft's. The median ratio is of "
+    "each round's own CPU ratio. The floor is the target for both."
+)
 HEADER = (
     "| Workload | Size | Redraft CPU ms | LangGraph CPU ms | CPU ratio | Median ratio | Floor "
     "| Redraft wall ms | LangGraph wall ms | Wall ratio |\n|---" + "|--:" * 9 + "|"
@@ -57,8 +61,8 @@ def summary(results: list[Result]) -> str:
         of_best = geometric_mean(result.ratio() for result in main)
         of_medians = geometric_mean(result.median_ratio for result in main)
         lines.append(
-            f"Geometric mean of the CPU ratios of {len(main)} main workloads: {of_best:.1f}. "
-            f"Of their median ratios: {of_medians:.1f}."
+            f"Geometric mean over {len(main)} of the {len(MAIN)} main workloads: "
+            f"{of_best:.1f} for the CPU ratios, {of_medians:.1f} for the median ratios."
         )
     stored = [result for result in results if "stored_bytes" in result.ours]
     if stored:
