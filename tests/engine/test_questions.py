@@ -1,6 +1,7 @@
 import pytest
 from pydantic import BaseModel, ValidationError
 
+from redraft.errors import EmptyInputError, UnstorableValueError
 from redraft.types import Command, RetryPolicy, Send, interrupt
 from tests.support.building import (
     THREAD,
@@ -137,3 +138,26 @@ def test_a_replay_forks_and_asks_again():
     assert asked(graph.invoke(None, checkpoint_before(graph, "b"))) == ["?"]
     assert graph.get_state(THREAD).metadata["source"] == "fork"
     assert graph.invoke(Command(resume="second"), THREAD) == {"trail": ["a", "second"]}
+
+
+def test_a_question_or_answer_that_cannot_be_stored_is_named_with_its_own_type():
+    loop = []
+    loop.append(loop)
+    with pytest.raises(UnstorableValueError, match=r"node 'a' asked\. A value of type list"):
+        saved(chain(a=lambda state: interrupt(loop))).invoke({}, THREAD)
+
+    graph = saved(chain(a=lambda state: {"value": interrupt("which?")}))
+    graph.invoke({}, THREAD)
+    with pytest.raises(UnstorableValueError, match=r"node 'a' was answered\. A value of type list"):
+        graph.invoke(Command(resume=loop), THREAD)
+    assert graph.invoke(Command(resume=[1]), THREAD)["value"] == [1]
+
+
+@pytest.mark.parametrize("answer", [None, {}])
+def test_an_empty_answer_is_given_by_id(answer):
+    graph = saved(chain(a=lambda state: {"trail": [interrupt("which?")]}))
+    (question,) = graph.invoke({}, THREAD)["__interrupt__"]
+    with pytest.raises(EmptyInputError, match="To answer with None"):
+        graph.invoke(Command(resume=None), THREAD)
+
+    assert graph.invoke(Command(resume={question.id: answer}), THREAD)["trail"] == [answer]

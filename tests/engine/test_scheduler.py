@@ -169,3 +169,12 @@ def test_a_goto_given_to_one_thread_does_not_change_the_route_of_another():
     assert graph.invoke(None, other)["trail"] == ["a", "b"]
     graph.invoke({}, other)
     assert graph.get_state(other).next == ("b",)
+
+
+def test_history_lists_each_of_a_nodes_writes_to_one_field():
+    commands = [*(Command(update={"trail": [n]}) for n in range(3)), Command(update={"value": 1})]
+    graph = saved(chain(a=lambda state: commands))
+    graph.invoke({}, THREAD)
+
+    (task,) = list(graph.get_state_history(THREAD))[1].tasks
+    assert task.result == {"trail": {"$writes": [[0], [1], [2]]}, "value": 1}

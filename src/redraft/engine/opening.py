@@ -23,7 +23,10 @@ def begin(run: Run, input: Any) -> Steps[None]:
     head = None
     is_command = isinstance(input, Command)
     if is_command and input.resume is None and input.update is None and not input.goto:
-        raise EmptyInputError("Received an empty Command. Give it a resume, an update or a goto.")
+        raise EmptyInputError(
+            "Received an empty Command. Give it a resume, an update or a goto. "
+            "To answer with None, pass resume={interrupt.id: None}."
+        )
     if run.journal is not None:
         if run.parent is None:
             head = yield from _find_in_thread(run, input)

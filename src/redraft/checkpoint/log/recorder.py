@@ -281,4 +281,17 @@ def _extras(record: Record) -> bytes:
     try:
         return encode(extras)
     except UnstorableValueError as error:
-        raise refusal(record, "asked or was answered", error) from None
+        raise _culprit(record) or refusal(record, "asked or was answered", error) from None
+
+
+def _culprit(record: Record) -> UnstorableValueError | None:
+    """Return the error for the question or answer that cannot be stored by itself."""
+    suspects = [("asked", question.value) for question in record.interrupts]
+    for question, answer in record.answers.values():
+        suspects += ("asked", question.value), ("was answered", answer)
+    for what, value in suspects:
+        try:
+            encode(value)
+        except UnstorableValueError as error:
+            return refusal(record, what, error)
+    return None
