@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from contextvars import copy_context
@@ -86,7 +87,7 @@ class ThreadCrew:
         self._context = copy_context()
         self._lock = threading.Lock()
         self._signal = threading.Event()
-        self._ended: list[Any] = []
+        self._ended: deque[Any] = deque()
         self._open = 0
         self._cancelled = False
         self._fatal: BaseException | None = None
@@ -117,16 +118,14 @@ class ThreadCrew:
                 result = (context or self._context.copy()).run(serve, job)
         except BaseException as error:
             self._fatal = error
-        with self._lock:
-            self._ended.append(result)
-            first = len(self._ended) == 1
+        self._ended.append(result)
         if then is not None:
             then(result)
-        if first:
-            self._signal.set()
+        self.wake()
 
     def wake(self) -> None:
-        self._signal.set()
+        if not self._signal.is_set():  # Setting it takes a lock, for which many threads would queue.
+            self._signal.set()
 
     def cancel(self) -> None:
         self._cancelled = True
@@ -134,13 +133,14 @@ class ThreadCrew:
     def wait(self, seconds: float | None) -> list[Any]:
         self._signal.wait(seconds)
         self._signal.clear()
+        count = len(self._ended)  # First, so that no job is taken whose fatal error has not been seen.
         if self._fatal is not None:
             fatal, self._fatal = self._fatal, None
             self._signal.set()
             raise fatal
+        ended = [self._ended.popleft() for _ in range(count)]
         with self._lock:
-            ended, self._ended = self._ended, []
-            self._open -= len(ended)
+            self._open -= count
         return ended
 
 

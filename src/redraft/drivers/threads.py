@@ -60,30 +60,33 @@ class Lane:
         self._called = False
 
     def submit(self, jobs: Iterable[Callable[[], None]]) -> None:
-        with self._lock:
-            self._jobs.extend(jobs)
-            calls = self._may_call()
-        if calls:
-            _on_a_thread(self._work)
+        self._jobs.extend(jobs)
+        self._call_for_help()
 
-    def _may_call(self) -> bool:
-        if self._called or not self._jobs or self._threads >= self._width:
-            return False
-        self._called = True
-        self._threads += 1
-        return True
+    def _needs_help(self) -> bool:
+        return not self._called and bool(self._jobs) and self._threads < self._width
+
+    def _call_for_help(self) -> None:
+        with self._lock:
+            if not self._needs_help():
+                return
+            self._called = True
+            self._threads += 1
+        _on_a_thread(self._work)
 
     def _work(self) -> None:
-        is_new = True
+        """No lock is taken for each job: once threads queue for one, every job costs a switch of threads."""
+        with self._lock:
+            self._called = False
         while True:
-            with self._lock:
-                if is_new:
-                    self._called = is_new = False
-                if not self._jobs:
-                    self._threads -= 1
-                    return
+            try:
                 job = self._jobs.popleft()
-                calls = self._may_call()
-            if calls:
-                _on_a_thread(self._work)
-            job()
+            except IndexError:
+                with self._lock:
+                    if not self._jobs:
+                        self._threads -= 1
+                        return
+            else:
+                if self._needs_help():
+                    self._call_for_help()
+                job()
