@@ -17,9 +17,7 @@ def main() -> None:
     parser.add_argument(
         "workloads", nargs="*", help=f"default: all of {', '.join(CASES)}, then Burr and pydantic-graph"
     )
-    parser.add_argument(
-        "--rounds", type=int, default=7, help="how often each side runs; the best counts (default: 7)"
-    )
+    parser.add_argument("--rounds", type=int, default=7, help="how often each side runs (default: 7)")
     parser.add_argument(
         "--scale", action="store_true", help="measure growth, many threads and memory instead"
     )

@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 
 from benchmarks.cases import CASES
 from benchmarks.worker import Worker
@@ -41,11 +42,12 @@ def growth(rounds: int) -> str:
             turns = [
                 [worker.run(name, size) for size in sizes] for _ in range(1 if name == "chat" else rounds)
             ]
-            small, large = (min(trial["cpu_s"] for trial in side) for side in zip(*turns, strict=True))
+            # The best round would hide a fault that only most rounds have, such as threads that queue.
+            grows = median(large["cpu_s"] / small["cpu_s"] for small, large in turns)
             low, high = (worker.run(name, size, memory=True)["peak_bytes"] for size in sizes)
             last = turns[0][1]
             stored = f"{last['stored_bytes'] / last['text_bytes']:.2f}" if "text_bytes" in last else ""
-            lines.append(f"| {name} | {large / small:.1f} | {high / low:.1f} | {stored} |")
+            lines.append(f"| {name} | {grows:.1f} | {high / low:.1f} | {stored} |")
     return "\n".join(lines)
 
 
