@@ -74,21 +74,25 @@ def summary(results: list[Result]) -> str:
 
 
 def chart(results: list[Result]) -> str:
-    """Return an SVG with a bar for each ratio, and a tick at its floor."""
+    """Return an SVG with a bar for each median ratio, and a tick at its floor."""
     left, width, pitch = 150, 480, 22
-    scale = width / max(max(result.ratio(), CASES[result.name].floor) for result in results)
+    scale = width / max(max(result.median_ratio, CASES[result.name].floor) for result in results)
     height = 44 + pitch * len(results)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 700 {height}" font-family="sans-serif" '
         f'font-size="12"><rect width="700" height="{height}" fill="#fff"/>',
-        '<text x="12" y="20" font-size="14">LangGraph\'s CPU time over Redraft\'s (tick: floor)</text>',
+        '<text x="12" y="20" font-size="14">LangGraph\'s CPU time over Redraft\'s (median; tick: floor)</text>',
     ]
     for index, result in enumerate(results):
-        y, bar, tick = 34 + pitch * index, result.ratio() * scale, left + CASES[result.name].floor * scale
+        y, bar, tick = (
+            34 + pitch * index,
+            result.median_ratio * scale,
+            left + CASES[result.name].floor * scale,
+        )
         parts += [
             f'<text x="{left - 8}" y="{y + 12}" text-anchor="end">{result.name}</text>',
             f'<rect x="{left}" y="{y}" width="{bar:.0f}" height="16" fill="#6b9bd1"/>',
             f'<path d="M{tick:.0f} {y}v16" stroke="#222" stroke-width="2"/>',
-            f'<text x="{max(left + bar, tick) + 6:.0f}" y="{y + 12}">{result.ratio():.1f}</text>',
+            f'<text x="{max(left + bar, tick) + 6:.0f}" y="{y + 12}">{result.median_ratio:.1f}</text>',
         ]
     return "\n".join([*parts, "</svg>\n"])
