@@ -81,7 +81,8 @@ def chart(results: list[Result]) -> str:
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 700 {height}" font-family="sans-serif" '
         f'font-size="12"><rect width="700" height="{height}" fill="#fff"/>',
-        '<text x="12" y="20" font-size="14">LangGraph\'s CPU time over Redraft\'s (median; tick: floor)</text>',
+        '<text x="12" y="20" font-size="14">LangGraph\'s CPU time over Redraft\'s '
+        "(median; tick: floor)</text>",
     ]
     for index, result in enumerate(results):
         y, bar, tick = (
