@@ -1,16 +1,17 @@
 """The shortcuts that the log takes with long lists never change what is read back."""
 
 import enum
-import weakref
+from collections import OrderedDict
 from typing import Annotated, Any, TypedDict
 
 import numpy
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 
-from redraft.checkpoint.log import images, packing
+from redraft.checkpoint.log import loans, packing, tracker
 from redraft.checkpoint.sqlite import SqliteSaver
-from redraft.graph import START, MessagesState, StateGraph
+from redraft.graph import END, START, MessagesState, StateGraph
+from redraft.types import interrupt
 
 THREAD = {"configurable": {"thread_id": "t"}}
 
@@ -57,6 +58,11 @@ CHANGES = {
     "a field that was None": lambda messages: setattr(messages[2], "name", "ann"),
     "a field that was empty": lambda messages: messages[2].response_metadata.update(seen=True),
     "equal text of another type": lambda messages: setattr(messages[1], "content", Answer.YES),
+    "a key renamed": lambda messages: (args := messages[1].tool_calls[0]["args"]).update(p=args.pop("page")),
+    "an empty field of another type": lambda messages: setattr(
+        messages[0], "additional_kwargs", OrderedDict()
+    ),
+    "a default given": lambda messages: setattr(messages[0], "name", None),
     "the last message": lambda messages: messages[-1].tool_calls.clear(),
     "extra attribute": lambda messages: setattr(messages[0], "mood", "good"),
     "replaced by an equal one": lambda messages: messages.__setitem__(1, as_floats(messages[1])),
@@ -88,6 +94,7 @@ def test_a_caller_who_changes_a_result_does_not_change_the_thread(chat, change):
     before = dumped(returned)
 
     change(returned["messages"])
+    del returned  # So that nothing but the change keeps its messages from being used again.
 
     assert dumped(chat().get_state(THREAD).values) == before
 
@@ -98,20 +105,35 @@ def test_a_turn_encodes_and_decodes_only_its_own_messages(chat, monkeypatch):
         monkeypatch.setattr(module, name, lambda items: sizes.append(len(items)) or function(items))
 
     sizes = []
-    watch(packing, "encode_all"), watch(packing, "decode_all"), watch(images, "encode_all")
+    (
+        watch(packing, "encode_all"),
+        watch(packing, "decode_all"),
+        watch(loans, "decode_all"),
+        watch(tracker, "encode_all"),
+    )
     assert len(chat().invoke({"messages": [HumanMessage("again")]}, THREAD)["messages"]) == 26
     assert max(sizes) == 2
 
 
-def test_a_cached_conversation_counts_with_all_its_bytes(chat):
-    [(_, head, _)] = chat().checkpointer._log._heads.values()
-    assert head.images["messages"].packed is head.fields["messages"]
-    assert head.size() == sum(map(len, head.fields["messages"][1]))
+def test_a_run_that_may_ask_at_each_step_does_not_encode_its_list_again_each_time(saver, monkeypatch):
+    def grow(state):
+        if not state["messages"]:
+            interrupt("never")
+        if len(state["messages"]) == 50:
+            state["messages"][30].additional_kwargs["seen"] = True
+        return reply(state)
 
+    builder = StateGraph(MessagesState).add_node("n", grow).add_edge(START, "n")
+    graph = builder.add_conditional_edges("n", lambda s: "n" if len(s["messages"]) < 100 else END).compile(
+        saver
+    )
+    sizes, encode_all = [], tracker.encode_all
+    monkeypatch.setattr(tracker, "encode_all", lambda items: sizes.append(len(items)) or encode_all(items))
 
-def test_a_conversation_is_freed_once_its_caller_drops_it(chat):
-    first = weakref.ref(chat().invoke({"messages": [HumanMessage("again")]}, THREAD)["messages"][0])
-    assert first() is None
+    returned = graph.invoke({"messages": ["go"]}, THREAD)
+
+    assert sum(sizes) < 400
+    assert dumped(graph.get_state(THREAD).values) == dumped(returned)
 
 
 def test_a_list_may_take_the_place_of_none(saver):

@@ -108,28 +108,33 @@ def _in_context(context: Context, awaitable: Any, name: str) -> Generator[Any, A
             step, given = coroutine.throw, error
 
 
-def _on_thread(lane: Lane, work: Callable[[], Any], future: asyncio.Future[Any]) -> asyncio.Future[Any]:
-    lane.submit((partial(_work_for, future, work),))
-    return future
+async def _on_thread(lane: Lane, work: Callable[[], Any], future: asyncio.Future[Any]) -> Any:
+    # An error's traceback leads to the future. Kept there, it would hold the run's state in a cycle.
+    errors: list[BaseException] = []
+    lane.submit((partial(_work_for, future, work, errors),))
+    result = await future
+    if errors:
+        raise errors.pop()
+    return result
 
 
-def _work_for(future: asyncio.Future[Any], work: Callable[[], Any]) -> None:
-    setter: Callable[[Any], None]
+def _work_for(future: asyncio.Future[Any], work: Callable[[], Any], errors: list[BaseException]) -> None:
+    result = None
     try:
-        setter, outcome = future.set_result, work()
+        result = work()
     except StopIteration as error:
-        setter, outcome = future.set_exception, RuntimeError(f"The function raised {error!r}")
+        errors.append(RuntimeError(f"The function raised {error!r}"))
     except BaseException as error:
-        setter, outcome = future.set_exception, error
+        errors.append(error)
     try:
-        future.get_loop().call_soon_threadsafe(_finish, future, setter, outcome)
+        future.get_loop().call_soon_threadsafe(_finish, future, result)
     except RuntimeError:  # The loop has closed, so nobody waits.
         return
 
 
-def _finish(future: asyncio.Future[Any], setter: Callable[[Any], None], outcome: Any) -> None:
+def _finish(future: asyncio.Future[Any], result: Any) -> None:
     if not future.done():
-        setter(outcome)
+        future.set_result(result)
 
 
 class _Uncancellable(asyncio.Future[Any]):

@@ -44,6 +44,8 @@ def execute(task: Task) -> Steps[Task]:
     if run.recorder is not None and not task.fingerprint and task.caller is None:
         own = node.fingerprint + node.inner_fingerprint if task.children else node.fingerprint
         task.fingerprint = own + run.context_print
+    if task.has_config:
+        task.let_go()
     if run.parent is not None or task.caller is not None:
         _tell_outer_tasks(task)
     return task

@@ -56,7 +56,10 @@ def conduct(run: Run, opening: Steps[None]) -> Steps[Outcome]:
         output = run.plan.fields.select(run.head.values, run.output_keys)
         return Outcome(output if isinstance(run.output_keys, str) else output or None)
     finally:
-        run.finished = ()  # They refer to the run, and a cycle would keep the state until a collection.
+        # Tasks refer to the run, and a cycle would keep the state until a collection.
+        run.finished = ()
+        if has_begun and run.head.tasks:
+            del run.head.tasks
         if owns_thread and run.journal is not None:
             run.journal.drop(abandoned=abandoned)
         for name, release in run.plan.fields.releases if has_begun else ():

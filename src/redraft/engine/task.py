@@ -36,6 +36,7 @@ class Task(Record):
         "shown",
         "crew",
         "reviser",
+        "has_config",
     )
 
     arg: Any
@@ -52,6 +53,8 @@ class Task(Record):
     crew: Crew | None
     reviser: Callable[[Task, Steps[Any]], Steps[Any]] | None
     """Wraps the node's call during a correction."""
+    has_config: bool
+    """Whether its `config` or its `runtime` was asked for."""
     attempt: int = 1
     first_attempt_at: float | None = None
     resumes: bool = False
@@ -86,7 +89,7 @@ class Task(Record):
         self.writes = []
         self.seconds = 0.0
         self.fingerprint = b""
-        self.over = False
+        self.over = self.has_config = False
         self.caller = self.timeout = self.reviser = self.crew = self.folded = self.shown = None
         self.goto = self.routes = ()
 
@@ -224,7 +227,7 @@ class Task(Record):
 
     @property
     def config(self) -> dict[str, Any]:
-        if self._config is None:
+        if (config := self._config) is None:
             run = self.run
             configurable = {
                 **run.config[CONF],
@@ -240,8 +243,8 @@ class Task(Record):
                 config["callbacks"] = callbacks
             if self.node.tags:
                 config["tags"] = [*config.get("tags", ()), *self.node.tags]
-            self._config = config
-        return self._config
+            self._config, self.has_config = config, True
+        return config
 
     def report_to(self, callbacks: Any) -> None:
         """Nest what the task's code does from now on under this callback run."""
@@ -249,9 +252,14 @@ class Task(Record):
 
     @property
     def runtime(self) -> Any:
-        if self._runtime is None:
-            self._runtime = self.run.make_runtime(self)
-        return self._runtime
+        if (runtime := self._runtime) is None:
+            runtime = self._runtime = self.run.make_runtime(self)
+            self.has_config = True
+        return runtime
+
+    def let_go(self) -> None:
+        """Drop what refers back to it, or the state would outlive the run until the next collection."""
+        self._config = self._runtime = None
 
     def heartbeat(self) -> None:
         for task in self.lineage():

@@ -9,8 +9,8 @@ from msgspec import Struct, structs
 
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import decode, find_opaque, opaque_count
-from redraft.checkpoint.log.images import Image
-from redraft.checkpoint.log.packing import Packed, Patch, diff, parts_of, patched, size_of, unpack
+from redraft.checkpoint.log.loans import Lender
+from redraft.checkpoint.log.packing import LIST, Packed, Patch, diff, parts_of, patched, size_of, unpack
 from redraft.checkpoint.log.rows import (
     AMEND,
     DIFF,
@@ -24,6 +24,7 @@ from redraft.checkpoint.log.rows import (
     damaged,
 )
 from redraft.checkpoint.log.rows import TASKS as TASK_ROWS
+from redraft.checkpoint.log.watch import SHORTEST, Watch
 from redraft.constants import TASKS
 from redraft.engine.frontier import Frontier
 from redraft.engine.lazy import lazy
@@ -51,8 +52,6 @@ class Stored(Struct, eq=False, gc=False):
     """The bytes that must be read to get here from the last snapshot."""
     tasks: dict[str, StoredTask] = {}
     siblings: int = 0
-    images: Mapping[str, Image] | None = None
-    """Not None for a head that a run of this process left in the cache."""
     unmutated: Fields | None = None
     """The fields that were changed in place during its step, as they were before."""
 
@@ -61,11 +60,7 @@ class Stored(Struct, eq=False, gc=False):
 
     def size(self) -> int:
         """Return the bytes in its fields."""
-        size, images = 0, self.images or EMPTY
-        for name, packed in self.fields.items():
-            image = images.get(name)
-            size += image.size if image is not None and image.packed is packed else size_of(packed)
-        return size
+        return sum(map(size_of, self.fields.values()))
 
     def as_given(self, key: str, edited: Container[str]) -> Stored:
         """Return the checkpoint as a task found it: before later amendments, and before changes in place."""
@@ -177,6 +172,9 @@ def _follow(last: Stored, id: str, kind: int, row: StepRow, size: int, spend: bo
 class Opened(Checkpoint):
     """A stored checkpoint whose values are decoded when first used, into objects that are its own."""
 
+    watches: Mapping[str, Watch] = EMPTY
+    """By field, for the long lists that were borrowed."""
+
     def __init__(self, stored: Stored) -> None:
         row = stored.row
         self.stored, self.id, self.parent, self.at = stored, stored.id, row.parent, row.at
@@ -188,7 +186,7 @@ class Opened(Checkpoint):
 
     @lazy
     def values(self) -> dict[str, Any]:
-        return values_of(self.stored.fields, self.stored.images)
+        return values_of(self.stored.fields)
 
     @lazy
     def notes(self) -> Mapping[str, Any]:
@@ -220,9 +218,24 @@ class Opened(Checkpoint):
             records[key] = record_of(task)
         return records
 
-    def in_full(self) -> Opened:
+    def _borrow(self, lender: Lender, thread_id: str) -> None:
+        values = {}
+        for name, packed in self.stored.fields.items():
+            if name == TASKS:
+                continue
+            if isinstance(packed, bytes) or packed[0] != LIST or len(packed[1]) < SHORTEST:
+                values[name] = unpack(packed)
+            else:
+                values[name], loan = lender.lend((thread_id, name), packed[1])
+                if loan is not None:
+                    self.watches = {**self.watches, name: loan}
+        self.values = values
+
+    def in_full(self, lender: Lender | None = None, thread_id: str = "") -> Opened:
         """Decode everything, and find the values whose classes are not loaded."""
         made = opaque_count()
+        if lender is not None:
+            self._borrow(lender, thread_id)
         own_inputs = [self.input, *(send.arg for send in self.frontier.sends)]
         holders = [
             *self.values.items(),
@@ -235,12 +248,11 @@ class Opened(Checkpoint):
         return self
 
 
-def values_of(fields: Fields, images: Mapping[str, Image] | None = None) -> dict[str, Any]:
+def values_of(fields: Fields) -> dict[str, Any]:
     values = {}
     for name, packed in fields.items():
         if name != TASKS:
-            image = images.get(name) if images else None
-            values[name] = image.copy() if image is not None and image.packed is packed else unpack(packed)
+            values[name] = unpack(packed)
     return values
 
 

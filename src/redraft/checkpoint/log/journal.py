@@ -16,6 +16,7 @@ from redraft.checkpoint.codec import decode, encode
 from redraft.checkpoint.log import claims, tally
 from redraft.checkpoint.log.backend import Backend
 from redraft.checkpoint.log.chain import Opened, Stored, replay
+from redraft.checkpoint.log.loans import Lender
 from redraft.checkpoint.log.packing import diff, pack, parts_of, patched, unpack
 from redraft.checkpoint.log.recorder import ExitRecorder, LogRecorder
 from redraft.checkpoint.log.rows import (
@@ -55,7 +56,7 @@ class Log:
     """A serde of the user's own, which writes the values of whole checkpoints in place of the codec."""
 
     def __init__(self, backend: Backend, serde: Any = None) -> None:
-        self.backend, self.sealer = backend, Sealer(serde)
+        self.backend, self.sealer, self.lender = backend, Sealer(serde), Lender()
         self._heads: OrderedDict[str, tuple[int, Stored, int]] = OrderedDict()
         self._size = 0
         self._lock = RLock()
@@ -65,7 +66,7 @@ class Log:
         return entry[1] if entry and entry[0] == thread.version and thread.status != "busy" else None
 
     def remember(self, thread_id: str, version: int, head: Stored) -> None:
-        size = head.size() * (2 if head.images else 1)
+        size = head.size()
         with self._lock:
             self._size += size - self._heads.pop(thread_id, (0, None, 0))[2]
             self._heads[thread_id] = version, head, size
@@ -227,7 +228,7 @@ class LogJournal(claims.Claim):
                 return None
             if (cached := self.log.cached(self._thread)) is not None:
                 self.last[ns] = cached.id
-                return Opened(cached).in_full()
+                return Opened(cached).in_full(self.log.lender, self.thread_id)
         bound = just_after(checkpoint_id) if checkpoint_id else before or LAST
         found = yield from self._io(self.log.segment, self.thread_id, ns, bound, True)
         head = found[-1] if found and checkpoint_id in (None, found[-1].id) else None

@@ -212,8 +212,6 @@ class LogRecorder:
         elif changes:
             with self.journal.lock:
                 self._amend(head, changes, list(changes))
-        if self.stored is not None:
-            self.stored.images = self.tracker.images or {}
 
     def flush(self, head: Checkpoint) -> None:
         """Nothing is held back."""

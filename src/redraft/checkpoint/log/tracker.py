@@ -8,23 +8,25 @@ from typing import Any, Final
 from msgspec import structs
 
 from redraft.channels.base import MISSING
-from redraft.checkpoint.codec import encode
-from redraft.checkpoint.log import images
-from redraft.checkpoint.log.chain import Stored
+from redraft.checkpoint.codec import encode, encode_all
+from redraft.checkpoint.log.chain import Opened, Stored
 from redraft.checkpoint.log.packing import (
     IMMUTABLE,
+    LIST,
     Live,
     Packed,
     items_of,
     merged_by_id,
     pack,
+    parts_of,
     repack,
     unpack,
     was_changed,
 )
+from redraft.checkpoint.log.watch import SHORTEST, Unwatchable, Watch
 from redraft.constants import TASKS
 from redraft.engine.fields import Fields, Values
-from redraft.engine.records import Checkpoint, Record
+from redraft.engine.records import EMPTY, Checkpoint, Record
 from redraft.errors import UnstorableValueError
 from redraft.types import Send
 
@@ -41,14 +43,15 @@ class Tracker:
         self.live: dict[str, Live] = {}
         self.writes: dict[str, list[Live]] = {}
         """What the tasks of this step wrote."""
-        self.images: Mapping[str, images.Image] | None = None
-        """None until the thread has shown that it is used again and again."""
+        self.borrowed: Mapping[str, Watch] = head.watches if isinstance(head, Opened) else EMPTY
+        """By field: the items with which a long list began this run."""
+        self.compared: dict[str, Watch] = {}
+        """By field: the items after those, in a run that compares the list again and again."""
         self.latest: Changes | None = None
         """What the step before this one changed; None before the first."""
         self.are_small = False
         """Whether all that it wrote and changed was and is `SMALL`."""
         if head is not None and isinstance(head.stored, Stored):
-            self.images = head.stored.images
             for name, packed in head.stored.fields.items():
                 value = head.frontier.sends if name == TASKS else head.values.get(name, MISSING)
                 if value is not MISSING and type(value) not in SMALL:
@@ -145,12 +148,28 @@ class Tracker:
         return changes
 
     def _confirm(self, name: str, live: Live) -> bool:
-        if self.images is None or type(live.value) is not list or len(live.value) < images.SHORTEST:
+        """Say whether a long list is still what was packed. False leaves that question open."""
+        items = live.value
+        if type(items) is not list or len(items) < SHORTEST or live.packed[0] != LIST:
             return False
-        image = images.confirm(live, self.images.get(name))
-        if image is not None:
-            self.images = {**self.images, name: image}
-        return image is not None
+        parts, known = parts_of(live.packed), 0
+        if (borrowed := self.borrowed.get(name)) is not None and borrowed.vouches(items, parts, 0):
+            known = len(borrowed.items)
+        own = self.compared.pop(name, None)
+        if own is not None and not own.vouches(items, parts, known):
+            own = Watch()
+        known += 0 if own is None else len(own.items)
+        try:
+            if len(items) != len(parts) or encode_all(items[known:]) != parts[known:]:
+                return False
+            if own is not None:  # Most runs compare only once, at their end.
+                own.extend(items[known:], parts[known:])
+        except Unwatchable:
+            return True
+        except UnstorableValueError:
+            return False
+        self.compared[name] = own or Watch()
+        return True
 
     def restore(self, values: Values, names: Iterable[str]) -> None:
         for name in names:
