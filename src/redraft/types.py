@@ -84,7 +84,7 @@ UNNAMED_INTERRUPT = "placeholder-id"
 
 def ensure_valid_checkpointer(checkpointer: Any) -> Checkpointer:
     is_class = isinstance(checkpointer, type)
-    if isinstance(checkpointer, bool | None) or (hasattr(checkpointer, "get_tuple") and not is_class):
+    if (hasattr(checkpointer, "get_tuple") and not is_class) or isinstance(checkpointer, bool | None):
         return checkpointer  # type: ignore[no-any-return]
     got = f"the class {checkpointer.__name__}, not an instance" if is_class else type(checkpointer).__name__
     raise TypeError(

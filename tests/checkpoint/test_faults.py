@@ -45,7 +45,7 @@ def attempt(read):
 @pytest.mark.parametrize("harm", ["missing", "truncated", "flipped"])
 def test_harm_to_any_record_is_noticed_or_changes_nothing(saver, sql, harm):
     def views():
-        saver._log._heads.clear()
+        saver._log.heads.clear()
         reads = (
             lambda: graph.get_state(on(), subgraphs=True),
             lambda: list(graph.get_state_history(on())),

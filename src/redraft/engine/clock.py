@@ -53,6 +53,9 @@ class Clock:
 
         The series ends too, since others may have stored more than that checkpoint while it lasted.
         """
+        if self._tail in checkpoint_id:  # This clock made it.
+            self._series = _ENDED
+            return
         try:
             ticks = int(checkpoint_id[:8] + checkpoint_id[9:13] + checkpoint_id[15:18], 16)
         except ValueError:

@@ -181,31 +181,36 @@ def _as_step(
     head, plan = run.head, run.plan
     fields = plan.fields
     siblings = [r for r in snapshot.finished(head) if r.status == DONE and r.name in plan.nodes]
-    before = fields.merge(
-        head.values, fields.fold(head.values, snapshot.writes_of(plan, siblings), whole_step=False)
+    theirs = (
+        fields.fold(head.values, snapshot.writes_of(plan, siblings), whole_step=False) if siblings else {}
     )
+    before = fields.merge(head.values, theirs)
     writes = snapshot.writes_of(plan, records)
     changes = {**fields.fold(before, writes, trial=True), **given}
     written = {name: changes[name] for name in (*dict(writes), *given)}
     if run.guard is not None and source is None:
         run.guard(run, before, written)
+    names = []
     for record in records:
+        names.append(record.name)
         own = fields.fold(before, record.writes, trial=True) if len(records) > 1 else changes
-        record.routes = yield from _route(run, record.name, before | own)
+        if plan.nodes[record.name].routers:
+            record.routes = yield from _route(run, record.name, before | own)
     if head.step == -1:
         changes = fields.defaults(changes) | changes
     frontier = _frontier_after(run, siblings, records)
     if not records:
         frontier = Frontier({})
         frontier.joins = unconsumed_joins(plan, head.frontier)
-    changed = {name for name, _ in snapshot.writes_of(plan, siblings)} | changes.keys()
+    changed = theirs | changes
     following_head = Checkpoint(head.step + 1, "update", fields.merge(before, changes), frontier)
-    following_head.ran = list({record.name: None for record in records})
-    following_head.opaque = {name: cls for name, cls in head.opaque.items() if name and name not in changed}
+    following_head.ran = list(dict.fromkeys(names))
+    if head.opaque:
+        following_head.opaque = {n: cls for n, cls in head.opaque.items() if n and n not in changed}
     details = {
         "base": head.id,
         "finished": [record.key for record in siblings],
-        "as_node": [record.name for record in records] or [END],
+        "as_node": names or [END],
         "goto": [target for record in records for target in record.goto],
     }
     run.move_to(following_head, changed, _stand_ins(run, records) if at_head else ())
@@ -214,13 +219,17 @@ def _as_step(
 
 def _frontier_after(run: Run, siblings: list[Record], records: list[Record]) -> Frontier:
     """An update replaces what is due, but for joins and deferred nodes: what they waited for is past."""
-    plan, old = run.plan, run.head.frontier.copy()
-    finished = {record.key for record in siblings}
+    plan, old = run.plan, run.head.frontier
     kept = {
         name: why if plan.nodes[name].defer else JOIN
         for name, why in old.due.items()
-        if name in plan.nodes and name not in finished and (why & JOIN or plan.nodes[name].defer)
+        if name in plan.nodes and (why & JOIN or plan.nodes[name].defer)
     }
+    for record in siblings:
+        kept.pop(record.key, None)
+    if not kept:
+        return following(plan, old, [*siblings, *records])
+    old = old.copy()
     old.due = {name: why for name, why in old.due.items() if name not in kept}
     frontier = following(plan, old, [*siblings, *records])
     for name in kept.keys() - frontier.deferred.keys():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any, Final
 
 from redraft.constants import END, START
@@ -16,6 +17,8 @@ from redraft.types import Send
 EDGE: Final = 1
 GOTO: Final = 2
 JOIN: Final = 4
+
+_node_of: Final = attrgetter("node")
 
 
 class Frontier:
@@ -54,7 +57,7 @@ class Frontier:
         return [*sorted(self.due), *map(send_key, range(len(self.sends)))]
 
     def require_nodes(self, plan: Plan, thread_id: str) -> None:
-        for name in (*self.due, *self.deferred, *(send.node for send in self.sends)):
+        for name in (*self.due, *self.deferred, *map(_node_of, self.sends)):
             if name not in plan.nodes:
                 raise MissingNodeError(
                     f"Thread {thread_id!r} is due to run the node {name!r}, which this graph does not have. "

@@ -72,7 +72,8 @@ def begin(run: Run, input: Any) -> Steps[None]:
 
 
 def forget_recall(run: Run) -> None:
-    run.notes = {name: note for name, note in run.notes.items() if name != "recall"}
+    if "recall" in run.notes:
+        run.notes = {name: note for name, note in run.notes.items() if name != "recall"}
 
 
 def take_input(run: Run, head: Checkpoint | None, input: Any) -> None:
@@ -108,8 +109,9 @@ def adopt(run: Run, head: Checkpoint | None) -> None:
         clock.advance(head.id)
         head.values = run.plan.fields.adopt(head.values)
         run.head = head
-        if lasting := {name: head.notes[name] for name in ("gaps", "recall") if name in head.notes}:
-            run.notes = {**lasting, **run.notes}
+        for name in ("recall", "gaps"):
+            if name in head.notes:
+                run.notes = {name: head.notes[name], **run.notes}
         if run.durability == "exit" and "recall" in head.notes and (head.frontier.entries() or head.tasks):
             run.durability = "async"  # Only its stored steps tell a recompute how far it has got.
     run.recorder = run.journal.recorder(run.ns, run.plan, head, run.durability)
@@ -274,6 +276,13 @@ def _obey(run: Run, command: Command[Any]) -> None:
     """Apply a `Command` that was given as input to a thread that has begun."""
     if command.graph == Command.PARENT:
         raise InvalidEditError("There is no parent graph for this Command to address")
+    if command.update is not None or command.goto:
+        _update_and_route(run, command)
+    if command.resume is not None:
+        questions.deliver(run, command.resume)
+
+
+def _update_and_route(run: Run, command: Command[Any]) -> None:
     plan, head = run.plan, run.head
     if run.guard is not None:
         run.guard.screen(run, head.values, command)
@@ -284,8 +293,6 @@ def _obey(run: Run, command: Command[Any]) -> None:
         if run.guard is not None:
             run.guard(run, head.values, changes)
         amend(run, changes, goto, writes=writes)
-    if command.resume is not None:
-        questions.deliver(run, command.resume)
 
 
 def amend(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from redraft._context import SCOPE
 from redraft.engine.fields import are_equal
 from redraft.engine.records import PAUSED, Record
+from redraft.engine.snapshot import open_questions
 from redraft.errors import ConflictError, GraphInterrupt
 from redraft.types import Interrupt
 
@@ -25,12 +26,13 @@ def ask(task: Task, value: Any, schema: Any) -> Any:
     """Return the answer to a task's next question, or raise `GraphInterrupt`."""
     scope = SCOPE.get()
     position = task.number(f"ask{scope}")
-    *_, top = task.lineage()
+    *_, top = holders = list(task.lineage())
     root = top.run
     prefix = f"{task.ns}{scope}#"
     question = Interrupt.from_ns(value, f"{prefix}{position}", response_schema=_json_schema(schema))
     with LOCK:
-        question.id = _unswapped(task, top, question, prefix)
+        if top.interrupts or top.answers or task.asked:
+            question.id = _unswapped(task, top, question, prefix)
         known = top.answers.get(question.id)
         found = known or root.offered.get(question.id) or _unaddressed(task, root, question)
     if found is None:
@@ -38,7 +40,7 @@ def ask(task: Task, value: Any, schema: Any) -> Any:
     answer = _parse(found[1], schema)
     with LOCK:
         task.asked = [*task.asked, question.id]
-        for holder in task.lineage():
+        for holder in holders:
             holder.remember(*found)
         if known is None and not task.over:
             root.keep(Record.copy(top, status=PAUSED, writes=[], children=(), held=False))
@@ -101,10 +103,10 @@ def _parse(answer: Any, schema: Any) -> Any:
 
 def is_addressed(resume: Any, known: Iterable[str]) -> bool:
     """Say whether a `resume` maps interrupt ids to answers, rather than being one answer."""
+    if not isinstance(resume, dict):
+        return False
     ids = set(known)
-    return isinstance(resume, dict) and all(
-        key in ids or (isinstance(key, str) and re.fullmatch("[0-9a-f]{32}", key)) for key in resume
-    )
+    return all(key in ids or (isinstance(key, str) and re.fullmatch("[0-9a-f]{32}", key)) for key in resume)
 
 
 def address(resume: Any, questions: list[Interrupt]) -> dict[str, Any]:
@@ -122,8 +124,7 @@ def address(resume: Any, questions: list[Interrupt]) -> dict[str, Any]:
 
 def deliver(run: Run, resume: Any) -> None:
     """Give the answers in a `Command` to the paused tasks of the outermost graph."""
-    records = [record for key, record in run.head.tasks.items() if "|" not in key]
-    questions = [question for record in records for question in record.questions]
+    questions = open_questions(run.head)
     if not questions and not is_addressed(resume, ()):
         run.spare = (resume,)
         return
@@ -139,7 +140,7 @@ def deliver(run: Run, resume: Any) -> None:
         )
     accepted: dict[str, tuple[Interrupt, Any]] = {}
     offered: dict[str, tuple[Interrupt, Any]] = {}
-    for record in records:
+    for record in [record for key, record in run.head.tasks.items() if "|" not in key]:
         given = {q.id: (q, answers[q.id]) for q in record.questions if q.id in answers}
         offered |= {id: pair for id, pair in given.items() if pair[0].response_schema is not None}
         if sure := {id: pair for id, pair in given.items() if id not in offered}:

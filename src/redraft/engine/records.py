@@ -112,6 +112,8 @@ class Record:
         """The interrupts that still wait for an answer."""
         if self.status == DONE:
             return ()
+        if not self.answers:
+            return tuple(self.interrupts)
         return tuple(question for question in self.interrupts if question.id not in self.answers)
 
     @property

@@ -13,7 +13,7 @@ from redraft.engine.execute import execute
 from redraft.engine.opening import carry
 from redraft.engine.records import DONE, WROTE, ThreadStatus
 from redraft.engine.run import Run
-from redraft.engine.step import EMITTING, advance, due_tasks, halt, run_tasks
+from redraft.engine.step import EMITTING, advance, check_before_question, due_tasks, halt, run_tasks
 from redraft.errors import (
     ErrorCode,
     GraphBubbleUp,
@@ -101,13 +101,14 @@ def _schedule(run: Run) -> Steps[None]:
             raise GraphDrained(run.control.drain_reason)
         if parent is not None and parent.over:
             raise Abandoned
-        if is_watched or len(tasks) > 1 or head.tasks or (journal is not None and first.node.may_ask):
+        if is_watched or len(tasks) > 1 or head.tasks:
             tasks, unkept = yield from run_tasks(run, tasks)
         else:
+            checked = journal is not None and first.node.may_ask and check_before_question(run)
             tasks[0] = first = yield from execute(first)
             unkept = tasks
             if first.status != DONE:
-                halt(run, tasks, unkept, checked=False)
+                halt(run, tasks, unkept, checked)
         advance(run, tasks, unkept)
         if after and any(name in after for name in run.head.ran):
             run.halt = "interrupt_after"

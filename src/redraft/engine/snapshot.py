@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from functools import lru_cache
+from operator import attrgetter
 from time import gmtime, strftime
 from typing import Any
 
@@ -21,6 +22,8 @@ RESERVED = frozenset(
     )
 )
 """Keys of a config that say where a task is, and so are not the user's metadata."""
+_RETURNED = frozenset((DONE, WROTE))
+_status = attrgetter("status")
 
 
 def path_of(key: str) -> tuple[Any, ...]:
@@ -41,10 +44,10 @@ def timestamp(microseconds: int) -> str:
 
 def finished(head: Checkpoint) -> list[Record]:
     """Return the tasks whose nodes have returned, in the order in which their writes apply."""
-    if not head.tasks:
+    if _RETURNED.isdisjoint(map(_status, head.tasks.values())):
         return []
     records = map(head.tasks.get, head.frontier.write_order())
-    return [record for record in records if record is not None and record.status in (DONE, WROTE)]
+    return [record for record in records if record is not None and record.status in _RETURNED]
 
 
 def writes_of(plan: Plan, records: Iterable[Record]) -> Writes:
@@ -54,10 +57,9 @@ def writes_of(plan: Plan, records: Iterable[Record]) -> Writes:
 
 def overlaid(plan: Plan, head: Checkpoint) -> Values:
     """Return the values with the writes of the tasks that have finished in a step that has not."""
-    writes = writes_of(plan, finished(head))
-    if not writes:
+    if not (records := finished(head)):
         return head.values
-    values, fields = head.values, plan.fields
+    values, fields, writes = head.values, plan.fields, writes_of(plan, records)
     for name in dict(writes):
         try:
             own = [write for write in writes if write[0] == name]
@@ -84,14 +86,19 @@ def unfinished(plan: Plan | None, head: Checkpoint) -> tuple[str, ...]:
     entries, tasks = head.frontier.entries(plan), head.tasks
     if not entries:
         return (GATE,) if GATE in tasks and tasks[GATE].questions else ()
-    names = [name for key, name in entries if key not in tasks or tasks[key].status != DONE]
+    names = []
+    for key, name in entries:
+        if key not in tasks or tasks[key].status != DONE:
+            names.append(name)
     return tuple(names or [name for _, name in entries])
 
 
 def open_questions(head: Checkpoint) -> list[Any]:
-    if not head.tasks:
-        return []
-    return [question for key, record in head.tasks.items() if "|" not in key for question in record.questions]
+    questions: list[Interrupt] = []
+    for key, record in head.tasks.items():
+        if "|" not in key:
+            questions += record.questions
+    return questions
 
 
 class Reader:

@@ -18,6 +18,7 @@ from redraft.errors import (
     UnstorableValueError,
     is_invalid_resume,
 )
+from redraft.types import Interrupt
 
 EMITTING = (EMIT,)
 
@@ -30,9 +31,9 @@ def due_tasks(run: Run) -> list[Task]:
         return [Task(run, node.name, node)]
     nodes, due, tasks = run.plan.nodes, frontier.due, []
     for name in due if len(due) < 2 else sorted(due):
-        tasks.append(Task(run, name, nodes[name]))
-    if head.source != "loop" and run.plan.entry in due:
-        next(task for task in tasks if task.name == run.plan.entry).arg = head.input
+        tasks.append(task := Task(run, name, nodes[name]))
+        if name == run.plan.entry and head.source != "loop":
+            task.arg = head.input
     for index, send in enumerate(frontier.sends) if frontier.sends else ():
         task = Task(run, f":{index}", nodes[send.node])
         task.arg = send.arg
@@ -61,9 +62,9 @@ def _restore(task: Task, record: Record) -> None:
         task.caught = record.caught
 
 
-def _check_before_question(run: Run, tasks: list[Task]) -> bool:
+def check_before_question(run: Run) -> bool:
     """Keep changes made in place so far, so that those of a node which pauses can be told from them."""
-    if run.recorder is None or not any(task.node.may_ask for task in tasks):
+    if run.recorder is None:
         return False
     run.recorder.settle(run.head)
     return True
@@ -83,7 +84,8 @@ def run_tasks(run: Run, tasks: list[Task]) -> Steps[tuple[list[Task], list[Task]
     todo = [task for task in tasks if task.status != DONE]
     if run.modes:
         yield from _announce(run, tasks)
-    checked = _check_before_question(run, todo) and len(todo) == len(tasks)
+    may_ask = run.recorder is not None and any(task.node.may_ask for task in todo)
+    checked = may_ask and check_before_question(run) and len(todo) == len(tasks)
     latest = {task.key: task for task in tasks}
     if len(todo) == 1 and not run.live and not run.step_timeout:
         unkept = [(yield from execute(todo[0]))]
@@ -175,17 +177,26 @@ def halt(run: Run, tasks: list[Task], unkept: list[Task], checked: bool) -> None
     for task in unkept:
         _keep(run, task)
         report.ended(task)
-    run.head.tasks = {**run.head.tasks, **{task.key: task for task in tasks if task.status != PENDING}}
-    for child in (child for task in tasks if task.status != DONE for child in task.unstored):
-        assert child.recorder is not None
-        child.recorder.flush(child.head)  # Its node will start again, and must not run it twice.
-    errors = [task.error for task in tasks if isinstance(task.error, BaseException)]
+    records, errors, all_paused = dict(run.head.tasks), [], True
+    questions: list[Interrupt] = []
+    for task in tasks:
+        if task.status != PENDING:
+            records[task.key] = task
+        if isinstance(task.error, BaseException):
+            errors.append(task.error)
+        all_paused &= task.status == PAUSED
+        questions += task.questions
+    run.head.tasks = records
+    for task in tasks:
+        for child in task.unstored if task.status != DONE else ():
+            assert child.recorder is not None
+            child.recorder.flush(child.head)  # Its node will start again, and must not run it twice.
     if errors:
         raise next((error for error in errors if not isinstance(error, GraphBubbleUp)), errors[0])
-    if checked and run.recorder is not None and all(task.status == PAUSED for task in tasks):
+    if checked and all_paused and run.recorder is not None:
         # These nodes will start again, and would make their changes twice.
         run.recorder.settle(run.head, undo=True)
-    raise GraphInterrupt(tuple(question for task in tasks for question in task.questions))
+    raise GraphInterrupt(tuple(questions))
 
 
 def advance(run: Run, tasks: list[Task], unkept: list[Task]) -> None:

@@ -20,8 +20,10 @@ def read_result(plan: Plan, result: Any, who: str | None, keys: Container[str]) 
 
     `who` names the author in a warning about keys that are no fields. None means that those are expected.
     """
+    if type(result) is dict and not plan.fields.root and all(map(keys.__contains__, result)):
+        return [*result.items()], []
     parts = [result]
-    if isinstance(result, list | tuple) and any(isinstance(item, Command) for item in result):
+    if isinstance(result, (list, tuple)) and any(isinstance(item, Command) for item in result):
         parts = list(result)
     writes: Writes = []
     goto: Targets = []
@@ -44,7 +46,7 @@ def read_result(plan: Plan, result: Any, who: str | None, keys: Container[str]) 
 
 def targets_of(command: Command[Any]) -> Targets:
     goto = command.goto
-    targets = [goto] if isinstance(goto, str | Send) else list(goto or ())
+    targets = [goto] if isinstance(goto, (str, Send)) else list(goto or ())
     for target in targets:
         if not isinstance(target, str | Send):
             raise TypeError(f"Command.goto takes node names and Sends, but got {target!r}")

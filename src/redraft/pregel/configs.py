@@ -23,11 +23,13 @@ def merge(*configs: Mapping[str, Any] | None) -> dict[str, Any]:
     """Later configs win. Tags, metadata, callbacks and configurable values add up."""
     merged: dict[str, Any] = {CONF: {}}
     for config in configs:
-        if config is not None and not isinstance(config, Mapping):
+        if config is None:
+            continue
+        if type(config) is not dict and not isinstance(config, Mapping):
             raise TypeError(
                 f"Expected a config such as {{'configurable': {{'thread_id': '1'}}}}, but got {config!r}"
             )
-        for key, value in config.items() if config else ():
+        for key, value in config.items():
             if value is None:
                 continue
             if key not in _KEYS:
@@ -70,9 +72,12 @@ def detach(config: dict[str, Any], given: Mapping[str, Any]) -> None:
 
 def stored_metadata(config: Mapping[str, Any]) -> dict[str, Any]:
     """Return the plain values of a config, which each checkpoint keeps for filtering."""
+    given = config.get("metadata", {})
+    if RESERVED.issuperset(config[CONF]) and RESERVED.issuperset(given):
+        return {}
     return {
         key: value
-        for source in (config[CONF], config.get("metadata", {}))
+        for source in (config[CONF], given)
         for key, value in source.items()
         if isinstance(value, _PRIMITIVES) and key not in RESERVED and not key.startswith("__")
     }

@@ -242,4 +242,4 @@ def _traced() -> Callable[..., Steps[Outcome]]:
 
 
 def _tracing_is_on() -> bool:
-    return any(os.environ.get(name) == "true" for name in _TRACING_SWITCHES)
+    return "true" in map(os.environ.get, _TRACING_SWITCHES)

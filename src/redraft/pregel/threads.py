@@ -52,7 +52,7 @@ def locate(graph: Pregel, given: Mapping[str, Any], *, to_read: bool = False) ->
         if saver is None:
             raise ValueError("No checkpointer set. Compile the graph with one to read or change its threads.")
         ns = "" if task is not None else ns
-        graphs = graphs_along(graph, ns, to_read)
+        graphs = graphs_along(graph, ns, to_read) if ns else [graph]
     if graphs[-1].checkpointer is True and (task is not None or len(graphs) > _depth(ns)):
         ns = launch.without_ids(ns)
     return Place(graphs, ns, launch.journal_of(graphs[-1], saver, config), config)
@@ -165,7 +165,8 @@ def change(
 def idle_run(place: Place, driver: Driver, options: Mapping[str, Any]) -> Run:
     """Return a run that executes no node, but can call routers and store checkpoints."""
     graph = place.graphs[-1]
-    config = {key: value for key, value in place.config.items() if key != "callbacks"}
+    config = place.config.copy()
+    config.pop("callbacks", None)
     run = Run(graph, graph._plan, driver, config)
     run.ns, run.journal, run.actor = place.ns, place.journal, launch.actor_of(options)
     run.store, run.context = place.graphs[0].store, launch.context_of(graph, options.get("context"))
@@ -215,14 +216,14 @@ def updating(supersteps: Sequence[Sequence[Any]]) -> Change:
 
     def how(run: Run, at_head: bool) -> Steps[None]:
         for index, updates in enumerate(supersteps):
-            given = [StateUpdate(*update) for update in updates]
-            given = [update._replace(as_node=_named_node(run, update.as_node)) for update in given]
+            given = [_with_node(run, StateUpdate(*update)) for update in updates]
             yield from edits.update(run, given, at_head=at_head or index > 0)
 
     return how
 
 
-def _named_node(run: Run, as_node: Any) -> str | None:
+def _with_node(run: Run, update: StateUpdate) -> StateUpdate:
+    as_node: Any = update.as_node
     if as_node is True:
-        return run.head.ran[-1] if run.head.ran else None
-    return as_node or None
+        return update._replace(as_node=run.head.ran[-1] if run.head.ran else None)
+    return update if as_node else update._replace(as_node=None)

@@ -10,6 +10,7 @@ from typing import Any
 from redraft.channels.base import MISSING
 from redraft.constants import ROOT
 from redraft.engine.fields import Values
+from redraft.engine.lazy import lazy
 from redraft.engine.plan import Plan
 from redraft.engine.run import Run
 from redraft.engine.writes import nearest, read_result
@@ -73,7 +74,10 @@ class Policy:
 
     def __init__(self, graphs: Sequence[Any]) -> None:
         self.graphs = graphs
-        self.is_declared = any(graph.editable is not None for graph in graphs)
+
+    @lazy
+    def is_declared(self) -> bool:
+        return any(graph.editable is not None for graph in self.graphs)
 
     def rules(self, name: str) -> list[Editable] | None:
         """Return all the rules that a change to a field must meet, or None if nobody may change it.

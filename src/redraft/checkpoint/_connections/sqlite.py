@@ -177,11 +177,15 @@ class Database:
         """A forked child's own connection."""
         return connect(self._reopen)
 
+    @cached_property
+    def _cursor(self) -> sqlite3.Cursor:
+        return _cursor(self.conn)
+
     def execute(self, query: str, parameters: Sequence[Any] = ()) -> list[Any]:
         """Run one statement, as a transaction of its own, and return its rows."""
         with self._lock:
             try:
-                return _cursor(self.conn).execute(query, parameters).fetchall()
+                return self._cursor.execute(query, parameters).fetchall()
             except (sqlite3.Error, UnicodeEncodeError) as error:
                 raise explain(error, self.name) from error
 
@@ -196,7 +200,7 @@ class Database:
             try:
                 if sync is not self._syncs:
                     self._prepare_to_write(sync)
-                cursor = self._writer
+                cursor = self._cursor
                 if not then and self.is_own:
                     return cursor.lastrowid or 0 if cursor.execute(statement, parameters).rowcount else None
                 commit, rollback = _begin(cursor, "BEGIN IMMEDIATE")
@@ -240,11 +244,9 @@ class Database:
                 self.conn.execute("PRAGMA auto_vacuum = INCREMENTAL")
             enable_wal(self.conn)
             self._wal_due = False
-        if self._syncs is None:
-            self._writer = self.conn.cursor()
         if self.is_own:
             self._syncs = None
-            self._writer.execute("PRAGMA synchronous=FULL" if sync else "PRAGMA synchronous=NORMAL")
+            self._cursor.execute("PRAGMA synchronous=FULL" if sync else "PRAGMA synchronous=NORMAL")
             self._syncs = sync
 
     def compact(self, thorough: bool) -> None:
@@ -284,6 +286,7 @@ def _after_fork(*, is_child: bool) -> None:
         if is_child and (conn := vars(database).pop("conn", None)) is not None:
             conn.close()
             database._syncs = None
+            vars(database).pop("_cursor", None)
         database._lock.release()
 
 

@@ -11,6 +11,7 @@ from redraft.types import Interrupt
 
 _pack: Final = Encoder().encode
 _SCALARS: Final = frozenset((int, float, bool, type(None)))
+_BARE: Final = frozenset((list, dict))
 _FEW: Final = 24
 _LEVELS: Final = 4
 _SMALL: Final = 1 << 20
@@ -41,7 +42,10 @@ def lowered(value: Any, room: int = _SMALL) -> Any:
     else:
         places = enumerate(ready := list(value))
     for place, item in places:
-        if len(item) > room if type(item) is str else type(item) not in _SCALARS:
+        if (kind := type(item)) is str:
+            if len(item) > room:
+                raise NeedsWalk
+        elif kind not in _SCALARS and (kind not in _BARE or item):
             ready[place] = lowered(item, room)
     return ready if cls is dict or cls is list else Ext(TUPLE if cls is tuple else INTERRUPT, _pack(ready))
 

@@ -181,6 +181,8 @@ class Opened(Checkpoint):
         self.step, self.source, self.ran = row.step, row.source, row.ran
         if not stored.notes:
             self.notes = EMPTY
+        if stored.input is None:
+            self.input = MISSING
         if row.extra:
             self.anchor, self.mutated = row.extra.get("anchor"), row.extra.get("mutated", ())
 
@@ -194,9 +196,7 @@ class Opened(Checkpoint):
 
     @lazy
     def input(self) -> Any:
-        if self.stored.input is None:
-            return MISSING
-        given = values_of(self.stored.input)
+        given = values_of(self.stored.input or {})
         return given[""] if self.stored.row.extra.get("bare") else given
 
     @lazy
@@ -236,13 +236,10 @@ class Opened(Checkpoint):
         made = opaque_count()
         if lender is not None:
             self._borrow(lender, thread_id)
-        own_inputs = [self.input, *(send.arg for send in self.frontier.sends)]
-        holders = [
-            *self.values.items(),
-            *(w for r in self.tasks.values() for w in r.writes),
-            ("", own_inputs),
-        ]
+        values, input, frontier, tasks = self.values, self.input, self.frontier, self.tasks
         if opaque_count() != made:
+            own_inputs = [input, *(send.arg for send in frontier.sends)]
+            holders = [*values.items(), *(w for r in tasks.values() for w in r.writes), ("", own_inputs)]
             found = ((name, find_opaque(value)) for name, value in holders)
             self.opaque = {name: opaque.class_name for name, opaque in found if opaque is not None}
         return self

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from _thread import RLock
-from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from operator import itemgetter
@@ -16,6 +15,7 @@ from redraft.checkpoint.codec import decode, encode
 from redraft.checkpoint.log import claims, tally
 from redraft.checkpoint.log.backend import Backend
 from redraft.checkpoint.log.chain import Opened, Stored, replay
+from redraft.checkpoint.log.heads import Heads
 from redraft.checkpoint.log.loans import Lender
 from redraft.checkpoint.log.packing import diff, pack, parts_of, patched, unpack
 from redraft.checkpoint.log.recorder import ExitRecorder, LogRecorder
@@ -43,8 +43,6 @@ T = TypeVar("T")
 ANY: Final = Decoder()
 _FROM_PUT: Final = frozenset((WHOLE, WRITES))
 _kind: Final = itemgetter(2)
-_CACHED_THREADS: Final = 256
-_CACHED_BYTES: Final = 64 << 20
 _SECOND_LOOKS: Final = (0.01, 0.03, 0.06)
 """The locks of a process that was just killed take a moment to go."""
 
@@ -57,21 +55,11 @@ class Log:
 
     def __init__(self, backend: Backend, serde: Any = None) -> None:
         self.backend, self.sealer, self.lender = backend, Sealer(serde), Lender()
-        self._heads: OrderedDict[str, tuple[int, Stored, int]] = OrderedDict()
-        self._size = 0
-        self._lock = RLock()
+        self.heads = Heads()
 
     def cached(self, thread: ThreadRow) -> Stored | None:
-        entry = self._heads.get(thread.thread_id)
-        return entry[1] if entry and entry[0] == thread.version and thread.status != "busy" else None
-
-    def remember(self, thread_id: str, version: int, head: Stored) -> None:
-        size = head.size()
-        with self._lock:
-            self._size += size - self._heads.pop(thread_id, (0, None, 0))[2]
-            self._heads[thread_id] = version, head, size
-            while len(self._heads) > _CACHED_THREADS or self._size > _CACHED_BYTES:
-                self._size -= self._heads.popitem(last=False)[1][2]
+        head = self.heads.get(thread)
+        return None if head is None else head.stored
 
     def read(self, thread_id: str, rows: list[Row], last_below: str = "") -> list[Checkpoint]:
         """Return the checkpoints in consecutive rows of one namespace, oldest first."""
@@ -113,8 +101,8 @@ class Log:
         asked = encode(list(questions)) if questions else None
         return self.sealer.seal("", [list(next), asked, head, ends or {}])
 
-    def _summary(self, thread: ThreadRow | None) -> Any:
-        if thread is None or not thread.summary:
+    def _summary(self, thread: ThreadRow) -> Any:
+        if not thread.summary:
             return (), None, None, {}
         try:
             return self.sealer.open("", thread.summary, ANY)
@@ -126,6 +114,10 @@ class Log:
         return tuple(next), tuple(decode(questions)) if questions else (), head
 
     def ends(self, thread: ThreadRow | None) -> Tally:
+        if thread is None:
+            return {}
+        if (cached := self.heads.get(thread)) is not None:
+            return cached.ends.copy()
         _, _, head, ends = self._summary(thread)
         return ends if head is None or "" in ends else {**ends, "": [head, 0]}
 
@@ -188,7 +180,7 @@ class LogJournal(claims.Claim):
         """Tasks go on gathering rows while a commit waits for the database."""
         self._rows: list[Row] = []
         self._thread: ThreadRow | None = None
-        self._opened = self._claimed = self._holds = self._is_writing = False
+        self._opened = self._claimed = self._holds = self._is_writing = self._is_over = False
         self._broken: Exception | None = None
         self._root: LogRecorder | None = None
         self._ends: Tally = {}
@@ -244,7 +236,7 @@ class LogJournal(claims.Claim):
         if (shortfall := self.log.shortfall(thread, ns, head)) is not None:
             yield from self._io(self.log.confirm, thread, shortfall)
         elif not ns and isinstance(head, Opened) and thread.status != "busy":
-            self.log.remember(self.thread_id, thread.version, head.stored)
+            self.log.heads.put(thread, head.stored, self.log.ends(thread))
 
     def history(
         self, ns: str, before: str | None, limit: int, metadata: Mapping[str, Any] | None
@@ -310,7 +302,7 @@ class LogJournal(claims.Claim):
         return [self.log.read_act(id, body) for _, id, _, body in rows]
 
     def commit(self, sync: bool) -> Effect | None:
-        if not self._rows and self._claimed and self._broken is None and not self._is_writing:
+        if not self._rows and self._claimed and not (self._is_writing or self._is_over or self._broken):
             return None
         if self._blocks:
             return (IO, self._commit, None, (sync,))
@@ -319,8 +311,8 @@ class LogJournal(claims.Claim):
 
     def _commit(self, sync: bool) -> None:
         with self._writing:
-            if self._broken is not None:
-                raise self._broken
+            if self._is_over or self._broken is not None:
+                raise self._broken or claims.lost(self.thread_id)
             try:
                 if self._blocks:
                     with self.lock:
@@ -351,14 +343,14 @@ class LogJournal(claims.Claim):
         self._thread, self._claimed = new, True
 
     def close(self, status: ThreadStatus, next: Sequence[str], questions: Sequence[Interrupt]) -> Steps[None]:
-        yield from self._io(self._close, status, next, questions)
+        return self._io(self._close, status, next, questions)
 
     def _close(self, status: ThreadStatus, next: Sequence[str], questions: Sequence[Interrupt]) -> None:
         with self._writing:
             seen = self._thread
             try:
-                if self._broken is not None:
-                    raise self._broken
+                if self._is_over or self._broken is not None:
+                    raise self._broken or claims.lost(self.thread_id)
                 with self.lock:
                     rows, self._rows = self._rows, []
                     ends = tally.worth_keeping(self._ends, status != "idle")
@@ -367,7 +359,7 @@ class LogJournal(claims.Claim):
                 if not self.backend.swap(seen and seen.version, new, rows, True):
                     raise claims.lost(self.thread_id)
                 if self._root is not None and (head := self._root.stored) and head.id == self.last.get(""):
-                    self.log.remember(self.thread_id, new.version, head)
+                    self.log.heads.put(new, head, ends)
             except Exception:
                 if self._claimed and self._holds and seen is not None:
                     with suppress(StorageError):
@@ -387,7 +379,7 @@ class LogJournal(claims.Claim):
             pass
 
     def _let_go(self) -> None:
-        self._broken = self._broken or claims.lost(self.thread_id)
+        self._is_over = True
         if self._holds:
             self._holds = False
             claims.active.pop(self.version, None)

@@ -28,7 +28,7 @@ def count(tally: Tally, rows: Iterable[Row]) -> Tally:
         elif end is None or id > end[0]:
             tally[ns] = [id, 1]
         elif id == end[0]:
-            end[1] += 1
+            tally[ns] = [id, end[1] + 1]
     return tally
 
 

@@ -41,7 +41,7 @@ _SEGMENT: Final = f"""{_ROWS} AND ns = ?2
     ORDER BY checkpoint_id, seq"""
 _CREATE: Final = "INSERT OR IGNORE INTO redraft_threads VALUES (?, ?, ?, ?, ?)"
 _SWAP: Final = """UPDATE redraft_threads SET version = ?2, status = ?3, updated_at = ?4, summary = ?5
-    WHERE thread_id = ?1 AND version = ?6 AND updated_at = coalesce(?7, updated_at)"""
+    WHERE thread_id = ?1 AND version = ?6 AND ?7 IN (0, updated_at)"""
 _COUNT: Final = """UPDATE redraft_threads SET updated_at = ?3 + 1
     WHERE thread_id = ?1 AND version = ?2 AND updated_at = ?3"""
 _CLEAR: Final = "DELETE FROM redraft_log WHERE thread_id = ?"
@@ -52,6 +52,8 @@ _APPEND: Final = f"{_INTO} SELECT ?1, ?3, ?4, ?5, ?6 {_IF_HELD}"
 _EXTEND: Final = (
     f"UPDATE redraft_log SET body = ?4 WHERE seq = ?3 AND thread_id = (SELECT thread_id {_IF_HELD})"
 )
+_blob: Final = bytearray
+"""sqlite3 binds this at once. For bytes and None it first looks for an adapter, which costs more than a copy."""
 
 
 class SqliteBackend(SqlBackend):
@@ -68,8 +70,6 @@ class SqliteBackend(SqlBackend):
 
     def close(self) -> None:
         self.db.close()
-        if self._owners is not None:
-            self._owners.close()
 
     def _query(self, query: str, *parameters: Any) -> list[Any]:
         return self.db.execute(query.replace("$", "?"), parameters)
@@ -99,29 +99,24 @@ class SqliteBackend(SqlBackend):
         page = -1 if limit is None else limit, offset
         return self._read(f"{query} ORDER BY updated_at DESC LIMIT ? OFFSET ?", *statuses, *page)
 
-    def swap(self, expected: int | None, new: ThreadRow, rows: Sequence[Row], sync: bool) -> bool:
-        return self._swap(expected, new, (), rows, sync)
-
     def rewrite(self, expected: int | None, new: ThreadRow, rows: Sequence[Row]) -> bool:
-        return self._swap(expected, new, [(_CLEAR, (new.thread_id,))], rows, True)
+        return self.swap(expected, new, rows, True, clears=True)
 
-    def _swap(
-        self,
-        expected: int | None,
-        new: ThreadRow,
-        first: Sequence[Statement],
-        rows: Sequence[Row],
-        sync: bool,
+    def swap(
+        self, expected: int | None, new: ThreadRow, rows: Sequence[Row], sync: bool, *, clears: bool = False
     ) -> bool:
         if not self._ready:
             self.setup()
-        then = [*first, *self._inserts(new.thread_id, rows)]
-        if not self.db.is_own and new.version in self._bundles:
-            self._times[new.version] = new.updated_at
+        thread_id, version, status, updated_at, summary = new
+        columns = thread_id, version, status, updated_at, _blob(summary)
+        then: list[Statement] = [(_CLEAR, (thread_id,))] if clears else []
+        then += self._inserts(thread_id, rows)
+        if not self.db.is_own and version in self._bundles:
+            self._times[version] = updated_at
         if expected is None:
-            return self.db.write(_CREATE, new, sync, then) is not None
-        done = self.db.write(_SWAP, (*new, expected, self._times.get(expected)), sync, then)
-        return done is not None or self._refused(new.thread_id, expected)
+            return self.db.write(_CREATE, columns, sync, then) is not None
+        done = self.db.write(_SWAP, (*columns, expected, self._times.get(expected, 0)), sync, then)
+        return done is not None or self._refused(thread_id, expected)
 
     def _refused(self, thread_id: str, version: int) -> bool:
         if self._times.pop(version, None) and any(row[1] == version for row in self._thread(thread_id)):
@@ -132,8 +127,10 @@ class SqliteBackend(SqlBackend):
         return False
 
     def _inserts(self, thread_id: str, rows: Sequence[Row]) -> list[Statement]:
-        stored = bundled(rows) if self.format > 1 and len(rows) > 1 else rows
-        return [(_INSERT, (thread_id, *row)) for row in stored]
+        inserts: list[Statement] = []
+        for ns, id, kind, body in bundled(rows) if self.format > 1 and len(rows) > 1 else rows:
+            inserts.append((_INSERT, (thread_id, ns, id, kind, _blob(body))))
+        return inserts
 
     def append(self, thread_id: str, version: int, rows: Sequence[Row], sync: bool) -> bool:
         bundle = self._bundles.get(version)
@@ -142,7 +139,8 @@ class SqliteBackend(SqlBackend):
         if version in self._times:
             return self._append_and_count(thread_id, version, rows, sync)
         then = self._inserts(thread_id, rows[1:]) if len(rows) > 1 else ()
-        seq = self.db.write(_APPEND, (thread_id, version, *rows[0]), sync, then)
+        ns, id, kind, body = rows[0]
+        seq = self.db.write(_APPEND, (thread_id, version, ns, id, kind, _blob(body)), sync, then)
         if self.format > 1 and version in self._bundles:
             self._bundles[version] = begun_by(rows[0], seq) if seq and not then else None
         return seq is not None

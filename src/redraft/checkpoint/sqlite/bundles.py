@@ -31,17 +31,20 @@ _place, _id = itemgetter(0, 1), itemgetter(1)
 class Bundle:
     """A row that more records may join. It has the id and kind of its first."""
 
-    def __init__(self, row: Row, seq: int) -> None:
+    def __init__(self, first: Row, seq: int) -> None:
         self.seq, self.body = seq, bytearray()
-        self._ns, self._last = row[:2]
-        _encode_into([row[1:]], self.body)
+        self._first, self._ns, self._last = first, first[0], first[1]
 
     def takes(self, row: Row) -> bool:
         """Add a record to the body, unless it needs a row of its own."""
         ns, id, kind, record = row
         body = self.body
         follows = id > self._last if kind == DIFF else DIFF < kind <= AMEND and id == self._last
-        if not follows or ns != self._ns or len(body) + len(record) > _MOST_BYTES or body[0] == _FULL:
+        if not follows or ns != self._ns:
+            return False
+        if not body:
+            _encode_into([self._first[1:]], body)
+        if len(body) + len(record) > _MOST_BYTES or body[0] == _FULL:
             return False
         _encode_into((id, kind, record), body, -1)
         body[0] += 1

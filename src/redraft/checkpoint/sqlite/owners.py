@@ -6,7 +6,6 @@ import errno
 import os
 import sys
 import threading
-from contextlib import suppress
 
 from redraft.errors import StorageError
 
@@ -25,16 +24,8 @@ else:
 
 
 _guard = threading.RLock()
-_open: dict[str, tuple[int, set[int], os.stat_result]] = {}
-"""One descriptor for each file that has locks, since closing any would drop all of this process's.
-
-The file that was used last stays open for the next run, except on Windows, where it could not be deleted.
-"""
-
-
-def _close_unless_locked(path: str) -> None:
-    if path in _open and not _open[path][1]:
-        os.close(_open.pop(path)[0])
+_open: dict[str, tuple[int, set[int]]] = {}
+"""One descriptor for each file that has locks, since closing any would drop all of this process's."""
 
 
 def _forget() -> None:
@@ -54,22 +45,14 @@ class Owners:
         self._database = os.path.realpath(database)
         self._path = self._database + "-runs"
 
-    def _is_open(self) -> bool:
-        """Between runs the file may have been deleted or replaced, and others would not see locks on ours."""
-        if (entry := _open.get(self._path)) is None or entry[1]:
-            return entry is not None
-        with suppress(OSError):
-            if os.path.samestat(entry[2], os.stat(self._path)):
-                return True
-        _close_unless_locked(self._path)
-        return False
-
     def _try(self, version: int) -> bool:
-        if not self._is_open():
-            mode = os.stat(self._database).st_mode & 0o666
-            file = os.open(self._path, os.O_RDWR | os.O_CREAT, mode)
-            _open[self._path] = file, set(), os.fstat(file)
-        file, held, _ = _open[self._path]
+        if self._path not in _open:
+            try:
+                file = os.open(self._path, os.O_RDWR)
+            except FileNotFoundError:
+                file = os.open(self._path, os.O_RDWR | os.O_CREAT, os.stat(self._database).st_mode & 0o666)
+            _open[self._path] = file, set()
+        file, held = _open[self._path]
         if version in held:
             return False
         try:
@@ -95,17 +78,13 @@ class Owners:
         with _guard:
             if self._path not in _open:
                 return
-            file, held, _ = _open[self._path]
-            if version in held:
+            file, held = _open[self._path]
+            if held <= {version}:
+                del _open[self._path]
+                os.close(file)
+            elif version in held:
                 held.remove(version)
                 _lock(file, version, False)
-            for path in [*_open]:
-                if path != self._path or sys.platform == "win32":
-                    _close_unless_locked(path)
-
-    def close(self) -> None:
-        with _guard:
-            _close_unless_locked(self._path)
 
     def alive(self, version: int) -> bool:
         with _guard:
