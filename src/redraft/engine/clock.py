@@ -10,7 +10,7 @@ from typing import Final
 
 _GREGORIAN: Final = 0x01B21DD213814000
 _COUNTS: Final = bytes(range(256)).hex(" ").split()
-_SERIES_MICROSECONDS: Final = 1000
+_SERIES_MICROSECONDS: Final = 10_000
 
 
 class Clock:
@@ -53,9 +53,6 @@ class Clock:
 
         The series ends too, since others may have stored more than that checkpoint while it lasted.
         """
-        if self._tail in checkpoint_id:  # This clock made it.
-            self._series = _ENDED
-            return
         try:
             ticks = int(checkpoint_id[:8] + checkpoint_id[9:13] + checkpoint_id[15:18], 16)
         except ValueError:

@@ -106,7 +106,8 @@ def adopt(run: Run, head: Checkpoint | None) -> None:
     """Make a stored checkpoint the one that the run goes on from."""
     assert run.journal is not None
     if head is not None:
-        clock.advance(head.id)
+        if run.ns:  # A correction finds a subgraph's checkpoint without loading the latest.
+            clock.advance(head.id)
         head.values = run.plan.fields.adopt(head.values)
         run.head = head
         for name in ("recall", "gaps"):
@@ -128,8 +129,6 @@ def latest_of_thread(run: Run) -> Steps[Checkpoint | None]:
             f"Thread {run.thread_id!r} has moved on: its head is {latest.id if latest else 'gone'}, "
             f"not {expected}. Nothing was changed. Read it again, then decide."
         )
-    if latest is not None:
-        clock.advance(latest.id)
     return latest
 
 

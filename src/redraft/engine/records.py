@@ -241,7 +241,10 @@ class Journal(Protocol):
         """Get ready to write. Raise `ThreadBusyError` if a run is executing."""
 
     def load(self, ns: str, checkpoint_id: str | None = None, *, before: str | None = None) -> Steps[Any]:
-        """Return a `Checkpoint`: the named one, or the latest (before another). None if there is none."""
+        """Return a `Checkpoint`: the named one, or the latest (before another). None if there is none.
+
+        Once the latest has been loaded, new ids sort after it.
+        """
 
     def history(
         self, ns: str, before: str | None, limit: int, metadata: Mapping[str, Any] | None

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _LIVE_MODES = frozenset(("messages", "custom", "tools"))
 _TRACING_SWITCHES = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2")
+_WHO = frozenset(Actor._fields)
 _CALLBACKS = "langchain_core.callbacks.manager"
 RUNTIME_KEY = "__pregel_runtime"
 
@@ -42,18 +43,14 @@ def new_run(
         raise ValueError("recursion_limit must be at least 1")
     run.concurrency, run.step_timeout = config.get("max_concurrency"), graph.step_timeout
     run.run_id = config.pop("run_id", None)
-    run.store, run.cache, run.context = graph.store, graph.cache, context_of(graph, options.get("context"))
-    run.control = options.get("control")
-    run.before = _breakpoints(graph, options.get("interrupt_before") or graph.interrupt_before_nodes)
-    run.after = _breakpoints(graph, options.get("interrupt_after") or graph.interrupt_after_nodes)
-    if (durability := options.get("durability")) is not None:
-        if durability not in ("sync", "async", "exit"):
-            raise ValueError(f"durability must be 'sync', 'async' or 'exit', not {durability!r}")
-        run.durability = durability
+    run.store, run.cache = graph.store, graph.cache
+    run.output_keys = run.shown_keys = graph.output_channels
+    run.stream_keys = graph.stream_channels
+    _take_options(run, graph, options)
     if parent is None:
         _as_root(run, actor_of(options))
     else:
-        _as_child(run, parent, durability)
+        _as_child(run, parent, options.get("durability"))
     if run.journal is not None:
         _storing().prepare(run)
     if run.cache is not None:
@@ -63,8 +60,26 @@ def new_run(
     return run
 
 
+def _take_options(run: Run, graph: Pregel, options: Mapping[str, Any]) -> None:
+    run.control = options.get("control")
+    if (context := options.get("context")) is not None:
+        run.context = context_of(graph, context)
+    if names := options.get("interrupt_before") or graph.interrupt_before_nodes:
+        run.before = _breakpoints(graph, names)
+    if names := options.get("interrupt_after") or graph.interrupt_after_nodes:
+        run.after = _breakpoints(graph, names)
+    if (durability := options.get("durability")) is not None:
+        if durability not in ("sync", "async", "exit"):
+            raise ValueError(f"durability must be 'sync', 'async' or 'exit', not {durability!r}")
+        run.durability = durability
+    if (keys := options.get("output_keys")) is not None:
+        if unknown := ({keys} if isinstance(keys, str) else set(keys)) - set(graph.channels):
+            raise ValueError(f"Key {min(unknown)} not in channels")
+        run.output_keys = run.shown_keys = run.stream_keys = keys
+
+
 def actor_of(options: Mapping[str, Any]) -> Actor:
-    if options.keys().isdisjoint(Actor._fields):
+    if _WHO.isdisjoint(options):
         return NOBODY
     roles, expect = options.get("roles") or (), options.get("expect")
     for name in ("by", "reason", "expect"):
@@ -184,9 +199,7 @@ def context_of(graph: Pregel, context: Any) -> Any:
     return context
 
 
-def _breakpoints(graph: Pregel, names: str | Iterable[str] | None) -> Collection[str]:
-    if not names:
-        return ()
+def _breakpoints(graph: Pregel, names: str | Iterable[str]) -> Collection[str]:
     if names == "*":
         return {name for name, node in graph._plan.nodes.items() if not node.hidden}
     return {names} if isinstance(names, str) else set(names)

@@ -131,22 +131,8 @@ class Pregel(Reviewable, LikeRunnable):
 
         register_schemas(self._plan)
 
-    def _run(self, driver: Driver, config: Any, options: Mapping[str, Any]) -> Run:
-        run = launch.new_run(self, driver, config, options)
-        run.output_keys, run.stream_keys = self.output_channels, self.stream_channels
-        if (keys := options.get("output_keys")) is not None:
-            if (
-                unknown := {keys} - set(self.channels)
-                if isinstance(keys, str)
-                else set(keys) - set(self.channels)
-            ):
-                raise ValueError(f"Key {min(unknown)} not in channels")
-            run.output_keys = run.stream_keys = keys
-        run.shown_keys = run.output_keys
-        return run
-
     def _listening(self, driver: Driver, config: Any, options: dict[str, Any]) -> tuple[Run, output.Format]:
-        run = self._run(driver, config, options)
+        run = launch.new_run(self, driver, config, options)
         form, run.shown_keys = output.Format(self, run, options), run.stream_keys
         launch.listen(run, [*form.modes, *form.printed], form.subgraphs)
         return run, form
@@ -166,7 +152,7 @@ class Pregel(Reviewable, LikeRunnable):
             for chunk in blocking.stream(run, _keeping_outcome(run, input)):
                 form(chunk)
             return output.result_of(run, run.outcome, version)
-        run = self._run(DRIVER, config, options)
+        run = launch.new_run(self, DRIVER, config, options)
         return output.result_of(run, serve(launch.steps_of(run, input)), version)
 
     async def ainvoke(
@@ -184,7 +170,7 @@ class Pregel(Reviewable, LikeRunnable):
             async for chunk in aio.stream(run, _keeping_outcome(run, input)):
                 form(chunk)
             return output.result_of(run, run.outcome, version)
-        run = self._run(loop_driver(), config, options)
+        run = launch.new_run(self, loop_driver(), config, options)
         return output.result_of(run, await aio.serve(launch.steps_of(run, input)), version)
 
     def stream(

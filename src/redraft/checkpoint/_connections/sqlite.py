@@ -18,6 +18,8 @@ from redraft.errors import DamagedRecordError, StorageError
 
 BUSY_SECONDS = 30.0
 Statement: TypeAlias = tuple[str, Sequence[Any]]
+_SYNC_EACH_COMMIT, _SYNC_LATER = "PRAGMA synchronous=2", "PRAGMA synchronous=1"
+"""FULL and NORMAL. They act when they are compiled, so a script is quicker than a cached statement."""
 
 _CAUSES = {
     sqlite3.SQLITE_FULL: "the disk is full. Free some space and try again",
@@ -246,7 +248,7 @@ class Database:
             self._wal_due = False
         if self.is_own:
             self._syncs = None
-            self._cursor.execute("PRAGMA synchronous=FULL" if sync else "PRAGMA synchronous=NORMAL")
+            self._cursor.executescript(_SYNC_EACH_COMMIT if sync else _SYNC_LATER)
             self._syncs = sync
 
     def compact(self, thorough: bool) -> None:

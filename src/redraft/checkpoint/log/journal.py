@@ -236,6 +236,7 @@ class LogJournal(claims.Claim):
         if (shortfall := self.log.shortfall(thread, ns, head)) is not None:
             yield from self._io(self.log.confirm, thread, shortfall)
         elif not ns and isinstance(head, Opened) and thread.status != "busy":
+            clock.advance(head.id)  # Whoever finds it in the cache counts on this.
             self.log.heads.put(thread, head.stored, self.log.ends(thread))
 
     def history(
