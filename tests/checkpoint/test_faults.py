@@ -60,7 +60,7 @@ def test_harm_to_any_record_is_noticed_or_changes_nothing(saver, sql, harm):
     columns = "seq, thread_id, ns, checkpoint_id, kind, body"
     overriding = "" if isinstance(saver, SqliteSaver) else "OVERRIDING SYSTEM VALUE"
     rows = sql(f"SELECT {columns} FROM redraft_log").fetchall()
-    assert len(rows) > 8
+    assert len(rows) > 6
     for row in rows:
         seq, body = row[0], row[-1]
         if harm == "missing":

@@ -194,7 +194,7 @@ class Database:
     def write(
         self, statement: str, parameters: Sequence[Any], sync: bool, then: Sequence[Statement] = ()
     ) -> int | None:
-        """Commit a statement, and `then` others. Return the rowid, if it is an insert.
+        """Commit a statement, and `then` others. Return the rowid of the connection's last insert.
 
         If it changes no row, return None and leave the others out.
         """
@@ -207,15 +207,15 @@ class Database:
                     return cursor.lastrowid or 0 if cursor.execute(statement, parameters).rowcount else None
                 commit, rollback = _begin(cursor, "BEGIN IMMEDIATE")
                 try:
-                    rowid = cursor.lastrowid or 0 if cursor.execute(statement, parameters).rowcount else None
-                    for other in () if rowid is None else then:
+                    has_changed = cursor.execute(statement, parameters).rowcount
+                    for other in then if has_changed else ():
                         cursor.execute(*other)
                     cursor.execute(commit)
                 except BaseException:
                     if self.conn.in_transaction:
                         cursor.execute(rollback)
                     raise
-                return rowid
+                return cursor.lastrowid or 0 if has_changed else None
             except (sqlite3.Error, UnicodeEncodeError) as error:
                 raise explain(error, self.name) from error
 

@@ -28,7 +28,9 @@ def lowered(value: Any, room: int = _SMALL) -> Any:
     """
     cls = type(value)
     if cls is Interrupt:
-        value = value.value, value.id, value.response_schema
+        text, id, schema = value = value.value, value.id, value.response_schema
+        if type(text) is type(id) is str and schema is None and len(text) + len(id) < room:
+            return Ext(INTERRUPT, _pack(value))
     elif cls is not dict and cls is not list and cls is not tuple:
         raise NeedsWalk
     if len(value) > _FEW or not (room := room // (len(value) + 1)):

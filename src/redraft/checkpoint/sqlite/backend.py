@@ -8,7 +8,7 @@ from typing import Any, Final, get_args
 from redraft.checkpoint._connections.sqlite import Database, Statement
 from redraft.checkpoint.log.backend import SqlBackend
 from redraft.checkpoint.log.rows import FORMAT, WHOLE, Row, ThreadRow
-from redraft.checkpoint.sqlite.bundles import PAGE_BYTES, Bundle, begun_by, bundled, through_first, unbundled
+from redraft.checkpoint.sqlite.bundles import PAGE_BYTES, Bundle, begun_by, through_first, unbundled
 from redraft.checkpoint.sqlite.owners import Owners
 from redraft.engine.records import ThreadStatus
 from redraft.errors import StorageError
@@ -46,14 +46,16 @@ _COUNT: Final = """UPDATE redraft_threads SET updated_at = ?3 + 1
     WHERE thread_id = ?1 AND version = ?2 AND updated_at = ?3"""
 _CLEAR: Final = "DELETE FROM redraft_log WHERE thread_id = ?"
 _INTO: Final = "INSERT INTO redraft_log (thread_id, ns, checkpoint_id, kind, body)"
-_INSERT: Final = f"{_INTO} VALUES (?, ?, ?, ?, ?)"
-_IF_HELD: Final = "FROM redraft_threads WHERE thread_id = ?1 AND version = ?2"
-_APPEND: Final = f"{_INTO} SELECT ?1, ?3, ?4, ?5, ?6 {_IF_HELD}"
-_EXTEND: Final = (
-    f"UPDATE redraft_log SET body = ?4 WHERE seq = ?3 AND thread_id = (SELECT thread_id {_IF_HELD})"
+_EXTEND: Final = "UPDATE redraft_log SET body = ?4 WHERE seq = ?3"
+_HELD: Final = "FROM redraft_threads WHERE thread_id = ?1 AND version = ?2"
+_ADD: Final = f"{_INTO} VALUES (?1, ?3, ?4, ?5, ?6)", _EXTEND
+"""To insert a row, and to extend one."""
+_ADD_IF_HELD: Final = (
+    f"{_INTO} SELECT ?1, ?3, ?4, ?5, ?6 {_HELD}",
+    f"{_EXTEND} AND thread_id = (SELECT thread_id {_HELD})",
 )
 _blob: Final = bytearray
-"""sqlite3 binds this at once. For bytes and None it first looks for an adapter, which costs more than a copy."""
+"""sqlite3 binds this at once. For bytes and None it looks for an adapter, which costs more than a copy."""
 
 
 class SqliteBackend(SqlBackend):
@@ -109,14 +111,21 @@ class SqliteBackend(SqlBackend):
             self.setup()
         thread_id, version, status, updated_at, summary = new
         columns = thread_id, version, status, updated_at, _blob(summary)
-        then: list[Statement] = [(_CLEAR, (thread_id,))] if clears else []
-        then += self._inserts(thread_id, rows)
-        if not self.db.is_own and version in self._bundles:
-            self._times[version] = updated_at
+        last = None if clears or expected is None else self._bundles.get(expected)
+        then, last = self._statements(_ADD, thread_id, version, rows, last)
+        if clears:
+            then.insert(0, (_CLEAR, (thread_id,)))
         if expected is None:
-            return self.db.write(_CREATE, columns, sync, then) is not None
-        done = self.db.write(_SWAP, (*columns, expected, self._times.get(expected, 0)), sync, then)
-        return done is not None or self._refused(thread_id, expected)
+            seq = self.db.write(_CREATE, columns, sync, then)
+        else:
+            seq = self.db.write(_SWAP, (*columns, expected, self._times.get(expected, 0)), sync, then)
+        if seq is None:
+            return expected is not None and self._refused(thread_id, expected)
+        if self.db.is_own:
+            self._leave_open(version, last, seq)
+        elif version in self._bundles:
+            self._times[version] = updated_at
+        return True
 
     def _refused(self, thread_id: str, version: int) -> bool:
         if self._times.pop(version, None) and any(row[1] == version for row in self._thread(thread_id)):
@@ -126,28 +135,43 @@ class SqliteBackend(SqlBackend):
             )
         return False
 
-    def _inserts(self, thread_id: str, rows: Sequence[Row]) -> list[Statement]:
-        inserts: list[Statement] = []
-        for ns, id, kind, body in bundled(rows) if self.format > 1 and len(rows) > 1 else rows:
-            inserts.append((_INSERT, (thread_id, ns, id, kind, _blob(body))))
-        return inserts
+    def _statements(
+        self, sql: tuple[str, str], thread_id: str, version: int, rows: Sequence[Row], last: Bundle | None
+    ) -> tuple[list[Statement], Bundle | None]:
+        """Return what stores these records, and the row that the next may join. They may join `last`."""
+        statements: list[Statement] = []
+        for row in rows:
+            if last is None or not last.takes(row):
+                ns, id, kind, body = row
+                statements.append((sql[0], (thread_id, version, ns, id, kind, _blob(body))))
+                last = begun_by(row) if self.format > 1 else None
+            elif last.seq:
+                statements = [(sql[1], (thread_id, version, last.seq, last.body))]
+            else:
+                statements[-1] = sql[0], (thread_id, version, *last.first[:3], last.body)
+        return statements, last
+
+    def _leave_open(self, version: int, last: Bundle | None, inserted: int) -> None:
+        if version in self._bundles:
+            self._bundles[version] = last
+            if last is not None and not last.seq:
+                last.seq = inserted
 
     def append(self, thread_id: str, version: int, rows: Sequence[Row], sync: bool) -> bool:
-        bundle = self._bundles.get(version)
-        if bundle is not None and len(rows) == 1 and bundle.takes(rows[0]):
-            return self.db.write(_EXTEND, (thread_id, version, bundle.seq, bundle.body), sync) is not None
         if version in self._times:
             return self._append_and_count(thread_id, version, rows, sync)
-        then = self._inserts(thread_id, rows[1:]) if len(rows) > 1 else ()
-        ns, id, kind, body = rows[0]
-        seq = self.db.write(_APPEND, (thread_id, version, ns, id, kind, _blob(body)), sync, then)
-        if self.format > 1 and version in self._bundles:
-            self._bundles[version] = begun_by(rows[0], seq) if seq and not then else None
+        last = self._bundles.get(version)
+        if last is not None and len(rows) == 1 and last.takes(rows[0]):
+            return self.db.write(_ADD_IF_HELD[1], (thread_id, version, last.seq, last.body), sync) is not None
+        (first, *then), last = self._statements(_ADD_IF_HELD, thread_id, version, rows, last)
+        if (seq := self.db.write(first[0], first[1], sync, then)) is not None:
+            self._leave_open(version, last, seq)
         return seq is not None
 
     def _append_and_count(self, thread_id: str, version: int, rows: Sequence[Row], sync: bool) -> bool:
         time = self._times.get(version, 0)
-        if self.db.write(_COUNT, (thread_id, version, time), sync, self._inserts(thread_id, rows)) is None:
+        then, _ = self._statements(_ADD, thread_id, version, rows, None)
+        if self.db.write(_COUNT, (thread_id, version, time), sync, then) is None:
             return self._refused(thread_id, version)
         self._times[version] = time + 1
         return True

@@ -7,7 +7,6 @@ commit. A record that joins the row before it changes one page, and repeats no t
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
 from operator import itemgetter
 from typing import Final
 
@@ -31,9 +30,11 @@ _place, _id = itemgetter(0, 1), itemgetter(1)
 class Bundle:
     """A row that more records may join. It has the id and kind of its first."""
 
-    def __init__(self, first: Row, seq: int) -> None:
-        self.seq, self.body = seq, bytearray()
-        self._first, self._ns, self._last = first, first[0], first[1]
+    def __init__(self, first: Row) -> None:
+        self.first, self.body = first, bytearray()
+        self.seq = 0
+        """Its place in the table, once it is stored."""
+        self._ns, self._last = first[0], first[1]
 
     def takes(self, row: Row) -> bool:
         """Add a record to the body, unless it needs a row of its own."""
@@ -43,7 +44,7 @@ class Bundle:
         if not follows or ns != self._ns:
             return False
         if not body:
-            _encode_into([self._first[1:]], body)
+            _encode_into([self.first[1:]], body)
         if len(body) + len(record) > _MOST_BYTES or body[0] == _FULL:
             return False
         _encode_into((id, kind, record), body, -1)
@@ -52,22 +53,9 @@ class Bundle:
         return True
 
 
-def begun_by(row: Row, seq: int = 0) -> Bundle | None:
+def begun_by(row: Row) -> Bundle | None:
     """Readers find a snapshot by its row's kind, and read on from its id. A task's may lie before that."""
-    return Bundle(row, seq) if row[2] == DIFF and len(row[3]) < _MOST_BYTES else None
-
-
-def bundled(records: Sequence[Row]) -> list[tuple[str, str, int, bytes | bytearray]]:
-    """Return the rows in which to store these records."""
-    rows: list[tuple[str, str, int, bytes | bytearray]] = []
-    bundle = None
-    for record in records:
-        if bundle is not None and bundle.takes(record):
-            rows[-1] = (*rows[-1][:3], bundle.body)
-        else:
-            rows.append(record)
-            bundle = begun_by(record)
-    return rows
+    return Bundle(row) if row[2] == DIFF and len(row[3]) < _MOST_BYTES else None
 
 
 def unbundled(rows: list[Row]) -> list[Row]:
