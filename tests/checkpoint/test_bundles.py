@@ -43,11 +43,12 @@ def test_any_commits_read_back_as_from_a_log_without_bundles(seed):
     chance, ids = random.Random(seed), {"": [], "inner": []}
     backends = bundling, plain = SqliteBackend(":memory:"), MemoryBackend()
     for version in range(1, 4):
-        commits = [list(random_rows(chance, ids)) for _ in range(50)]
+        first, *commits, last = [list(random_rows(chance, ids)) for _ in range(50)]
         for backend in backends:
             backend.hold(version)
-            assert backend.swap(version - 1 or None, ThreadRow("t", version, "busy", 0, b""), (), False)
+            assert backend.swap(1 - version or None, ThreadRow("t", version, "busy", 0, b""), first, False)
             assert all(backend.append("t", version, rows, False) for rows in commits)
+            assert backend.swap(version, ThreadRow("t", -version, "idle", 0, b""), last, True)
             backend.release(version)
     [(stored,)] = bundling.db.execute("SELECT count(*) FROM redraft_log")
     assert stored < len(plain.rows("t"))

@@ -46,11 +46,8 @@ def test_closing_one_saver_leaves_the_run_of_another_alive(tmp_path):
     assert seen == ["busy"]
 
 
-def test_at_most_one_idle_file_stays_open_and_none_after_closing(tmp_path):
-    savers = [SqliteSaver.from_conn_string(tmp_path / name) for name in "abc"]
-    for saver in savers:
-        counter(saver, 1).invoke({}, on())
-    assert open_files(tmp_path) in ([], ["c-runs"])
-    for saver in savers:
-        saver.close()
-    assert open_files(tmp_path) == []
+def test_the_file_is_open_only_during_a_run(tmp_path):
+    with SqliteSaver.from_conn_string(tmp_path / "db") as saver:
+        seen = []
+        counter(saver, 1, lambda n: seen.extend(open_files(tmp_path))).invoke({}, on())
+        assert (seen, open_files(tmp_path)) == (["db-runs"], [])
