@@ -16,7 +16,7 @@ from langchain_core.messages import AIMessage
 from pydantic import BaseModel, ConfigDict, PrivateAttr, RootModel
 
 from redraft.checkpoint.codec import encode, encode_all
-from redraft.checkpoint.log import loans
+from redraft.checkpoint.log import loans, packing, tracker
 from redraft.checkpoint.log.loans import Lender
 from redraft.checkpoint.memory import InMemorySaver
 from redraft.graph import START, MessagesState, StateGraph
@@ -234,3 +234,46 @@ def test_a_node_that_changes_an_old_item_does_not_change_an_earlier_result():
 
     assert graph.invoke({"mark": True}, THREAD)["rows"][0] == {"n": 0, "marked": True}
     assert earlier == {"n": 0, "marked": False}
+
+
+def extend(rows):
+    return [*rows, {"n": len(rows)}]
+
+
+def change_and_extend(rows):
+    rows[1]["n"] = float(rows[1]["n"])
+    return extend(rows)
+
+
+REWRITES = extend, change_and_extend, lambda rows: rows[:-1], lambda rows: rows[::-1], lambda rows: rows
+
+
+class Table(TypedDict):
+    rows: list
+
+
+def rewriting(rewrite):
+    builder = StateGraph(Table).add_node("n", lambda state: {"rows": rewrite(state["rows"])})
+    return builder.add_edge(START, "n").compile(InMemorySaver())
+
+
+@pytest.mark.parametrize("durability", ["async", "exit"])
+@pytest.mark.parametrize("rewrite", REWRITES)
+def test_a_list_made_of_lent_items_is_stored_as_it_is(rewrite, durability):
+    graph, rows = rewriting(rewrite), [{"n": n} for n in range(20)]
+    graph.update_state(THREAD, {"rows": copy.deepcopy(rows)})
+    for _ in range(3):
+        graph.invoke({}, THREAD, durability=durability)
+        rows = rewrite(rows)
+        assert repr(next(graph.get_state_history(THREAD)).values["rows"]) == repr(rows)
+
+
+@pytest.mark.parametrize("durability", ["async", "exit"])
+def test_lent_items_are_not_encoded_again(monkeypatch, durability):
+    graph, sizes = rewriting(extend), []
+    graph.invoke({"rows": [{"n": n} for n in range(20)]}, THREAD)
+    for module in (packing, tracker):
+        monkeypatch.setattr(module, "encode_all", lambda items: sizes.append(len(items)) or encode_all(items))
+    graph.invoke({}, THREAD, durability=durability)
+
+    assert max(sizes) == 1

@@ -59,12 +59,19 @@ class Tracker:
 
     def write(self, record: Record, name: str, value: Any) -> Packed:
         try:
-            live = pack(value, self.live.get(name))
+            live = self._pack(name, value)
         except UnstorableValueError as error:
             what = "sent" if name == TASKS else f"wrote to the field {name!r}"
             raise refusal(record, what, error) from None
         self.writes.setdefault(name, []).append(live)
         return live.packed
+
+    def _pack(self, name: str, value: Any) -> Live:
+        """Encode a value, but for a start that is known to be as it was."""
+        known = self.borrowed.get(name)
+        if known is None or type(value) is not list or not known.vouches(value, known.parts, 0):
+            return pack(value, self.live.get(name))
+        return Live(value, (LIST, known.parts + encode_all(value[len(known.parts) :])), value.copy())
 
     def storable(self, sends: Iterable[Send]) -> list[Send]:
         """Return the Sends without the values that are never stored."""
@@ -122,7 +129,7 @@ class Tracker:
             if before is None and type(value) is list and writes:
                 return structs.replace(repack(value, pack([]), writes, False), grew=False)
             if before is None or before.items is None or not writes:
-                return pack(value, before)
+                return self._pack(name, value)
             field = self.fields.by_name.get(name)
             may_append = field is not None and field.merges_by_id and len(writes) == 1
             live = merged_by_id(value, before, writes[0]) if may_append else None

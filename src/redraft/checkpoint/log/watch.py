@@ -95,7 +95,8 @@ class Watch:
         """Say whether a list has these items from `start` on, and they would encode as its parts there."""
         end = start + len(self.items)
         return (
-            parts[start:end] == self.parts
+            end <= len(items)
+            and parts[start:end] == self.parts
             and all(map(is_, items[start:end], self.items))
             and self.is_unchanged()
         )
