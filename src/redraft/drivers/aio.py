@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import threading
 import types
 from collections import deque
@@ -16,6 +15,7 @@ from typing import Any, Final, TypeVar
 
 from redraft.drivers.blocking import EMITTED
 from redraft.drivers.calls import call
+from redraft.drivers.errands import Errand, storage_errand
 from redraft.drivers.futures import TaskFuture, resolve
 from redraft.drivers.threads import Lane
 from redraft.engine.effects import CALL, IO, SLEEP, WAIT, Abandoned, Steps
@@ -26,22 +26,13 @@ T = TypeVar("T")
 
 _TURN_SECONDS = 0.005
 """How long a run of nodes that never wait may keep the event loop to itself."""
-_storage = Lane(8)
-
-
-def _renew_storage_lane() -> None:
-    global _storage
-    _storage = Lane(8)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_storage_lane)
 
 
 async def serve(steps: Steps[T], error: BaseException | None = None, crew: LoopCrew | None = None) -> T:
     """Serve effects until the steps end, or until they have chunks to hand over: then return `EMITTED`."""
     value = None
     turn_ends = monotonic() + _TURN_SECONDS
+    holds_until = 0.0  # The first storage call always lets others run, so that polling starves nobody.
     while True:
         try:
             effect = steps.send(value) if error is None else steps.throw(error)
@@ -61,16 +52,19 @@ async def serve(steps: Steps[T], error: BaseException | None = None, crew: LoopC
                     value = context.run(call, action.acall, task, action, argument)
                 else:
                     work = partial(context.run, call, action.call, task, action, argument)
-                    value = await _on_thread(crew.lane if crew else Lane(), work, asyncio.Future())
+                    value = await Errand(crew.lane if crew else Lane(), work, asyncio.Future())
                 if action.acall is not None or type(value) is types.CoroutineType:
                     value = await _in_context(context, value, task.name)
             elif code == IO:
                 _, function, async_function, arguments = effect
                 if async_function is None:
-                    value = await _on_thread(_storage, partial(function, *arguments), _Uncancellable())
+                    errand = storage_errand(partial(function, *arguments), monotonic() < holds_until)
+                    value = await errand
+                    if not errand.wakes_loop:
+                        continue
                 else:
                     value = await _see_through(async_function, arguments)
-                turn_ends = monotonic() + _TURN_SECONDS
+                holds_until = turn_ends = monotonic() + _TURN_SECONDS
             elif code == WAIT:
                 value = await effect[1].wait(effect[2])
             elif code == SLEEP:
@@ -108,42 +102,6 @@ def _in_context(context: Context, awaitable: Any, name: str) -> Generator[Any, A
             step, given = coroutine.throw, error
 
 
-async def _on_thread(lane: Lane, work: Callable[[], Any], future: asyncio.Future[Any]) -> Any:
-    # An error's traceback leads to the future. Kept there, it would hold the run's state in a cycle.
-    errors: list[BaseException] = []
-    lane.submit((partial(_work_for, future, work, errors),))
-    result = await future
-    if errors:
-        raise errors.pop()
-    return result
-
-
-def _work_for(future: asyncio.Future[Any], work: Callable[[], Any], errors: list[BaseException]) -> None:
-    result = None
-    try:
-        result = work()
-    except StopIteration as error:
-        errors.append(RuntimeError(f"The function raised {error!r}"))
-    except BaseException as error:
-        errors.append(error)
-    try:
-        future.get_loop().call_soon_threadsafe(_finish, future, result)
-    except RuntimeError:  # The loop has closed, so nobody waits.
-        return
-
-
-def _finish(future: asyncio.Future[Any], result: Any) -> None:
-    if not future.done():
-        future.set_result(result)
-
-
-class _Uncancellable(asyncio.Future[Any]):
-    """A task that is cancelled while it waits for this is told so only once it is done."""
-
-    def cancel(self, msg: Any = None) -> bool:
-        return False
-
-
 async def _see_through(async_function: Any, arguments: tuple[Any, ...]) -> Any:
     """Finish the call even if the run is cancelled, so that what the run believes is stored, is."""
     running = asyncio.ensure_future(async_function(*arguments))
@@ -158,9 +116,13 @@ async def stream(run: Run, steps: Steps[Any]) -> AsyncGenerator[Chunk, None]:
     assert run.stream is not None
     chunks, journal = run.stream.chunks, run.journal if run.parent is None else None
     error: BaseException | None = None
+    turn_ends = monotonic() + _TURN_SECONDS
     try:
         while await serve(steps, error) is EMITTED:
             error = None
+            if monotonic() > turn_ends:
+                await asyncio.sleep(0)
+                turn_ends = monotonic() + _TURN_SECONDS
             if journal is not None:
                 journal.park(asyncio.current_task(), run.stream.crew)
             while chunks:

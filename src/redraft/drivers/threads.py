@@ -63,6 +63,9 @@ class Lane:
         self._jobs.extend(jobs)
         self._call_for_help()
 
+    def is_idle(self) -> bool:
+        return not self._threads
+
     def _needs_help(self) -> bool:
         return not self._called and bool(self._jobs) and self._threads < self._width
 

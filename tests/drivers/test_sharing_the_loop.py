@@ -1,0 +1,91 @@
+"""An async run lets the other tasks of its event loop run, whatever its nodes and its storage do."""
+
+import asyncio
+import sqlite3
+import time
+from contextlib import closing
+from functools import partial
+
+import pytest
+
+from redraft.checkpoint.memory import InMemorySaver
+from redraft.checkpoint.sqlite import SqliteSaver
+from redraft.drivers import errands
+from redraft.drivers.threads import Lane
+from redraft.graph import END, START, StateGraph
+from tests.support.building import PATIENCE
+from tests.support.stored_graphs import State, on
+
+
+@pytest.fixture
+def saver(tmp_path):
+    with SqliteSaver.from_conn_string(tmp_path / "db") as saver:
+        yield saver
+
+
+def spinning(saver, is_enough):
+    """Counts without ever waiting, until a number is enough."""
+
+    async def count(state):
+        return {"n": state.get("n", 0) + 1}
+
+    async def route(state):
+        return END if is_enough(state["n"]) else "count"
+
+    builder = StateGraph(State).add_node(count).add_edge(START, "count")
+    return builder.add_conditional_edges("count", route).compile(saver)
+
+
+async def take_turns(count):
+    for _ in range(count):
+        await asyncio.sleep(0)
+
+
+@pytest.mark.parametrize("streams", [False, True])
+@pytest.mark.parametrize("kind", ["none", "memory", "sqlite"])
+async def test_a_run_that_never_waits_gives_others_turns(saver, kind, streams):
+    other, deadline = asyncio.create_task(take_turns(20)), time.monotonic() + PATIENCE
+    savers = {"none": None, "memory": InMemorySaver(), "sqlite": saver}
+    graph = spinning(savers[kind], lambda n: other.done() or time.monotonic() > deadline)
+    config = {**on(), "recursion_limit": 10**9}
+    if streams:
+        async for _ in graph.astream({}, config):
+            pass
+    else:
+        await graph.ainvoke({}, config)
+    assert other.done()
+
+
+async def test_each_read_gives_others_a_turn(saver):
+    await (graph := spinning(saver, lambda n: True)).ainvoke({}, on())
+    other = asyncio.create_task(take_turns(20))
+    for _ in range(21):
+        await graph.aget_state(on())
+    assert other.done()
+
+
+async def test_a_commit_that_waits_for_a_lock_leaves_the_loop_free(saver, tmp_path):
+    def lock_midway(n):
+        if n == 3:
+            rival.execute("BEGIN IMMEDIATE")
+            asyncio.get_running_loop().call_later(0.02, rival.rollback)
+        return n == 6
+
+    with closing(sqlite3.connect(tmp_path / "db")) as rival:
+        assert (await spinning(saver, lock_midway).ainvoke({}, on()))["n"] == 6
+    assert len(list(saver.list(on()))) == 8
+
+
+async def test_an_errand_ends_once_however_near_it_comes_to_the_end_of_the_brief_wait(monkeypatch):
+    def work(number):
+        time.sleep(number % 25 / 100_000)
+        return 1 / (number % 3)
+
+    monkeypatch.setattr(errands, "_BRIEF_SECONDS", 0.0002)
+    lane, troubles = Lane(1), []
+    asyncio.get_running_loop().set_exception_handler(lambda loop, context: troubles.append(context))
+    for number in range(900):
+        errand = errands.Errand(lane, partial(work, number), asyncio.Future(), waits=True)
+        [result] = await asyncio.wait_for(asyncio.gather(errand, return_exceptions=True), PATIENCE)
+        assert result == 1 / (number % 3) if number % 3 else isinstance(result, ZeroDivisionError)
+    assert troubles == []
