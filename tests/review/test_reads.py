@@ -55,6 +55,8 @@ NARROW = {
     "is None": ("a", "return None if s is None else s['a']"),
     "cast": ("a", "return typing.cast(dict, s)['a']"),
     "closure": ("ab", "def f(): return s['a']\nreturn f() + (lambda: s['b'])()"),
+    "all and tuple": ("ab", "return all(n < s['a'] for n in (1, 2)), tuple(s['b'] for _ in 'x')"),
+    "annotated closure": ("a", "def f(key: str) -> int: return s[key]\nreturn f('a')"),
     "closure given to a library": ("a", "return sorted([1, 2], key=lambda n: n * s['a'])"),
     "closure in a thread": (
         "a",
@@ -195,6 +197,9 @@ INDIRECT = {
     "closure that hands it out": "return dump(next(map(lambda _: s, [0])))",
     "closure cell": "return dump((lambda: s).__closure__[0].cell_contents)",
     "default argument": "return dump(inspect.signature(lambda t=s: 0).parameters['t'].default)",
+    "constant slice": "return str((s, 1)[:1])",
+    "tuple of a generator": "return str(tuple(s for _ in 'x'))",
+    "annotation": "def f(x: s): pass\nreturn str(f.__annotations__)",
     "decorator with wraps": "@spying\ndef node(s): return 0",
     "decorator": "@bare\ndef node(s): return dump(s)",
     "library decorator": "node = functools.singledispatch(lambda s: 0)\nnode.register(dict, dump)",
@@ -341,6 +346,12 @@ def test_calls_too_deep_to_follow_read_everything():
     depth = sys.getrecursionlimit()
     source = "".join(f"def f{n}(s): return f{n + 1}(s)\n" for n in range(depth))
     assert analyse(load(source).f0).fields is None
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="Template strings are new in 3.14")
+def test_a_template_string_reads_what_it_holds():
+    assert analyse(node_of("return t'{s[\"a\"]!r:>4} and more'.values")).fields == {"a"}
+    assert analyse(node_of("return str(t'{s}'.values)")).fields is None
 
 
 def test_an_unknown_python_reads_everything(monkeypatch):

@@ -39,6 +39,7 @@ _CONSTANT_OPS = frozenset(hasconst)
 _EXTENDED_ARG, _LOAD_GLOBAL, _STORE_NAME = opmap["EXTENDED_ARG"], opmap["LOAD_GLOBAL"], opmap["STORE_NAME"]
 _LOAD_NAME, _STORE_DEREF = opmap["LOAD_NAME"], opmap["STORE_DEREF"]
 _STORE_ATTR, _STORE_GLOBAL = opmap["STORE_ATTR"], opmap["STORE_GLOBAL"]
+_LOAD_CONST, _LOAD_SMALL_INT = opmap["LOAD_CONST"], opmap.get("LOAD_SMALL_INT")
 
 
 def fingerprint(action: object) -> bytes:
@@ -136,7 +137,10 @@ def _summarise(code: CodeType) -> _Summary:
         elif op == _STORE_DEREF:
             cells.add(code._varname_from_oparg(arg))  # type: ignore[attr-defined]
         elif op == _STORE_NAME and code.co_names[arg] in ("__doc__", "__firstlineno__", "__qualname__"):
-            del constants[-1:]
+            if raw[2 * at - 2] == _LOAD_SMALL_INT:  # From 3.14, a low line number is in the instruction.
+                raw[2 * at - 2 : 2 * at] = _LOAD_CONST, 0
+            else:
+                del constants[-1:]
     names = set(code.co_names)
     for inner in (_summarise(value) for value in constants if type(value) is CodeType):
         names |= inner.names

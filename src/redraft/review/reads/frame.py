@@ -1,4 +1,4 @@
-"""What each bytecode instruction does to the stack, for CPython 3.11 to 3.13."""
+"""What each bytecode instruction does to the stack, for CPython 3.11 to 3.14."""
 
 from __future__ import annotations
 
@@ -29,30 +29,35 @@ from redraft.review.reads.values import (
     union,
 )
 
-_IGNORED = "NOP RESUME EXTENDED_ARG PRECALL COPY_FREE_VARS DELETE_DEREF GET_AWAITABLE SETUP_ANNOTATIONS"
+_IGNORED = """NOP RESUME EXTENDED_ARG PRECALL COPY_FREE_VARS DELETE_DEREF GET_AWAITABLE SETUP_ANNOTATIONS
+    NOT_TAKEN"""
 # These cannot look inside what they take from the stack.
-_BLIND = {0: "POP_TOP END_FOR POP_EXCEPT", 1: "IS_OP RETURN_GENERATOR GET_LEN MATCH_SEQUENCE"}
+_BLIND = {0: "POP_TOP POP_ITER END_FOR POP_EXCEPT", 1: "IS_OP RETURN_GENERATOR GET_LEN MATCH_SEQUENCE"}
 # These may do anything with what they take. Listed by the number of values that they leave.
 _OPAQUE = {
     0: "STORE_GLOBAL DELETE_GLOBAL STORE_NAME DELETE_NAME DELETE_ATTR STORE_SLICE END_ASYNC_FOR",
     1: """COMPARE_OP UNARY_NEGATIVE UNARY_POSITIVE UNARY_INVERT BINARY_SLICE BUILD_SLICE BUILD_SET LOAD_NAME
         IMPORT_NAME LOAD_ASSERTION_ERROR LOAD_BUILD_CLASS YIELD_VALUE ASYNC_GEN_WRAP GET_AITER CONVERT_VALUE
-        GET_YIELD_FROM_ITER FORMAT_WITH_SPEC CALL_INTRINSIC_2 PREP_RERAISE_STAR""",
+        GET_YIELD_FROM_ITER FORMAT_WITH_SPEC CALL_INTRINSIC_2 PREP_RERAISE_STAR LOAD_COMMON_CONSTANT
+        BUILD_INTERPOLATION BUILD_TEMPLATE""",
     2: """BEFORE_WITH BEFORE_ASYNC_WITH PUSH_EXC_INFO CHECK_EXC_MATCH CHECK_EG_MATCH IMPORT_FROM GET_ANEXT
-        WITH_EXCEPT_START""",
+        WITH_EXCEPT_START LOAD_SPECIAL""",
 }
 _LEAVES = {name: count for count, names in _OPAQUE.items() for name in names.split()}
 _BLINDLY_LEAVES = {name: count for count, names in _BLIND.items() for name in names.split()}
 _ALIASES = {
     "LOAD_CLOSURE": "LOAD_FAST",
     "LOAD_FAST_CHECK": "LOAD_FAST",
+    "LOAD_FAST_BORROW": "LOAD_FAST",
+    "LOAD_FAST_BORROW_LOAD_FAST_BORROW": "LOAD_FAST_LOAD_FAST",
+    "LOAD_SMALL_INT": "LOAD_CONST",
     "UNARY_NOT": "TO_BOOL",
     "LOAD_METHOD": "LOAD_ATTR",
     "FORMAT_SIMPLE": "FORMAT_VALUE",
     "SET_UPDATE": "SET_ADD",
     **dict.fromkeys(_IGNORED.split(), "NOP"),
 }
-_ADD, _OR, _INPLACE_OR, _LIST_TO_TUPLE = 0, 7, 20, 6
+_ADD, _OR, _INPLACE_OR, _SUBSCRIPT, _LIST_TO_TUPLE = 0, 7, 20, 26, 6
 _MAX_STRINGS = 32
 
 
@@ -195,6 +200,8 @@ class Frame:
         left, right = self.take(2)
         if step.arg == _ADD:
             result = self.concatenate([left, right])
+        elif step.arg == _SUBSCRIPT:
+            result = self.heap.get_item(left, right)
         elif step.arg == _INPLACE_OR and _are_dicts(left):
             for box in left:
                 assert isinstance(box, Box)
@@ -350,9 +357,9 @@ class Frame:
         if flag == 2:
             entries = self.keywords(value)
             return replace(function, keyword_defaults=tuple((k, v) for k, v in entries.items() if k))
-        if flag != 4:
+        if flag not in (4, 16):
             raise UnclearError("defines a function in an unknown way")
-        self.heap.escape(value)  # Annotations.
+        self.heap.escape(value)  # Annotations, or the function that makes them.
         return function
 
     def KW_NAMES(self, step: Step) -> None:
@@ -372,7 +379,8 @@ class Frame:
         self.stack.append(self.calls.call(callee, Call(self.site, tuple(args[:split]), keywords)))
 
     def CALL_FUNCTION_EX(self, step: Step) -> None:
-        keywords = self.keywords(self.stack.pop()) if step.arg & 1 else {}
+        given = self.stack.pop() if step.arg & 1 or VERSION >= (3, 14) else NULL
+        keywords = {} if given == NULL else self.keywords(given)
         callee, packed = (value for value in self.take(3) if value != NULL)
         result = NOTHING
         for atom in packed:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from redraft.review.reads.values import UnclearError
 
 VERSION = sys.version_info[:2]
-_SUPPORTED = ((3, 11), (3, 12), (3, 13))
-_JUMPS = frozenset(dis.hasjrel)
+_SUPPORTED = ((3, 11), (3, 12), (3, 13), (3, 14))
+_JUMPS = frozenset(dis.hasjrel) - {dis.opmap["END_ASYNC_FOR"]}  # From 3.14 it names a step, but goes on.
 
 
 class Handler(NamedTuple):
