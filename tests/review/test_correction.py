@@ -182,8 +182,11 @@ def test_a_refused_correction_loses_nothing(step, values, options, message):
     assert stored(graph) == before
 
 
-def test_steps_that_were_not_stored_cannot_be_corrected():
+@pytest.mark.parametrize("ran_before", [False, True])
+def test_steps_that_were_not_stored_cannot_be_corrected(ran_before):
     graph = newsroom().compile(InMemorySaver())
+    if ran_before:
+        graph.invoke({"topic": "waves"}, THREAD)
     graph.invoke({"topic": "tides"}, THREAD, durability="exit")
     with pytest.raises(InvalidEditError, match="durability='exit'"):
         correct(graph)

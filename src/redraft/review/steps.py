@@ -82,6 +82,11 @@ def find(paths: Sequence[Path], branch: Branch, step: str | Step, thread_id: str
         return found[0]
     if found:
         problem = f"is ambiguous: it names {len(found)} steps. Use one of their ids: {_ids(found)}"
+    elif named and branch.unrecorded:
+        problem = (
+            "has no stored step in the latest run. Steps that ran with durability='exit' cannot be "
+            f"corrected. For a step of an earlier run, use its id ({_ids(named)})"
+        )
     elif named:
         problem = (
             f"ran only in an earlier run. Use its id ({_ids(named)}), with later_runs='replay' or 'drop'"
