@@ -12,16 +12,23 @@ from benchmarks.database import temporary_database
 
 def main() -> None:
     parser = argparse.ArgumentParser(
-        prog="python -m benchmarks", description="Time Redraft beside LangGraph."
+        prog="python -m benchmarks", description="Time Redraft beside LangGraph. See docs/performance.md."
     )
     parser.add_argument(
-        "workloads", nargs="*", help=f"default: all of {', '.join(CASES)}, then Burr and pydantic-graph"
+        "workloads",
+        nargs="*",
+        help=f"any of {', '.join(CASES)} (default: all, and the loop on Burr and pydantic-graph too)",
     )
     parser.add_argument("--rounds", type=int, default=7, help="how often each side runs (default: 7)")
     parser.add_argument(
         "--scale", action="store_true", help="measure growth, many threads and memory instead"
     )
-    parser.add_argument("--out", type=Path, default=Path("build/bench"), help="where the table and chart go")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        default=Path("build/bench"),
+        help="where the table and chart go (default: build/bench)",
+    )
     args = parser.parse_args()
     if unknown := set(args.workloads) - CASES.keys():
         parser.error(f"unknown workload: {', '.join(sorted(unknown))}. Choose from: {', '.join(CASES)}")

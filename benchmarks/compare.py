@@ -36,7 +36,8 @@ def compare(names: Iterable[str], rounds: int) -> Iterator[Result]:
 
 LEGEND = (
     "Times are each side's best round, and ratios are LangGraph's over Redraft's. The median ratio is of "
-    "each round's own CPU ratio. The floor is the target for both."
+    "each round's own CPU ratio. The floor is the target for both CPU ratios. docs/performance.md says what "
+    "each workload does, and what its size counts."
 )
 HEADER = (
     "| Workload | Size | Redraft CPU ms | LangGraph CPU ms | CPU ratio | Median ratio | Floor "
