@@ -5,28 +5,34 @@ from __future__ import annotations
 import os
 import sys
 import threading
+from collections.abc import Callable
 from random import Random
 from time import monotonic
 from typing import Any, Final
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
 from redraft.engine.effects import SLEEP, Crew, Steps
 from redraft.errors import ConflictError, ThreadBusyError
 
 GRACE_SECONDS: Final = 0.25
 """How long a stream may sit unread, or take to wind up, before a newcomer decides about it."""
+_CANCEL_SECONDS: Final = 2.0
+"""How long a newcomer waits for a cancelled call to store what it has."""
 
 _random = Random()
 active: WeakValueDictionary[int, Claim] = WeakValueDictionary()
 """The claims of this process, by the version of their thread."""
 streams: WeakValueDictionary[str, Claim] = WeakValueDictionary()
 """By thread: the latest claim of a stream. One that was left may end while a newcomer reads the thread."""
+_awaited: WeakValueDictionary[tuple[int, str], Claim] = WeakValueDictionary()
+"""By database and thread: the call that an asyncio task is in."""
 
 
 def _forget() -> None:
     _random.seed()
     active.clear()
     streams.clear()
+    _awaited.clear()
 
 
 if hasattr(os, "register_at_fork"):
@@ -68,6 +74,20 @@ class Claim:
     ended = False
     abandoned = False
     """It ended without an outcome that anyone was told."""
+    _task: Callable[[], Any]
+
+    def follow_cancelled(self, database: object) -> Steps[None]:
+        """Let a call on this thread end first, if its task has been cancelled but not awaited."""
+        if (task := _current_task()) is None:
+            return
+        key, deadline = (id(database), self.thread_id), monotonic() + _CANCEL_SECONDS
+        while (earlier := _awaited.get(key)) is not None and not earlier.ended:
+            if (its := earlier._task()) is None or its.done():
+                break
+            if not its.cancelling() or monotonic() > deadline:
+                return
+            yield (SLEEP, 0.002)
+        self._task, _awaited[key] = ref(task), self
 
     def park(self, consumer: object | None, crew: Crew | None = None) -> None:
         self.consumer, self.crew = consumer, crew
@@ -90,10 +110,9 @@ class Claim:
         self.drop(abandoned=True)
 
 
-def _consumer() -> tuple[Any, ...]:
+def _current_task() -> Any:
     asyncio = sys.modules.get("asyncio")
-    task = asyncio.current_task() if asyncio and asyncio._get_running_loop() else None
-    return threading.get_ident(), task
+    return asyncio.current_task() if asyncio and asyncio._get_running_loop() else None
 
 
 def outwait(owner: Claim) -> Steps[None]:
@@ -102,7 +121,7 @@ def outwait(owner: Claim) -> Steps[None]:
     Python gives no prompt sign that a loop over a stream was left. So a stream that waits for the very
     caller who now comes back gives way at once, and one that nobody reads gives way after a while.
     """
-    if owner.consumer is not None and owner.consumer in _consumer():
+    if owner.consumer is not None and owner.consumer in (threading.get_ident(), _current_task()):
         return owner.displace()
     if not owner.parkings:
         raise busy(owner.thread_id)

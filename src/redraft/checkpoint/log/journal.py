@@ -193,6 +193,7 @@ class LogJournal(claims.Claim):
 
     def open(self) -> Steps[None]:
         self._opened = True
+        yield from self.follow_cancelled(self.backend)
         stream = claims.open_stream(self.thread_id)
         thread = self._thread = yield from self._io(self.backend.thread, self.thread_id)
         if thread is not None and thread.status == "busy":
