@@ -107,7 +107,8 @@ def change_something(items, rng):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_borrowers_who_change_and_keep_things_at_random_never_meet(seed):
+def test_borrowers_who_change_and_keep_things_at_random_never_meet(seed, monkeypatch):
+    monkeypatch.setattr(loans, "_PRICE", 0)
     rng, lender, kept = random.Random(seed), Lender(), []
     for _ in range(150):
         parts = encode_all(notes(rng.choice([3, 3, 3, 4])))
@@ -177,6 +178,17 @@ def test_the_lists_used_longest_ago_are_let_go_at_the_limit(monkeypatch):
 
     assert [first() is not None for first in firsts] == [False] * 8 + [True] * 2
     assert too_large() is None
+
+
+def test_few_loans_are_made_while_none_comes_back_and_lending_recovers_afterwards(decoded):
+    lender, parts = Lender(), encode_all(notes())
+    kept = [lender.lend(KEY, parts) for _ in range(200)]
+    assert all(items == notes() for items, _ in kept)
+    assert sum(loan is not None for _, loan in kept[100:]) <= 6
+
+    for _ in range(20):
+        lender.lend(KEY, parts)
+    assert decoded[-3:] == [0, 0, 0]
 
 
 def answer(state):
@@ -277,3 +289,26 @@ def test_lent_items_are_not_encoded_again(monkeypatch, durability):
     graph.invoke({}, THREAD, durability=durability)
 
     assert max(sizes) == 1
+
+
+@pytest.mark.parametrize("last", [{}, Point(1)], ids=["watched", "unwatchable"])
+@pytest.mark.parametrize("when", [2, 4, 5, 9, 11])
+def test_a_run_that_compares_at_every_step_keeps_a_change_and_undoes_that_of_its_pause(when, last):
+    class State(TypedDict):
+        rows: list
+        n: int
+
+    def step(state):
+        if state["n"] == when:
+            state["rows"][0]["n"] = 0.0
+        if state["n"] == 12:
+            state["rows"][1]["n"] = "undone"
+            interrupt("go on?")
+        return {"n": state["n"] + 1}
+
+    graph = StateGraph(State).add_node(step).add_edge(START, "step").add_edge("step", "step")
+    graph = graph.compile(InMemorySaver())
+    graph.invoke({"rows": [*({"n": n} for n in range(20)), last], "n": 0}, THREAD)
+
+    stored = next(graph.get_state_history(THREAD)).values["rows"]
+    assert repr(stored[:2]) == "[{'n': 0.0}, {'n': 1}]"

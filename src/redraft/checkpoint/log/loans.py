@@ -21,6 +21,9 @@ _PER_LIST: Final = 2
 """In `result = graph.invoke(...)`, the last result lives until the next has been made."""
 _MOST_BYTES: Final = 32 << 20
 _BYTES_PER_OBJECT: Final = 250
+_PRICE, _REWARD, _MOST_CREDIT = 16, 8, 192
+"""A new loan costs twice what decoding does, and is wasted on a list that is kept, trimmed or pushed out.
+So it is paid from a credit, which grows by the reward when one is lent again, and by 1 when none is made."""
 
 
 class Loan(Watch):
@@ -51,7 +54,7 @@ class Lender:
     def __init__(self) -> None:
         self._loans: OrderedDict[tuple[str, str], list[Loan]] = OrderedDict()
         """By thread and field, oldest first."""
-        self._size = 0
+        self._size, self._credit = 0, _MOST_CREDIT
         self._lock = RLock()
 
     def lend(self, key: tuple[str, str], parts: list[bytes]) -> tuple[list[Any], Loan | None]:
@@ -59,7 +62,14 @@ class Lender:
         with self._lock:  # Until they are put back, no other call can see these.
             loans = self._loans.pop(key, [])
             self._size -= _size_of(loans)
-        loan = _returned(loans, parts) or Loan()
+        if (loan := _returned(loans, parts)) is not None:
+            self._credit = min(self._credit + _REWARD, _MOST_CREDIT)
+        elif self._credit >= _PRICE:
+            loan, self._credit = Loan(), self._credit - _PRICE
+        else:
+            self._credit += 1
+            self._keep(key, loans)
+            return decode_all(parts), None
         try:
             loan.catch_up(parts)
         except Unwatchable:
@@ -69,7 +79,7 @@ class Lender:
         return items, loan
 
     def _keep(self, key: tuple[str, str], loans: list[Loan]) -> None:
-        if (size := _size_of(loans)) <= _MOST_BYTES:
+        if loans and (size := _size_of(loans)) <= _MOST_BYTES:
             with self._lock:
                 self._size += size - _size_of(self._loans.pop(key, []))
                 self._loans[key] = loans

@@ -33,6 +33,9 @@ from redraft.types import Send
 SMALL: Final = frozenset((int, float, bool, type(None)))
 """Values of these types cannot change and are not worth sharing, so nothing needs to follow them."""
 
+_WORTH_WATCHING: Final = 4
+"""Beginning a watch costs several comparisons, and most runs make one or two. So only every fourth may."""
+
 Changes = dict[str, Live | bytes | None]
 """By field: its new value, followed or merely encoded, or None where it has emptied."""
 
@@ -47,6 +50,7 @@ class Tracker:
         """By field: the items with which a long list began this run."""
         self.compared: dict[str, Watch] = {}
         """By field: the items after those, in a run that compares the list again and again."""
+        self.comparisons = 0
         self.latest: Changes | None = None
         """What the step before this one changed; None before the first."""
         self.are_small = False
@@ -140,6 +144,7 @@ class Tracker:
     def drifted(self, values: Values) -> Changes:
         """Compare in full, and return the fields that have been changed in place."""
         changes: Changes = {}
+        self.comparisons += 1
         for name, live in self.live.items():
             value = values.get(name, MISSING)
             if value is MISSING or (
@@ -163,19 +168,19 @@ class Tracker:
         if (borrowed := self.borrowed.get(name)) is not None and borrowed.vouches(items, parts, 0):
             known = len(borrowed.items)
         own = self.compared.pop(name, None)
-        if own is not None and not own.vouches(items, parts, known):
-            own = Watch()
+        if own is None or not own.vouches(items, parts, known):
+            own = None if self.comparisons % _WORTH_WATCHING else Watch()
         known += 0 if own is None else len(own.items)
         try:
             if len(items) != len(parts) or encode_all(items[known:]) != parts[known:]:
                 return False
-            if own is not None:  # Most runs compare only once, at their end.
+            if own is not None:
                 own.extend(items[known:], parts[known:])
+                self.compared[name] = own
         except Unwatchable:
             return True
         except UnstorableValueError:
             return False
-        self.compared[name] = own or Watch()
         return True
 
     def restore(self, values: Values, names: Iterable[str]) -> None:
