@@ -10,16 +10,14 @@ from redraft.checkpoint.check import check
 from redraft.checkpoint.log.rows import AMEND, DIFF, LAST, SNAPSHOT, TASK, WRITES, ThreadRow, just_after
 from redraft.checkpoint.maintenance import prune_database
 from redraft.checkpoint.memory.backend import MemoryBackend
-from redraft.checkpoint.sqlite import SqliteSaver
 from redraft.checkpoint.sqlite.backend import SqliteBackend
 from redraft.errors import ConflictError, DamagedRecordError
 from tests.support.stored_graphs import counter, on
 
 
 @pytest.fixture
-def saver(tmp_path):
-    with SqliteSaver.from_conn_string(tmp_path / "db") as saver:
-        yield saver
+def saver_kind():
+    return "sqlite"
 
 
 def bundles(saver):
@@ -61,10 +59,9 @@ def test_any_commits_read_back_as_from_a_log_without_bundles(seed):
     bundling.close()
 
 
-def test_each_step_is_committed_before_the_next_though_it_shares_a_row(saver, tmp_path):
-    with SqliteSaver.from_conn_string(tmp_path / "db") as other:
-        seen, reader = [], counter(other, 0)
-        counter(saver, 60, lambda n: seen.append(reader.get_state(on()).values.get("n", 0))).invoke({}, on())
+def test_each_step_is_committed_before_the_next_though_it_shares_a_row(saver, new_saver):
+    seen, reader = [], counter(new_saver(), 0)
+    counter(saver, 60, lambda n: seen.append(reader.get_state(on()).values.get("n", 0))).invoke({}, on())
     assert seen == [*range(60)]
     assert 0 < len(bundles(saver)) < 10
 

@@ -3,7 +3,6 @@
 import pytest
 
 from redraft.checkpoint._connections.sqlite import Database
-from redraft.checkpoint.sqlite import SqliteSaver
 from redraft.types import Command
 from tests.support.stored_graphs import counter, on, reviewed
 
@@ -11,9 +10,8 @@ NORMAL, FULL = 1, 2
 
 
 @pytest.fixture
-def saver(tmp_path):
-    with SqliteSaver.from_conn_string(tmp_path / "db") as saver:
-        yield saver
+def saver_kind():
+    return "sqlite"
 
 
 @pytest.fixture

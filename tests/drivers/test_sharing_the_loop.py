@@ -9,7 +9,6 @@ from functools import partial
 import pytest
 
 from redraft.checkpoint.memory import InMemorySaver
-from redraft.checkpoint.sqlite import SqliteSaver
 from redraft.drivers import errands
 from redraft.drivers.threads import Lane
 from redraft.graph import END, START, StateGraph
@@ -18,9 +17,8 @@ from tests.support.stored_graphs import State, on
 
 
 @pytest.fixture
-def saver(tmp_path):
-    with SqliteSaver.from_conn_string(tmp_path / "db") as saver:
-        yield saver
+def saver_kind():
+    return "sqlite"
 
 
 def spinning(saver, is_enough):
@@ -64,14 +62,14 @@ async def test_each_read_gives_others_a_turn(saver):
     assert other.done()
 
 
-async def test_a_commit_that_waits_for_a_lock_leaves_the_loop_free(saver, tmp_path):
+async def test_a_commit_that_waits_for_a_lock_leaves_the_loop_free(saver, saver_location):
     def lock_midway(n):
         if n == 3:
             rival.execute("BEGIN IMMEDIATE")
             asyncio.get_running_loop().call_later(0.02, rival.rollback)
         return n == 6
 
-    with closing(sqlite3.connect(tmp_path / "db")) as rival:
+    with closing(sqlite3.connect(saver_location)) as rival:
         assert (await spinning(saver, lock_midway).ainvoke({}, on()))["n"] == 6
     assert len(list(saver.list(on()))) == 8
 
