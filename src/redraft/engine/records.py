@@ -132,7 +132,10 @@ def send_key(index: int) -> str:
 class Checkpoint:
     """A graph between two steps, with the records of the tasks that have begun from it."""
 
-    __slots__ = ("step", "source", "values", "frontier", "ran", "id", "parent", "at", "notes", "__dict__")
+    __slots__ = (
+        *("step", "source", "values", "frontier", "ran", "id", "parent", "at", "notes"),
+        *("anchor", "input", "tasks", "opaque", "mutated", "__dict__"),
+    )
 
     id: str
     """Given when it is stored; otherwise only when something asks."""
@@ -143,23 +146,28 @@ class Checkpoint:
     """The nodes whose writes made it."""
     notes: Mapping[str, Any]
     """Changes seldom: `metadata`, `parents`, `caller`, `gaps` and `recall`."""
-    anchor: str | None = None
+    anchor: str | None
     """The checkpoint whose task ids and subgraphs this one keeps, as after an edit."""
-    input: Any = MISSING
-    tasks: Mapping[str, Record] = EMPTY
-    opaque: Mapping[str, str] = EMPTY
+    input: Any
+    tasks: dict[str, Record]
+    opaque: Mapping[str, str]
     """Field to the name of a class in it that this process lacks; "" stands for a task's own input."""
-    mutated: Sequence[str] = ()
+    mutated: Sequence[str]
     """The fields that were found here to have been changed in place, by no known task."""
     stored: Any = None
     """The saver's own form of it."""
+    loans: Mapping[str, Any] = EMPTY
+    """By field: what the saver knows of the objects that it has lent to `values`."""
 
     def __init__(
         self, step: int, source: str, values: Values, frontier: Frontier, ran: Sequence[str] = ()
     ) -> None:
         self.step, self.source, self.values = step, source, values
-        self.frontier, self.ran, self.notes = frontier, ran, EMPTY
-        self.id, self.parent, self.at = "", None, 0
+        self.frontier, self.ran, self.input = frontier, ran, MISSING
+        self.id, self.at = "", 0
+        self.tasks, self.mutated = {}, ()
+        self.parent = self.anchor = None
+        self.notes = self.opaque = EMPTY
 
     def stamp(self) -> str:
         """Return the id, giving it one if it has none."""
@@ -169,7 +177,7 @@ class Checkpoint:
 
     def note(self, record: Record) -> None:
         """Add or replace one of `tasks`, from any thread."""
-        vars(self).setdefault("tasks", {})[record.key] = record
+        self.tasks[record.key] = record
 
     def task_id(self, ns: str, key: str) -> str:
         return task_id(self.anchor or self.stamp(), ns, key)

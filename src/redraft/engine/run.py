@@ -61,18 +61,24 @@ class Guard(Protocol):
 
 
 class Run:
-    """Most runs set few attributes, so the class holds the defaults."""
+    """Slots hold what most runs set, or most steps read. For the rest, the class holds the defaults."""
 
-    ns: str = ""
-    parent: Task | None = None
+    __slots__ = (
+        *("graph", "plan", "driver", "config", "ns", "parent", "journal", "recorder", "durability"),
+        *("actor", "guard", "control", "context_print", "modes", "watchers", "head", "notes", "stop"),
+        *("resumed", "finished", "output_keys", "stream_keys", "shown_keys", "__dict__"),
+    )
+
+    ns: str
+    parent: Task | None
     caller: str | None = None
     """For a subgraph that remembers across calls: which call this is."""
     saver: Any = None
-    journal: Journal | None = None
-    recorder: Recorder | None = None
-    durability: Durability = "async"
-    actor: Actor = NOBODY
-    guard: Guard | None = None
+    journal: Journal | None
+    recorder: Recorder | None
+    durability: Durability
+    actor: Actor
+    guard: Guard | None
     recall: Recall | None = None
     make_recall: Callable[[Run], Steps[Recall | None]] | None = None
 
@@ -86,19 +92,19 @@ class Run:
     store: Any = None
     cache: Any = None
     cache_key: Callable[[Task, Any], Any] | None = None
-    control: Any = None
+    control: Any
     server_info: Any = None
     run_id: Any = None
-    context_print: bytes = b""
+    context_print: bytes
     """A digest of the context, which is part of each task's fingerprint."""
 
     stream: Stream | None = None
     streams: Sequence[Stream] = ()
     """Its own, and those of the graphs around it that listen to subgraphs."""
-    modes: Collection[str] = ()
+    modes: Collection[str]
     live: bool = False
     """Whether chunks must flow while a task runs."""
-    watchers: Sequence[Watcher] = ()
+    watchers: Sequence[Watcher]
     handlers: Sequence[Any] = ()
     """Our own LangChain handlers, which need no callback run for the graph or its nodes."""
     make_callbacks: Callable[[Task], Any]
@@ -106,11 +112,11 @@ class Run:
     on_resume: Callable[[Run], Steps[None]] | None = None
 
     head: Checkpoint
-    notes: Mapping[str, Any] = EMPTY
-    stop: int = 0
-    resumed: Checkpoint | None = None
+    notes: Mapping[str, Any]
+    stop: int
+    resumed: Checkpoint | None
     """The checkpoint that the run continued from, as long as no step has ended."""
-    finished: Sequence[Task] = ()
+    finished: Sequence[Task]
     """The tasks of the last step."""
     offered: Mapping[str, tuple[Interrupt, Any]] = EMPTY
     """Answers that count only once they fit their question's schema."""
@@ -125,9 +131,10 @@ class Run:
 
     def __init__(self, graph: Any, plan: Plan, driver: Driver, config: dict[str, Any]) -> None:
         self.graph, self.plan, self.driver, self.config = graph, plan, driver, config
-        # Every step reads these, and Python finds an instance's attributes faster than its class's.
-        self.parent = self.recorder = self.resumed = None
-        self.watchers, self.modes, self.notes, self.durability = (), (), EMPTY, "async"
+        self.parent = self.journal = self.recorder = self.guard = self.control = self.resumed = None
+        self.watchers = self.modes = self.finished = ()
+        self.ns, self.durability, self.actor = "", "async", NOBODY
+        self.notes, self.context_print, self.stop = EMPTY, b"", 0
         self.output_keys, self.stream_keys = plan.output_keys, plan.stream_keys
         self.shown_keys = plan.stream_keys
         """The fields in its values and updates. A graph that is invoked shows only its output."""

@@ -59,7 +59,7 @@ def conduct(run: Run, opening: Steps[None]) -> Steps[Outcome]:
         # Tasks refer to the run, and a cycle would keep the state until a collection.
         run.finished = ()
         if has_begun and run.head.tasks:
-            del run.head.tasks
+            run.head.tasks = {}
         if owns_thread and run.journal is not None:
             run.journal.drop(abandoned=abandoned)
         for name, release in run.plan.fields.releases if has_begun else ():

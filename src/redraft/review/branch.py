@@ -8,7 +8,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from redraft.checkpoint.log.chain import Fields, StoredTask, record_of, values_of
+from redraft.checkpoint.log.chain import Fields, StoredTask
+from redraft.checkpoint.log.opened import record_of, values_of
 from redraft.constants import START, TASKS
 from redraft.engine.effects import Steps
 from redraft.engine.lazy import lazy

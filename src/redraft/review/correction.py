@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from redraft.checkpoint.log.chain import values_of
+from redraft.checkpoint.log.opened import values_of
 from redraft.constants import END
 from redraft.engine import opening
 from redraft.engine.clock import clock

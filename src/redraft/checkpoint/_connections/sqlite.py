@@ -8,12 +8,12 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary, WeakSet
 
 from redraft.checkpoint._connections import unstorable_text
+from redraft.engine.lazy import lazy
 from redraft.errors import DamagedRecordError, StorageError
 
 BUSY_SECONDS = 30.0
@@ -168,26 +168,27 @@ class Database:
         self._lock = lock_for(self.conn)
         self._wal_due = self.is_own = isinstance(self.conn, _Own)
         self._syncs: bool | None = None
+        self._cursor: sqlite3.Cursor | None = None
         self.path = path_of(self.conn)
         """The database's file, or "" if it is in memory."""
         self._reopen = getattr(self.conn, "uri", None) or self.path
         if self.path:
             _on_files.add(self)
 
-    @cached_property
+    @lazy
     def conn(self) -> sqlite3.Connection:
         """A forked child's own connection."""
         return connect(self._reopen)
 
-    @cached_property
-    def _cursor(self) -> sqlite3.Cursor:
-        return _cursor(self.conn)
+    def _first_cursor(self) -> sqlite3.Cursor:
+        self._cursor = _cursor(self.conn)
+        return self._cursor
 
     def execute(self, query: str, parameters: Sequence[Any] = ()) -> list[Any]:
         """Run one statement, as a transaction of its own, and return its rows."""
         with self._lock:
             try:
-                return self._cursor.execute(query, parameters).fetchall()
+                return (self._cursor or self._first_cursor()).execute(query, parameters).fetchall()
             except (sqlite3.Error, UnicodeEncodeError) as error:
                 raise explain(error, self.name) from error
 
@@ -202,14 +203,14 @@ class Database:
             try:
                 if sync is not self._syncs:
                     self._prepare_to_write(sync)
-                cursor = self._cursor
+                cursor = self._cursor or self._first_cursor()
                 if not then and self.is_own:
                     return cursor.lastrowid or 0 if cursor.execute(statement, parameters).rowcount else None
                 commit, rollback = _begin(cursor, "BEGIN IMMEDIATE")
                 try:
                     has_changed = cursor.execute(statement, parameters).rowcount
-                    for other in then if has_changed else ():
-                        cursor.execute(*other)
+                    for other, its in then if has_changed else ():
+                        cursor.execute(other, its)
                     cursor.execute(commit)
                 except BaseException:
                     if self.conn.in_transaction:
@@ -248,7 +249,7 @@ class Database:
             self._wal_due = False
         if self.is_own:
             self._syncs = None
-            self._cursor.executescript(_SYNC_EACH_COMMIT if sync else _SYNC_LATER)
+            (self._cursor or self._first_cursor()).executescript(_SYNC_EACH_COMMIT if sync else _SYNC_LATER)
             self._syncs = sync
 
     def compact(self, thorough: bool) -> None:
@@ -287,8 +288,7 @@ def _after_fork(*, is_child: bool) -> None:
     for database in vars(_forking).pop("held", ()):
         if is_child and (conn := vars(database).pop("conn", None)) is not None:
             conn.close()
-            database._syncs = None
-            vars(database).pop("_cursor", None)
+            database._syncs = database._cursor = None
         database._lock.release()
 
 

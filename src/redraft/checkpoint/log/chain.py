@@ -1,16 +1,12 @@
-"""Reading the log: rows to packed checkpoints, and those to the engine's."""
+"""Reading the log: rows to packed checkpoints."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Container, Iterable, Mapping
 
 from msgspec import Struct, structs
 
-from redraft.channels.base import MISSING
-from redraft.checkpoint.codec import decode, find_opaque, opaque_count
-from redraft.checkpoint.log.loans import Lender
-from redraft.checkpoint.log.packing import LIST, Packed, Patch, diff, parts_of, patched, size_of, unpack
+from redraft.checkpoint.log.packing import Packed, Patch, diff, parts_of, patched, size_of
 from redraft.checkpoint.log.rows import (
     AMEND,
     DIFF,
@@ -24,11 +20,7 @@ from redraft.checkpoint.log.rows import (
     damaged,
 )
 from redraft.checkpoint.log.rows import TASKS as TASK_ROWS
-from redraft.checkpoint.log.watch import SHORTEST, Watch
 from redraft.constants import TASKS
-from redraft.engine.frontier import Frontier
-from redraft.engine.lazy import lazy
-from redraft.engine.records import EMPTY, Checkpoint, Record
 
 Fields = dict[str, Packed]
 
@@ -167,108 +159,3 @@ def _follow(last: Stored, id: str, kind: int, row: StepRow, size: int, spend: bo
     notes = base.notes if row.notes is None else row.notes
     weight = last.weight + size if kind == DIFF else 0
     return Stored(id, row, base.apply(row, base.written, spend), input, notes, weight)
-
-
-class Opened(Checkpoint):
-    """A stored checkpoint whose values are decoded when first used, into objects that are its own."""
-
-    watches: Mapping[str, Watch] = EMPTY
-    """By field, for the long lists that were borrowed."""
-
-    def __init__(self, stored: Stored) -> None:
-        row = stored.row
-        self.stored, self.id, self.parent, self.at = stored, stored.id, row.parent, row.at
-        self.step, self.source, self.ran = row.step, row.source, row.ran
-        if not stored.notes:
-            self.notes = EMPTY
-        if stored.input is None:
-            self.input = MISSING
-        if row.extra:
-            self.anchor, self.mutated = row.extra.get("anchor"), row.extra.get("mutated", ())
-
-    @lazy
-    def values(self) -> dict[str, Any]:
-        return values_of(self.stored.fields)
-
-    @lazy
-    def notes(self) -> Mapping[str, Any]:
-        return decode(self.stored.notes) if self.stored.notes else EMPTY
-
-    @lazy
-    def input(self) -> Any:
-        given = values_of(self.stored.input or {})
-        return given[""] if self.stored.row.extra.get("bare") else given
-
-    @lazy
-    def frontier(self) -> Frontier:
-        row = self.stored.row
-        frontier = Frontier(row.due)
-        if TASKS in self.stored.fields:
-            frontier.sends = unpack(self.stored.fields[TASKS])
-        if row.extra:
-            vars(frontier).update(
-                {k: row.extra[k] for k in ("commanded", "joins", "deferred") if k in row.extra}
-            )
-        return frontier
-
-    @lazy
-    def tasks(self) -> dict[str, Record]:  # type: ignore[override]
-        records = {}
-        for key, task in self.stored.tasks.items():
-            records[key] = record_of(task)
-        return records
-
-    def _borrow(self, lender: Lender, thread_id: str) -> None:
-        values = {}
-        for name, packed in self.stored.fields.items():
-            if name == TASKS:
-                continue
-            if isinstance(packed, bytes) or packed[0] != LIST or len(packed[1]) < SHORTEST:
-                values[name] = unpack(packed)
-            else:
-                values[name], loan = lender.lend((thread_id, name), packed[1])
-                if loan is not None:
-                    self.watches = {**self.watches, name: loan}
-        self.values = values
-
-    def in_full(self, lender: Lender | None = None, thread_id: str = "") -> Opened:
-        """Decode everything, and find the values whose classes are not loaded."""
-        made = opaque_count()
-        if lender is not None:
-            self._borrow(lender, thread_id)
-        values, input, frontier, tasks = self.values, self.input, self.frontier, self.tasks
-        if opaque_count() != made:
-            own_inputs = [input, *(send.arg for send in frontier.sends)]
-            holders = [*values.items(), *(w for r in tasks.values() for w in r.writes), ("", own_inputs)]
-            found = ((name, find_opaque(value)) for name, value in holders)
-            self.opaque = {name: opaque.class_name for name, opaque in found if opaque is not None}
-        return self
-
-
-def values_of(fields: Fields) -> dict[str, Any]:
-    values = {}
-    for name, packed in fields.items():
-        if name != TASKS:
-            values[name] = unpack(packed)
-    return values
-
-
-def record_of(task: StoredTask) -> Record:
-    row = task.row
-    record = Record(row.key, row.name or row.key)
-    record.status, record.fingerprint, record.seconds = row.status, row.fingerprint, row.microseconds / 1e6
-    writes = record.writes
-    for name, packed in task.writes:
-        writes.append((name, unpack(packed)))
-    if not writes or writes[-1][0] != TASKS:
-        record.goto, record.routes = row.goto, row.routes
-    else:
-        sends = iter(writes.pop()[1])
-        record.goto, record.routes = _with_sends(row.goto, sends), _with_sends(row.routes, sends)
-    if row.extra:
-        vars(record).update(decode(row.extra))
-    return record
-
-
-def _with_sends(targets: Iterable[str | None], sends: Iterator[Any]) -> list[Any]:
-    return [next(sends) if target is None else target for target in targets]

@@ -14,9 +14,10 @@ from msgspec.msgpack import Decoder
 from redraft.checkpoint.codec import decode, encode
 from redraft.checkpoint.log import claims, tally
 from redraft.checkpoint.log.backend import Backend
-from redraft.checkpoint.log.chain import Opened, Stored, replay
+from redraft.checkpoint.log.chain import Stored, replay
 from redraft.checkpoint.log.heads import Heads
 from redraft.checkpoint.log.loans import Lender
+from redraft.checkpoint.log.opened import Opened, in_full
 from redraft.checkpoint.log.packing import diff, pack, parts_of, patched, unpack
 from redraft.checkpoint.log.recorder import ExitRecorder, LogRecorder
 from redraft.checkpoint.log.rows import (
@@ -221,7 +222,7 @@ class LogJournal(claims.Claim):
                 return None
             if (cached := self.log.cached(self._thread)) is not None:
                 self.last[ns] = cached.id
-                return Opened(cached).in_full(self.log.lender, self.thread_id)
+                return in_full(cached, self.log.lender, self.thread_id)
         bound = just_after(checkpoint_id) if checkpoint_id else before or LAST
         found = yield from self._io(self.log.segment, self.thread_id, ns, bound, True)
         head = found[-1] if found and checkpoint_id in (None, found[-1].id) else None
@@ -231,7 +232,7 @@ class LogJournal(claims.Claim):
             clock.advance(head.id)
             with self.lock:
                 self.last[ns] = max(head.id, self.last.get(ns, ""))
-        return head.in_full() if isinstance(head, Opened) else head
+        return in_full(head.stored) if isinstance(head, Opened) else head
 
     def _check_head(self, thread: ThreadRow, ns: str, head: Checkpoint | None) -> Steps[None]:
         if (shortfall := self.log.shortfall(thread, ns, head)) is not None:

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import encode, encode_all
-from redraft.checkpoint.log.chain import Opened, Stored
+from redraft.checkpoint.log.chain import Stored
 from redraft.checkpoint.log.packing import (
     IMMUTABLE,
     LIST,
@@ -46,7 +46,7 @@ class Tracker:
         self.live: dict[str, Live] = {}
         self.writes: dict[str, list[Live]] = {}
         """What the tasks of this step wrote."""
-        self.borrowed: Mapping[str, Watch] = head.watches if isinstance(head, Opened) else EMPTY
+        self.borrowed: Mapping[str, Watch] = EMPTY if head is None else head.loans
         """By field: the items with which a long list began this run."""
         self.compared: dict[str, Watch] = {}
         """By field: the items after those, in a run that compares the list again and again."""

@@ -8,7 +8,8 @@ from typing import Any, Final
 
 from redraft.channels.base import MISSING
 from redraft.checkpoint import base
-from redraft.checkpoint.codec import find_opaque, opaque_count
+from redraft.checkpoint.codec import opaque_count
+from redraft.checkpoint.log.opened import opaque_in
 from redraft.checkpoint.whole import tasks
 from redraft.checkpoint.whole.tasks import BRANCH, JOIN_PREFIX, PRIVATE, tracked
 from redraft.constants import CONF, START, TASKS
@@ -129,7 +130,7 @@ class Whole(Checkpoint):
         records = (tasks.record_of(writes, entries.get(id)) for id, writes in grouped.items())
         self.tasks = {record.key: record for record in records if record is not None}
         if opaque_count():
-            self._find_opaque()
+            self.opaque = opaque_in(self)
 
     def _amend(self, pending: Iterable[base.PendingWrite]) -> None:
         found = [value for _, channel, value in pending if channel == PRIVATE and "amendment" in value]
@@ -139,16 +140,6 @@ class Whole(Checkpoint):
                 self.channels.pop(name, None)
             self.amended.update(change["channels"], change["dropped"])
             self.amendments = change["amendment"]
-
-    def _find_opaque(self) -> None:
-        own_inputs = [self.input, *(send.arg for send in self.frontier.sends)]
-        holders = [
-            *self.values.items(),
-            *(w for r in self.tasks.values() for w in r.writes),
-            ("", own_inputs),
-        ]
-        found = ((name, find_opaque(value)) for name, value in holders)
-        self.opaque = {name: opaque.class_name for name, opaque in found if opaque is not None}
 
 
 def microseconds(ts: str | None) -> int:

@@ -12,7 +12,8 @@ from msgspec.msgpack import Decoder
 from redraft.channels.base import MISSING
 from redraft.checkpoint import base
 from redraft.checkpoint.codec import encode
-from redraft.checkpoint.log.chain import Opened, Stored, replay
+from redraft.checkpoint.log.chain import Stored, replay
+from redraft.checkpoint.log.opened import Opened
 from redraft.checkpoint.log.packing import diff, pack
 from redraft.checkpoint.log.rows import SNAPSHOT, WHOLE, WRITES, Row, StepRow
 from redraft.checkpoint.serde.base import SerializerProtocol

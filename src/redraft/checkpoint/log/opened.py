@@ -1,0 +1,136 @@
+"""Packed checkpoints as the engine's, with values that are nobody else's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from redraft.channels.base import MISSING
+from redraft.checkpoint.codec import decode, find_opaque, opaque_count
+from redraft.checkpoint.log.chain import Fields, Stored, StoredTask
+from redraft.checkpoint.log.loans import Lender
+from redraft.checkpoint.log.packing import LIST, unpack
+from redraft.checkpoint.log.watch import SHORTEST
+from redraft.constants import TASKS
+from redraft.engine.frontier import Frontier
+from redraft.engine.lazy import lazy
+from redraft.engine.records import EMPTY, Checkpoint, Record
+
+
+class Opened(Checkpoint):
+    """A checkpoint of a history, whose parts are decoded when first used."""
+
+    def __init__(self, stored: Stored) -> None:
+        row = stored.row
+        self.stored, self.id, self.parent, self.at = stored, stored.id, row.parent, row.at
+        self.step, self.source, self.ran = row.step, row.source, row.ran
+        self.anchor, self.mutated, self.opaque = None, (), EMPTY
+        if not stored.notes:
+            self.notes = EMPTY
+        if stored.input is None:
+            self.input = MISSING
+        if row.extra:
+            self.anchor, self.mutated = row.extra.get("anchor"), row.extra.get("mutated", ())
+
+    @lazy
+    def values(self) -> dict[str, Any]:
+        return values_of(self.stored.fields)
+
+    @lazy
+    def notes(self) -> Mapping[str, Any]:
+        return decode(self.stored.notes) if self.stored.notes else EMPTY
+
+    @lazy
+    def input(self) -> Any:
+        return _input_of(self.stored)
+
+    @lazy
+    def frontier(self) -> Frontier:
+        return _frontier_of(self.stored)
+
+    @lazy
+    def tasks(self) -> dict[str, Record]:
+        records = {}
+        for key, task in self.stored.tasks.items():
+            records[key] = record_of(task)
+        return records
+
+
+def in_full(stored: Stored, lender: Lender | None = None, thread_id: str = "") -> Checkpoint:
+    """Decode all of a checkpoint, and find the values whose classes are not loaded."""
+    row, made = stored.row, opaque_count()
+    head = Checkpoint(row.step, row.source, values := {}, _frontier_of(stored), row.ran)
+    head.stored, head.id, head.parent, head.at = stored, stored.id, row.parent, row.at
+    for name, packed in stored.fields.items():
+        if name == TASKS:
+            continue
+        if isinstance(packed, bytes):
+            values[name] = decode(packed)
+        elif lender is None or packed[0] != LIST or len(packed[1]) < SHORTEST:
+            values[name] = unpack(packed)
+        else:
+            values[name], loan = lender.lend((thread_id, name), packed[1])
+            if loan is not None:
+                head.loans = {**head.loans, name: loan}
+    for key, task in stored.tasks.items():
+        head.tasks[key] = record_of(task)
+    if stored.input is not None:
+        head.input = _input_of(stored)
+    if row.extra:
+        head.anchor, head.mutated = row.extra.get("anchor"), row.extra.get("mutated", ())
+    if opaque_count() != made:
+        head.opaque = opaque_in(head)
+    if stored.notes:
+        head.notes = decode(stored.notes)
+    return head
+
+
+def opaque_in(head: Checkpoint) -> dict[str, str]:
+    own_inputs = [head.input, *(send.arg for send in head.frontier.sends)]
+    holders = [*head.values.items(), *(w for r in head.tasks.values() for w in r.writes), ("", own_inputs)]
+    found = ((name, find_opaque(value)) for name, value in holders)
+    return {name: opaque.class_name for name, opaque in found if opaque is not None}
+
+
+def _input_of(stored: Stored) -> Any:
+    given = values_of(stored.input or {})
+    return given[""] if stored.row.extra.get("bare") else given
+
+
+def _frontier_of(stored: Stored) -> Frontier:
+    row = stored.row
+    frontier = Frontier(row.due)
+    if TASKS in stored.fields:
+        frontier.sends = unpack(stored.fields[TASKS])
+    if row.extra:
+        vars(frontier).update({k: row.extra[k] for k in ("commanded", "joins", "deferred") if k in row.extra})
+    return frontier
+
+
+def values_of(fields: Fields) -> dict[str, Any]:
+    values = {}
+    for name, packed in fields.items():
+        if name != TASKS:
+            values[name] = unpack(packed)
+    return values
+
+
+def record_of(task: StoredTask) -> Record:
+    row = task.row
+    record = Record(row.key, row.name or row.key)
+    record.status, record.fingerprint, record.seconds = row.status, row.fingerprint, row.microseconds / 1e6
+    writes = record.writes
+    for name, packed in task.writes:
+        writes.append((name, unpack(packed)))
+    if not writes or writes[-1][0] != TASKS:
+        record.goto, record.routes = row.goto, row.routes
+    else:
+        sends = iter(writes.pop()[1])
+        record.goto, record.routes = _with_sends(row.goto, sends), _with_sends(row.routes, sends)
+    if row.extra:
+        vars(record).update(decode(row.extra))
+    return record
+
+
+def _with_sends(targets: Iterable[str | None], sends: Iterator[Any]) -> list[Any]:
+    return [next(sends) if target is None else target for target in targets]
