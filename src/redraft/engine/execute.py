@@ -64,7 +64,7 @@ def _tell_outer_tasks(task: Task) -> None:
         outer.asked = [*outer.asked, *task.asked]
         if rerun != "always":
             return
-    for outer in list(task.lineage())[1:]:
+    for outer in task.lineage()[1:]:
         outer.must_enter = True
 
 

@@ -26,10 +26,13 @@ def ask(task: Task, value: Any, schema: Any) -> Any:
     """Return the answer to a task's next question, or raise `GraphInterrupt`."""
     scope = SCOPE.get()
     position = task.number(f"ask{scope}")
-    *_, top = holders = list(task.lineage())
+    holders = task.lineage()
+    top = holders[-1]
     root = top.run
     prefix = f"{task.ns}{scope}#"
-    question = Interrupt.from_ns(value, f"{prefix}{position}", response_schema=_json_schema(schema))
+    question = Interrupt.from_ns(value, f"{prefix}{position}")
+    if schema is not None:
+        question.response_schema = _json_schema(schema)
     with LOCK:
         if top.interrupts or top.answers or task.asked:
             question.id = _unswapped(task, top, question, prefix)
@@ -43,10 +46,18 @@ def ask(task: Task, value: Any, schema: Any) -> Any:
         for holder in holders:
             holder.remember(*found)
         if known is None and not task.over:
-            root.keep(Record.copy(top, status=PAUSED, writes=[], children=(), held=False))
+            root.keep(_as_paused(top))
             if found[0] is not question:
                 root.audit("answer", answers=[found])
     return answer
+
+
+def _as_paused(task: Task) -> Record:
+    """Return what must be known of a task that is under way, should it have to start again."""
+    record = Record(task.key, task.name)
+    record.assume(task, but=("children", "held"))
+    record.status, record.writes = PAUSED, []
+    return record
 
 
 def _unaddressed(task: Task, root: Run, question: Interrupt) -> tuple[Interrupt, Any] | None:
@@ -82,7 +93,7 @@ def _unswapped(task: Task, top: Task, question: Interrupt, prefix: str) -> str:
 
 
 def _json_schema(schema: Any) -> Any:
-    if schema is None or isinstance(schema, dict):
+    if isinstance(schema, dict):
         return schema
     from pydantic import TypeAdapter
 

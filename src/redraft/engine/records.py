@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from functools import lru_cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple, Protocol
 
@@ -183,6 +184,7 @@ class Checkpoint:
         return task_id(self.anchor or self.stamp(), ns, key)
 
 
+@lru_cache(maxsize=64)  # A paused task's id is asked for when it asks, is shown and goes on.
 def task_id(anchor: str, ns: str, key: str) -> str:
     place = f"{anchor} {ns} {key}".encode(errors="surrogatepass")
     text = hashlib().md5(place, usedforsecurity=False).hexdigest()

@@ -145,11 +145,12 @@ class Task(Record):
         """The task of a node that this is, or that called this task function."""
         return self if self.caller is None else self.caller.owner
 
-    def lineage(self) -> Iterator[Task]:
-        task: Task | None = self
-        while task is not None:
-            yield task
-            task = task.outer
+    def lineage(self) -> list[Task]:
+        """Return this task and those around it, from the inside out."""
+        tasks = [task := self]
+        while (outer := task.caller or task.run.parent) is not None:
+            tasks.append(task := outer)
+        return tasks
 
     @property
     def triggers(self) -> tuple[str, ...]:

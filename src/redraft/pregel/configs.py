@@ -32,9 +32,11 @@ def merge(*configs: Mapping[str, Any] | None) -> dict[str, Any]:
         for key, value in config.items():
             if value is None:
                 continue
-            if key not in _KEYS:
+            if key == CONF:
+                merged[CONF] = {**merged[CONF], **value}
+            elif key not in _KEYS:
                 merged[CONF][key] = value
-            elif key in (CONF, "metadata"):
+            elif key == "metadata":
                 merged[key] = {**merged.get(key, {}), **value}
             elif key == "tags":
                 merged[key] = list(dict.fromkeys((*merged.get(key, ()), *value)))
@@ -85,6 +87,8 @@ def stored_metadata(config: Mapping[str, Any]) -> dict[str, Any]:
 
 def settings(config: Mapping[str, Any]) -> dict[str, Any]:
     """Return the configurable values that a node's output may depend on."""
+    if _NOT_CONTEXT.issuperset(config[CONF]):
+        return {}
     return {
         key: value
         for key, value in config[CONF].items()

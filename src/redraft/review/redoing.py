@@ -180,7 +180,7 @@ def _keep_gate(run: Run, **changes: Any) -> None:
 def _settle(run: Run, topic: str, conflicts: dict[str, Any]) -> set[str]:
     """Return the conflicts that a person chose to discard. Pause for each that has no answer yet."""
     head, root = run.head, run.root
-    holder = list(run.parent.lineage())[-1] if run.parent else head.tasks.get(GATE, Record(GATE, GATE))
+    holder = run.parent.lineage()[-1] if run.parent else head.tasks.get(GATE, Record(GATE, GATE))
     discarded = set()
     for key, value in conflicts.items():
         question = Interrupt.from_ns(

@@ -40,7 +40,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def open_stream(thread_id: str) -> Claim | None:
-    claim = streams.get(thread_id)
+    claim = streams.get(thread_id) if streams else None
     return None if claim is None or claim.ended else claim
 
 
@@ -76,10 +76,8 @@ class Claim:
     """It ended without an outcome that anyone was told."""
     _task: Callable[[], Any]
 
-    def follow_cancelled(self, database: object) -> Steps[None]:
+    def follow_cancelled(self, database: object, task: Any) -> Steps[None]:
         """Let a call on this thread end first, if its task has been cancelled but not awaited."""
-        if (task := _current_task()) is None:
-            return
         key, deadline = (id(database), self.thread_id), monotonic() + _CANCEL_SECONDS
         while (earlier := _awaited.get(key)) is not None and not earlier.ended:
             if (its := earlier._task()) is None or its.done():
@@ -110,7 +108,7 @@ class Claim:
         self.drop(abandoned=True)
 
 
-def _current_task() -> Any:
+def current_task() -> Any:
     asyncio = sys.modules.get("asyncio")
     return asyncio.current_task() if asyncio and asyncio._get_running_loop() else None
 
@@ -121,7 +119,7 @@ def outwait(owner: Claim) -> Steps[None]:
     Python gives no prompt sign that a loop over a stream was left. So a stream that waits for the very
     caller who now comes back gives way at once, and one that nobody reads gives way after a while.
     """
-    if owner.consumer is not None and owner.consumer in (threading.get_ident(), _current_task()):
+    if owner.consumer is not None and owner.consumer in (threading.get_ident(), current_task()):
         return owner.displace()
     if not owner.parkings:
         raise busy(owner.thread_id)

@@ -30,6 +30,7 @@ from redraft.checkpoint.log.rows import (
     Sealer,
     ThreadRow,
     just_after,
+    thread_row,
 )
 from redraft.checkpoint.log.tally import Tally
 from redraft.checkpoint.whole import rows as whole
@@ -194,7 +195,8 @@ class LogJournal(claims.Claim):
 
     def open(self) -> Steps[None]:
         self._opened = True
-        yield from self.follow_cancelled(self.backend)
+        if (task := claims.current_task()) is not None:
+            yield from self.follow_cancelled(self.backend, task)
         stream = claims.open_stream(self.thread_id)
         thread = self._thread = yield from self._io(self.backend.thread, self.thread_id)
         if thread is not None and thread.status == "busy":
@@ -217,7 +219,8 @@ class LogJournal(claims.Claim):
     def load(self, ns: str, checkpoint_id: str | None = None, *, before: str | None = None) -> Steps[Any]:
         is_latest = checkpoint_id is None and before is None
         if is_latest and not ns and not self._claimed:
-            yield from self._look()
+            if not self._opened:
+                self._thread = yield from self._io(self.backend.thread, self.thread_id)
             if self._thread is None:
                 return None
             if (cached := self.log.cached(self._thread)) is not None:
@@ -340,7 +343,7 @@ class LogJournal(claims.Claim):
         self.backend.hold(version)
         claims.active[version] = self
         self._holds = True
-        new = ThreadRow(self.thread_id, version, "busy", now(), seen.summary if seen else b"")
+        new = thread_row((self.thread_id, version, "busy", now(), seen.summary if seen else b""))
         if not self.backend.swap(seen and seen.version, new, rows, sync):
             raise claims.lost(self.thread_id)
         self._thread, self._claimed = new, True
@@ -358,7 +361,7 @@ class LogJournal(claims.Claim):
                     rows, self._rows = self._rows, []
                     ends = tally.worth_keeping(self._ends, status != "idle")
                     summary = self.log.summary(next, questions, self.last.get(""), ends)
-                new = ThreadRow(self.thread_id, claims.new_version(), status, now(), summary)
+                new = thread_row((self.thread_id, claims.new_version(), status, now(), summary))
                 if not self.backend.swap(seen and seen.version, new, rows, True):
                     raise claims.lost(self.thread_id)
                 if self._root is not None and (head := self._root.stored) and head.id == self.last.get(""):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Final, NamedTuple, TypeAlias
 from zlib import crc32
 
@@ -50,6 +51,10 @@ class ThreadRow(NamedTuple):
     """Microseconds since the epoch."""
     summary: bytes
     """The due nodes, the open questions and the head's id, for listing."""
+
+
+thread_row: Final[Callable[[Sequence[Any]], ThreadRow]] = partial(tuple.__new__, ThreadRow)
+"""Makes one from its columns, without running the Python code of a named tuple's constructor."""
 
 
 class TaskRow(Struct, array_like=True, omit_defaults=True, gc=False):

@@ -69,7 +69,8 @@ class WholeJournal(claims.Claim):
         return {**self._config, CONF: {**self._configurable, **place}}
 
     def open(self) -> Steps[None]:
-        yield from self.follow_cancelled(self.saver)
+        if (task := claims.current_task()) is not None:
+            yield from self.follow_cancelled(self.saver, task)
         with _turns_lock:
             turn = self._turn = _turns.setdefault((id(self.saver), self.thread_id), self._turn)
         if (owner := turn.owner()) is not None:
