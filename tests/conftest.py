@@ -3,6 +3,8 @@ import sys
 
 import pytest
 
+from redraft.engine.records import EMPTY
+
 os.environ.update(LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false")
 
 pytest_plugins = ["tests.support.postgres", "tests.support.savers"]
@@ -13,6 +15,12 @@ def langgraph_stays_real():
     """The alias cannot be taken back, and later tests need the real LangGraph as their oracle."""
     yield
     assert "AliasFinder" not in [type(finder).__name__ for finder in sys.meta_path]
+
+
+@pytest.fixture(autouse=True)
+def the_shared_default_stays_empty():
+    yield
+    assert EMPTY == {}
 
 
 @pytest.fixture

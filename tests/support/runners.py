@@ -60,7 +60,7 @@ def wait_in_second_step(pipe, location, options):
 def abandon_a_run(pipe, location):
     stream = counter(saver := open_saver(location), 3).stream({}, on())
     next(stream)
-    [claim] = claims.active.values()
+    [claim] = map(claims.holder, claims.active)
     claim.displace()
     pipe.send(saver.get_thread("t").status)
     pipe.recv()

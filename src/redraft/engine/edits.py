@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 from redraft.constants import END
@@ -19,6 +20,7 @@ from redraft.errors import InvalidUpdateError
 from redraft.types import StateUpdate
 
 COPY, INPUT = "__copy__", "__input__"
+_key = attrgetter("key")
 
 
 def replace_values(
@@ -27,11 +29,11 @@ def replace_values(
     """Give fields new values, and leave everything else as it is, but for any tasks that `goto` adds."""
     head = run.head
     before = snapshot.overlaid(run.plan, head)
-    details = {"base": head.id, "finished": [record.key for record in snapshot.finished(head)]}
+    details = {"base": head.id, "finished": [*map(_key, snapshot.finished(head))]}
     frontier = head.frontier.copy()
     frontier.add(run.plan, goto, GOTO)
     carry(run, run.plan.fields.merge(head.values, changes), changes, frontier if goto else None)
-    audit(run, "edit", writes, details, changes=changed_pairs(run, before, changes), source=source)
+    audit(run, "edit", writes, changed_pairs(run, before, changes), details, source)
 
 
 def redo(run: Run, act: Act, values: Values, *, in_place: bool) -> Steps[None]:
@@ -117,7 +119,7 @@ def _in_place(
     changes = {**plan.fields.fold(before, writes, whole_step=False, trial=True), **given}
     if run.guard is not None and source is None:
         run.guard(run, before, changes)
-    details = {"base": head.id, "finished": [record.key for record in snapshot.finished(head)], "goto": goto}
+    details = {"base": head.id, "finished": [*map(_key, snapshot.finished(head))], "goto": goto}
     frontier = head.frontier.copy()
     node = plan.nodes.get(head.ran[0]) if len(head.ran) == 1 and not head.tasks else None
     if node is not None and node.routers and plan.entry not in frontier.due:
@@ -126,7 +128,7 @@ def _in_place(
     frontier.add(plan, goto, GOTO)
     frontier.release_deferred()
     carry(run, plan.fields.merge(head.values, changes), changes, frontier)
-    audit(run, "update", writes, details, changes=changed_pairs(run, before, changes), source=source)
+    audit(run, "update", writes, changed_pairs(run, before, changes), details, source)
 
 
 def _without_routed(old: Frontier) -> Frontier:
@@ -180,19 +182,21 @@ def _as_step(
     """End the step as if these nodes had run in it, beside the tasks that have finished."""
     head, plan = run.head, run.plan
     fields = plan.fields
-    siblings = [r for r in snapshot.finished(head) if r.status == DONE and r.name in plan.nodes]
-    theirs = (
-        fields.fold(head.values, snapshot.writes_of(plan, siblings), whole_step=False) if siblings else {}
-    )
-    before = fields.merge(head.values, theirs)
+    siblings, before, theirs = snapshot.finished(head), head.values, {}
+    if siblings:
+        siblings = [record for record in siblings if record.status == DONE and record.name in plan.nodes]
+        theirs = fields.fold(before, snapshot.writes_of(plan, siblings), whole_step=False)
+        before = fields.merge(before, theirs)
     writes = snapshot.writes_of(plan, records)
     changes = {**fields.fold(before, writes, trial=True), **given}
     written = {name: changes[name] for name in (*dict(writes), *given)}
     if run.guard is not None and source is None:
         run.guard(run, before, written)
-    names = []
+    names: list[str] = []
+    goto: list[Any] = []
     for record in records:
         names.append(record.name)
+        goto += record.goto
         own = fields.fold(before, record.writes, trial=True) if len(records) > 1 else changes
         if plan.nodes[record.name].routers:
             record.routes = yield from _route(run, record.name, before | own)
@@ -207,24 +211,18 @@ def _as_step(
     following_head.ran = list(dict.fromkeys(names))
     if head.opaque:
         following_head.opaque = {n: cls for n, cls in head.opaque.items() if n and n not in changed}
-    details = {
-        "base": head.id,
-        "finished": [record.key for record in siblings],
-        "as_node": names or [END],
-        "goto": [target for record in records for target in record.goto],
-    }
+    details = {"base": head.id, "finished": [*map(_key, siblings)], "as_node": names or [END], "goto": goto}
     run.move_to(following_head, changed, _stand_ins(run, records) if at_head else ())
-    audit(run, "update", writes, details, changes=changed_pairs(run, before, written), source=source)
+    audit(run, "update", writes, changed_pairs(run, before, written), details, source)
 
 
 def _frontier_after(run: Run, siblings: list[Record], records: list[Record]) -> Frontier:
     """An update replaces what is due, but for joins and deferred nodes: what they waited for is past."""
     plan, old = run.plan, run.head.frontier
-    kept = {
-        name: why if plan.nodes[name].defer else JOIN
-        for name, why in old.due.items()
-        if name in plan.nodes and (why & JOIN or plan.nodes[name].defer)
-    }
+    kept = {}
+    for name, why in old.due.items():
+        if (node := plan.nodes.get(name)) is not None and (node.defer or why & JOIN):
+            kept[name] = why if node.defer else JOIN
     for record in siblings:
         kept.pop(record.key, None)
     if not kept:
@@ -240,18 +238,17 @@ def _frontier_after(run: Run, siblings: list[Record], records: list[Record]) -> 
 def _stand_ins(run: Run, records: list[Record]) -> list[Record]:
     """Return the updates that take the place of a due task, so that the history shows them as its result."""
     head = run.head
-    due = [
-        (key, name)
-        for key, name in head.frontier.entries()
-        if key not in head.tasks or head.tasks[key].status != DONE
-    ]
-    stand_ins = []
+    due, stand_ins = head.frontier.entries(), []
     for record in records:
-        entry = next((e for e in due if e[0] == record.key or (not record.key and e[1] == record.name)), None)
-        if entry is not None:
-            due.remove(entry)
-            earlier = head.tasks.get(entry[0], record)
-            stand_ins.append(record.copy(key=entry[0], interrupts=earlier.interrupts, by_hand=True))
+        for key, name in due:
+            earlier = head.tasks.get(key)
+            is_meant = key == record.key if record.key else name == record.name
+            if is_meant and (earlier is None or earlier.status != DONE):
+                due.remove((key, name))
+                stand_ins.append(
+                    record.copy(key=key, interrupts=(earlier or record).interrupts, by_hand=True)
+                )
+                break
     return stand_ins
 
 

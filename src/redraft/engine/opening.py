@@ -18,6 +18,8 @@ from redraft.engine.writes import read_result
 from redraft.errors import ConflictError, EmptyInputError, InvalidEditError, UnstorableValueError
 from redraft.types import Command
 
+Pairs = dict[str, tuple[Any, Any]]
+
 
 def begin(run: Run, input: Any) -> Steps[None]:
     head = None
@@ -110,7 +112,7 @@ def adopt(run: Run, head: Checkpoint | None) -> None:
             clock.advance(head.id)
         head.values = run.plan.fields.adopt(head.values)
         run.head = head
-        for name in ("recall", "gaps"):
+        for name in ("recall", "gaps") if head.notes else ():
             if name in head.notes:
                 run.notes = {name: head.notes[name], **run.notes}
         if run.durability == "exit" and "recall" in head.notes and (head.frontier.entries() or head.tasks):
@@ -305,7 +307,7 @@ def amend(
     head = run.head
     done = [record.key for record in snapshot.finished(head)]
     details = {"base": head.id, "finished": done, "goto": list(goto), "amends": True}
-    audit(run, "update", writes, details, changes=changed_pairs(run, head.values, changes), source=source)
+    audit(run, "update", writes, changed_pairs(run, head.values, changes), details, source)
     head.values = run.plan.fields.merge(head.values, changes)
     head.opaque = {name: cls for name, cls in head.opaque.items() if name not in changes}
     if goto:
@@ -316,7 +318,9 @@ def amend(
         run.recorder.amend(head, changes)
 
 
-def audit(run: Run, kind: str, writes: Sequence[Any], details: dict[str, Any], **facts: Any) -> None:
+def audit(
+    run: Run, kind: str, writes: Sequence[Any], changes: Pairs, details: dict[str, Any], source: str | None
+) -> None:
     """Note an act, with what a person gave to each field's reducer."""
     fields = run.plan.fields
     reduced: dict[str, list[Any]] = {}
@@ -324,12 +328,12 @@ def audit(run: Run, kind: str, writes: Sequence[Any], details: dict[str, Any], *
         if name not in fields.overwritten and name not in fields.untracked:
             reduced.setdefault(name, []).append(value)
     try:
-        run.audit(kind, details={**details, "writes": reduced} if reduced else details, **facts)
+        run.audit(kind, changes, {**details, "writes": reduced} if reduced else details, source)
     except UnstorableValueError:  # A reducer may take what cannot be stored, such as a function.
-        run.audit(kind, details=details, **facts)
+        run.audit(kind, changes, details, source)
 
 
-def changed_pairs(run: Run, before: dict[str, Any], changes: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
+def changed_pairs(run: Run, before: dict[str, Any], changes: dict[str, Any]) -> Pairs:
     """Return each changed field's values before and after, as the audit keeps them."""
     fields = run.plan.fields
     after = fields.merge(before, changes)

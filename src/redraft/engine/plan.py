@@ -154,3 +154,7 @@ class Plan:
     registered: bool = False
     """Whether the codec knows the classes that the schemas name."""
     warned: set[str] = field(default_factory=set)
+
+    @lazy
+    def has_pydantic_state(self) -> bool:
+        return bool(self.schemas) and hasattr(self.schemas[0], "__pydantic_fields__")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from functools import lru_cache
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple, Protocol
 
 from redraft._hashing import hashlib
@@ -18,7 +17,8 @@ if TYPE_CHECKING:
     from redraft.engine.frontier import Frontier
     from redraft.engine.plan import Plan
 
-EMPTY: Final[Mapping[str, Any]] = MappingProxyType({})
+EMPTY: Final[Mapping[str, Any]] = {}
+"""Shared, so never to be changed. A read-only proxy would slow each of its many uses."""
 
 PENDING: Final = 0
 DONE: Final = 1

@@ -169,7 +169,16 @@ class Run:
             self.recorder.checkpoint(head, changed, finished)
         self.head = head
 
-    def audit(self, kind: Any, **facts: Any) -> None:
+    def audit(
+        self,
+        kind: Any,
+        changes: Mapping[str, tuple[Any, Any]] = EMPTY,
+        details: Mapping[str, Any] = EMPTY,
+        source: str | None = None,
+        answers: Sequence[tuple[Interrupt, Any]] = (),
+    ) -> None:
         if self.journal is not None:
-            actor = self.root.actor
-            self.journal.audit(Act(kind, actor.by, actor.reason, self.head.stamp(), self.ns, **facts))
+            actor, id = self.root.actor, self.head.stamp()
+            self.journal.audit(
+                Act(kind, actor.by, actor.reason, id, self.ns, changes, answers, details, source)
+            )

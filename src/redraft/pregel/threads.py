@@ -216,14 +216,13 @@ def updating(supersteps: Sequence[Sequence[Any]]) -> Change:
 
     def how(run: Run, at_head: bool) -> Steps[None]:
         for index, updates in enumerate(supersteps):
-            given = [_with_node(run, StateUpdate(*update)) for update in updates]
+            given = [_with_node(run, *update) for update in updates]
             yield from edits.update(run, given, at_head=at_head or index > 0)
 
     return how
 
 
-def _with_node(run: Run, update: StateUpdate) -> StateUpdate:
-    as_node: Any = update.as_node
+def _with_node(run: Run, values: Any, as_node: Any = None, task_id: str | None = None) -> StateUpdate:
     if as_node is True:
-        return update._replace(as_node=run.head.ran[-1] if run.head.ran else None)
-    return update if as_node else update._replace(as_node=None)
+        as_node = run.head.ran[-1] if run.head.ran else None
+    return StateUpdate(values, as_node or None, task_id)

@@ -126,8 +126,7 @@ class Policy:
 
     def __call__(self, run: Run, before: Values, after: Values) -> None:
         """Check an update. Its types count only with `editable` or a pydantic state, as in LangGraph."""
-        is_model = bool(run.plan.schemas) and hasattr(run.plan.schemas[0], "__pydantic_fields__")
-        if is_model or self.is_declared:
+        if run.plan.has_pydantic_state or self.is_declared:
             self.validate(run, before, after)
 
     def validate(self, run: Run, before: Values, after: Values) -> Values:

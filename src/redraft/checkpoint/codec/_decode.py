@@ -76,7 +76,8 @@ def _builder(code: int) -> Callable[[list[Any]], Any]:
     raise ValueError(f"unknown extension code {code}")
 
 
-def _interrupt(value: Any, id: str, schema: Any) -> Interrupt:
+def _interrupt(parts: list[Any]) -> Interrupt:
+    value, id, schema = parts
     return Interrupt(value, id, response_schema=schema)
 
 
@@ -89,7 +90,7 @@ _builders: dict[int, Callable[[list[Any]], Any]] = {
     codes.SET: set,
     codes.FROZENSET: frozenset,
     codes.DICT: lambda parts: dict(zip(parts[::2], parts[1::2], strict=True)),
-    codes.INTERRUPT: lambda parts: _interrupt(*parts),
+    codes.INTERRUPT: _interrupt,
     codes.VALUE: lambda parts: values.build(*parts),
     **{code: partial(_build_record, code) for code in records.KINDS},
 }

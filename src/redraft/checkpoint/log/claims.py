@@ -20,8 +20,8 @@ _CANCEL_SECONDS: Final = 2.0
 """How long a newcomer waits for a cancelled call to store what it has."""
 
 _random = Random()
-active: WeakValueDictionary[int, Claim] = WeakValueDictionary()
-"""The claims of this process, by the version of their thread."""
+active: dict[int, ref[Claim]] = {}
+"""The claims of this process, by the version of their thread. They must not keep a left stream alive."""
 streams: WeakValueDictionary[str, Claim] = WeakValueDictionary()
 """By thread: the latest claim of a stream. One that was left may end while a newcomer reads the thread."""
 _awaited: WeakValueDictionary[tuple[int, str], Claim] = WeakValueDictionary()
@@ -37,6 +37,11 @@ def _forget() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget)
+
+
+def holder(version: int) -> Claim | None:
+    claim = active.get(version)
+    return None if claim is None else claim()
 
 
 def open_stream(thread_id: str) -> Claim | None:

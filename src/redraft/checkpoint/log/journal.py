@@ -8,6 +8,7 @@ from contextlib import suppress
 from operator import itemgetter
 from time import sleep, time_ns
 from typing import Any, Final, TypeVar
+from weakref import ref
 
 from msgspec.msgpack import Decoder
 
@@ -78,13 +79,13 @@ class Log:
         return [checkpoint for checkpoint in found if checkpoint.id < before]
 
     def is_alive(self, thread: ThreadRow) -> bool:
-        return thread.version in claims.active or self.backend.alive(thread)
+        return claims.holder(thread.version) is not None or self.backend.alive(thread)
 
     def take_over(self, seen: ThreadRow) -> ThreadRow:
         """Shut out a dead or displaced owner before reading anything, in case it still tries to write."""
         pauses = iter(_SECOND_LOOKS)
         while self.is_alive(seen):
-            if seen.version in claims.active or (pause := next(pauses, None)) is None:
+            if claims.holder(seen.version) is not None or (pause := next(pauses, None)) is None:
                 raise claims.busy(seen.thread_id)
             sleep(pause)
         if not self.backend.swap(seen.version, new := self.cut_short(seen), (), False):
@@ -200,9 +201,7 @@ class LogJournal(claims.Claim):
         stream = claims.open_stream(self.thread_id)
         thread = self._thread = yield from self._io(self.backend.thread, self.thread_id)
         if thread is not None and thread.status == "busy":
-            owner = (
-                stream if stream and stream.version == thread.version else claims.active.get(thread.version)
-            )
+            owner = stream if stream and stream.version == thread.version else claims.holder(thread.version)
             if owner is not None:
                 yield from claims.outwait(owner)
                 yield from self._io(owner.finish_writing)
@@ -341,7 +340,7 @@ class LogJournal(claims.Claim):
         seen = self._thread
         self.version = version = claims.new_version()
         self.backend.hold(version)
-        claims.active[version] = self
+        claims.active[version] = ref(self)
         self._holds = True
         new = thread_row((self.thread_id, version, "busy", now(), seen.summary if seen else b""))
         if not self.backend.swap(seen and seen.version, new, rows, sync):

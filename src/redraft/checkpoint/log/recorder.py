@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _CHAIN_PER_SNAPSHOT: Final = 4
 _CHAIN_SLACK: Final = 16_384
 """A snapshot is due when the rows since the last outweigh so many of it, and this many bytes more."""
+_TEXT: Final = frozenset((str,))
 _OF_REUSE: Final = frozenset(("origin", "source"))
 
 
@@ -247,7 +248,7 @@ class ExitRecorder:
 
 
 def _is_keyed(input: Any) -> bool:
-    return type(input) is dict and TASKS not in input and all(type(key) is str for key in input)
+    return type(input) is dict and TASKS not in input and _TEXT.issuperset(map(type, input))
 
 
 def _notes(head: Checkpoint) -> bytes:
