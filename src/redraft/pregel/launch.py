@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from redraft._context import SCOPE, TASK_KEY, current_task
@@ -13,7 +14,7 @@ from redraft.constants import CONF, CONFIG_KEY_CHECKPOINTER
 from redraft.drivers.calls import ambient_config, runtime_of
 from redraft.engine import opening
 from redraft.engine.effects import Driver, Steps
-from redraft.engine.records import EMPTY, NOBODY, Actor, Journal
+from redraft.engine.records import EMPTY, NOBODY, Actor
 from redraft.engine.run import Run, Stream
 from redraft.engine.scheduler import Outcome, conduct
 from redraft.engine.task import Task
@@ -52,7 +53,7 @@ def new_run(
     else:
         _as_child(run, parent, options.get("durability"))
     if run.journal is not None:
-        _storing().prepare(run)
+        storing().prepare(run)
     if run.cache is not None:
         from redraft.pregel.caching import cache_key
 
@@ -127,7 +128,7 @@ def _as_root(run: Run, actor: Actor) -> None:
         if key in configurable:
             metadata.setdefault(key, configurable[key])
     if saver is not None:
-        run.saver, run.journal = saver, journal_of(run.graph, saver, run.config)
+        run.saver, run.journal = saver, storing().journal_of(run.graph, saver, run.config)
     elif actor.expect is not None:
         raise ValueError("No checkpointer set, so there is no head to `expect`")
 
@@ -142,16 +143,9 @@ def saver_of(graph: Pregel, config: Mapping[str, Any]) -> Any:
 
 
 @cache
-def _storing() -> Any:
-    """An import statement would take microseconds on every call."""
-    from redraft.pregel import storing
-
-    return storing
-
-
-def journal_of(graph: Pregel, saver: Any, config: dict[str, Any]) -> Journal:
-    journal: Journal = _storing().journal_of(graph, saver, config)
-    return journal
+def storing() -> Any:
+    """Return that module. An import statement would take microseconds on every call."""
+    return import_module("redraft.pregel.storing")
 
 
 def _as_child(run: Run, parent: Task, durability: Any) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from redraft._context import TASK_KEY
 from redraft.constants import CONF
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
 _RETRIES = 200
 
 
-class Place(NamedTuple):
+@dataclass(slots=True)
+class Place:
     """Where a config points: a graph or one of its subgraphs, in a thread."""
 
     graphs: list[Pregel]
@@ -55,7 +57,7 @@ def locate(graph: Pregel, given: Mapping[str, Any], *, to_read: bool = False) ->
         graphs = graphs_along(graph, ns, to_read) if ns else [graph]
     if graphs[-1].checkpointer is True and (task is not None or len(graphs) > _depth(ns)):
         ns = launch.without_ids(ns)
-    return Place(graphs, ns, launch.journal_of(graphs[-1], saver, config), config)
+    return Place(graphs, ns, launch.storing().journal_of(graphs[-1], saver, config), config)
 
 
 def _depth(ns: str) -> int:

@@ -19,7 +19,7 @@ from redraft.checkpoint.codec import _values as values
 from redraft.checkpoint.codec._classes import known, reference
 from redraft.checkpoint.codec._format import MAX_BYTES, MAX_DEPTH, TOO_DEEP, TOO_LARGE, OverLimit, Refused
 from redraft.checkpoint.codec._opaque import Opaque
-from redraft.checkpoint.codec._plain import NeedsWalk, lowered
+from redraft.checkpoint.codec._plain import LOWER, NeedsWalk
 from redraft.errors import UnstorableValueError
 from redraft.types import Interrupt
 
@@ -44,8 +44,8 @@ def encode(value: Any) -> bytes:
             blob = _pack(value)
         elif (form := _plain_messages.get(cls)) is not None and (parts := form[1](value)) is not None:
             blob = _pack(Ext(form[0], _pack(parts)))
-        elif cls is dict or cls is list or cls is tuple:
-            blob = _pack(lowered(value))
+        elif (lower := LOWER.get(cls)) is not None:
+            blob = _pack(lower(value))
         else:
             blob = None
     except (NeedsWalk, OverflowError, UnicodeEncodeError):  # Or a big integer, or a lone surrogate.

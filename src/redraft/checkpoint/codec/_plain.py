@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Final
+from collections.abc import Callable, Sequence
+from typing import Any, Final, TypeAlias
 
 from msgspec.msgpack import Encoder, Ext
 
@@ -15,41 +16,61 @@ _BARE: Final = frozenset((list, dict))
 _FEW: Final = 24
 _LEVELS: Final = 4
 _SMALL: Final = 1 << 20
+_Lower: TypeAlias = Callable[..., Any]
 
 
 class NeedsWalk(Exception):
-    """The value is too large for `lowered`, or holds another type."""
+    """The value is too large for `LOWER`, or holds another type."""
 
 
-def lowered(value: Any, room: int = _SMALL) -> Any:
-    """Return what the walk makes of a dict, list, tuple or question.
-
-    A container divides its `room` among its items, which bounds both the size and the depth.
-    """
-    cls = type(value)
-    if cls is Interrupt:
-        text, id, schema = value = value.value, value.id, value.response_schema
-        if type(text) is type(id) is str and schema is None and len(text) + len(id) < room:
-            return Ext(INTERRUPT, _pack(value))
-    elif cls is not dict and cls is not list and cls is not tuple:
+def _list(value: Sequence[Any], room: int = _SMALL) -> list[Any]:
+    if (count := len(value)) > _FEW or not (room := room // (count + 1)):
         raise NeedsWalk
-    if len(value) > _FEW or not (room := room // (len(value) + 1)):
-        raise NeedsWalk
-    if cls is dict:
-        ready = value.copy()
-        for key in ready:
-            if type(key) is not str or len(key) > room:
+    ready = []
+    for item in value:
+        if (kind := type(item)) is str:
+            if len(item) > room:
                 raise NeedsWalk
-        places = ready.items()
-    else:
-        places = enumerate(ready := list(value))
-    for place, item in places:
+        elif kind not in _SCALARS:
+            item = LOWER.get(kind, _other)(item, room)
+        ready.append(item)
+    return ready
+
+
+def _dict(value: dict[Any, Any], room: int = _SMALL) -> dict[Any, Any]:
+    if (count := len(value)) > _FEW or not (room := room // (count + 1)):
+        raise NeedsWalk
+    ready = value.copy()
+    for key, item in ready.items():
+        if type(key) is not str or len(key) > room:
+            raise NeedsWalk
         if (kind := type(item)) is str:
             if len(item) > room:
                 raise NeedsWalk
         elif kind not in _SCALARS and (kind not in _BARE or item):
-            ready[place] = lowered(item, room)
-    return ready if cls is dict or cls is list else Ext(TUPLE if cls is tuple else INTERRUPT, _pack(ready))
+            ready[key] = LOWER.get(kind, _other)(item, room)
+    return ready
+
+
+def _tuple(value: tuple[Any, ...], room: int = _SMALL) -> Ext:
+    return Ext(TUPLE, _pack(_list(value, room)))
+
+
+def _question(question: Interrupt, room: int = _SMALL) -> Ext:
+    text, id, schema = parts = question.value, question.id, question.response_schema
+    is_text = type(text) is type(id) is str and schema is None and len(text) + len(id) < room
+    return Ext(INTERRUPT, _pack(parts if is_text else _list(parts, room)))
+
+
+def _other(value: Any, room: int) -> Any:
+    raise NeedsWalk
+
+
+LOWER: Final[dict[type, _Lower]] = {list: _list, dict: _dict, tuple: _tuple, Interrupt: _question}
+"""By type: returns what the walk would make of a value.
+
+A container divides its `room` among its items, which bounds both the size and the depth.
+"""
 
 
 def is_plain(data: list[Any] | dict[Any, Any]) -> bool:

@@ -348,7 +348,10 @@ class LogJournal(claims.Claim):
         self._thread, self._claimed = new, True
 
     def close(self, status: ThreadStatus, next: Sequence[str], questions: Sequence[Interrupt]) -> Steps[None]:
-        return self._io(self._close, status, next, questions)
+        if self._blocks:
+            yield (IO, self._close, None, (status, next, questions))
+        else:
+            self._close(status, next, questions)
 
     def _close(self, status: ThreadStatus, next: Sequence[str], questions: Sequence[Interrupt]) -> None:
         with self._writing:
