@@ -207,6 +207,8 @@ class LogRecorder:
         self._add(stored, AMEND, stored.row)
 
     def settle(self, head: Checkpoint, *, undo: bool = False) -> None:
+        if not self.tracker.live:
+            return
         changes = self.tracker.drifted(head.values)
         if undo:
             self.tracker.restore(head.values, changes)

@@ -116,15 +116,12 @@ class Sealer:
             body = _PLAIN + _encode(content)
         else:
             body = _WRAPPED + _encode(self.serde.dumps_typed(_encode(content)))
-        return body + crc32(body, crc32(checkpoint_id.encode())).to_bytes(4)
+        return body + crc32(checkpoint_id.encode() + body).to_bytes(4)
 
     def open(self, checkpoint_id: str, body: bytes, decoder: Decoder[Any]) -> Any:
         if self.in_memory and body[:1] not in (_PLAIN, _WRAPPED):
             return decoder.decode(body)
-        if (
-            not isinstance(body, bytes)
-            or crc32(body[:-4], crc32(checkpoint_id.encode())).to_bytes(4) != body[-4:]
-        ):
+        if not isinstance(body, bytes) or crc32(checkpoint_id.encode() + body[:-4]).to_bytes(4) != body[-4:]:
             raise damaged(checkpoint_id, "its checksum does not match")
         try:
             if body[:1] == _PLAIN:
