@@ -97,6 +97,66 @@ def test_an_update_as_the_end_clears_what_is_due():
     assert graph.get_state(THREAD).next == ()
 
 
+def beside_a_question():
+    """After `a`, `b` has finished and leads to `d`, while `c` asks."""
+    builder = chain("a", "b", "d").add_node("c", ask("?")).add_edge("a", "c")
+    (graph := saved(builder)).invoke({}, THREAD)
+    return graph
+
+
+def test_an_update_as_the_end_keeps_what_a_finished_sibling_leads_to():
+    graph = beside_a_question()
+
+    graph.update_state(THREAD, None, as_node=END)
+
+    assert graph.invoke(None, THREAD) == {"trail": ["a", "b", "d"]}
+
+
+@pytest.mark.parametrize("as_node", ["a", True])
+def test_a_finished_node_that_an_update_starts_again_counts_once(as_node):
+    graph = beside_a_question()
+
+    graph.update_state(THREAD, EDIT, as_node)
+
+    assert graph.invoke(Command(resume="C"), THREAD) == {"trail": ["a", "edit", "b", "C", "d"]}
+
+
+def test_a_finished_node_that_an_update_routes_around_keeps_its_writes():
+    builder = chain("a").add_node("b", mark("b")).add_node("c", ask("?"))
+    builder.add_conditional_edges("a", lambda state: ["c"] if "edit" in state["trail"] else ["b", "c"])
+    (graph := saved(builder)).invoke({}, THREAD)
+
+    graph.update_state(THREAD, EDIT, "a")
+
+    assert graph.invoke(Command(resume="C"), THREAD) == {"trail": ["a", "b", "edit", "C"]}
+
+
+def test_an_update_as_the_last_node_loses_no_question_where_several_ran_last():
+    graph = saved(fan("a", "b").add_node("c", ask("?")).add_edge("a", "c"))
+    result = graph.invoke({}, THREAD)
+
+    graph.update_state(THREAD, EDIT, as_node=True)
+
+    assert list(graph.get_state(THREAD).interrupts) == result["__interrupt__"]
+
+
+@pytest.mark.parametrize(
+    ("call", "hint"),
+    [
+        (lambda graph: graph.bulk_update_state(THREAD, [(EDIT, "a")]), "a list of steps"),
+        (lambda graph: graph.bulk_update_state(THREAD, [[EDIT]]), "a list of steps"),
+        (lambda graph: graph.update_state(THREAD, EDIT, ["a"]), "name of one node"),
+        (lambda graph: list(graph.get_state_history(THREAD, before="1f0")), "must be a config"),
+    ],
+)
+def test_an_argument_of_the_wrong_shape_is_named(call, hint):
+    graph = paused(chain("a", "b"), ["b"])
+    state = graph.get_state(THREAD)
+    with pytest.raises(TypeError, match=hint):
+        call(graph)
+    assert graph.get_state(THREAD) == state
+
+
 @both_drivers
 def test_an_update_of_a_past_checkpoint_forks(via):
     graph = via(saved(chain("a", "b")))

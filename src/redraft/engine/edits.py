@@ -182,16 +182,11 @@ def _as_step(
     """End the step as if these nodes had run in it, beside the tasks that have finished."""
     head, plan = run.head, run.plan
     fields = plan.fields
-    siblings, before, theirs = snapshot.finished(head), head.values, {}
+    siblings = snapshot.finished(head)
     if siblings:
         siblings = [record for record in siblings if record.status == DONE and record.name in plan.nodes]
-        theirs = fields.fold(before, snapshot.writes_of(plan, siblings), whole_step=False)
-        before = fields.merge(before, theirs)
     writes = snapshot.writes_of(plan, records)
-    changes = {**fields.fold(before, writes, trial=True), **given}
-    written = {name: changes[name] for name in (*dict(writes), *given)}
-    if run.guard is not None and source is None:
-        run.guard(run, before, written)
+    theirs, before, changes, written = _fold_beside(run, siblings, writes, given, source)
     names: list[str] = []
     goto: list[Any] = []
     for record in records:
@@ -200,10 +195,16 @@ def _as_step(
         own = fields.fold(before, record.writes, trial=True) if len(records) > 1 else changes
         if plan.nodes[record.name].routers:
             record.routes = yield from _route(run, record.name, before | own)
+    if siblings and source is None and (again := _started_again(run, siblings, records)):
+        siblings = [record for record in siblings if record.name not in again]
+        theirs, before, changes, written = _fold_beside(run, siblings, writes, given, source)
     if head.step == -1:
         changes = fields.defaults(changes) | changes
-    frontier = _frontier_after(run, siblings, records)
-    if not records:
+    if records:
+        frontier = _frontier_after(run, siblings, records)
+    elif siblings:
+        frontier = following(plan, head.frontier, siblings)
+    else:
         frontier = Frontier({})
         frontier.joins = unconsumed_joins(plan, head.frontier)
     changed = theirs | changes
@@ -214,6 +215,32 @@ def _as_step(
     details = {"base": head.id, "finished": [*map(_key, siblings)], "as_node": names or [END], "goto": goto}
     run.move_to(following_head, changed, _stand_ins(run, records) if at_head else ())
     audit(run, "update", writes, changed_pairs(run, before, written), details, source)
+
+
+def _fold_beside(
+    run: Run, siblings: list[Record], writes: Writes, given: Mapping[str, Any], source: str | None
+) -> tuple[Values, Values, Values, Values]:
+    """Return the siblings' changes, the values after those, all further changes, and the written ones."""
+    fields, before, theirs = run.plan.fields, run.head.values, {}
+    if siblings:
+        theirs = fields.fold(before, snapshot.writes_of(run.plan, siblings), whole_step=False, trial=True)
+        before = fields.merge(before, theirs)
+    changes = {**fields.fold(before, writes, trial=True), **given}
+    written = {name: changes[name] for name in (*dict(writes), *given)}
+    if run.guard is not None and source is None:
+        run.guard(run, before, written)
+    return theirs, before, changes, written
+
+
+def _started_again(run: Run, siblings: list[Record], records: list[Record]) -> set[str]:
+    """Return the finished nodes that are due anew because an update repeats the step before theirs.
+
+    Their writes would count twice.
+    """
+    due = {name for _, name in run.head.frontier.entries()}
+    repeats = [record for record in records if record.name in run.head.ran and record.name not in due]
+    anew = following(run.plan, Frontier({}), repeats)
+    return {*anew.deferred, *(name for _, name in anew.entries())} & {record.name for record in siblings}
 
 
 def _frontier_after(run: Run, siblings: list[Record], records: list[Record]) -> Frontier:
