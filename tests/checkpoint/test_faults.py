@@ -269,6 +269,31 @@ def test_forked_children_go_on_after_their_parent_closes(saver_location, new_sav
     assert [graph.get_state(on(name)).values["n"] for name in ("parent", "a", "b")] == [21, 21, 21]
 
 
+EXITING = """
+import os, sys
+from redraft.checkpoint.urls import open_saver
+from tests.support.stored_graphs import counter, on
+
+def fork(place):
+    if place == sys.argv[2]:
+        os.waitpid(os.fork() or sys.exit(), 0)
+
+stream = counter(open_saver(sys.argv[1]), 3, lambda n: fork(f"node {n}")).stream({}, on())
+next(stream)
+fork("stream")
+list(stream)
+"""
+
+
+@on_databases
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize("place", ["stream", "node 2"])
+def test_a_child_that_exits_leaves_its_parents_run_alone(saver_location, new_saver, request, place):
+    command = [sys.executable, "-c", EXITING, saver_location, place]
+    subprocess.run(command, check=True, timeout=60, cwd=request.config.rootpath)
+    assert counter(new_saver(), 0).get_state(on()).values["log"] == [1, 2, 3]
+
+
 @on_databases
 def test_a_closed_saver_says_so(saver):
     saver.close()

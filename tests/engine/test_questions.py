@@ -59,6 +59,7 @@ def test_sends_that_ask_the_same_thing_each_get_their_own_answer():
 
 
 @pytest.mark.parametrize("builder", [chain(a=ask("book", "pay")), chain(a=ask("book"), b=ask("pay"))])
+@pytest.mark.filterwarnings("ignore:The answer for thread")
 def test_nothing_but_its_own_answer_closes_a_question(builder):
     graph = saved(builder)
     again = answers(graph.invoke({}, THREAD), book="yes")

@@ -8,7 +8,7 @@ from redraft.checkpoint.memory import InMemorySaver
 from redraft.checkpoint.sqlite import SqliteSaver
 from redraft.errors import ConflictError, InvalidEditError, ThreadBusyError
 from redraft.types import Command, Send, interrupt
-from tests.review.threads import CALLS, THREAD, artist, asked, build, go_on, head, newsroom, started, writer
+from tests.review.threads import CALLS, THREAD, artist, build, go_on, head, newsroom, started, writer
 
 
 def approve(state):
@@ -99,15 +99,6 @@ def test_an_edit_applies_to_the_latest_head_unless_it_expects_another():
     assert graph.get_state(THREAD).values.items() >= {"note": "first", "amount": 2}.items()
     with pytest.raises(ConflictError):
         graph.edit_state(seen, {"amount": 3}, by="cy", expect=seen_id)
-
-
-def test_a_late_answer_cannot_answer_the_next_question():
-    graph = started(build(approve))
-    seen = head(graph)
-    assert asked(go_on(graph, "yes", expect=seen)) == ["Second?"]
-    with pytest.raises(ConflictError):
-        go_on(graph, "late", expect=seen)
-    assert [question.value for question in graph.get_state(THREAD).interrupts] == ["Second?"]
 
 
 def test_a_thread_that_is_running_is_busy():

@@ -125,6 +125,15 @@ def test_a_late_answer_never_reaches_the_next_question(client, thread, ana):
     assert ana.answer(resume=False) == {"log": ["a", False]}
 
 
+def test_a_late_answer_is_refused_after_the_first_made_its_node_fail(client, thread, ana, tmp_path):
+    client.runs.wait(thread, "twice", input={"gate": str(tmp_path / "missing")})
+    seen = ana.head
+    assert ana.answer(resume="a")["__error__"]["error"] == "FileNotFoundError"
+    assert ana.post("answer", resume="late", expect=seen).status_code == 409
+    (tmp_path / "missing").mkdir()
+    assert ana.answer()["__interrupt__"][0]["value"] == "two?"
+
+
 def test_only_an_admin_forks(client, paused, ana):
     asked = client.threads.get_state(paused)["checkpoint"]
     ana.answer(resume="yes")

@@ -70,8 +70,9 @@ def stream(run: Run, steps: Steps[Any]) -> Generator[Chunk, None, None]:
             except Exception as displaced:
                 error = displaced
     except GeneratorExit:
-        with suppress(Abandoned, Exception):
-            serve(steps, Abandoned())
+        if journal is None or not journal.is_inherited:
+            with suppress(Abandoned, Exception):
+                serve(steps, Abandoned())
         raise
     finally:
         steps.close()

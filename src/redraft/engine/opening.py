@@ -125,7 +125,7 @@ def latest_of_thread(run: Run) -> Steps[Checkpoint | None]:
     assert run.journal is not None
     yield from run.journal.open()
     latest: Checkpoint | None = yield from run.journal.load("")
-    expected = run.actor.expect
+    expected, run.found = run.actor.expect, latest.id if latest else None
     if expected is not None and (latest.id if latest else "") != expected:
         raise ConflictError(
             f"Thread {run.thread_id!r} has moved on: its head is {latest.id if latest else 'gone'}, "
@@ -158,8 +158,7 @@ def _find_in_thread(run: Run, input: Any) -> Steps[Checkpoint | None]:
         places = configurable["checkpoint_map"]
         is_head = (yield from run.journal.load(ns)).id == wanted
         for around in places.keys() - {ns}:
-            last = yield from run.journal.load(around)
-            is_head = is_head and last is not None and places[around] in (last.id, last.anchor)
+            is_head = is_head and (yield from _is_latest_step(run, around, places[around]))
         head = latest if is_head else (yield from named(run, "", places[""]))
     adopt(run, head)
     is_fresh = target.source in ("update", "fork")
@@ -179,6 +178,17 @@ def _find_in_thread(run: Run, input: Any) -> Steps[Checkpoint | None]:
         fork(run, keep_ids=bool(ns))
         run.replay_ns = None if is_fresh else ns
     return run.head
+
+
+def _is_latest_step(run: Run, ns: str, checkpoint_id: str) -> Steps[bool]:
+    """Say whether a checkpoint is the latest, or has only been carried over since."""
+    assert run.journal is not None
+    if (last := (yield from run.journal.load(ns))) is None:
+        return False
+    if checkpoint_id in (last.id, last.anchor):
+        return True
+    seen = (yield from run.journal.load(ns, checkpoint_id)) if last.anchor else None
+    return seen is not None and seen.anchor == last.anchor
 
 
 def _carry_answer(run: Run, head: Checkpoint, command: Command[Any], *, keeps_ids: bool) -> None:
@@ -235,6 +245,12 @@ def carry(run: Run, values: Values, changed: Collection[str], frontier: Frontier
         for key, record in head.tasks.items()
     }
     run.move_to(carried, changed)
+
+
+def leave_seen_head(run: Run) -> None:
+    """Give the thread a new head if it has changed under the old one, which a reviewer may `expect`."""
+    if run.head.id == run.found and run.is_reviewed:
+        carry(run, run.head.values, ())
 
 
 def visible(run: Run, ns: str, gaps: Iterable[Sequence[str]]) -> Steps[tuple[Checkpoint | None, bool]]:
@@ -294,6 +310,7 @@ def _update_and_route(run: Run, command: Command[Any]) -> None:
         if run.guard is not None:
             run.guard(run, head.values, changes)
         amend(run, changes, goto, writes=writes)
+        run.has_amended = True
 
 
 def amend(

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+import warnings
 from _thread import RLock
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from redraft._context import SCOPE
 from redraft.engine.fields import are_equal
-from redraft.engine.records import PAUSED, Record
+from redraft.engine.records import PAUSED, Checkpoint, Record
 from redraft.engine.snapshot import open_questions
 from redraft.errors import ConflictError, GraphInterrupt
 from redraft.types import Interrupt
@@ -137,6 +138,13 @@ def deliver(run: Run, resume: Any) -> None:
     """Give the answers in a `Command` to the paused tasks of the outermost graph."""
     questions = open_questions(run.head)
     if not questions and not is_addressed(resume, ()):
+        if run.actor.expect and _has_asked(run.head):
+            raise ConflictError(
+                f"Thread {run.thread_id!r} has no open question: someone has answered it. "
+                "Read the thread again. To go on with that answer, call invoke(None, config)."
+            )
+        if not run.head.frontier.entries() and "recall" not in run.notes:
+            _warn_of_unused(run, "its run has ended")
         run.spare = (resume,)
         return
     answers = address(resume, questions)
@@ -159,6 +167,17 @@ def deliver(run: Run, resume: Any) -> None:
             run.keep(answered)
             run.head.note(answered)
             accepted |= sure
+    if answers and not (accepted or offered or run.unasked):
+        _warn_of_unused(run, f"none with the id {min(answers)!r} is open")
     run.offered = offered
     if accepted:
         run.audit("answer", answers=list(accepted.values()))
+
+
+def _has_asked(head: Checkpoint) -> bool:
+    return any(key in head.tasks and head.tasks[key].interrupts for key, _ in head.frontier.entries())
+
+
+def _warn_of_unused(run: Run, cause: str) -> None:
+    message = f"The answer for thread {run.thread_id!r} reaches no question: {cause}. Read the thread again."
+    warnings.warn(message, stacklevel=2)

@@ -246,6 +246,8 @@ class Journal(Protocol):
     thread_id: str
     is_log: bool
     """False for a saver that keeps whole checkpoints, and so offers no `acts` or `line`."""
+    is_inherited: bool
+    """True in a process that was forked during the run. Its parent goes on, so it must not end the run."""
 
     def open(self) -> Steps[None]:
         """Get ready to write. Raise `ThreadBusyError` if a run is executing."""

@@ -53,6 +53,10 @@ class Recall(Protocol):
 
 
 class Guard(Protocol):
+    @property
+    def is_declared(self) -> bool:
+        """Whether the graph says who may change what."""
+
     def __call__(self, run: Run, before: Values, after: Values) -> None:
         """Refuse a change from outside that the field policy or the schema does not allow."""
 
@@ -125,6 +129,9 @@ class Run:
     unasked: Sequence[tuple[Any, Any]] = ()
     """Questions of a past checkpoint, with the answers to give when its fork asks them again."""
     replay_ns: str | None = None
+    found: str | None = None
+    """The id of the thread's head when the call began."""
+    has_amended: bool = False
     outcome: Any = None
     halt: str = "pending"
     """Why it paused."""
@@ -146,6 +153,12 @@ class Run:
     @property
     def thread_id(self) -> str:
         return self.journal.thread_id if self.journal else ""
+
+    @property
+    def is_reviewed(self) -> bool:
+        """Whether the call or its graph is written for reviewers. If not, its history is LangGraph's."""
+        actor, guard = self.actor, self.guard
+        return bool(actor.expect or actor.by is not None or (guard is not None and guard.is_declared))
 
     def emit(self, mode: str, data: Any) -> None:
         path = tuple(self.ns.split("|")) if self.ns else ()

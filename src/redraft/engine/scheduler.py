@@ -10,7 +10,7 @@ from redraft.constants import END, START
 from redraft.engine import report, snapshot
 from redraft.engine.effects import Abandoned, Steps, perform
 from redraft.engine.execute import execute
-from redraft.engine.opening import carry
+from redraft.engine.opening import leave_seen_head
 from redraft.engine.records import DONE, WROTE, ThreadStatus
 from redraft.engine.run import Run
 from redraft.engine.step import EMITTING, advance, check_before_question, due_tasks, halt, run_tasks
@@ -132,9 +132,7 @@ def _out_of_steps(run: Run) -> GraphRecursionError:
 
 def _pause(run: Run, pause: GraphInterrupt) -> Steps[Outcome]:
     interrupts = pause.args[0]
-    if run.parent is None and run.actor.expect and run.head.id == run.actor.expect:
-        # Otherwise a second approval of the last pause would pass for an approval of this one.
-        carry(run, run.head.values, ())
+    leave_seen_head(run)  # Otherwise a second approval of the last pause would pass for one of this.
     yield from _close(run, "interrupted")
     head = run.head
     if run.modes:
@@ -159,7 +157,11 @@ def _fail(run: Run, error: BaseException) -> Steps[None]:
     can_go_on = (
         isinstance(error, GraphBubbleUp) or not isinstance(error, Exception) or is_invalid_resume(error)
     )
+    if run.journal is not None and run.journal.is_inherited:
+        return
     try:
+        if run.has_amended and isinstance(error, Exception) and not isinstance(error, GraphBubbleUp):
+            leave_seen_head(run)
         yield from _close(run, "interrupted" if can_go_on else "error")
     except Exception as second:
         if type(second) is not type(error) and isinstance(error, Exception):

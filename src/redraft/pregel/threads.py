@@ -115,6 +115,8 @@ class History:
         self.place, self.filter = locate(graph, config, to_read=True), filter
         self.reader = self.place.reader
         self.only = self.place.config[CONF].get("checkpoint_id")
+        if before and not (isinstance(before, Mapping) and CONF in before):
+            raise TypeError(f"`before` must be a config, such as that of a snapshot, but got {before!r}")
         self.before = before[CONF].get("checkpoint_id") if before else None
         self.left = (1 << 62) if limit is None else limit
         if self.only and (self.before is None or self.only < self.before):
@@ -198,7 +200,7 @@ def _change(run: Run, place: Place, root: Checkpoint | None, how: Change, create
     run.stop = run.head.step + configs.DEFAULT_RECURSION_LIMIT
     yield from how(run, at_head)
     outer = place.graphs[0]._plan
-    if place.ns and root is not None and run.actor.expect:
+    if place.ns and root is not None and run.is_reviewed:
         # What a second reviewer expects is the outermost head, so that must move too.
         above = Run(place.graphs[0], outer, run.driver, run.config)
         above.journal = journal
@@ -215,6 +217,13 @@ def updating(supersteps: Sequence[Sequence[Any]]) -> Change:
         raise ValueError("No supersteps provided")
     if not all(supersteps):
         raise ValueError("No updates provided")
+    for updates in supersteps:
+        for update in updates:
+            if not isinstance(update, (tuple, list)) or not 0 < len(update) <= len(StateUpdate._fields):
+                raise TypeError(
+                    "Expected a list of steps, each a list of updates, such as "
+                    f"[[StateUpdate(values, as_node)]]. In place of an update, got a {type(update).__name__}."
+                )
 
     def how(run: Run, at_head: bool) -> Steps[None]:
         for index, updates in enumerate(supersteps):
@@ -225,6 +234,8 @@ def updating(supersteps: Sequence[Sequence[Any]]) -> Change:
 
 
 def _with_node(run: Run, values: Any, as_node: Any = None, task_id: str | None = None) -> StateUpdate:
+    if as_node and not isinstance(as_node, (str, bool)):
+        raise TypeError(f"as_node must be the name of one node, not a {type(as_node).__name__}")
     if as_node is True:
-        as_node = run.head.ran[-1] if run.head.ran else None
+        as_node = run.head.ran[0] if len(run.head.ran) == 1 else None
     return StateUpdate(values, as_node or None, task_id)

@@ -30,6 +30,8 @@ _awaited: WeakValueDictionary[tuple[int, str], Claim] = WeakValueDictionary()
 
 def _forget() -> None:
     _random.seed()
+    for claim in filter(None, map(holder, active)):
+        claim.is_inherited = True
     active.clear()
     streams.clear()
     _awaited.clear()
@@ -76,7 +78,7 @@ class Claim:
     """Whoever the run waits for, while its stream is not being read."""
     crew: Crew | None = None
     parkings = 0
-    ended = False
+    ended = is_inherited = False
     abandoned = False
     """It ended without an outcome that anyone was told."""
     _task: Callable[[], Any]

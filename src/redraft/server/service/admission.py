@@ -130,7 +130,7 @@ async def settle(who: Identity, graph: Pregel, thread: Thread, request: wire.Jso
         return
     if head is None and not thread.has_run and not (command and resume is None and who.is_admin):
         raise Refusal(409, f"Thread {thread_id!r} has no run to continue. Start one with `input`.")
-    if resume is not None and (state.interrupts or not (state.next and expect)):
+    if resume is not None and not (expect and await _has_yet_to_ask(graph, state)):
         command["resume"], request["addressed"] = _answers(thread_id, resume, state), True
     if resume is not None or not who.is_admin:
         request["expect"] = head
@@ -142,6 +142,11 @@ async def settle(who: Identity, graph: Pregel, thread: Thread, request: wire.Jso
         and not _is_redone(state)
     ):
         raise Refusal(409, f"Thread {thread_id!r} has finished, so there is nothing to approve.")
+
+
+async def _has_yet_to_ask(graph: Pregel, state: StateSnapshot) -> bool:
+    """A checkpoint that is named by its id also shows the questions that have been answered."""
+    return bool(state.next) and not state.interrupts and not (await graph.aget_state(state.config)).interrupts
 
 
 def _is_redone(state: StateSnapshot) -> bool:
