@@ -190,7 +190,7 @@ class Interrupt:
 
     @classmethod
     def from_ns(cls, value: Any, ns: str, *, response_schema: Any = None) -> Interrupt:
-        digest = hashlib().blake2b(ns.encode(errors="surrogatepass"), digest_size=16).hexdigest()
+        digest = hashlib().blake2b(ns.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()
         return cls(value, digest, response_schema=response_schema)
 
     @property

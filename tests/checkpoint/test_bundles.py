@@ -28,7 +28,7 @@ def bundles(saver):
 def random_rows(chance, ids):
     """What a run commits, with a late row now and then for a checkpoint further back."""
     ns = chance.choice(["", "", "", "", "inner"])
-    for _ in range(chance.choice([1, 1, 1, 1, 3])):
+    for _ in range(chance.choice([1] * 12 + [3, 3, 3, 25])):
         kind = chance.choice([DIFF] * 8 + [TASK, TASK, AMEND, WRITES, SNAPSHOT]) if ids[ns] else SNAPSHOT
         if kind in (DIFF, SNAPSHOT):
             ids[ns].append(f"{2 * len(ids[ns]):04}")
@@ -76,6 +76,18 @@ def test_a_run_whose_thread_was_deleted_extends_no_row_of_another(saver):
         counter(saver, 9, replace).invoke({}, on())
     assert check(saver).problems == []
     assert [thread.thread_id for thread in saver.list_threads()] == ["other"]
+
+
+@pytest.mark.parametrize("count", [1, 2, 8, 9, 17])
+def test_no_number_of_rows_is_stored_for_a_version_that_has_lost_the_thread(count):
+    backend, rows = SqliteBackend(":memory:"), [("", f"{n:02}", SNAPSHOT, b"\0") for n in range(count)]
+    assert backend.swap(None, ThreadRow("t", 2, "busy", 0, b""), (), False)
+    assert not backend.append("t", 1, rows, False)
+    assert not backend.swap(1, ThreadRow("t", 3, "idle", 0, b""), rows, False)
+    assert backend.rows("t") == []
+    assert backend.append("t", 2, rows, False)
+    assert backend.rows("t") == rows
+    backend.close()
 
 
 def test_harm_to_any_byte_of_a_bundle_is_noticed(saver):

@@ -181,14 +181,17 @@ class Checkpoint:
         self.tasks[record.key] = record
 
     def task_id(self, ns: str, key: str) -> str:
-        return task_id(self.anchor or self.stamp(), ns, key)
+        return _recent_task_id(self.anchor or self.stamp(), ns, key)
 
 
-@lru_cache(maxsize=64)  # A paused task's id is asked for when it asks, is shown and goes on.
 def task_id(anchor: str, ns: str, key: str) -> str:
-    place = f"{anchor} {ns} {key}".encode(errors="surrogatepass")
+    place = f"{anchor} {ns} {key}".encode("utf-8", "surrogatepass")
     text = hashlib().md5(place, usedforsecurity=False).hexdigest()
     return f"{text[:8]}-{text[8:12]}-{text[12:16]}-{text[16:20]}-{text[20:]}"
+
+
+_recent_task_id: Final = lru_cache(maxsize=64)(task_id)
+"""A paused task's id is needed when it asks, when it is shown and when it goes on."""
 
 
 class Actor(NamedTuple):

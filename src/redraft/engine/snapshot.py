@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from functools import lru_cache
-from operator import attrgetter
 from time import gmtime, strftime
 from typing import Any
 
@@ -23,7 +22,6 @@ RESERVED = frozenset(
 )
 """Keys of a config that say where a task is, and so are not the user's metadata."""
 _RETURNED = frozenset((DONE, WROTE))
-_status = attrgetter("status")
 
 
 def path_of(key: str) -> tuple[Any, ...]:
@@ -44,10 +42,11 @@ def timestamp(microseconds: int) -> str:
 
 def finished(head: Checkpoint) -> list[Record]:
     """Return the tasks whose nodes have returned, in the order in which their writes apply."""
-    if _RETURNED.isdisjoint(map(_status, head.tasks.values())):
-        return []
-    records = map(head.tasks.get, head.frontier.write_order())
-    return [record for record in records if record is not None and record.status in _RETURNED]
+    for any_task in head.tasks.values():
+        if any_task.status in _RETURNED:
+            records = map(head.tasks.get, head.frontier.write_order())
+            return [record for record in records if record is not None and record.status in _RETURNED]
+    return []
 
 
 def writes_of(plan: Plan, records: Iterable[Record]) -> Writes:
@@ -101,22 +100,20 @@ def open_questions(head: Checkpoint) -> list[Any]:
     return questions
 
 
+def config_of(thread_id: str, ns: str, checkpoint_id: str, head: Checkpoint) -> Any:
+    """Return the config of `head`, or of its parent."""
+    place: dict[str, Any] = {"thread_id": thread_id, "checkpoint_ns": ns, "checkpoint_id": checkpoint_id}
+    if "parents" in head.notes and (parents := head.notes["parents"]):
+        place["checkpoint_map"] = {**parents, ns: checkpoint_id}
+    return {CONF: place}
+
+
 class Reader:
     """Shows the checkpoints of one graph in one thread."""
 
     def __init__(self, graph: Any, plan: Plan, thread_id: str, ns: str) -> None:
         self.plan, self.thread_id, self.ns = plan, thread_id, ns
         self.subgraphs = graph._subgraphs
-
-    def config(self, checkpoint_id: str, head: Checkpoint) -> Any:
-        configurable: dict[str, Any] = {
-            "thread_id": self.thread_id,
-            "checkpoint_ns": self.ns,
-            "checkpoint_id": checkpoint_id,
-        }
-        if parents := head.notes.get("parents"):
-            configurable["checkpoint_map"] = {**parents, self.ns: checkpoint_id}
-        return {CONF: configurable}
 
     def snapshot(self, head: Checkpoint, *, latest: bool) -> StateSnapshot:
         """`latest` shows a step in progress as far as it has got."""
@@ -133,17 +130,17 @@ class Reader:
         fields = (
             plan.fields.select(overlaid(plan, head) if latest else head.values, plan.stream_keys),
             unfinished(plan, head) if latest else tuple(names),
-            self.config(head.stamp(), head),
+            config_of(self.thread_id, self.ns, head.stamp(), head),
             metadata_of(head),
             timestamp(head.at),
-            self.config(head.parent, head) if head.parent else None,
+            config_of(self.thread_id, self.ns, head.parent, head) if head.parent else None,
             tuple(tasks),
             tuple(interrupts),
         )
         return tuple.__new__(StateSnapshot, fields)
 
     def _task(self, head: Checkpoint, key: str, name: str, record: Record | None, latest: bool) -> PregelTask:
-        id = task_id(head.anchor or head.stamp(), self.ns, key)
+        id = head.task_id(self.ns, key) if latest else task_id(head.anchor or head.stamp(), self.ns, key)
         state: Any = None
         if name in self.subgraphs:
             ns = f"{self.ns}|{name}:{id}" if self.ns else f"{name}:{id}"

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from redraft.pregel.main import Pregel
 
 _LIVE_MODES = frozenset(("messages", "custom", "tools"))
-_TRACING_SWITCHES = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2")
 _WHO = frozenset(Actor._fields)
 _CALLBACKS = "langchain_core.callbacks.manager"
 RUNTIME_KEY = "__pregel_runtime"
@@ -249,4 +248,5 @@ def _traced() -> Callable[..., Steps[Outcome]]:
 
 
 def _tracing_is_on() -> bool:
-    return "true" in map(os.environ.get, _TRACING_SWITCHES)
+    get = os.environ.get
+    return "true" in (get("LANGSMITH_TRACING"), get("LANGSMITH_TRACING_V2"), get("LANGCHAIN_TRACING_V2"))

@@ -28,12 +28,10 @@ def journal_of(graph: Pregel, saver: Any, config: dict[str, Any]) -> Journal:
 
 
 def prepare(run: Run) -> None:
-    notes = {**run.notes}
     if metadata := configs.stored_metadata(run.config):
-        notes["metadata"] = metadata
+        run.notes = {**run.notes, "metadata": metadata}
     if run.caller is not None:
-        notes["caller"] = run.caller
-    run.notes = notes
+        run.notes = {**run.notes, "caller": run.caller}
     run.context_print = context_print(run.context, configs.settings(run.config))
     if run.parent is None:
         run.guard = Policy([run.graph])

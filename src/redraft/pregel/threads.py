@@ -154,7 +154,7 @@ def change(
         root = yield from opening.latest_of_thread(run)
         try:
             yield from _change(run, place, root, how, creates)
-            return place.reader.config(run.head.id, run.head)
+            return snapshot.config_of(place.journal.thread_id, place.ns, run.head.id, run.head)
         except ConflictError as error:
             if run.actor.expect or isinstance(error, ThreadBusyError) or attempt == _RETRIES - 1:
                 raise

@@ -52,7 +52,10 @@ class Stored(Struct, eq=False, gc=False):
 
     def size(self) -> int:
         """Return the bytes in its fields."""
-        return sum(map(size_of, self.fields.values()))
+        size = 0
+        for packed in self.fields.values():
+            size += size_of(packed)
+        return size
 
     def as_given(self, key: str, edited: Container[str]) -> Stored:
         """Return the checkpoint as a task found it: before later amendments, and before changes in place."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from _thread import RLock
-from collections import OrderedDict
 from typing import Final
 
 from msgspec import Struct
@@ -26,7 +25,8 @@ class Head(Struct, gc=False):
 
 class Heads:
     def __init__(self) -> None:
-        self._heads: OrderedDict[str, Head] = OrderedDict()
+        self._heads: dict[str, Head] = {}
+        """Oldest first."""
         self._size = 0
         self._lock = RLock()
 
@@ -41,7 +41,7 @@ class Heads:
             heads[thread.thread_id] = head
             self._size += head.size - (earlier.size if earlier else 0)
             while len(heads) > _MOST_THREADS or self._size > _MOST_BYTES:
-                self._size -= heads.popitem(last=False)[1].size
+                self._size -= heads.pop(next(iter(heads))).size
 
     def clear(self) -> None:
         with self._lock:

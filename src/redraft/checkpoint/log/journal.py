@@ -194,18 +194,23 @@ class LogJournal(claims.Claim):
             return (yield (IO, function, None, arguments))  # type: ignore[no-any-return]
         return function(*arguments)
 
+    def _read_thread(self) -> Steps[ThreadRow | None]:
+        read, id = self.backend.thread, self.thread_id
+        self._thread = (yield (IO, read, None, (id,))) if self._blocks else read(id)
+        return self._thread
+
     def open(self) -> Steps[None]:
         self._opened = True
         if (task := claims.current_task()) is not None:
             yield from self.follow_cancelled(self.backend, task)
         stream = claims.open_stream(self.thread_id)
-        thread = self._thread = yield from self._io(self.backend.thread, self.thread_id)
+        thread = yield from self._read_thread()
         if thread is not None and thread.status == "busy":
             owner = stream if stream and stream.version == thread.version else claims.holder(thread.version)
             if owner is not None:
                 yield from claims.outwait(owner)
                 yield from self._io(owner.finish_writing)
-                thread = self._thread = yield from self._io(self.backend.thread, self.thread_id)
+                thread = yield from self._read_thread()
         if thread is not None and thread.status == "busy":
             self._thread = yield from self._io(self.log.take_over, thread)
         self._ends = self.log.ends(self._thread)
@@ -213,13 +218,13 @@ class LogJournal(claims.Claim):
     def _look(self) -> Steps[None]:
         """A writer keeps to the row that it saw first, since its commits expect that."""
         if not self._opened and not self._claimed:
-            self._thread = yield from self._io(self.backend.thread, self.thread_id)
+            yield from self._read_thread()
 
     def load(self, ns: str, checkpoint_id: str | None = None, *, before: str | None = None) -> Steps[Any]:
         is_latest = checkpoint_id is None and before is None
         if is_latest and not ns and not self._claimed:
             if not self._opened:
-                self._thread = yield from self._io(self.backend.thread, self.thread_id)
+                yield from self._read_thread()
             if self._thread is None:
                 return None
             if (cached := self.log.cached(self._thread)) is not None:

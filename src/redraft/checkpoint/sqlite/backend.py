@@ -45,15 +45,18 @@ _SWAP: Final = """UPDATE redraft_threads SET version = ?2, status = ?3, updated_
 _COUNT: Final = """UPDATE redraft_threads SET updated_at = ?3 + 1
     WHERE thread_id = ?1 AND version = ?2 AND updated_at = ?3"""
 _CLEAR: Final = "DELETE FROM redraft_log WHERE thread_id = ?"
-_INTO: Final = "INSERT INTO redraft_log (thread_id, ns, checkpoint_id, kind, body)"
-_EXTEND: Final = "UPDATE redraft_log SET body = ?4 WHERE seq = ?3"
-_HELD: Final = "FROM redraft_threads WHERE thread_id = ?1 AND version = ?2"
-_ADD: Final = f"{_INTO} VALUES (?1, ?3, ?4, ?5, ?6)", _EXTEND
-"""To insert a row, and to extend one."""
-_ADD_IF_HELD: Final = (
-    f"{_INTO} SELECT ?1, ?3, ?4, ?5, ?6 {_HELD}",
-    f"{_EXTEND} AND thread_id = (SELECT thread_id {_HELD})",
-)
+_INTO: Final = "INSERT OR FAIL INTO redraft_log (thread_id, ns, checkpoint_id, kind, body)"
+"""After an error all is rolled back, so SQLite need not be ready to undo just this statement."""
+_AT_ONCE: Final = 8
+_INSERTS: Final = [f"{_INTO} VALUES " + ", ".join(["(?1, ?, ?, ?, ?)"] * n) for n in range(_AT_ONCE + 1)]
+"""By the number of rows."""
+_EXTEND: Final = "UPDATE redraft_log SET body = ?2 WHERE seq = ?1"
+_INSERT_IF_HELD: Final = f"""{_INTO} SELECT ?1, ?2, ?3, ?4, ?5
+    FROM redraft_threads WHERE thread_id = ?1 AND version = ?6"""
+_EXTEND_IF_HELD: Final = f"""{_EXTEND}
+    AND thread_id = (SELECT thread_id FROM redraft_threads WHERE thread_id = ?3 AND version = ?4)"""
+_IS_HELD: Final = "UPDATE redraft_threads SET version = version WHERE thread_id = ? AND version = ?"
+"""It counts as a change, but SQLite writes no page whose bytes stay the same."""
 _blob: Final = bytearray
 """sqlite3 binds this at once. For bytes and None it looks for an adapter, which costs more than a copy."""
 
@@ -110,15 +113,16 @@ class SqliteBackend(SqlBackend):
         if not self._ready:
             self.setup()
         thread_id, version, status, updated_at, summary = new
-        columns = thread_id, version, status, updated_at, _blob(summary)
         last = None if clears or expected is None else self._bundles.get(expected)
-        then, last = self._statements(_ADD, thread_id, version, rows, last)
+        then, last = self._statements(thread_id, rows, last)
         if clears:
             then.insert(0, (_CLEAR, (thread_id,)))
         if expected is None:
-            seq = self.db.write(_CREATE, columns, sync, then)
+            seq = self.db.write(_CREATE, (thread_id, version, status, updated_at, _blob(summary)), sync, then)
         else:
-            seq = self.db.write(_SWAP, (*columns, expected, self._times.get(expected, 0)), sync, then)
+            time = self._times.get(expected, 0)
+            columns = thread_id, version, status, updated_at, _blob(summary), expected, time
+            seq = self.db.write(_SWAP, columns, sync, then)
         if seq is None:
             return expected is not None and self._refused(thread_id, expected)
         if self.db.is_own:
@@ -136,19 +140,27 @@ class SqliteBackend(SqlBackend):
         return False
 
     def _statements(
-        self, sql: tuple[str, str], thread_id: str, version: int, rows: Sequence[Row], last: Bundle | None
+        self, thread_id: str, rows: Sequence[Row], last: Bundle | None
     ) -> tuple[list[Statement], Bundle | None]:
         """Return what stores these records, and the row that the next may join. They may join `last`."""
         statements: list[Statement] = []
+        columns: list[Any] = [thread_id]
+        count = 0
         for row in rows:
             if last is None or not last.takes(row):
+                if count == _AT_ONCE:
+                    statements.append((_INSERTS[count], columns))
+                    columns, count = [thread_id], 0
                 ns, id, kind, body = row
-                statements.append((sql[0], (thread_id, version, ns, id, kind, _blob(body))))
+                columns += ns, id, kind, _blob(body)
+                count += 1
                 last = begun_by(row) if self.format > 1 else None
             elif last.seq:
-                statements = [(sql[1], (thread_id, version, last.seq, last.body))]
+                statements = [(_EXTEND, (last.seq, last.body))]
             else:
-                statements[-1] = sql[0], (thread_id, version, *last.first[:3], last.body)
+                columns[-1] = last.body
+        if count:
+            statements.append((_INSERTS[count], columns))
         return statements, last
 
     def _leave_open(self, version: int, last: Bundle | None, inserted: int) -> None:
@@ -162,15 +174,19 @@ class SqliteBackend(SqlBackend):
             return self._append_and_count(thread_id, version, rows, sync)
         last = self._bundles.get(version)
         if last is not None and len(rows) == 1 and last.takes(rows[0]):
-            return self.db.write(_ADD_IF_HELD[1], (thread_id, version, last.seq, last.body), sync) is not None
-        (first, *then), last = self._statements(_ADD_IF_HELD, thread_id, version, rows, last)
-        if (seq := self.db.write(first[0], first[1], sync, then)) is not None:
+            return self.db.write(_EXTEND_IF_HELD, (last.seq, last.body, thread_id, version), sync) is not None
+        then, last = self._statements(thread_id, rows, last)
+        if len(then) == 1 and then[0][0] is _INSERTS[1]:
+            seq = self.db.write(_INSERT_IF_HELD, (*then[0][1], version), sync)
+        else:
+            seq = self.db.write(_IS_HELD, (thread_id, version), sync, then)
+        if seq is not None:
             self._leave_open(version, last, seq)
         return seq is not None
 
     def _append_and_count(self, thread_id: str, version: int, rows: Sequence[Row], sync: bool) -> bool:
         time = self._times.get(version, 0)
-        then, _ = self._statements(_ADD, thread_id, version, rows, None)
+        then, _ = self._statements(thread_id, rows, None)
         if self.db.write(_COUNT, (thread_id, version, time), sync, then) is None:
             return self._refused(thread_id, version)
         self._times[version] = time + 1
