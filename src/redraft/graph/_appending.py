@@ -28,15 +28,15 @@ _known: OrderedDict[int, _Known] = OrderedDict()
 
 def appended(left: list[Any], new: list[Any], accepts: Callable[[type], bool]) -> list[Any] | None:
     """Return `left + new`, or None unless all of `left` has an accepted type and an id that `new` lacks."""
-    known = _known.pop(id(left), None)
+    known = _known.get(id(left))
     if known is None or not are_equal(known[1], left):
         if not all(map(accepts, set(map(type, left)))):
             return None
         known = left, left.copy(), dict.fromkeys([*map(_id_of, left), *map(id, left)], -1)
+        if None in known[2]:
+            return None
+        _remember(known)  # A router's trial fold is followed by the real one, from the same list.
     places = known[2]
-    if None in places:
-        return None
-    _remember(known)  # A router's trial fold is followed by the real one, from the same list.
     for place, message in enumerate(new, len(left)):
         # Whatever is in `left` has an earlier place. The object counts too: it may have been given a new id.
         if places.setdefault(message.id, place) != place or places.setdefault(id(message), place) != place:

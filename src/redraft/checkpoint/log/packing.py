@@ -46,10 +46,13 @@ def items_of(value: Any) -> list[Any] | None:
 def pack(value: Any, before: Live | None = None) -> Live:
     """Encode all of a value, but for the start of a text that `before` holds."""
     kind = type(value)
-    if kind is list or kind is dict:
+    if kind is list:
+        items = value.copy()
+        return Live(value, (LIST, [*map(encode, items)]), items)
+    if kind is dict:
         items = items_of(value)
         assert items is not None
-        return Live(value, (LIST if kind is list else DICT, encode_all(items)), items)
+        return Live(value, (DICT, encode_all(items)), items)
     if (
         kind is str
         and before is not None
@@ -167,18 +170,14 @@ def diff(packed: Packed, old: list[bytes], new: Sequence[bytes] = (), grew: bool
             return pool.index(packed)
         return packed
     kind, parts = packed
-    patch: list[Any] = [kind]
-    skipped = 0
-    if grew and old and new and parts[len(old) :] == new:
-        return [kind, [0, len(old)], [len(old), len(new)]]
-    if old and (grew or (len(parts) >= len(old) and parts[: len(old)] == old)):
-        skipped, pool = len(old), list(new)
-        patch.append([0, skipped])
-    elif len(old) > 64 * len(parts):  # Searching a long list for each of many small writes would not pay.
-        return _runs(patch, parts, list(new), len(old))
-    else:
-        pool = [*old, *new]
-    return _runs(patch, parts[skipped:], pool, skipped)
+    size = len(old)
+    if grew and old and new and parts[size:] == new:
+        return [kind, [0, size], [size, len(new)]]
+    if old and (grew or (len(parts) >= size and parts[:size] == old)):
+        return _runs([kind, [0, size]], parts[size:], list(new), size)
+    if size > 64 * len(parts):  # Searching a long list for each of many small writes would not pay.
+        return _runs([kind], parts, list(new), size) if new else [kind, *parts]
+    return _runs([kind], parts, [*old, *new], 0)
 
 
 def _runs(patch: list[Any], parts: list[bytes], pool: list[bytes], offset: int) -> list[Any]:

@@ -110,14 +110,24 @@ class Tracker:
 
     def _change(self, head: Checkpoint, name: str, value: Any) -> Live | bytes | None:
         is_small = type(value) in SMALL
+        before = self.live.get(name)
+        if before is not None and (grown := self._appended(name, value, before)) is not None:
+            return grown
         after = None if is_small or value is MISSING else self._field(name, value)
-        if (before := self.live.get(name)) is not None and (
+        if before is not None and (
             _was_changed(before, value, after)
             if before.value is not value
             else self._came_back_changed(head, name, after)
         ):
             head.mutated = (*head.mutated, name)
         return encode(value) if is_small else after
+
+    def _appended(self, name: str, value: Any, before: Live) -> Live | None:
+        """Pack a list of messages to which a step's only write was appended."""
+        writes = self.writes.get(name, ())
+        if len(writes) == 1 and self.fields.by_name[name].merges_by_id and value is not before.value:
+            return merged_by_id(value, before, writes[0])
+        return None
 
     def _came_back_changed(self, head: Checkpoint, name: str, after: Live | None) -> bool:
         """Say whether a node returned a value that some other node may have changed in place."""
@@ -135,9 +145,7 @@ class Tracker:
             if before is None or before.items is None or not writes:
                 return self._pack(name, value)
             field = self.fields.by_name.get(name)
-            may_append = field is not None and field.merges_by_id and len(writes) == 1
-            live = merged_by_id(value, before, writes[0]) if may_append else None
-            return live or repack(value, before, writes, field is None or field.pure)
+            return repack(value, before, writes, field is None or field.pure)
         except UnstorableValueError as error:
             raise UnstorableValueError(f"Cannot store the field {name!r}. {error}") from None
 

@@ -173,13 +173,15 @@ class SqliteBackend(SqlBackend):
         if version in self._times:
             return self._append_and_count(thread_id, version, rows, sync)
         last = self._bundles.get(version)
-        if last is not None and len(rows) == 1 and last.takes(rows[0]):
-            return self.db.write(_EXTEND_IF_HELD, (last.seq, last.body, thread_id, version), sync) is not None
-        then, last = self._statements(thread_id, rows, last)
-        if len(then) == 1 and then[0][0] is _INSERTS[1]:
-            seq = self.db.write(_INSERT_IF_HELD, (*then[0][1], version), sync)
-        else:
+        if len(rows) != 1:
+            then, last = self._statements(thread_id, rows, last)
             seq = self.db.write(_IS_HELD, (thread_id, version), sync, then)
+        elif last is not None and last.takes(rows[0]):
+            return self.db.write(_EXTEND_IF_HELD, (last.seq, last.body, thread_id, version), sync) is not None
+        else:
+            ns, id, kind, body = row = rows[0]
+            last = begun_by(row) if self.format > 1 else None
+            seq = self.db.write(_INSERT_IF_HELD, (thread_id, ns, id, kind, _blob(body), version), sync)
         if seq is not None:
             self._leave_open(version, last, seq)
         return seq is not None
