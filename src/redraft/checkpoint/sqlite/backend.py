@@ -54,7 +54,7 @@ _EXTEND: Final = "UPDATE redraft_log SET body = ?2 WHERE seq = ?1"
 _INSERT_IF_HELD: Final = f"""{_INTO} SELECT ?1, ?2, ?3, ?4, ?5
     FROM redraft_threads WHERE thread_id = ?1 AND version = ?6"""
 _EXTEND_IF_HELD: Final = f"""{_EXTEND}
-    AND thread_id = (SELECT thread_id FROM redraft_threads WHERE thread_id = ?3 AND version = ?4)"""
+    AND ?3 = (SELECT version FROM redraft_threads WHERE thread_id = redraft_log.thread_id)"""
 _IS_HELD: Final = "UPDATE redraft_threads SET version = version WHERE thread_id = ? AND version = ?"
 """It counts as a change, but SQLite writes no page whose bytes stay the same."""
 _blob: Final = bytearray
@@ -177,7 +177,7 @@ class SqliteBackend(SqlBackend):
             then, last = self._statements(thread_id, rows, last)
             seq = self.db.write(_IS_HELD, (thread_id, version), sync, then)
         elif last is not None and last.takes(rows[0]):
-            return self.db.write(_EXTEND_IF_HELD, (last.seq, last.body, thread_id, version), sync) is not None
+            return self.db.write(_EXTEND_IF_HELD, (last.seq, last.body, version), sync) is not None
         else:
             ns, id, kind, body = row = rows[0]
             last = begun_by(row) if self.format > 1 else None
