@@ -44,6 +44,22 @@ def test_after_a_kill_each_run_goes_on_from_its_last_step(tmp_path, db, gate):
         assert [len(server.http.get(f"/threads/{id}/audit").json()) for id in (answered, updated)] == [1, 1]
 
 
+def test_an_answer_in_advance_outlasts_a_kill_before_its_question(tmp_path, gate):
+    with Server(tmp_path) as server, server.client() as client:
+        thread = client.threads.create()["thread_id"]
+        client.runs.wait(thread, "late", input=gate.input, interrupt_before=["ask_late"])
+        gate.shut("before")
+        body = {"resume": "yes", "expect": client.threads.get_state(thread)["checkpoint_id"]}
+        run = server.http.post(f"/threads/{thread}/answer", json=body).raise_for_status().json()
+        gate.reached("before")
+
+        server.kill()
+        gate.open("before")
+        server.start()
+
+        assert client.runs.join(thread, run["run_id"])["log"] == ["input", "yes"]
+
+
 def test_a_second_sigterm_ends_the_server_quietly_and_the_next_start_finishes_the_run(tmp_path, gate):
     with Server(tmp_path) as server, server.client() as client:
         thread = client.threads.create()["thread_id"]

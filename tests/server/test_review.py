@@ -134,6 +134,16 @@ def test_a_late_answer_is_refused_after_the_first_made_its_node_fail(client, thr
     assert ana.answer()["__interrupt__"][0]["value"] == "two?"
 
 
+def test_a_retried_answer_does_not_go_to_the_question_of_another_node(client, thread, ana, tmp_path):
+    paused = client.runs.wait(thread, "paired", input={"gate": str(tmp_path / "missing")})
+    ids = {question["value"]: question["id"] for question in paused["__interrupt__"]}
+    assert ana.answer(resume={ids["one?"]: "a"})["__error__"]["error"] == "FileNotFoundError"
+    refused = ana.post("answer", resume="a", expect=ana.head)
+    assert refused.status_code == 409 and "Answer by interrupt id" in refused.text
+    (tmp_path / "missing").mkdir()
+    assert ana.answer(resume={ids["beside?"]: "b"})["log"] == ["b"]
+
+
 def test_only_an_admin_forks(client, paused, ana):
     asked = client.threads.get_state(paused)["checkpoint"]
     ana.answer(resume="yes")

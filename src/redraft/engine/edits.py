@@ -153,6 +153,10 @@ def _record_of(run: Run, given: StateUpdate, count: int) -> Record:
         if len(head.ran) > 1:
             raise InvalidUpdateError(f"Ambiguous update, specify as_node: {list(head.ran)} all ran last")
         name = head.ran[0] if head.ran else plan.entry
+    if name == END:
+        raise InvalidUpdateError(
+            f"Node {END} does not exist, so an update as it takes None for its values. Change those first."
+        )
     if name not in plan.nodes:
         raise InvalidUpdateError(f"Node {name} does not exist. {nearest(name, plan.nodes)}")
     by_id = {head.task_id(run.ns, key): key for key, _ in head.frontier.entries()} if given.task_id else {}

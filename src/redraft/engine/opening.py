@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from redraft.constants import CONF
-from redraft.engine import questions, report, snapshot
+from redraft.engine import answers, report, snapshot
 from redraft.engine.clock import clock
 from redraft.engine.effects import Steps
 from redraft.engine.fields import Values
@@ -64,8 +64,8 @@ def begin(run: Run, input: Any) -> Steps[None]:
     if run.resumed is not None:
         if is_command:
             _obey(run, input)
-        elif run.parent is None and run.actor.by is not None and run.head.frontier.entries():
-            run.audit("answer")
+        else:
+            answers.audit_approval(run)
         report.values(run, run.head.values)
         if run.on_resume is not None:
             yield from run.on_resume(run)
@@ -195,7 +195,7 @@ def _carry_answer(run: Run, head: Checkpoint, command: Command[Any], *, keeps_id
     """Let the answer to a past question reach that question when the fork asks it again."""
     records = [record for key, record in head.tasks.items() if "|" not in key]
     asked = {q.id: q for r in records for q in (*(q for q, _ in r.answers.values()), *r.interrupts)}
-    if questions.is_addressed(command.resume, asked):
+    if answers.is_addressed(command.resume, asked):
         run.unasked = [(asked[id].value, answer) for id, answer in command.resume.items() if id in asked]
     elif not keeps_ids:
         firsts = [
@@ -203,7 +203,7 @@ def _carry_answer(run: Run, head: Checkpoint, command: Command[Any], *, keeps_id
             for r in records
             if r.interrupts
         ]
-        questions.address(command.resume, firsts)
+        answers.address(command.resume, firsts)
 
 
 def leave_branch(run: Run, since: Checkpoint) -> None:
@@ -296,7 +296,7 @@ def _obey(run: Run, command: Command[Any]) -> None:
     if command.update is not None or command.goto:
         _update_and_route(run, command)
     if command.resume is not None:
-        questions.deliver(run, command.resume)
+        answers.deliver(run, command.resume)
 
 
 def _update_and_route(run: Run, command: Command[Any]) -> None:

@@ -1,18 +1,14 @@
-"""Matching answers with the questions that nodes ask."""
+"""The questions that nodes ask, and finding the answer to each."""
 
 from __future__ import annotations
 
-import re
-import warnings
 from _thread import RLock
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from redraft._context import SCOPE
 from redraft.engine.fields import are_equal
-from redraft.engine.records import PAUSED, Checkpoint, Record
-from redraft.engine.snapshot import open_questions
-from redraft.errors import ConflictError, GraphInterrupt
+from redraft.engine.records import PAUSED, Record
+from redraft.errors import GraphInterrupt
 from redraft.types import Interrupt
 
 if TYPE_CHECKING:
@@ -111,73 +107,3 @@ def _parse(answer: Any, schema: Any) -> Any:
     except ValidationError as error:
         error._invalid_resume = True  # type: ignore[attr-defined]
         raise
-
-
-def is_addressed(resume: Any, known: Iterable[str]) -> bool:
-    """Say whether a `resume` maps interrupt ids to answers, rather than being one answer."""
-    if not isinstance(resume, dict):
-        return False
-    ids = set(known)
-    return all(key in ids or (isinstance(key, str) and re.fullmatch("[0-9a-f]{32}", key)) for key in resume)
-
-
-def address(resume: Any, questions: list[Interrupt]) -> dict[str, Any]:
-    """Return the answers by id, given the questions that are open."""
-    ids = {question.id for question in questions}
-    if is_addressed(resume, ids):
-        return dict(resume)
-    if len(ids) > 1:
-        raise RuntimeError(
-            "When there are multiple pending interrupts, you must specify the interrupt id when resuming. "
-            f"Pass Command(resume={{id: answer}}) with ids from {sorted(ids)}."
-        )
-    return dict.fromkeys(ids, resume)
-
-
-def deliver(run: Run, resume: Any) -> None:
-    """Give the answers in a `Command` to the paused tasks of the outermost graph."""
-    questions = open_questions(run.head)
-    if not questions and not is_addressed(resume, ()):
-        if run.actor.expect and _has_asked(run.head):
-            raise ConflictError(
-                f"Thread {run.thread_id!r} has no open question: someone has answered it. "
-                "Read the thread again. To go on with that answer, call invoke(None, config)."
-            )
-        if not run.head.frontier.entries() and "recall" not in run.notes:
-            _warn_of_unused(run, "its run has ended")
-        run.spare = (resume,)
-        return
-    answers = address(resume, questions)
-    if (
-        run.actor.expect
-        and not run.unasked
-        and (stale := answers.keys() - {question.id for question in questions})
-    ):
-        raise ConflictError(
-            f"Thread {run.thread_id!r} has no open question with the id {min(stale)!r}. "
-            "Someone may have answered it. Read the thread again."
-        )
-    accepted: dict[str, tuple[Interrupt, Any]] = {}
-    offered: dict[str, tuple[Interrupt, Any]] = {}
-    for record in [record for key, record in run.head.tasks.items() if "|" not in key]:
-        given = {q.id: (q, answers[q.id]) for q in record.questions if q.id in answers}
-        offered |= {id: pair for id, pair in given.items() if pair[0].response_schema is not None}
-        if sure := {id: pair for id, pair in given.items() if id not in offered}:
-            answered = record.copy(answers={**record.answers, **sure})
-            run.keep(answered)
-            run.head.note(answered)
-            accepted |= sure
-    if answers and not (accepted or offered or run.unasked):
-        _warn_of_unused(run, f"none with the id {min(answers)!r} is open")
-    run.offered = offered
-    if accepted:
-        run.audit("answer", answers=list(accepted.values()))
-
-
-def _has_asked(head: Checkpoint) -> bool:
-    return any(key in head.tasks and head.tasks[key].interrupts for key, _ in head.frontier.entries())
-
-
-def _warn_of_unused(run: Run, cause: str) -> None:
-    message = f"The answer for thread {run.thread_id!r} reaches no question: {cause}. Read the thread again."
-    warnings.warn(message, stacklevel=2)

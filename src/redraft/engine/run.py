@@ -126,6 +126,8 @@ class Run:
     """Answers that count only once they fit their question's schema."""
     spare: Sequence[Any] = ()
     """An answer that was given with no question open, for the first one that this step asks."""
+    minds_spare: bool = False
+    """Whether to warn if no question takes that answer."""
     unasked: Sequence[tuple[Any, Any]] = ()
     """Questions of a past checkpoint, with the answers to give when its fork asks them again."""
     replay_ns: str | None = None

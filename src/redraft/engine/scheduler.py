@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from redraft.constants import END, START
 from redraft.engine import report, snapshot
+from redraft.engine.answers import warn_of_spare
 from redraft.engine.effects import Abandoned, Steps, perform
 from redraft.engine.execute import execute
 from redraft.engine.opening import leave_seen_head
@@ -51,6 +52,8 @@ def conduct(run: Run, opening: Steps[None]) -> Steps[Outcome]:
             yield from _fail(run, error)
             raise
         yield from _close(run, "idle")
+        if run.minds_spare:
+            warn_of_spare(run)
         if run.stream is not None:
             yield EMITTING
         output = run.plan.fields.select(run.head.values, run.output_keys)
@@ -134,6 +137,8 @@ def _pause(run: Run, pause: GraphInterrupt) -> Steps[Outcome]:
     interrupts = pause.args[0]
     leave_seen_head(run)  # Otherwise a second approval of the last pause would pass for one of this.
     yield from _close(run, "interrupted")
+    if run.minds_spare:
+        warn_of_spare(run)
     head = run.head
     if run.modes:
         asking = [r for key, r in head.tasks.items() if "|" not in key and r.questions and interrupts]

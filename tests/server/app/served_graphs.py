@@ -93,6 +93,20 @@ def ask_twice(state):
 twice = chain(Gated, ask_twice)
 
 
+def ask_beside(state):
+    return {"log": [interrupt("beside?")]}
+
+
+def ask_late(state):
+    pass_gate(state, "before")
+    return {"log": [interrupt("late?")]}
+
+
+paired = StateGraph(Gated).add_node(ask_twice).add_node(ask_beside)
+paired = paired.add_edge(START, "ask_twice").add_edge(START, "ask_beside").compile()
+late = chain(Gated, ask_late)
+
+
 def reply(state):
     if state["messages"][-1].content == "hand over":
         return Command(graph=Command.PARENT, goto="human", update={"messages": [("ai", "over to you")]})

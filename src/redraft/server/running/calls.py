@@ -94,7 +94,11 @@ async def _rest(graph: Pregel, run: Run, state: StateSnapshot) -> Call:
     """Answers and updates are stored without a new checkpoint, but each with its entry in the audit."""
     call, began = whole(run), moment(run.progress["at"])
     audit = await graph.aget_audit(config_of(run.thread_id))
-    if not any(entry.at >= began and entry.by == call.by for entry in audit):
+    own = [entry for entry in audit if entry.at >= began and entry.by == call.by]
+    if call.input is not None and call.input.resume is not None:
+        # An answer to a question that is yet to be asked is audited as an approval first.
+        own = [entry for entry in own if entry.kind != "answer" or entry.answers]
+    if not own:
         return call
     resume = call.input.resume if run.request["addressed"] else {}
     still_open = {question.id for question in state.interrupts}

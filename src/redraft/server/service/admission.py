@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from redraft.constants import CONF, END
+from redraft.engine.answers import address, is_addressed
 from redraft.engine.effects import Steps
-from redraft.engine.questions import address, is_addressed
 from redraft.engine.writes import nearest, read_result
 from redraft.pregel import Pregel, configs, launch
 from redraft.pregel.reviewing import aserve, loop_driver
@@ -131,6 +131,7 @@ async def settle(who: Identity, graph: Pregel, thread: Thread, request: wire.Jso
     if head is None and not thread.has_run and not (command and resume is None and who.is_admin):
         raise Refusal(409, f"Thread {thread_id!r} has no run to continue. Start one with `input`.")
     if resume is not None and not (expect and await _has_yet_to_ask(graph, state)):
+        await _refuse_ambiguous(graph, thread_id, resume, state)
         command["resume"], request["addressed"] = _answers(thread_id, resume, state), True
     if resume is not None or not who.is_admin:
         request["expect"] = head
@@ -147,6 +148,19 @@ async def settle(who: Identity, graph: Pregel, thread: Thread, request: wire.Jso
 async def _has_yet_to_ask(graph: Pregel, state: StateSnapshot) -> bool:
     """A checkpoint that is named by its id also shows the questions that have been answered."""
     return bool(state.next) and not state.interrupts and not (await graph.aget_state(state.config)).interrupts
+
+
+async def _refuse_ambiguous(graph: Pregel, thread_id: str, resume: Any, state: StateSnapshot) -> None:
+    """An answer without an id may be a retry of one that made its node fail."""
+    ids = {question.id for question in state.interrupts}
+    if ids and any(task.error for task in state.tasks) and not (resume and is_addressed(resume, ids)):
+        failed = [task for task in (await graph.aget_state(state.config)).tasks if task.error]
+        if any(question.id not in ids for task in failed for question in task.interrupts):
+            raise Refusal(
+                409,
+                f"A node of thread {thread_id!r} failed after its answer, and another question is open. "
+                "Answer by interrupt id, or send no answer to only run that node again.",
+            )
 
 
 def _is_redone(state: StateSnapshot) -> bool:

@@ -1,0 +1,142 @@
+"""Answers that find their question closed, or no question at all."""
+
+import warnings
+
+import pytest
+
+from redraft.errors import ConflictError, InvalidUpdateError
+from redraft.graph import END
+from redraft.types import Command, interrupt
+from tests.review.threads import CALLS, THREAD, asked, build, go_on, head, started, stored
+
+
+def failing_once():
+    failures = [ConnectionError()]
+
+    def pay(state):
+        answer = interrupt("Pay?")
+        if failures:
+            raise failures.pop()
+        return {"final": f"{answer} to {state['amount']}"}
+
+    return pay
+
+
+def close(state):
+    return {"note": interrupt("Close?")}
+
+
+def draft(state):
+    return {"draft": "Dear all"}
+
+
+def acts(graph):
+    return [
+        (entry.kind, entry.by, [given for _, given in entry.answers]) for entry in graph.get_audit(THREAD)
+    ]
+
+
+def failed_after_yes(in_advance=False):
+    graph = started(build(draft, failing_once()), {"amount": 80})
+    id = graph.get_state(THREAD).interrupts[0].id
+    if in_advance:
+        graph.update_state(THREAD, {"amount": 80}, as_node="draft")
+    with pytest.raises(ConnectionError):
+        go_on(graph, "yes" if in_advance else {id: "yes"}, by="ana")
+    return graph, id
+
+
+def failed_beside_a_question():
+    graph = started(build(failing_once(), beside=[close]), {"amount": 80})
+    ids = {question.value: question.id for question in graph.get_state(THREAD).interrupts}
+    with pytest.raises(ConnectionError):
+        go_on(graph, {ids["Pay?"]: "yes"})
+    return graph, ids
+
+
+def test_a_retried_answer_does_not_go_to_the_question_of_another_node():
+    graph, ids = failed_beside_a_question()
+    before = stored(graph)
+    with pytest.raises(RuntimeError, match=f"{ids['Close?']}.*must specify the interrupt id"):
+        go_on(graph, "yes")
+    assert stored(graph) == before
+
+    assert asked(go_on(graph)) == ["Close?"]
+    result = go_on(graph, "no")
+    assert (result["final"], result["note"]) == ("yes to 80", "no")
+
+
+def test_the_other_question_can_be_answered_by_id_while_the_node_is_retried():
+    graph, ids = failed_beside_a_question()
+    result = go_on(graph, {ids["Close?"]: "no"}, by="bo")
+    assert (result["final"], result["note"]) == ("yes to 80", "no")
+
+
+@pytest.mark.parametrize("form", ["bare", "by id", "after one in advance"])
+def test_a_reviewer_who_answers_otherwise_does_not_set_the_earlier_answer_going(form):
+    graph, id = failed_after_yes(in_advance=form == "after one in advance")
+    before = stored(graph)
+    command = Command(resume={id: "no"} if form == "by id" else "no", update={"amount": 500})
+    with pytest.raises(ConflictError, match="someone has answered"):
+        graph.invoke(command, THREAD, by="bo")
+    assert stored(graph) == before
+
+
+def test_another_answer_without_a_name_is_warned_of():
+    graph, _ = failed_after_yes()
+    with pytest.warns(UserWarning, match="goes on with an earlier answer"):
+        assert go_on(graph, "no")["final"] == "yes to 80"
+
+
+def test_the_same_answer_again_retries_the_node_and_is_audited():
+    graph, _ = failed_after_yes()
+    with warnings.catch_warnings(action="error"):
+        assert go_on(graph, "yes", by="bo")["final"] == "yes to 80"
+    assert acts(graph) == [("answer", "ana", ["yes"]), ("answer", "bo", [])]
+
+
+def test_the_call_that_the_refusal_names_asks_again():
+    graph, _ = failed_after_yes()
+    assert asked(graph.invoke(None, graph.get_state(THREAD).config)) == ["Pay?"]
+    assert go_on(graph, "no", by="bo")["final"] == "no to 80"
+
+
+def test_a_late_answer_with_expect_is_refused_though_its_node_has_finished():
+    def broken(state):
+        raise ConnectionError
+
+    graph = started(build(close, beside=[("mail", broken)]), interrupt_before=["close"])
+    one_at_a_time = {**THREAD, "max_concurrency": 1}
+    for input in (None, Command(resume="yes")):
+        with pytest.raises(ConnectionError):
+            graph.invoke(input, one_at_a_time)
+    assert graph.get_state(THREAD).values["note"] == "yes"
+    with pytest.raises(ConflictError, match="someone has answered"):
+        go_on(graph, "no", expect=head(graph))
+
+
+def test_an_answer_at_a_breakpoint_is_audited_as_an_approval_and_warned_of():
+    graph = started(build(draft), interrupt_before=["draft"])
+    with pytest.warns(UserWarning, match="went on whatever the answer said"):
+        go_on(graph, "no", by="bo", expect=head(graph))
+    assert (CALLS, acts(graph)) == (["draft"], [("answer", "bo", [])])
+
+
+def test_a_program_without_reviewers_may_pass_a_breakpoint_with_any_answer():
+    graph = started(build(draft), interrupt_before=["draft"])
+    with warnings.catch_warnings(action="error"):
+        go_on(graph, True)
+    assert (CALLS, acts(graph)) == (["draft"], [])
+
+
+def test_an_answer_in_advance_is_audited_when_it_is_given_and_when_it_is_taken():
+    graph = started(build(close), interrupt_before=["close"])
+    with warnings.catch_warnings(action="error"):
+        assert go_on(graph, "yes", by="bo")["note"] == "yes"
+    assert acts(graph) == [("answer", "bo", []), ("answer", "bo", ["yes"])]
+
+
+def test_an_update_as_the_end_says_that_it_takes_no_values():
+    graph = started(build(close))
+    with pytest.raises(InvalidUpdateError, match="takes None for its values"):
+        graph.update_state(THREAD, {"amount": 1}, as_node=END)
