@@ -66,7 +66,7 @@ def add_messages(left: Any = None, right: Any = None, *, format: Format = None) 
             f"add_messages needs non-null arguments for both 'left' and 'right', but "
             f"'{'left' if left is None else 'right'}' is None. To add no message, write an empty list."
         )
-    merged = _merge(left, right, strict=True)
+    merged = _merge(_listed(left), _listed(right), strict=True)
     if format is None:
         return merged
     from langchain_core.messages import convert_to_messages, convert_to_openai_messages
@@ -77,7 +77,7 @@ def add_messages(left: Any = None, right: Any = None, *, format: Format = None) 
 def _messages_delta_reducer(state: Any, writes: Sequence[Any]) -> list[AnyMessage]:
     """`add_messages` for a `DeltaChannel`: folds all of a step's writes, and ignores a needless removal."""
     entries = [entry for write in writes for entry in _listed(write)]
-    return _merge([] if state is None else state, entries, strict=False)
+    return _merge([] if state is None else _listed(state), entries, strict=False)
 
 
 def _prepare(write: Any) -> Any:
@@ -155,10 +155,8 @@ def _kept(entry: Any) -> Any:
     return _message(entry.model_copy() if getattr(entry, "id", "") is None else entry)
 
 
-def _merge(left: Any, right: Any, *, strict: bool) -> list[Any]:
-    if type(left) is not list or type(right) is not list:
-        left, right = _listed(left), _listed(right)
-    new = [*map(_message, right)]
+def _merge(left: list[Any], right: list[Any], *, strict: bool) -> list[Any]:
+    new = list(map(_message, right))
     if "remove" not in map(_type_of, new) and (result := appended(left, new, _is_whole)) is not None:
         return result
     if wipes := [at for at, one in enumerate(new) if one.type == "remove" and one.id == REMOVE_ALL_MESSAGES]:

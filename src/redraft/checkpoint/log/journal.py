@@ -195,8 +195,7 @@ class LogJournal(claims.Claim):
         return function(*arguments)
 
     def _read_thread(self) -> Steps[ThreadRow | None]:
-        read, id = self.backend.thread, self.thread_id
-        self._thread = (yield (IO, read, None, (id,))) if self._blocks else read(id)
+        self._thread = yield from self._io(self.backend.thread, self.thread_id)
         return self._thread
 
     def open(self) -> Steps[None]:

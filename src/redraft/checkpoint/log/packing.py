@@ -46,13 +46,10 @@ def items_of(value: Any) -> list[Any] | None:
 def pack(value: Any, before: Live | None = None) -> Live:
     """Encode all of a value, but for the start of a text that `before` holds."""
     kind = type(value)
-    if kind is list:
-        items = value.copy()
-        return Live(value, (LIST, [*map(encode, items)]), items)
-    if kind is dict:
+    if kind is list or kind is dict:
         items = items_of(value)
         assert items is not None
-        return Live(value, (DICT, encode_all(items)), items)
+        return Live(value, (LIST if kind is list else DICT, encode_all(items)), items)
     if (
         kind is str
         and before is not None
@@ -176,7 +173,7 @@ def diff(packed: Packed, old: list[bytes], new: Sequence[bytes] = (), grew: bool
     if old and (grew or (len(parts) >= size and parts[:size] == old)):
         return _runs([kind, [0, size]], parts[size:], list(new), size)
     if size > 64 * len(parts):  # Searching a long list for each of many small writes would not pay.
-        return _runs([kind], parts, list(new), size) if new else [kind, *parts]
+        return _runs([kind], parts, list(new), size)
     return _runs([kind], parts, [*old, *new], 0)
 
 
