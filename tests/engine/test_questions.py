@@ -107,6 +107,22 @@ def test_an_answer_outlives_a_failure_of_its_node(retries):
     assert graph.invoke(retries and Command(resume="yes"), THREAD) == {"trail": ["yes"]}
 
 
+@pytest.mark.parametrize("schema", [None, list])
+def test_a_node_that_changes_its_answer_gets_the_same_one_when_it_starts_again(schema):
+    def node(state):
+        [order] = interrupt("What?", response_schema=schema)
+        order["items"].append("receipt")
+        interrupt("Sure?")
+        return {"trail": order["items"]}
+
+    graph, given = saved(chain(a=node)), [{"items": ["tea"]}]
+    graph.invoke({}, THREAD)
+    graph.invoke(Command(resume=given), THREAD)
+
+    assert graph.invoke(Command(resume="yes"), THREAD) == {"trail": ["tea", "receipt"]}
+    assert given == [{"items": ["tea"]}]
+
+
 class Verdict(BaseModel):
     amount: int
 

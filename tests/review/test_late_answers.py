@@ -95,10 +95,96 @@ def test_the_same_answer_again_retries_the_node_and_is_audited():
     assert acts(graph) == [("answer", "ana", ["yes"]), ("answer", "bo", [])]
 
 
-def test_the_call_that_the_refusal_names_asks_again():
+def test_the_same_answer_again_by_id_retries_the_node_without_a_warning():
+    graph, id = failed_after_yes()
+    with warnings.catch_warnings(action="error"):
+        assert go_on(graph, {id: "yes"}, by="bo")["final"] == "yes to 80"
+    assert acts(graph) == [("answer", "ana", ["yes"]), ("answer", "bo", [])]
+
+
+@pytest.mark.parametrize("again", ["yes", "no"])
+@pytest.mark.parametrize("form", ["in one node", "in a subgraph"])
+@pytest.mark.filterwarnings("ignore:.*goes on with an earlier answer")
+def test_a_retry_does_not_answer_the_next_question_too(form, again):
+    pay = failing_once()
+    both = build(pay, close).compile() if form == "in a subgraph" else lambda s: pay(s) | close(s)
+    graph = started(build(("both", both)), {"amount": 80})
+    with pytest.raises(ConnectionError):
+        go_on(graph, "yes")
+    assert asked(go_on(graph, again)) == ["Close?"]
+    assert acts(graph) == [("answer", None, ["yes"])]
+
+
+def test_a_reviewers_retry_does_not_answer_a_later_node_that_failed_before_it_asked():
+    failures = [ConnectionError()]
+
+    def confirm(state):
+        if failures:
+            raise failures.pop()
+        return {"final": interrupt("Sure?")}
+
+    graph = started(build(close, confirm))
+    with pytest.raises(ConnectionError):
+        go_on(graph, "yes", by="ana")
+    with pytest.warns(UserWarning, match="goes on without it"):
+        assert asked(go_on(graph, "yes", by="ana")) == ["Sure?"]
+
+
+@pytest.mark.parametrize("amount", [80, 50])
+def test_the_calls_that_the_refusal_names_ask_again(amount):
     graph, _ = failed_after_yes()
-    assert asked(graph.invoke(None, graph.get_state(THREAD).config)) == ["Pay?"]
-    assert go_on(graph, "no", by="bo")["final"] == "no to 80"
+    if amount != 80:
+        graph.edit_state(THREAD, {"amount": amount}, by="bo")
+    with pytest.raises(ConflictError, match=r'update_state\(config, None, "__copy__"\)'):
+        go_on(graph, "no", by="bo")
+    graph.update_state(THREAD, None, "__copy__")
+    assert asked(go_on(graph)) == ["Pay?"]
+    assert go_on(graph, "no", by="bo")["final"] == f"no to {amount}"
+
+
+@pytest.mark.parametrize("inside", [False, True])
+def test_a_reviewers_late_answer_by_id_does_not_release_a_breakpoint(inside):
+    if inside:
+        graph = started(build(close, ("inner", build(draft).compile(interrupt_before=["draft"]))))
+    else:
+        graph = started(build(close, draft), interrupt_before=["draft"])
+    id = graph.get_state(THREAD).interrupts[0].id
+    go_on(graph, {id: "yes"}, by="ana")
+    before = stored(graph)
+    with pytest.raises(ConflictError, match=f"no open question with the id '{id}'"):
+        go_on(graph, {id: "no"}, by="bo")
+    assert stored(graph) == before
+    assert "draft" not in CALLS
+
+
+def one_of_two_answered():
+    graph = started(build(close, beside=[("pay", lambda state: {"final": interrupt("Pay?")})]))
+    ids = {question.value: question.id for question in graph.get_state(THREAD).interrupts}
+    go_on(graph, {ids["Pay?"]: "yes"}, by="ana")
+    return graph, ids
+
+
+def test_a_changed_answer_among_new_ones_is_refused_and_a_repeated_one_passes():
+    graph, ids = one_of_two_answered()
+    with pytest.raises(ConflictError, match="someone has answered"):
+        go_on(graph, {ids["Pay?"]: "no", ids["Close?"]: "ok"}, by="bo")
+    with warnings.catch_warnings(action="error"):
+        result = go_on(graph, {ids["Pay?"]: "yes", ids["Close?"]: "ok"}, by="bo")
+    assert (result["final"], result["note"]) == ("yes", "ok")
+
+
+def test_a_reviewer_is_warned_of_an_unknown_id_among_open_ones():
+    graph, ids = one_of_two_answered()
+    with pytest.warns(UserWarning, match=f"none with the id '{'0' * 32}'"):
+        assert go_on(graph, {"0" * 32: "no", ids["Close?"]: "ok"}, by="bo")["note"] == "ok"
+
+
+@pytest.mark.parametrize("is_known", [False, True])
+def test_an_answer_that_moves_nothing_is_no_approval(is_known):
+    graph, ids = one_of_two_answered()
+    with pytest.warns(UserWarning, match="reaches no question"):
+        assert asked(go_on(graph, {ids["Pay?"] if is_known else "0" * 32: "yes"}, by="bo")) == ["Close?"]
+    assert acts(graph) == [("answer", "ana", ["yes"])]
 
 
 def test_a_late_answer_with_expect_is_refused_though_its_node_has_finished():

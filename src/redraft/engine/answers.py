@@ -5,16 +5,14 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Iterable
-from typing import Any, Final
+from typing import Any
 
 from redraft.engine.fields import are_equal
-from redraft.engine.records import DONE, Checkpoint, Record
+from redraft.engine.records import DONE, PAUSED, Checkpoint, Record
 from redraft.engine.run import Run
 from redraft.engine.snapshot import open_questions
 from redraft.errors import ConflictError
 from redraft.types import Interrupt
-
-_TO_ASK_AGAIN: Final = "To ask again, call invoke(None, graph.get_state(config).config)."
 
 
 def is_addressed(resume: Any, known: Iterable[str]) -> bool:
@@ -52,24 +50,30 @@ def deliver(run: Run, resume: Any) -> None:
             f"it or for {min(answers)!r}: you must specify the interrupt id. "
             "To only run that node again, call invoke(None, config)."
         )
-    if (
-        run.actor.expect
-        and not run.unasked
-        and (stale := answers.keys() - {question.id for question in questions})
-    ):
-        raise ConflictError(
-            f"Thread {run.thread_id!r} has no open question with the id {min(stale)!r}. "
-            "Someone may have answered it. Read the thread again."
-        )
-    if not all(are_equal(answers[id], earlier[id]) for id in earlier.keys() & answers.keys()):
-        _contradict(run)
-    accepted = _hand_out(run, answers)
-    if accepted:
+    closed = answers.keys() - {question.id for question in questions}
+    if closed and not run.unasked:
+        _judge_late(run, {id: answers[id] for id in closed}, is_all=len(closed) == len(answers))
+    if accepted := _hand_out(run, answers):
         run.audit("answer", answers=list(accepted.values()))
-    elif not run.offered:
-        if answers and not run.unasked:
-            _warn_of_unused(run, f"none with the id {min(answers)!r} is open")
+    elif not run.offered and (not answers or _has_failed(run.head) or earlier):
         audit_approval(run)
+
+
+def _judge_late(run: Run, late: dict[str, Any], *, is_all: bool) -> None:
+    """Refuse or warn of the answers whose questions are not open. One that is merely repeated may pass."""
+    given = {id: answer for record in _begun(run.head) for id, (_, answer) in record.answers.items()}
+    unknown = late.keys() - given.keys()
+    if run.actor.expect or (is_all and run.actor.by is not None and _has_unstarted(run.head)):
+        raise ConflictError(
+            f"Thread {run.thread_id!r} has no open question with the id {min(late)!r}. Someone may have "
+            "answered it. Read the thread again. To go on without an answer, call invoke(None, config)."
+        )
+    if not all(are_equal(late[id], given[id]) for id in late.keys() - unknown):
+        _contradict(run)
+    elif unknown and (is_all or run.is_reviewed):  # Others may send all their answers each time.
+        _warn_of_unused(run, f"none with the id {min(unknown)!r} is open")
+    elif is_all and not _awaiting_their_node(run.head).keys() & late.keys():
+        _warn_of_unused(run, f"the one with the id {min(late)!r} has been answered")
 
 
 def _hand_out(run: Run, answers: dict[str, Any]) -> dict[str, tuple[Interrupt, Any]]:
@@ -95,17 +99,21 @@ def audit_approval(run: Run) -> None:
 
 
 def _keep_spare(run: Run, answer: Any, earlier: dict[str, Any]) -> None:
-    """Keep an answer that finds no question open, for the first that the next step asks."""
+    """Keep an answer that finds no question open for the first that the next step asks, if it is no retry."""
     if run.actor.expect and (earlier or _has_asked(run.head)):
         raise _already_answered(run)
     if earlier:
         if not any(are_equal(answer, other) for other in earlier.values()):
             _contradict(run)
+    elif run.actor.by is not None and not run.actor.expect and _has_failed(run.head):
+        _warn_of_unused(run, "its run had failed, and goes on without it")  # It may be a retry of the last.
     elif run.head.frontier.entries():
+        run.spare = (answer,)
         run.minds_spare = run.is_reviewed and not run.unasked  # Others often pass a breakpoint with `True`.
-    elif "recall" not in run.notes:
+    elif "recall" in run.notes:
+        run.spare = (answer,)
+    else:
         _warn_of_unused(run, "its run has ended")
-    run.spare = (answer,)
     audit_approval(run)
 
 
@@ -116,6 +124,18 @@ def warn_of_spare(run: Run) -> None:
 
 def _begun(head: Checkpoint) -> list[Record]:
     return [head.tasks[key] for key, _ in head.frontier.entries() if key in head.tasks]
+
+
+def _has_unstarted(head: Checkpoint) -> bool:
+    """Say whether going on would start what may be waiting at a breakpoint."""
+    begun = _begun(head)
+    return len(begun) < len(head.frontier.entries()) or any(
+        record.status == PAUSED and not record.interrupts for record in begun
+    )
+
+
+def _has_failed(head: Checkpoint) -> bool:
+    return any(record.error for record in _begun(head))
 
 
 def _has_asked(head: Checkpoint) -> bool:
@@ -137,14 +157,15 @@ def _contradict(run: Run) -> None:
     """The earlier answer stands, so a reviewer who gives another must not be the one who sets it going."""
     if run.actor.by is not None:
         raise _already_answered(run)
-    message = f"Thread {run.thread_id!r} goes on with an earlier answer, not with this one. {_TO_ASK_AGAIN}"
+    message = f"Thread {run.thread_id!r} goes on with an earlier answer, not with this one."
     warnings.warn(message, stacklevel=2)
 
 
 def _already_answered(run: Run) -> ConflictError:
     return ConflictError(
         f"Thread {run.thread_id!r} has no open question for this answer: someone has answered it. Read the "
-        f"thread again. To go on with that answer, call invoke(None, config). {_TO_ASK_AGAIN}"
+        "thread again. To go on with that answer, call invoke(None, config). To ask again, first call "
+        'update_state(config, None, "__copy__").'
     )
 
 

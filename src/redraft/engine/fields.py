@@ -204,6 +204,10 @@ def _detached(value: Any) -> Any:
         return [_detached(item) if type(item) in (list, dict, set) else item for item in value]
     if type(value) is dict:
         return {key: _detached(item) for key, item in value.items()}
+    return deep_copy(value)
+
+
+def deep_copy(value: Any) -> Any:
     try:
         return copy.deepcopy(value)
     except Exception:  # It holds something like a lock, so the best we can do is share it.

@@ -6,7 +6,7 @@ from _thread import RLock
 from typing import TYPE_CHECKING, Any
 
 from redraft._context import SCOPE
-from redraft.engine.fields import are_equal
+from redraft.engine.fields import are_equal, deep_copy
 from redraft.engine.records import PAUSED, Record
 from redraft.errors import GraphInterrupt
 from redraft.types import Interrupt
@@ -37,7 +37,8 @@ def ask(task: Task, value: Any, schema: Any) -> Any:
         found = known or root.offered.get(question.id) or _unaddressed(task, root, question)
     if found is None:
         raise GraphInterrupt((question,))
-    answer = _parse(found[1], schema)
+    # The node may change its answer, and must get the same one should it start again.
+    answer = _parse(found[1] if isinstance(found[1], (str, int)) else deep_copy(found[1]), schema)
     with LOCK:
         task.asked = [*task.asked, question.id]
         for holder in holders:
