@@ -3,6 +3,7 @@
 import warnings
 
 import pytest
+from pydantic import ValidationError
 
 from redraft.errors import ConflictError, InvalidUpdateError
 from redraft.graph import END
@@ -220,6 +221,18 @@ def test_an_answer_in_advance_is_audited_when_it_is_given_and_when_it_is_taken()
     with warnings.catch_warnings(action="error"):
         assert go_on(graph, "yes", by="bo")["note"] == "yes"
     assert acts(graph) == [("answer", "bo", []), ("answer", "bo", ["yes"])]
+
+
+@pytest.mark.parametrize("inside", [False, True])
+def test_an_answer_in_advance_that_misses_its_schema_leaves_the_question_open(inside):
+    def price(state):
+        return {"amount": interrupt("How much?", response_schema=int)}
+
+    graph = started(build(("price", build(price).compile() if inside else price)), interrupt_before=["price"])
+    with pytest.raises(ValidationError):
+        go_on(graph, "plenty", by="bo")
+    assert [question.value for question in graph.get_state(THREAD).interrupts] == ["How much?"]
+    assert go_on(graph, 3, by="bo")["amount"] == 3
 
 
 def test_an_update_as_the_end_says_that_it_takes_no_values():

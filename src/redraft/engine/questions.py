@@ -37,8 +37,14 @@ def ask(task: Task, value: Any, schema: Any) -> Any:
         found = known or root.offered.get(question.id) or _unaddressed(task, root, question)
     if found is None:
         raise GraphInterrupt((question,))
-    # The node may change its answer, and must get the same one should it start again.
-    answer = _parse(found[1] if isinstance(found[1], (str, int)) else deep_copy(found[1]), schema)
+    try:
+        # The node may change its answer, and must get the same one should it start again.
+        answer = _parse(found[1] if isinstance(found[1], (str, int)) else deep_copy(found[1]), schema)
+    except ValueError:
+        with LOCK:
+            if all(other.id != question.id for other in top.interrupts):  # It was answered in advance.
+                top.interrupts = (*top.interrupts, question)
+        raise
     with LOCK:
         task.asked = [*task.asked, question.id]
         for holder in holders:
