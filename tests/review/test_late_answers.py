@@ -235,6 +235,26 @@ def test_an_answer_in_advance_that_misses_its_schema_leaves_the_question_open(in
     assert go_on(graph, 3, by="bo")["amount"] == 3
 
 
+def test_an_answer_at_a_subgraphs_breakpoint_reaches_only_its_next_step():
+    def paused(*nodes):
+        return started(build(("inner", build(*nodes).compile(interrupt_before=[nodes[0].__name__]))))
+
+    assert go_on(paused(close, draft), "yes", by="bo")["note"] == "yes"
+    with pytest.warns(UserWarning, match="went on whatever the answer said"):
+        assert asked(go_on(paused(draft, close), "yes", by="bo")) == ["Close?"]
+
+
+@pytest.mark.parametrize("by", [None, "bo"])
+@pytest.mark.filterwarnings("ignore:.*reaches no question")
+def test_a_late_answer_does_not_approve_what_was_corrected_in_a_subgraph(by):
+    def pay(state):
+        return {"final": interrupt(f"Pay {state['amount']}?")}
+
+    graph = started(build(("inner", build(("price", lambda state: {"amount": 80}), pay).compile())))
+    graph.correct_step(THREAD, "inner|price", {"amount": 8000}, by="ana")
+    assert asked(go_on(graph, "yes", by=by)) == ["Pay 8000?"]
+
+
 def test_an_update_as_the_end_says_that_it_takes_no_values():
     graph = started(build(close))
     with pytest.raises(InvalidUpdateError, match="takes None for its values"):

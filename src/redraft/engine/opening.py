@@ -33,8 +33,8 @@ def begin(run: Run, input: Any) -> Steps[None]:
         if run.parent is None:
             head = yield from _find_in_thread(run, input)
         else:
-            head, continues = yield from _find_in_parent(run)
-            if continues:
+            head, run.continues = yield from _find_in_parent(run)
+            if run.continues:
                 input, is_command = None, False
     elif is_command and input.resume is not None:
         raise RuntimeError("Cannot use Command(resume=...) without checkpointer. Compile the graph with one.")

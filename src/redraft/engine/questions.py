@@ -76,10 +76,21 @@ def _unaddressed(task: Task, root: Run, question: Interrupt) -> tuple[Interrupt,
         if are_equal(entry[0], question.value):
             root.unasked = [other for other in root.unasked if other is not entry]
             return asked, entry[1]
-    if root.spare:
+    if root.spare and not _is_past_its_step(task, root):
         (answer,), root.spare = root.spare, ()
         return asked, answer
     return None
+
+
+def _is_past_its_step(task: Task, root: Run) -> bool:
+    """Where a subgraph was waiting, a reviewer's answer is for its next step, not for all that follow.
+
+    A correction starts the subgraph anew, and what it then asks may rest on the corrected value.
+    """
+    moved_on = [outer.run for outer in task.lineage() if outer.run.resumed is None]
+    if not moved_on:
+        return False
+    return "recall" in root.notes or (root.is_reviewed and any(run.continues for run in moved_on))
 
 
 def _unswapped(task: Task, top: Task, question: Interrupt, prefix: str) -> str:

@@ -120,6 +120,8 @@ class Run:
     stop: int
     resumed: Checkpoint | None
     """The checkpoint that the run continued from, as long as no step has ended."""
+    continues: bool = False
+    """It is a subgraph that had begun before this call."""
     finished: Sequence[Task]
     """The tasks of the last step."""
     offered: Mapping[str, tuple[Interrupt, Any]] = EMPTY
