@@ -52,14 +52,14 @@ def deliver(run: Run, resume: Any) -> None:
         )
     closed = answers.keys() - {question.id for question in questions}
     if closed and not run.unasked:
-        _judge_late(run, {id: answers[id] for id in closed}, is_all=len(closed) == len(answers))
+        _judge_late(run, {id: answers[id] for id in closed}, earlier, is_all=len(closed) == len(answers))
     if accepted := _hand_out(run, answers):
         run.audit("answer", answers=list(accepted.values()))
-    elif not run.offered and (not answers or _has_failed(run.head) or earlier):
+    elif not run.offered and (not answers or earlier or _has_failed(run.head)):
         audit_approval(run)
 
 
-def _judge_late(run: Run, late: dict[str, Any], *, is_all: bool) -> None:
+def _judge_late(run: Run, late: dict[str, Any], earlier: dict[str, Any], *, is_all: bool) -> None:
     """Refuse or warn of the answers whose questions are not open. One that is merely repeated may pass."""
     given = {id: answer for record in _begun(run.head) for id, (_, answer) in record.answers.items()}
     unknown = late.keys() - given.keys()
@@ -72,7 +72,7 @@ def _judge_late(run: Run, late: dict[str, Any], *, is_all: bool) -> None:
         _contradict(run)
     elif unknown and (is_all or run.is_reviewed):  # Others may send all their answers each time.
         _warn_of_unused(run, f"none with the id {min(unknown)!r} is open")
-    elif is_all and not _awaiting_their_node(run.head).keys() & late.keys():
+    elif is_all and earlier.keys().isdisjoint(late):
         _warn_of_unused(run, f"the one with the id {min(late)!r} has been answered")
 
 
@@ -118,7 +118,7 @@ def _keep_spare(run: Run, answer: Any, earlier: dict[str, Any]) -> None:
 
 
 def warn_of_spare(run: Run) -> None:
-    if run.spare:
+    if run.minds_spare and run.spare:
         _warn_of_unused(run, "none was open or asked, and the run went on whatever the answer said")
 
 

@@ -52,8 +52,7 @@ def conduct(run: Run, opening: Steps[None]) -> Steps[Outcome]:
             yield from _fail(run, error)
             raise
         yield from _close(run, "idle")
-        if run.minds_spare:
-            warn_of_spare(run)
+        warn_of_spare(run)
         if run.stream is not None:
             yield EMITTING
         output = run.plan.fields.select(run.head.values, run.output_keys)
@@ -137,8 +136,7 @@ def _pause(run: Run, pause: GraphInterrupt) -> Steps[Outcome]:
     interrupts = pause.args[0]
     leave_seen_head(run)  # Otherwise a second approval of the last pause would pass for one of this.
     yield from _close(run, "interrupted")
-    if run.minds_spare:
-        warn_of_spare(run)
+    warn_of_spare(run)
     head = run.head
     if run.modes:
         asking = [r for key, r in head.tasks.items() if "|" not in key and r.questions and interrupts]
