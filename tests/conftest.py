@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from redraft.engine.records import EMPTY
+from redraft.engine.model.records import EMPTY
 
 os.environ.update(LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false")
 

@@ -198,7 +198,7 @@ def test_tokens_stream_from_the_agent_node():
 
 def test_a_changed_prompt_changes_the_fingerprint_that_correction_compares():
     def fingerprint(prompt):
-        return create_react_agent(playing(), [], prompt=prompt)._plan.nodes["agent"].fingerprint
+        return create_react_agent(playing(), [], prompt=prompt).plan.nodes["agent"].fingerprint
 
     templates = [ChatPromptTemplate([("system", text)]) for text in "ab"]
     prompts = [None, "a", "b", SystemMessage("c"), *templates, lambda state: "a", lambda state: "b"]

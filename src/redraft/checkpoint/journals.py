@@ -8,8 +8,8 @@ from typing import Any, Final
 from redraft.checkpoint.codec import register_types
 from redraft.checkpoint.log.journal import LogJournal
 from redraft.checkpoint.log.saver import LogSaver
-from redraft.engine.plan import Plan
-from redraft.engine.records import Journal
+from redraft.engine.model.plan import Plan
+from redraft.engine.ports import Journal
 
 _TWINS: Final = (
     "get",

@@ -45,5 +45,5 @@ def draw(target: str, form: str, as_json: bool, xray: bool) -> None:
 def _undeclared(graph: Pregel, xray: bool) -> Iterator[str]:
     inside = [(f"{path}|", inner) for path, inner in graph.get_subgraphs(recurse=True)] if xray else []
     for above, each in (("", graph), *inside):
-        for name, node in each._plan.nodes.items():
+        for name, node in each.plan.nodes.items():
             yield from (f"the router {r.name} after {above}{name}" for r in node.routers if not r.ends)

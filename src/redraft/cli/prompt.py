@@ -97,7 +97,7 @@ def _edit(session: Session, state: StateSnapshot) -> None:
     choices = {}
     for label, place in (("", state), *subgraphs_of(state)):
         fields = Fields(session.graph, path := revising.path_of(place), fields_of(place))
-        for name in editable(session, path, list(fields.graph._plan.fields.by_name)):
+        for name in editable(session, path, list(fields.graph.plan.fields.by_name)):
             choices[f"{label}|{name}" if label else name] = place, fields, name
     if not choices:
         return say("No field is editable with your roles.")

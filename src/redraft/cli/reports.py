@@ -24,7 +24,7 @@ from redraft.cli.views import (
     step_name,
 )
 from redraft.compat.loading import GraphLoadError
-from redraft.engine.records import ThreadStatus
+from redraft.engine.model.records import ThreadStatus
 from redraft.types import StateSnapshot
 
 _limit_option = click.option("--limit", type=click.IntRange(0, 10**9), default=50, show_default=True)

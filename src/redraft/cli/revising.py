@@ -36,7 +36,7 @@ class Fields:
         self.graph = graphs_along(graph, path)[-1]
 
     def parse(self, name: str, text: str) -> Any:
-        return parse_field(text, name, self.values.get(name), self.graph._plan.annotations.get(name))
+        return parse_field(text, name, self.values.get(name), self.graph.plan.annotations.get(name))
 
     def current(self, name: str) -> Any:
         if name not in self.values and name not in self.graph.channels:

@@ -49,7 +49,7 @@ def run(given: str, thread: str | None, **options: Any) -> None:
 
 def _check_input(session: Session, input: Any) -> None:
     """The engine drops a key that it does not know, which would hide a slip of the hand."""
-    keys = session.loaded._plan.input_keys
+    keys = session.loaded.plan.input_keys
     if isinstance(keys, str) or not keys:
         return
     if not isinstance(input, dict):

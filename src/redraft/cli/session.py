@@ -229,7 +229,7 @@ def _announcing_interrupt() -> Iterator[None]:
 
 def _has_async_code(graph: Pregel) -> bool:
     for each in (graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))):
-        for node in each._plan.nodes.values():
+        for node in each.plan.nodes.values():
             actions = (node.action, node.handler and node.handler.action, *(r.action for r in node.routers))
             if any(
                 action and (action.call is None or _wraps_only_async(action.source)) for action in actions

@@ -13,7 +13,8 @@ from redraft.checkpoint.urls import is_postgres, open_saver, sqlite_path
 from redraft.cli.targets import Target
 from redraft.drivers.blocking import serve
 from redraft.engine import snapshot
-from redraft.engine.records import Checkpoint, Journal, metadata_of
+from redraft.engine.model.records import Checkpoint, metadata_of
+from redraft.engine.ports import Journal
 from redraft.errors import ThreadNotFoundError
 from redraft.review.audit import AuditEntry, read_audit
 from redraft.review.branch import Archive, Branch, Path

@@ -23,8 +23,8 @@ from redraft.compat.importer_threads import translate
 from redraft.compat.loading import GraphLoadError, load_graph
 from redraft.constants import START
 from redraft.drivers.blocking import serve
-from redraft.engine.fields import Fields
-from redraft.engine.plan import Plan
+from redraft.engine.model.fields import Fields
+from redraft.engine.model.plan import Plan
 from redraft.errors import StorageError
 
 
@@ -34,7 +34,7 @@ def _messages(location: str, target: str | None, folder: str) -> Iterator[list[A
         graph, module = load_graph(target), target.rpartition(":")[0]
         source.script = Path(module).stem if module.lower().endswith(".py") else module
         for each in (graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))):
-            each._register_types()
+            each.register_types()
     threads = source.threads()
     yield [len(threads)]
     for thread_id in threads:

@@ -16,11 +16,11 @@ from redraft.checkpoint.whole import tasks
 from redraft.checkpoint.whole.channels import Whole
 from redraft.compat.importer_source import Refusal, Source
 from redraft.constants import CONF, RETURN, START
-from redraft.engine.fields import Field, Writes, are_equal
-from redraft.engine.frontier import EDGE, GOTO
-from redraft.engine.records import DONE, FAILED, PAUSED, Record, send_key
+from redraft.engine.model.addresses import send_key, without_ids
+from redraft.engine.model.fields import Field, Writes, are_equal
+from redraft.engine.model.frontier import EDGE, GOTO
+from redraft.engine.model.records import DONE, FAILED, PAUSED, Record
 from redraft.pregel import Pregel
-from redraft.pregel.launch import without_ids
 from redraft.types import Interrupt, Send
 
 _NOBODY: Final = "00000000-0000-0000-0000-000000000000"
@@ -100,10 +100,10 @@ class _Thread:
         if (graph := self.graph) is None:
             raise Refusal(f"Its field {name!r} {why}. Name the graph with --graph.")
         for part in filter(None, without_ids(ns).split("|")):
-            graph = graph._subgraphs.get(part, graph)
-        if name not in graph._plan.fields.by_name:
+            graph = graph.subgraphs_by_node.get(part, graph)
+        if name not in graph.plan.fields.by_name:
             raise Refusal(f"Its field {name!r} {why}, and this graph has no such field.")
-        return graph._plan.fields.by_name[name]
+        return graph.plan.fields.by_name[name]
 
     def _replayed(self, saved: Any, ns: str, name: str) -> Any:
         field = self._field(ns, name, "is a DeltaChannel, which only its reducer can rebuild")

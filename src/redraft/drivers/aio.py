@@ -28,7 +28,7 @@ _TURN_SECONDS = 0.005
 """How long a run of nodes that never wait may keep the event loop to itself."""
 
 
-async def serve(steps: Steps[T], error: BaseException | None = None, crew: LoopCrew | None = None) -> T:
+async def serve(steps: Steps[T], error: BaseException | None = None, group: LoopTaskGroup | None = None) -> T:
     """Serve effects until the steps end, or until they have chunks to hand over: then return `EMITTED`."""
     value = None
     turn_ends = monotonic() + _TURN_SECONDS
@@ -52,7 +52,7 @@ async def serve(steps: Steps[T], error: BaseException | None = None, crew: LoopC
                     value = context.run(call, action.acall, task, action, argument)
                 else:
                     work = partial(context.run, call, action.call, task, action, argument)
-                    value = await Errand(crew.lane if crew else Lane(), work, asyncio.Future())
+                    value = await Errand(group.lane if group else Lane(), work, asyncio.Future())
                 if action.acall is not None or type(value) is types.CoroutineType:
                     value = await _in_context(context, value, task.name)
             elif code == IO:
@@ -124,7 +124,7 @@ async def stream(run: Run, steps: Steps[Any]) -> AsyncGenerator[Chunk, None]:
                 await asyncio.sleep(0)
                 turn_ends = monotonic() + _TURN_SECONDS
             if journal is not None:
-                journal.park(asyncio.current_task(), run.stream.crew)
+                journal.park(asyncio.current_task(), run.stream.group)
             while chunks:
                 yield chunks.popleft()
             try:
@@ -140,7 +140,7 @@ async def stream(run: Run, steps: Steps[Any]) -> AsyncGenerator[Chunk, None]:
         steps.close()
 
 
-class LoopCrew:
+class LoopTaskGroup:
     """Jobs that never wait share one asyncio task. Once one of them does, the rest get a task each."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop, thread: int, limit: int | None) -> None:
@@ -204,7 +204,7 @@ class LoopCrew:
             self._hire(wanted)
             try:
                 if not self._cancelled and not (future and future.done()):
-                    result = await serve(job, crew=self)
+                    result = await serve(job, group=self)
             except GeneratorExit:
                 raise
             except BaseException as error:
@@ -263,5 +263,5 @@ class LoopDriver:
     def __init__(self) -> None:
         self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
 
-    def crew(self, limit: int | None) -> LoopCrew:
-        return LoopCrew(self._loop, self._thread, limit)
+    def task_group(self, limit: int | None) -> LoopTaskGroup:
+        return LoopTaskGroup(self._loop, self._thread, limit)

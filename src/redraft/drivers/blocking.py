@@ -61,7 +61,7 @@ def stream(run: Run, steps: Steps[Any]) -> Generator[Chunk, None, None]:
         while serve(steps, error) is EMITTED:
             error = None
             if journal is not None:
-                journal.park(threading.get_ident(), run.stream.crew)
+                journal.park(threading.get_ident(), run.stream.group)
             while chunks:
                 yield chunks.popleft()
             try:
@@ -82,7 +82,7 @@ def _unless_cancelled(job: Steps[Any], future: Any) -> Steps[Any]:
     return (yield from job) if future.set_running_or_notify_cancel() else None
 
 
-class ThreadCrew:
+class ThreadTaskGroup:
     def __init__(self, limit: int | None) -> None:
         self._lane = Lane(limit)
         self._context = copy_context()
@@ -147,7 +147,7 @@ class ThreadCrew:
 
 class BlockingDriver:
     is_async = False
-    crew = ThreadCrew
+    task_group = ThreadTaskGroup
 
 
 DRIVER: Final = BlockingDriver()

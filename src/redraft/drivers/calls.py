@@ -10,7 +10,7 @@ from typing import Any
 
 from redraft._context import CURRENT, SCOPE, when_imported
 from redraft.constants import PREVIOUS
-from redraft.engine.plan import Action
+from redraft.engine.model.plan import Action
 from redraft.engine.task import Task
 from redraft.errors import NodeError
 from redraft.runtime import ExecutionInfo, RunControl, Runtime

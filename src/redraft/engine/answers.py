@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from redraft.engine.fields import are_equal
-from redraft.engine.records import DONE, PAUSED, Checkpoint, Record
+from redraft.engine.model.fields import are_equal
+from redraft.engine.model.records import DONE, PAUSED, Checkpoint, Record
 from redraft.engine.run import Run
 from redraft.engine.snapshot import open_questions
 from redraft.errors import ConflictError

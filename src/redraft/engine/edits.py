@@ -9,10 +9,10 @@ from typing import Any
 from redraft.constants import END
 from redraft.engine import opening, snapshot
 from redraft.engine.effects import CALL, Steps
-from redraft.engine.fields import Values, Writes
-from redraft.engine.frontier import EDGE, GOTO, JOIN, Frontier, following, unconsumed_joins
+from redraft.engine.model.fields import Values, Writes
+from redraft.engine.model.frontier import EDGE, GOTO, JOIN, Frontier, following, unconsumed_joins
+from redraft.engine.model.records import DONE, EMPTY, WROTE, AuditRecord, Checkpoint, Record
 from redraft.engine.opening import audit, carry, changed_pairs, fork, take_input
-from redraft.engine.records import DONE, EMPTY, WROTE, Act, Checkpoint, Record
 from redraft.engine.run import Run
 from redraft.engine.task import Task
 from redraft.engine.writes import nearest, read_result, read_route
@@ -36,7 +36,7 @@ def replace_values(
     audit(run, "edit", writes, changed_pairs(run, before, changes), details, source)
 
 
-def redo(run: Run, act: Act, values: Values, *, in_place: bool) -> Steps[None]:
+def redo(run: Run, act: AuditRecord, values: Values, *, in_place: bool) -> Steps[None]:
     """Give fields the values that an earlier act gave them. `in_place`, also route as it did."""
     details, nodes = act.details, run.plan.nodes
     goto = details.get("goto", ())

@@ -20,7 +20,7 @@ IO: Final = 1
 SLEEP: Final = 2
 """`(SLEEP, seconds)`"""
 WAIT: Final = 3
-"""`(WAIT, crew, seconds)`: return the results of the jobs that ended, at the first or on `wake()`."""
+"""`(WAIT, group, seconds)`: return the results of the jobs that ended, at the first or on `wake()`."""
 EMIT: Final = 4
 """`(EMIT,)`: hand the chunks that have gathered to whoever iterates over the run."""
 
@@ -29,7 +29,7 @@ class Abandoned(BaseException):
     """Thrown into a run whose stream was closed before its end."""
 
 
-class Crew(Protocol):
+class TaskGroup(Protocol):
     """Jobs that run at the same time. A job reports its outcome by returning it, and never raises."""
 
     @property
@@ -52,7 +52,7 @@ class Driver(Protocol):
     @property
     def is_async(self) -> bool: ...
 
-    def crew(self, limit: int | None) -> Crew: ...
+    def task_group(self, limit: int | None) -> TaskGroup: ...
 
 
 def perform(effect: Effect | None) -> Steps[Any]:

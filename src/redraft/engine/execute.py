@@ -10,9 +10,9 @@ from typing import Any
 
 from redraft.engine import report
 from redraft.engine.effects import CALL, IO, SLEEP, WAIT, Steps, perform
-from redraft.engine.plan import Action, Node
+from redraft.engine.model.plan import Action, Node
+from redraft.engine.model.records import DONE, FAILED, PAUSED, PENDING, WROTE
 from redraft.engine.questions import LOCK
-from redraft.engine.records import DONE, FAILED, PAUSED, PENDING, WROTE
 from redraft.engine.task import Task
 from redraft.engine.writes import read_route
 from redraft.errors import (
@@ -108,12 +108,12 @@ def call_node(task: Task, argument: Any) -> Steps[Any]:
                 raise
             result, task.was_handed = replace(command, graph=None), True
         except BaseException as error:
-            if task.crew is not None and not isinstance(error, GeneratorExit):
+            if task.group is not None and not isinstance(error, GeneratorExit):
                 yield from _end_calls(task, error)
             raise
         finally:
             task.seconds += perf_counter() - started
-    if task.crew is not None:
+    if task.group is not None:
         yield from _await_calls(task)
     task.take(result)
     return result
@@ -244,8 +244,8 @@ def _bounded(task: Task) -> Steps[None]:
         return
     limits: dict[Any, Any] = {"run": policy.run_timeout, "idle": policy.idle_timeout}
     started = task.alive_at = monotonic()
-    crew = task.run.driver.crew(None)
-    crew.start([_caught(_watched(task))])
+    group = task.run.driver.task_group(None)
+    group.start([_caught(_watched(task))])
     try:
         while True:
             since = {"run": started, "idle": task.alive_at}
@@ -253,7 +253,7 @@ def _bounded(task: Task) -> Steps[None]:
             if left <= 0:
                 elapsed, run, idle = monotonic() - started, limits["run"], limits["idle"]
                 raise NodeTimeoutError(task.name, elapsed, kind=kind, run_timeout=run, idle_timeout=idle)
-            for outcome in (yield (WAIT, crew, left)):
+            for outcome in (yield (WAIT, group, left)):
                 if outcome is not None:
                     raise outcome
                 return
@@ -261,10 +261,10 @@ def _bounded(task: Task) -> Steps[None]:
         raise
     except BaseException:
         task.over = True
-        crew.cancel()
+        group.cancel()
         # A thread cannot be stopped, so it is left behind. A coroutine is given the time to clean up.
-        while crew.busy and task.run.driver.is_async:
-            yield (WAIT, crew, None)
+        while group.busy and task.run.driver.is_async:
+            yield (WAIT, group, None)
         raise
 
 
@@ -276,9 +276,9 @@ def call(caller: Task, node: Node, argument: Any) -> Any:
     task.recalled = caller.recalled
     caller.progress()
     with LOCK:
-        if caller.crew is None:
-            caller.crew = run.driver.crew(run.concurrency)
-    return caller.crew.spawn(_execute_call(task), _result_of)
+        if caller.group is None:
+            caller.group = run.driver.task_group(run.concurrency)
+    return caller.group.spawn(_execute_call(task), _result_of)
 
 
 def _execute_call(task: Task) -> Steps[Task]:
@@ -318,20 +318,20 @@ def _result_of(task: Task) -> Any:
 
 def _end_calls(task: Task, error: BaseException) -> Steps[None]:
     """Let the task functions of a node that paused go on, and stop those of one that failed."""
-    assert task.crew is not None
+    assert task.group is not None
     if isinstance(error, GraphInterrupt):
         yield from _await_calls(task, error.args[0])
-    task.crew.cancel()
-    while task.crew.busy:
-        yield (WAIT, task.crew, None)
+    task.group.cancel()
+    while task.group.busy:
+        yield (WAIT, task.group, None)
 
 
 def _await_calls(task: Task, asked: Sequence[Interrupt] = ()) -> Steps[None]:
     """Wait for the task functions that a node started, and pause if any of them did."""
-    assert task.crew is not None
+    assert task.group is not None
     paused: list[Task] = []
-    while task.crew.busy:
-        paused += [ended for ended in (yield (WAIT, task.crew, None)) if ended and ended.status == PAUSED]
+    while task.group.busy:
+        paused += [ended for ended in (yield (WAIT, task.group, None)) if ended and ended.status == PAUSED]
     if paused:
         paused.sort(key=lambda ended: int(ended.key.rpartition("|")[2]))
         questions = [*(question for ended in paused for question in ended.interrupts), *asked]

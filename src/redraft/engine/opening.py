@@ -10,9 +10,9 @@ from redraft.constants import CONF
 from redraft.engine import answers, report, snapshot
 from redraft.engine.clock import clock
 from redraft.engine.effects import Steps
-from redraft.engine.fields import Values
-from redraft.engine.frontier import EDGE, GOTO, Frontier, unconsumed_joins
-from redraft.engine.records import DONE, WROTE, Checkpoint
+from redraft.engine.model.fields import Values
+from redraft.engine.model.frontier import EDGE, GOTO, Frontier, unconsumed_joins
+from redraft.engine.model.records import DONE, WROTE, Checkpoint
 from redraft.engine.run import Run
 from redraft.engine.writes import read_result
 from redraft.errors import ConflictError, EmptyInputError, InvalidEditError, UnstorableValueError

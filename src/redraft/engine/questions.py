@@ -6,8 +6,8 @@ from _thread import RLock
 from typing import TYPE_CHECKING, Any
 
 from redraft._context import SCOPE
-from redraft.engine.fields import are_equal, deep_copy
-from redraft.engine.records import PAUSED, Record
+from redraft.engine.model.fields import are_equal, deep_copy
+from redraft.engine.model.records import PAUSED, Record
 from redraft.errors import GraphInterrupt
 from redraft.types import Interrupt
 

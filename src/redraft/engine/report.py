@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from redraft.constants import INTERRUPT, RETURN
 from redraft.engine import snapshot
-from redraft.engine.fields import Keys, Values, Writes
-from redraft.engine.records import DONE, PAUSED
+from redraft.engine.model.addresses import PULL
+from redraft.engine.model.fields import Keys, Values, Writes
+from redraft.engine.model.records import DONE, PAUSED
 from redraft.errors import GraphBubbleUp
 from redraft.types import Interrupt
 
@@ -110,7 +111,7 @@ def checkpoint(run: Run) -> None:
     state = snapshot.Reader(run.graph, run.plan, run.thread_id, run.ns).snapshot(run.head, latest=False)
     tasks = []
     by_name = run.head.source != "update"  # LangGraph's order in this stream.
-    for task in sorted(state.tasks, key=lambda t: t.name if by_name and t.path[0] == snapshot.PULL else ""):
+    for task in sorted(state.tasks, key=lambda t: t.name if by_name and t.path[0] == PULL else ""):
         entry: dict[str, Any] = {"id": task.id, "name": task.name}
         if task.error:
             entry["error"] = task.error

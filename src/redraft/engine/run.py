@@ -6,10 +6,11 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
-from redraft.engine.effects import Crew, Driver, Effect, Steps
-from redraft.engine.fields import Values
-from redraft.engine.plan import Plan, Router
-from redraft.engine.records import EMPTY, NOBODY, Act, Actor, Checkpoint, Journal, Record, Recorder
+from redraft.engine.effects import Driver, Effect, Steps, TaskGroup
+from redraft.engine.model.fields import Values
+from redraft.engine.model.plan import Plan, Router
+from redraft.engine.model.records import EMPTY, NOBODY, Actor, AuditRecord, Checkpoint, Record
+from redraft.engine.ports import Journal, Recorder
 from redraft.types import Durability, Interrupt
 
 if TYPE_CHECKING:
@@ -25,13 +26,13 @@ class Stream:
         self.modes, self.subgraphs = frozenset(modes), subgraphs
         self.chunks: deque[Chunk] = deque()
         self.watcher: Watcher | None = None
-        self.crew: Crew | None = None
+        self.group: TaskGroup | None = None
         """The tasks that the run is waiting for, if any."""
 
     def put(self, chunk: Chunk) -> None:
         self.chunks.append(chunk)
-        if (crew := self.crew) is not None:
-            crew.wake()
+        if (group := self.group) is not None:
+            group.wake()
 
 
 class Watcher(Protocol):
@@ -197,5 +198,5 @@ class Run:
         if self.journal is not None:
             actor, id = self.root.actor, self.head.stamp()
             self.journal.audit(
-                Act(kind, actor.by, actor.reason, id, self.ns, changes, answers, details, source)
+                AuditRecord(kind, actor.by, actor.reason, id, self.ns, changes, answers, details, source)
             )

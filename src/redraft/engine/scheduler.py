@@ -11,8 +11,8 @@ from redraft.engine import report, snapshot
 from redraft.engine.answers import warn_of_spare
 from redraft.engine.effects import Abandoned, Steps, perform
 from redraft.engine.execute import execute
+from redraft.engine.model.records import DONE, WROTE, ThreadStatus
 from redraft.engine.opening import leave_seen_head
-from redraft.engine.records import DONE, WROTE, ThreadStatus
 from redraft.engine.run import Run
 from redraft.engine.step import EMITTING, advance, check_before_question, due_tasks, halt, run_tasks
 from redraft.errors import (

@@ -8,12 +8,12 @@ from time import gmtime, strftime
 from typing import Any
 
 from redraft.constants import CONF, RETURN
-from redraft.engine.fields import Values, Writes
-from redraft.engine.plan import Plan
-from redraft.engine.records import DONE, GATE, WROTE, Checkpoint, Record, metadata_of, task_id
+from redraft.engine.model.addresses import PULL, path_of, task_id
+from redraft.engine.model.fields import Values, Writes
+from redraft.engine.model.plan import Plan
+from redraft.engine.model.records import DONE, GATE, WROTE, Checkpoint, Record, metadata_of
 from redraft.types import Interrupt, PregelTask, StateSnapshot
 
-PULL, PUSH = "__pregel_pull", "__pregel_push"
 RESERVED = frozenset(
     (
         *("thread_id", "checkpoint_id", "checkpoint_ns", "checkpoint_map"),
@@ -22,13 +22,6 @@ RESERVED = frozenset(
 )
 """Keys of a config that say where a task is, and so are not the user's metadata."""
 _RETURNED = frozenset((DONE, WROTE))
-
-
-def path_of(key: str) -> tuple[Any, ...]:
-    outer, _, index = key.rpartition("|")
-    if outer:
-        return (PUSH, path_of(outer), int(index), True)
-    return (PUSH, int(key[1:]), False) if key.startswith(":") else (PULL, key)
 
 
 @lru_cache(maxsize=16)
@@ -113,7 +106,7 @@ class Reader:
 
     def __init__(self, graph: Any, plan: Plan, thread_id: str, ns: str) -> None:
         self.plan, self.thread_id, self.ns = plan, thread_id, ns
-        self.subgraphs = graph._subgraphs
+        self.subgraphs = graph.subgraphs_by_node
 
     def snapshot(self, head: Checkpoint, *, latest: bool) -> StateSnapshot:
         """`latest` shows a step in progress as far as it has got."""

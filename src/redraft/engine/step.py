@@ -6,10 +6,10 @@ from contextlib import suppress
 from time import monotonic
 
 from redraft.engine import report, snapshot
-from redraft.engine.effects import EMIT, WAIT, Crew, Steps, perform
+from redraft.engine.effects import EMIT, WAIT, Steps, TaskGroup, perform
 from redraft.engine.execute import execute
-from redraft.engine.frontier import following, following_one
-from redraft.engine.records import DONE, FAILED, PAUSED, PENDING, WROTE, Checkpoint, Record
+from redraft.engine.model.frontier import following, following_one
+from redraft.engine.model.records import DONE, FAILED, PAUSED, PENDING, WROTE, Checkpoint, Record
 from redraft.engine.run import Run
 from redraft.engine.task import Task
 from redraft.errors import (
@@ -113,46 +113,46 @@ def _announce(run: Run, tasks: list[Task]) -> Steps[None]:
 
 def _run_together(run: Run, todo: list[Task], latest: dict[str, Task]) -> Steps[list[Task]]:
     """Keep each task as it ends, but for the last ones, which are returned to go with the checkpoint."""
-    crew, stream = run.driver.crew(run.concurrency), run.stream
+    group, stream = run.driver.task_group(run.concurrency), run.stream
     deadline = monotonic() + run.step_timeout if run.step_timeout else None
     if stream is not None:
-        stream.crew = crew
+        stream.group = group
     try:
-        crew.start([execute(task) for task in todo])
-        while crew.busy:
+        group.start([execute(task) for task in todo])
+        while group.busy:
             if deadline is not None and monotonic() >= deadline:
                 raise TimeoutError(f"Step {run.head.step + 1} took longer than {run.step_timeout}s")
-            ended = yield (WAIT, crew, deadline and deadline - monotonic())
-            if not crew.busy:
+            ended = yield (WAIT, group, deadline and deadline - monotonic())
+            if not group.busy:
                 return [task for task in ended if task is not None]
-            yield from _keep_ended(run, crew, ended, latest)
+            yield from _keep_ended(run, group, ended, latest)
             if stream is not None and stream.chunks:
                 yield EMITTING
         return []
     except GeneratorExit:
-        crew.cancel()
+        group.cancel()
         raise
     except BaseException as error:
-        crew.cancel()
+        group.cancel()
         waits = run.driver.is_async or not isinstance(error, TimeoutError)
         with suppress(Exception):
-            while crew.busy and waits:
-                yield from _keep_ended(run, crew, (yield (WAIT, crew, None)), latest)
+            while group.busy and waits:
+                yield from _keep_ended(run, group, (yield (WAIT, group, None)), latest)
         for task in todo:
             task.over = True
         raise
     finally:
         if stream is not None:
-            stream.crew = None
+            stream.group = None
 
 
-def _keep_ended(run: Run, crew: Crew, ended: list[Task | None], latest: dict[str, Task]) -> Steps[None]:
+def _keep_ended(run: Run, group: TaskGroup, ended: list[Task | None], latest: dict[str, Task]) -> Steps[None]:
     tasks = [task for task in ended if task is not None]
     for task in tasks:
         latest[task.key] = task
         _keep(run, task)
         if task.error is not None and not is_invalid_resume(task.error):  # type: ignore[arg-type]
-            crew.cancel()
+            group.cancel()
     if tasks and (io := run.commit()):
         yield io
     if run.modes:

@@ -11,12 +11,12 @@ from redraft._context import TASK_KEY, config_hooks
 from redraft.channels.base import MISSING
 from redraft.constants import CONF, TASKS
 from redraft.engine import questions
-from redraft.engine.effects import Crew, Steps
-from redraft.engine.fields import Values, View, Writes
-from redraft.engine.plan import Node
-from redraft.engine.records import EMPTY, PENDING, Record, task_id
+from redraft.engine.effects import Steps, TaskGroup
+from redraft.engine.model.addresses import PUSH, path_of, task_id
+from redraft.engine.model.fields import Values, View, Writes
+from redraft.engine.model.plan import Node
+from redraft.engine.model.records import EMPTY, PENDING, Record
 from redraft.engine.run import Run
-from redraft.engine.snapshot import PUSH, path_of
 from redraft.engine.writes import read_result, warn_of_unknown
 from redraft.errors import UnknownClassError
 from redraft.managed.base import Progress
@@ -34,7 +34,7 @@ class Task(Record):
         "over",
         "folded",
         "shown",
-        "crew",
+        "group",
         "reviser",
         "has_config",
     )
@@ -50,7 +50,7 @@ class Task(Record):
     """The changes that its writes make by themselves, if a router has needed them."""
     shown: Writes | None
     """The writes as the node gave them, where they were prepared for their reducer."""
-    crew: Crew | None
+    group: TaskGroup | None
     reviser: Callable[[Task, Steps[Any]], Steps[Any]] | None
     """Wraps the node's call during a correction."""
     has_config: bool
@@ -90,7 +90,7 @@ class Task(Record):
         self.seconds = 0.0
         self.fingerprint = b""
         self.over = self.has_config = False
-        self.caller = self.timeout = self.reviser = self.crew = self.folded = self.shown = None
+        self.caller = self.timeout = self.reviser = self.group = self.folded = self.shown = None
         self.goto = self.routes = ()
 
     def again(self, node: Node | None = None) -> Task:

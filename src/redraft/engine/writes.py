@@ -7,8 +7,8 @@ from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 from redraft.constants import END, ROOT
-from redraft.engine.fields import Writes
-from redraft.engine.plan import Plan, Router
+from redraft.engine.model.fields import Writes
+from redraft.engine.model.plan import Plan, Router
 from redraft.errors import ErrorCode, InvalidUpdateError, ParentCommand, create_error_message
 from redraft.types import Command, Send
 

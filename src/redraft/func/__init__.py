@@ -13,8 +13,8 @@ from redraft._context import CURRENT
 from redraft.channels import LastValue
 from redraft.constants import END, PREVIOUS, RETURN, START
 from redraft.engine.execute import call
-from redraft.engine.fields import Fields, Writes
-from redraft.engine.plan import Action, Node, Plan, as_policies
+from redraft.engine.model.fields import Fields, Writes
+from redraft.engine.model.plan import Action, Node, Plan, as_policies
 from redraft.engine.task import Task
 from redraft.graph.state import _renamed
 from redraft.pregel.main import Pregel

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from operator import attrgetter
 from typing import Any, TypeAlias
 
-from redraft.engine.fields import are_equal
+from redraft.engine.model.fields import are_equal
 
 _LISTS_KEPT = 4
 _SHORT = 8

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from redraft.channels import DeltaChannel
 from redraft.constants import END, START
-from redraft.engine.fields import Fields, View
-from redraft.engine.plan import Action, Join, Node, Plan, Router, as_policies
+from redraft.engine.model.fields import Fields, View
+from redraft.engine.model.plan import Action, Join, Node, Plan, Router, as_policies
 from redraft.graph.schemas import declared_defaults
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self
 
 from redraft.channels import BaseChannel, LastValue
 from redraft.constants import END, START
-from redraft.engine.plan import Rerun
+from redraft.engine.model.plan import Rerun
 from redraft.engine.writes import nearest
 from redraft.graph import schemas
 from redraft.graph.planning import handler_name, make_plan
@@ -337,7 +337,7 @@ class StateGraph(_Typed[StateT, ContextT, InputT, OutputT]):
         graph.checkpointer, graph.cache, graph.store = ensure_valid_checkpointer(checkpointer), cache, store
         graph.interrupt_before_nodes, graph.interrupt_after_nodes = before, after
         graph.debug, graph.name = debug, name or graph.name
-        graph.editable = declared_policy(editable, graph._plan)
+        graph.editable = declared_policy(editable, graph.plan)
         return graph
 
 

@@ -13,7 +13,7 @@ from langchain_core.outputs import LLMResult
 
 from redraft.constants import TAG_NOSTREAM
 from redraft.engine.effects import Steps
-from redraft.engine.plan import Router
+from redraft.engine.model.plan import Router
 from redraft.engine.run import Stream
 from redraft.engine.task import Task
 from redraft.types import Command

@@ -20,7 +20,7 @@ from redraft._context import CURRENT
 from redraft.callbacks import GraphCallbackHandler, GraphInterruptEvent, GraphResumeEvent
 from redraft.constants import TAG_HIDDEN
 from redraft.engine.effects import IO, Steps
-from redraft.engine.plan import Router
+from redraft.engine.model.plan import Router
 from redraft.engine.run import Run
 from redraft.engine.scheduler import Outcome
 from redraft.engine.task import Task

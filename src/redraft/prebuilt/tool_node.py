@@ -17,7 +17,7 @@ from pydantic import ValidationError
 
 from redraft._context import current_task, scope
 from redraft.constants import ROOT
-from redraft.engine.fields import Writes
+from redraft.engine.model.fields import Writes
 from redraft.engine.task import Task
 from redraft.integrations.callable import RunnableCallable
 from redraft.prebuilt._state import messages_of

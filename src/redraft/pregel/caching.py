@@ -6,7 +6,7 @@ from hashlib import blake2b
 from typing import Any
 
 from redraft.checkpoint.codec import encode
-from redraft.engine.plan import Node
+from redraft.engine.model.plan import Node
 from redraft.engine.task import Task
 from redraft.errors import UnstorableValueError
 from redraft.types import default_cache_key

@@ -14,7 +14,8 @@ from redraft.constants import CONF, CONFIG_KEY_CHECKPOINTER
 from redraft.drivers.calls import ambient_config, runtime_of
 from redraft.engine import opening
 from redraft.engine.effects import Driver, Steps
-from redraft.engine.records import EMPTY, NOBODY, Actor
+from redraft.engine.model.addresses import without_ids
+from redraft.engine.model.records import EMPTY, NOBODY, Actor
 from redraft.engine.run import Run, Stream
 from redraft.engine.scheduler import Outcome, conduct
 from redraft.engine.task import Task
@@ -35,7 +36,7 @@ def new_run(
 ) -> Run:
     ambient = ambient_config()
     config = configs.for_call(graph.config, ambient, given)
-    run = Run(graph, graph._plan, driver, config)
+    run = Run(graph, graph.plan, driver, config)
     parent = _parent(graph, config, (given or EMPTY).get(CONF) or EMPTY)
     run.make_runtime, run.make_callbacks, run.make_recall = runtime_of, _callbacks_of, _recall_of
     run.limit = config.setdefault("recursion_limit", configs.DEFAULT_RECURSION_LIMIT)
@@ -156,7 +157,7 @@ def _as_child(run: Run, parent: Task, durability: Any) -> None:
         run.saver, run.journal = outer.saver, outer.journal
         if graph.checkpointer is True:
             run.caller, run.ns = f"{parent.id}|{scope}{index}", without_ids(run.ns)
-        graph._register_types()
+        graph.register_types()
     parent.called(run)
     run.notes = {"parents": parent.parents} if run.journal is not None else EMPTY
     run.store = run.store if outer.store is None else outer.store
@@ -181,10 +182,6 @@ def _suffix(scope: str, index: int) -> str:
     return f"|{crc32(scope.encode(errors='surrogatepass'))}{index:03d}"
 
 
-def without_ids(ns: str) -> str:
-    return "|".join(part.partition(":")[0] for part in ns.split("|") if not part.isdigit())
-
-
 def context_of(graph: Pregel, context: Any) -> Any:
     schema = graph.context_schema
     if isinstance(context, dict) and isinstance(schema, type) and not issubclass(schema, dict):
@@ -194,7 +191,7 @@ def context_of(graph: Pregel, context: Any) -> Any:
 
 def _breakpoints(graph: Pregel, names: str | Iterable[str]) -> Collection[str]:
     if names == "*":
-        return {name for name, node in graph._plan.nodes.items() if not node.hidden}
+        return {name for name, node in graph.plan.nodes.items() if not node.hidden}
     return {names} if isinstance(names, str) else set(names)
 
 

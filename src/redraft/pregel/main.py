@@ -12,8 +12,8 @@ from redraft.constants import START
 from redraft.drivers import blocking
 from redraft.drivers.blocking import DRIVER, serve
 from redraft.engine.effects import Driver, Steps
-from redraft.engine.fields import Keys, View
-from redraft.engine.plan import Node, Plan
+from redraft.engine.model.fields import Keys, View
+from redraft.engine.model.plan import Node, Plan
 from redraft.engine.run import Run
 from redraft.errors import UnsupportedError
 from redraft.pregel import configs, launch, output, threads
@@ -65,7 +65,7 @@ class Pregel(Reviewable, LikeRunnable):
     """What `StateGraph.compile()` and `entrypoint` return."""
 
     _is_compiled_graph = True
-    _plan: Plan
+    plan: Plan
     _state_view: View | None = None
     _output_view: View | None = None
 
@@ -94,11 +94,11 @@ class Pregel(Reviewable, LikeRunnable):
         return cls
 
     def _take(self, plan: Plan) -> None:
-        self._plan, self.output_channels, self.stream_channels = plan, plan.output_keys, plan.stream_keys
+        self.plan, self.output_channels, self.stream_channels = plan, plan.output_keys, plan.stream_keys
 
     @property
     def nodes(self) -> dict[str, CompiledNode]:
-        return {name: CompiledNode(self, node) for name, node in self._plan.nodes.items()}
+        return {name: CompiledNode(self, node) for name, node in self.plan.nodes.items()}
 
     @property
     def input_channels(self) -> str:
@@ -106,30 +106,29 @@ class Pregel(Reviewable, LikeRunnable):
 
     @property
     def channels(self) -> dict[str, Any]:
-        fields = self._plan.fields
+        fields = self.plan.fields
         return {**{name: field.channel for name, field in fields.by_name.items()}, **fields.managed}
 
     @cached_property
-    def _subgraphs(self) -> dict[str, Pregel]:
+    def subgraphs_by_node(self) -> dict[str, Pregel]:
         found = (
-            (name, self._find_subgraph(name, lambda g: g._plan is not self._plan))
-            for name in self._plan.nodes
+            (name, self.find_subgraph(name, lambda g: g.plan is not self.plan)) for name in self.plan.nodes
         )
         return {name: graph for name, graph in found if graph is not None}
 
-    def _find_subgraph(self, name: str, fits: Callable[[Pregel], bool]) -> Any:
+    def find_subgraph(self, name: str, fits: Callable[[Pregel], bool]) -> Any:
         from redraft.pregel.nested import find_subgraph
 
         def is_wanted(graph: object) -> bool:
             return isinstance(graph, Pregel) and graph.checkpointer is not False and fits(graph)
 
-        action = self._plan.nodes[name].action
+        action = self.plan.nodes[name].action
         return action and find_subgraph(action.source, is_wanted)
 
-    def _register_types(self) -> None:
+    def register_types(self) -> None:
         from redraft.checkpoint.journals import register_schemas
 
-        register_schemas(self._plan)
+        register_schemas(self.plan)
 
     def _listening(self, driver: Driver, config: Any, options: dict[str, Any]) -> tuple[Run, output.Format]:
         run = launch.new_run(self, driver, config, options)
@@ -270,7 +269,7 @@ class Pregel(Reviewable, LikeRunnable):
     def get_subgraphs(
         self, *, namespace: str | None = None, recurse: bool = False
     ) -> Iterator[tuple[str, Pregel]]:
-        for name, graph in self._subgraphs.items():
+        for name, graph in self.subgraphs_by_node.items():
             if namespace in (None, name):
                 yield name, graph
             if recurse and (namespace is None or namespace.startswith(f"{name}|")):
@@ -288,7 +287,7 @@ class Pregel(Reviewable, LikeRunnable):
 
         if self.cache is None:
             raise ValueError("No cache is set for this graph. Cannot clear cache.")
-        return [namespace_of(node) for name, node in self._plan.nodes.items() if not nodes or name in nodes]
+        return [namespace_of(node) for name, node in self.plan.nodes.items() if not nodes or name in nodes]
 
     def clear_cache(self, nodes: Sequence[str] | None = None) -> None:
         namespaces = self._cached_namespaces(nodes)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from redraft.checkpoint.journals import journal_for, register_schemas
 from redraft.constants import CONF
-from redraft.engine.records import Journal
+from redraft.engine.ports import Journal
 from redraft.engine.run import Run
 from redraft.pregel import configs
 from redraft.review.fingerprints import context_print
@@ -23,7 +23,7 @@ def journal_of(graph: Pregel, saver: Any, config: dict[str, Any]) -> Journal:
             "Checkpointer requires one or more of the following 'configurable' keys: thread_id. "
             "Pass a config such as {'configurable': {'thread_id': '1'}}."
         )
-    register_schemas(graph._plan)
+    register_schemas(graph.plan)
     return journal_for(saver, str(thread_id), config)
 
 

@@ -11,7 +11,9 @@ from redraft.constants import CONF
 from redraft.drivers.calls import runtime_of
 from redraft.engine import edits, opening, snapshot
 from redraft.engine.effects import SLEEP, Driver, Steps
-from redraft.engine.records import Checkpoint, Journal
+from redraft.engine.model.addresses import without_ids
+from redraft.engine.model.records import Checkpoint
+from redraft.engine.ports import Journal
 from redraft.engine.run import Run
 from redraft.errors import ConflictError, ThreadBusyError, ThreadNotFoundError
 from redraft.pregel import configs, launch
@@ -37,7 +39,7 @@ class Place:
     @property
     def reader(self) -> snapshot.Reader:
         graph = self.graphs[-1]
-        return snapshot.Reader(graph, graph._plan, self.journal.thread_id, self.ns)
+        return snapshot.Reader(graph, graph.plan, self.journal.thread_id, self.ns)
 
 
 def locate(graph: Pregel, given: Mapping[str, Any], *, to_read: bool = False) -> Place:
@@ -46,7 +48,7 @@ def locate(graph: Pregel, given: Mapping[str, Any], *, to_read: bool = False) ->
     ns, task = configurable.get("checkpoint_ns") or "", configurable.get(TASK_KEY)
     if task is not None and task.run.saver is not None and graph.checkpointer in (None, True, task.run.saver):
         # A node's own config: it means the graph that the node is in, or the one that it calls.
-        if graph._plan is task.run.plan:
+        if graph.plan is task.run.plan:
             ns = task.run.ns
         graphs, saver = [graph], task.run.saver
     else:
@@ -56,23 +58,23 @@ def locate(graph: Pregel, given: Mapping[str, Any], *, to_read: bool = False) ->
         ns = "" if task is not None else ns
         graphs = graphs_along(graph, ns, to_read) if ns else [graph]
     if graphs[-1].checkpointer is True and (task is not None or len(graphs) > _depth(ns)):
-        ns = launch.without_ids(ns)
+        ns = without_ids(ns)
     return Place(graphs, ns, launch.storing().journal_of(graphs[-1], saver, config), config)
 
 
 def _depth(ns: str) -> int:
-    return launch.without_ids(ns).count("|") + 1 if ns else 0
+    return without_ids(ns).count("|") + 1 if ns else 0
 
 
 def graphs_along(graph: Pregel, ns: str, to_read: bool) -> list[Pregel]:
     """A subgraph that its node's code does not show, as in a tool, is read with the graph around it."""
     graphs = [graph]
-    for name in filter(None, launch.without_ids(ns).split("|")):
-        if name not in graphs[-1]._subgraphs:
+    for name in filter(None, without_ids(ns).split("|")):
+        if name not in graphs[-1].subgraphs_by_node:
             if to_read:
                 break
-            raise ValueError(f"Subgraph {launch.without_ids(ns)} not found")
-        graphs.append(graphs[-1]._subgraphs[name])
+            raise ValueError(f"Subgraph {without_ids(ns)} not found")
+        graphs.append(graphs[-1].subgraphs_by_node[name])
     return graphs
 
 
@@ -93,9 +95,9 @@ def _state_at(place: Place, checkpoint_id: str | None, subgraphs: bool) -> Steps
     tasks = list(state.tasks)
     for index, task in enumerate(tasks):
         if isinstance(task.state, dict):
-            child, ns = place.graphs[-1]._subgraphs[task.name], task.state[CONF]["checkpoint_ns"]
-            child._register_types()
-            stored_as = launch.without_ids(ns) if child.checkpointer is True else ns
+            child, ns = place.graphs[-1].subgraphs_by_node[task.name], task.state[CONF]["checkpoint_ns"]
+            child.register_types()
+            stored_as = without_ids(ns) if child.checkpointer is True else ns
             inner = Place([*place.graphs, child], stored_as, place.journal, {**task.state})
             tasks[index] = task._replace(state=(yield from _state_at(inner, None, True)))
     return state._replace(tasks=tuple(tasks))
@@ -171,7 +173,7 @@ def idle_run(place: Place, driver: Driver, options: Mapping[str, Any]) -> Run:
     graph = place.graphs[-1]
     config = place.config.copy()
     config.pop("callbacks", None)
-    run = Run(graph, graph._plan, driver, config)
+    run = Run(graph, graph.plan, driver, config)
     run.ns, run.journal, run.actor = place.ns, place.journal, launch.actor_of(options)
     run.store, run.context = place.graphs[0].store, launch.context_of(graph, options.get("context"))
     run.make_runtime, run.make_callbacks = runtime_of, lambda task: None
@@ -199,7 +201,7 @@ def _change(run: Run, place: Place, root: Checkpoint | None, how: Change, create
             opening.forget_recall(run)
     run.stop = run.head.step + configs.DEFAULT_RECURSION_LIMIT
     yield from how(run, at_head)
-    outer = place.graphs[0]._plan
+    outer = place.graphs[0].plan
     if place.ns and root is not None and run.is_reviewed:
         # What a second reviewer expects is the outermost head, so that must move too.
         above = Run(place.graphs[0], outer, run.driver, run.config)

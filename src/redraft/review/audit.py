@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 from redraft.engine import edits, snapshot
 from redraft.engine.effects import Steps
-from redraft.engine.records import Act, Journal
+from redraft.engine.model.records import AuditRecord
+from redraft.engine.ports import Journal
 from redraft.engine.run import Run
 from redraft.errors import InvalidEditError, ThreadNotFoundError, UnsupportedError
 from redraft.review.policy import Policy, refusing
@@ -74,7 +75,7 @@ def read_audit(journal: Journal) -> Steps[list[AuditEntry]]:
     ]
 
 
-def _sets_off(act: Act, correction: Act | None) -> bool:
+def _sets_off(act: AuditRecord, correction: AuditRecord | None) -> bool:
     """Starting the run of one's own correction is a part of it, and no approval of its result."""
     return (
         correction is not None

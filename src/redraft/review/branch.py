@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +12,8 @@ from redraft.checkpoint.log.opened import record_of, values_of
 from redraft.constants import START, TASKS
 from redraft.engine.effects import Steps
 from redraft.engine.lazy import lazy
-from redraft.engine.records import DONE, EMPTY, GATE, PENDING, WROTE, Act, Checkpoint, Journal, Record
+from redraft.engine.model.records import DONE, EMPTY, GATE, PENDING, WROTE, AuditRecord, Checkpoint, Record
+from redraft.engine.ports import Journal
 from redraft.review.fixes import Fix, corrected
 
 Position = tuple[str, int, int]
@@ -87,7 +87,7 @@ class Event:
 
     run: int
     place: Place
-    act: Act | None = None
+    act: AuditRecord | None = None
     first: Sequence[Position] = ()
     """The tasks of that step which had finished."""
     input: Checkpoint | None = None
@@ -128,7 +128,7 @@ class Branch:
     is_recomputing: bool = False
     """A correction has not been continued to its end, so the later steps are not on it yet."""
 
-    def trace(self, chain: list[Checkpoint], acts: Mapping[str, list[Act]]) -> None:
+    def trace(self, chain: list[Checkpoint], acts: Mapping[str, list[AuditRecord]]) -> None:
         """Take in the checkpoints from the first to the head."""
         ran_at: dict[str, Checkpoint] = {}  # For the tasks that an edit has carried along.
         counts, self.unrecorded = self.counts, "skipped" in chain[0].stored.row.extra
@@ -176,7 +176,7 @@ class Branch:
         names = [*sorted(due), *(send.node for send in frontier.sends)]
         return zip(frontier.write_order(), positions(names, self.counts), strict=True)
 
-    def _note_acts(self, base: Checkpoint, acts: Iterable[Act]) -> None:
+    def _note_acts(self, base: Checkpoint, acts: Iterable[AuditRecord]) -> None:
         for act in acts:
             if act.details.get("base") == base.id:
                 first = [position for key, position in self._due(base) if key in act.details["finished"]]
@@ -199,18 +199,13 @@ class Branch:
                 entry.is_plain = False
 
 
-def shape_of(ns: str) -> str:
-    """Return a namespace without its task ids, which is the same on every branch."""
-    return re.sub(":[^|]*", "", ns)
-
-
 class Archive:
     """Reads a thread's branches, loading each namespace once. Their steps show the given fixes."""
 
-    def __init__(self, journal: Journal, acts: list[Act], fixes: Mapping[str, Fix]) -> None:
+    def __init__(self, journal: Journal, acts: list[AuditRecord], fixes: Mapping[str, Fix]) -> None:
         self.journal, self.fixes = journal, fixes
         self._lines: dict[str, dict[str, Checkpoint]] = {}
-        self._acts: dict[str, list[Act]] = {}
+        self._acts: dict[str, list[AuditRecord]] = {}
         writes: dict[str | None, Any] = {}
         for act in acts:
             if act.source in writes:  # It was done again, and still stands for what the person wrote.
@@ -246,7 +241,7 @@ class Archive:
             branch.apply(self.fixes)
         return branch
 
-    def acts_on(self, checkpoint: Checkpoint) -> Sequence[Act]:
+    def acts_on(self, checkpoint: Checkpoint) -> Sequence[AuditRecord]:
         return self._acts.get(checkpoint.id, ())
 
     def inside(self, entry: Entry, gaps: Gaps) -> Steps[list[Branch]]:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Final, NamedTuple
 
 from redraft.engine.effects import Steps
-from redraft.engine.fields import Fields, Values
-from redraft.engine.records import Act
+from redraft.engine.model.fields import Fields, Values
+from redraft.engine.model.records import AuditRecord
 from redraft.review.branch import Archive, Branch, Entry, Event
 from redraft.review.fixes import writes_to
 
@@ -24,7 +24,7 @@ def shown(writes: list[Any]) -> Any:
     return None if not writes else writes[0] if len(writes) == 1 else {"$writes": writes}
 
 
-def writes_of(act: Act, name: str) -> list[Any]:
+def writes_of(act: AuditRecord, name: str) -> list[Any]:
     """Return what an update gave to a field's reducer. An act that replaced the value has nothing."""
     return list(act.details.get("writes", {}).get(name, ()))
 

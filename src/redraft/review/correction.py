@@ -12,9 +12,9 @@ from redraft.constants import END
 from redraft.engine import opening
 from redraft.engine.clock import clock
 from redraft.engine.effects import Steps
-from redraft.engine.fields import Values
-from redraft.engine.plan import Plan
-from redraft.engine.records import DONE, GATE, WROTE, Act, Checkpoint, Record
+from redraft.engine.model.fields import Values
+from redraft.engine.model.plan import Plan
+from redraft.engine.model.records import DONE, GATE, WROTE, AuditRecord, Checkpoint, Record
 from redraft.engine.run import Run
 from redraft.engine.writes import nearest, targets_of
 from redraft.errors import InvalidEditError
@@ -67,7 +67,7 @@ def check(
     graphs = _graphs_along(run, path)
     entry, top = path[-1], path[0]
     _check_later_runs(run, branch, top, later_runs)
-    inner = Run(graphs[-1], graphs[-1]._plan, run.driver, run.config)
+    inner = Run(graphs[-1], graphs[-1].plan, run.driver, run.config)
     inner.journal, inner.actor = run.journal, run.actor
     policy = Policy(graphs)
     policy.permit(inner, values)
@@ -90,7 +90,7 @@ def _graphs_along(run: Run, path: Path) -> list[Any]:
     graphs = [run.graph]
     for entry in path:
         name, graph = entry.record.name, graphs[-1]
-        if name not in graph._plan.nodes:
+        if name not in graph.plan.nodes:
             raise InvalidEditError(f"The step's node {name!r} is no longer in the graph")
         if entry is not path[-1]:
             graphs.append(subgraph_of(graph, name, path[len(graphs)].record.name))
@@ -99,13 +99,13 @@ def _graphs_along(run: Run, path: Path) -> list[Any]:
                     f"The graph that node {name!r} calls cannot be found from its code, so its steps cannot "
                     f"be checked. Correct {name!r} itself, or let it refer to a compiled graph by name."
                 )
-            graphs[-1]._register_types()
+            graphs[-1].register_types()
     return graphs
 
 
 def subgraph_of(graph: Any, name: str, inner_node: str) -> Any:
     """Return the graph in reach of a node that has the given node, or None."""
-    return graph._find_subgraph(name, lambda found: inner_node in found._plan.nodes)
+    return graph.find_subgraph(name, lambda found: inner_node in found.plan.nodes)
 
 
 def _check_later_runs(run: Run, branch: Branch, top: Entry, later_runs: LaterRuns) -> None:
@@ -189,11 +189,13 @@ def apply(run: Run, correction: Correction) -> None:
     run.move_to(fork, ())
     actor, details = run.actor, {"step": entry.id, "goto": correction.goto}
     run.journal.audit(
-        Act("correction", actor.by, actor.reason, fork.id, entry.ns, correction.changes, details=details)
+        AuditRecord(
+            "correction", actor.by, actor.reason, fork.id, entry.ns, correction.changes, details=details
+        )
     )
 
 
-def _note(old_head: Checkpoint, correction: Correction, included: list[Act]) -> Note:
+def _note(old_head: Checkpoint, correction: Correction, included: list[AuditRecord]) -> Note:
     *around, entry = correction.path
     is_unfinished = old_head.frontier.entries() or GATE in old_head.tasks
     pending: Note | None = old_head.notes.get("recall") if is_unfinished else None
@@ -225,7 +227,7 @@ def _older_layers(pending: Note, correction: Correction) -> list[list[Any]]:
     return layers
 
 
-def _finished_before(correction: Correction, included: list[Act]) -> dict[str, Record]:
+def _finished_before(correction: Correction, included: list[AuditRecord]) -> dict[str, Record]:
     """Return the tasks of the fork's step that had finished before an edit which the fork includes."""
     start, found = correction.start, {}
     keys = {key for act in included for key in act.details["finished"]}

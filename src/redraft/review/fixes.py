@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any, TypedDict
 
-from redraft.engine.fields import Values, Writes
-from redraft.engine.records import Record
+from redraft.engine.model.fields import Values, Writes
+from redraft.engine.model.records import Record
 
 
 class Fix(TypedDict):

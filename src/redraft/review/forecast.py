@@ -8,8 +8,8 @@ from itertools import groupby
 from typing import Any, Literal
 
 from redraft.engine.effects import Steps
-from redraft.engine.plan import Node, Plan
-from redraft.engine.records import Record
+from redraft.engine.model.plan import Node, Plan
+from redraft.engine.model.records import Record
 from redraft.review import matching, tool_calls
 from redraft.review.branch import Branch, Entry, Path
 from redraft.review.correction import Correction, subgraph_of
@@ -61,7 +61,7 @@ def forecast(correction: Correction, context_print: bytes | None) -> Steps[Previ
         )
     walk = _Walk(correction, preview, context_print)
     yield from walk.through(correction.graphs[0], correction.branch, (), {})
-    preview.warnings += _overwritten_later(preview, correction.graphs[-1]._plan.fields.overwritten)
+    preview.warnings += _overwritten_later(preview, correction.graphs[-1].plan.fields.overwritten)
     return preview
 
 
@@ -108,7 +108,7 @@ class _Walk:
             dirty, rerouted = dict(dirty), ""
             for entry in step:
                 verdict = yield from self._task(point, (*above, entry), dirty)
-                rerouted = rerouted or _why_sends_may_change(graph._plan, entry, verdict, dirty)
+                rerouted = rerouted or _why_sends_may_change(graph.plan, entry, verdict, dirty)
         return dirty
 
     def _later(self, branch: Branch, above: Path) -> list[Entry]:
@@ -121,7 +121,7 @@ class _Walk:
         return [entry for entry in layer.entries() if entry.is_finished]
 
     def _task(self, point: _Point, path: Path, after: Dirty) -> Steps[Verdict]:
-        entry, plan = path[-1], point.graph._plan
+        entry, plan = path[-1], point.graph.plan
         record, node = entry.record, plan.nodes.get(entry.name)
         if entry.id == self.ids[-1]:
             after.update({name: True for name, pair in self.correction.changes.items() if not same(*pair)})
@@ -175,7 +175,7 @@ class _Walk:
             child = subgraph_of(point.graph, node.name, inner.entries[0].name) if inner.entries else None
             if child is None:
                 continue
-            inputs = child._plan.input_keys
+            inputs = child.plan.input_keys
             if matching.is_graph(node) and not entry.is_sent:
                 given = {name: sure for name, sure in point.dirty.items() if name in inputs}
                 result = yield from self.through(child, inner, path, given)
@@ -190,7 +190,7 @@ class _Walk:
 
     def _by_circumstance(self, point: _Point, node: Node, entry: Entry) -> tuple[Verdict, str] | None:
         """Return why a task runs again whatever the state, if it does."""
-        plan, record, mutated = point.graph._plan, entry.record, point.branch.mutated.get(entry.run, ())
+        plan, record, mutated = point.graph.plan, entry.record, point.branch.mutated.get(entry.run, ())
         if matching.is_touched(plan, node, record, mutated):
             note = f"A node changed {_listed(mutated)} in place, so every step that reads it runs again."
             if note not in self.preview.warnings:
@@ -209,7 +209,7 @@ class _Walk:
 
     def _by_reads(self, point: _Point, node: Node, entry: Entry) -> tuple[Verdict, str]:
         record, dirty = entry.record, point.dirty
-        names = matching.fields_read(point.graph._plan, node, record)
+        names = matching.fields_read(point.graph.plan, node, record)
         if read := [name for name in dirty if name in names]:
             reads, sure = matching.reads_of(node), [name for name in read if dirty[name]]
             how = f" (it {reads.why})" if reads.fields is None and reads.why else ""

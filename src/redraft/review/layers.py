@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from redraft.engine.effects import Steps
-from redraft.review.branch import Branch, Entry, Event, shape_of
+from redraft.engine.model.addresses import shape_of
+from redraft.review.branch import Branch, Entry, Event
 from redraft.review.conflicts import Stranded, work_in_branch
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from weakref import WeakKeyDictionary
 
 from redraft.channels.base import MISSING
 from redraft.checkpoint.log.packing import canonical
-from redraft.engine.fields import Values, View, Writes
-from redraft.engine.plan import Node, Plan
-from redraft.engine.records import Record
+from redraft.engine.model.fields import Values, View, Writes
+from redraft.engine.model.plan import Node, Plan
+from redraft.engine.model.records import Record
 from redraft.engine.task import Task
 from redraft.review.branch import Entry
 from redraft.review.fingerprints import form, same
@@ -28,7 +28,7 @@ def reads_of(node: Node) -> Reads:
         elif node.view is None or isinstance(node.view.keys, str):
             _analysed[node] = Reads(None, why="takes its input whole")
         elif node.action.is_graph:
-            inner = node.action.source._plan
+            inner = node.action.source.plan
             _analysed[node] = Reads(None if inner.fields.root else frozenset(inner.input_keys))
         else:
             _analysed[node] = analyse(node.action.source, node.view.schema)
@@ -54,7 +54,7 @@ def is_entered(node: Node) -> bool:
 
     One with managed fields, as an agent has, is first compared as a whole: their readers match no record.
     """
-    return node.action is not None and node.action.is_graph and not node.action.source._plan.fields.managed
+    return node.action is not None and node.action.is_graph and not node.action.source.plan.fields.managed
 
 
 def code_print(node: Node, record: Record) -> bytes:

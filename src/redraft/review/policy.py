@@ -9,9 +9,9 @@ from typing import Any
 
 from redraft.channels.base import MISSING
 from redraft.constants import ROOT
-from redraft.engine.fields import Values
 from redraft.engine.lazy import lazy
-from redraft.engine.plan import Plan
+from redraft.engine.model.fields import Values
+from redraft.engine.model.plan import Plan
 from redraft.engine.run import Run
 from redraft.engine.writes import nearest, read_result
 from redraft.errors import EditDeniedError, InvalidEditError
@@ -86,7 +86,7 @@ class Policy:
         it flows into that one, so that graph's rule holds too. Without its own, the nearest one applies.
         """
         declaring = [graph for graph in self.graphs if graph.editable is not None]
-        binding = [g for g in declaring if g is declaring[-1] or name in g._plan.fields.by_name]
+        binding = [g for g in declaring if g is declaring[-1] or name in g.plan.fields.by_name]
         found = [graph.editable.get(name) for graph in binding]
         return None if None in found else found
 

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from redraft.engine.effects import Steps
-from redraft.engine.fields import Writes
-from redraft.engine.records import DONE, WROTE
+from redraft.engine.model.fields import Writes
+from redraft.engine.model.records import DONE, WROTE
 from redraft.engine.run import Run
 from redraft.engine.task import Task
 from redraft.review import matching, tool_calls

@@ -9,8 +9,8 @@ from redraft.checkpoint.log.packing import canonical
 from redraft.constants import TASKS
 from redraft.engine import edits, opening, report, scheduler, snapshot, step
 from redraft.engine.effects import Steps
-from redraft.engine.fields import Values
-from redraft.engine.records import DONE, GATE, PAUSED, WROTE, Act, Record
+from redraft.engine.model.fields import Values
+from redraft.engine.model.records import DONE, GATE, PAUSED, WROTE, AuditRecord, Record
 from redraft.engine.run import Run
 from redraft.errors import GraphInterrupt, InvalidEditError
 from redraft.review import matching
@@ -59,7 +59,7 @@ class Redoing:
         if (run.before or run.after) and run.head.frontier.entries():
             self._break(run)
 
-    def _redo(self, run: Run, event: Event, act: Act, in_place: bool) -> Steps[None]:
+    def _redo(self, run: Run, event: Event, act: AuditRecord, in_place: bool) -> Steps[None]:
         if in_place and event.first:
             tasks = self.recall.prepare(run, step.due_tasks(run), event.first)
             yield from step.finish_some(run, [task for task in tasks if task.status != DONE])

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from redraft._context import scope
 from redraft.engine.effects import Steps
-from redraft.engine.fields import Writes
-from redraft.engine.records import WROTE, Record
+from redraft.engine.model.fields import Writes
+from redraft.engine.model.records import WROTE, Record
 from redraft.engine.task import Task
 from redraft.review import matching, tool_calls
 from redraft.review.branch import Entry

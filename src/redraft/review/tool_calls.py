@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from redraft.engine.fields import Values
-from redraft.engine.plan import Node
+from redraft.engine.model.fields import Values
+from redraft.engine.model.plan import Node
 from redraft.engine.task import Task
 from redraft.review.branch import Entry
 from redraft.review.fingerprints import form

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from redraft.engine.fields import Values
-from redraft.engine.plan import Plan
+from redraft.engine.model.fields import Values
+from redraft.engine.model.plan import Plan
 from redraft.errors import InvalidEditError
 
 _SCALARS = (str, int, float, bool, bytes)

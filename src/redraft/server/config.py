@@ -220,7 +220,7 @@ def _read_graphs(graphs: _Section, folder: Path, config: Config) -> None:
             rules = _Section(editable, f"{entry.prefix}editable", config.warnings)
             editable = {key: _read_rule(rules.section(key), folder) for key in editable}
         try:
-            loaded[name] = graph.copy({"editable": declared_policy(editable, graph._plan)})
+            loaded[name] = graph.copy({"editable": declared_policy(editable, graph.plan)})
         except (ValueError, TypeError) as error:
             raise ConfigError(f"graphs.{name}: {error}") from None
     config.graphs, config.descriptions = loaded, descriptions

@@ -104,7 +104,7 @@ class _Walk:
             self.size += found[1]
         else:
             cls = type(value)
-            ready = (_plans.get(cls) or _plan(cls))(self, value, depth + 1)
+            ready = (_plans.get(cls) or plan(cls))(self, value, depth + 1)
             if self.size - before < _WORTH_REMEMBERING:
                 return ready
             if self.seen is None:
@@ -210,7 +210,7 @@ _BUILTIN_PLANS: dict[type, Plan] = {
 _plans = dict(_BUILTIN_PLANS)
 
 
-def _plan(cls: type) -> Plan:
+def plan(cls: type) -> Plan:
     """Choose, once for each class, how its instances are stored."""
     if len(_plans) > _MAX_PLANS:  # Classes made on the fly must not pile up.
         _plans.clear()

@@ -11,7 +11,7 @@ from time import monotonic
 from typing import Any, Final
 from weakref import WeakValueDictionary, ref
 
-from redraft.engine.effects import SLEEP, Crew, Steps
+from redraft.engine.effects import SLEEP, Steps, TaskGroup
 from redraft.errors import ConflictError, ThreadBusyError
 
 GRACE_SECONDS: Final = 0.25
@@ -76,7 +76,7 @@ class Claim:
     version = 0
     consumer: object | None = None
     """Whoever the run waits for, while its stream is not being read."""
-    crew: Crew | None = None
+    group: TaskGroup | None = None
     parkings = 0
     ended = is_inherited = False
     abandoned = False
@@ -94,8 +94,8 @@ class Claim:
             yield (SLEEP, 0.002)
         self._task, _awaited[key] = ref(task), self
 
-    def park(self, consumer: object | None, crew: Crew | None = None) -> None:
-        self.consumer, self.crew = consumer, crew
+    def park(self, consumer: object | None, group: TaskGroup | None = None) -> None:
+        self.consumer, self.group = consumer, group
         if not self.parkings:
             streams[self.thread_id] = self
         self.parkings += 1
@@ -110,8 +110,8 @@ class Claim:
         raise NotImplementedError
 
     def displace(self) -> None:
-        if self.crew is not None:
-            self.crew.cancel()
+        if self.group is not None:
+            self.group.cancel()
         self.drop(abandoned=True)
 
 
@@ -135,7 +135,7 @@ def outwait(owner: Claim) -> Steps[None]:
         yield (SLEEP, 0.002)
     if owner.ended and owner.abandoned:
         return None
-    working = owner.crew is not None and owner.crew.busy
+    working = owner.group is not None and owner.group.busy
     if owner.ended or owner.consumer is None or owner.parkings != parkings or working:
         raise busy(owner.thread_id)
     return owner.displace()

@@ -37,8 +37,9 @@ from redraft.checkpoint.log.tally import Tally
 from redraft.checkpoint.whole import rows as whole
 from redraft.engine.clock import clock
 from redraft.engine.effects import IO, Effect, Steps
-from redraft.engine.plan import Plan
-from redraft.engine.records import Act, Checkpoint, Recorder, ThreadStatus, metadata_of
+from redraft.engine.model.plan import Plan
+from redraft.engine.model.records import AuditRecord, Checkpoint, ThreadStatus, metadata_of
+from redraft.engine.ports import Recorder
 from redraft.errors import DamagedRecordError, StorageError, UnsupportedError
 from redraft.types import Durability, Interrupt
 
@@ -139,14 +140,14 @@ class Log:
         for ns in ends.keys() - {AUDIT_NS}:
             self.confirm(thread, self.shortfall(thread, ns, next(reversed(lines.get(ns, {}).values()), None)))
 
-    def read_act(self, id: str, body: bytes) -> Act:
+    def read_act(self, id: str, body: bytes) -> AuditRecord:
         kind, by, reason, checkpoint_id, ns, patches, rest, source, at = self.sealer.open(id, body, ANY)
         changes = {}
         for name, (before, after) in patches.items():
             old = patched(before, [])
             changes[name] = unpack(old), unpack(patched(after, parts_of(old)))
         answers, details = decode(rest)
-        return Act(kind, by, reason, checkpoint_id, ns, changes, answers, details, source, id, at)
+        return AuditRecord(kind, by, reason, checkpoint_id, ns, changes, answers, details, source, id, at)
 
 
 def _unreadable(thread: ThreadRow, cause: str) -> DamagedRecordError:
@@ -293,7 +294,7 @@ class LogJournal(claims.Claim):
         self.last[ns], self._ends[ns] = checkpoint_id, [checkpoint_id, 1]
         return len(body)
 
-    def audit(self, act: Act) -> None:
+    def audit(self, act: AuditRecord) -> None:
         id, at = clock.next()
         changes = {}
         for name, (before, after) in act.changes.items():
@@ -303,7 +304,7 @@ class LogJournal(claims.Claim):
         with self.lock:
             self.add(AUDIT_NS, id, AUDIT, [*act[:5], changes, rest, act.source, at])
 
-    def acts(self) -> Steps[list[Act]]:
+    def acts(self) -> Steps[list[AuditRecord]]:
         yield from self._look()
         rows = yield from self._io(self.backend.rows, self.thread_id, AUDIT_NS)
         if self._thread and (lack := tally.shortfall(self.log.ends(self._thread), AUDIT_NS, "", len(rows))):

@@ -12,9 +12,9 @@ from redraft.checkpoint.log.loans import Lender
 from redraft.checkpoint.log.packing import LIST, unpack
 from redraft.checkpoint.log.watch import SHORTEST
 from redraft.constants import TASKS
-from redraft.engine.frontier import Frontier
 from redraft.engine.lazy import lazy
-from redraft.engine.records import EMPTY, Checkpoint, Record
+from redraft.engine.model.frontier import Frontier
+from redraft.engine.model.records import EMPTY, Checkpoint, Record
 
 
 class Opened(Checkpoint):
@@ -103,7 +103,7 @@ def _frontier_of(stored: Stored) -> Frontier:
     if TASKS in stored.fields:
         frontier.sends = unpack(stored.fields[TASKS])
     if row.extra:
-        vars(frontier).update({k: row.extra[k] for k in ("commanded", "joins", "deferred") if k in row.extra})
+        frontier.take_extras(row.extra)
     return frontier
 
 
@@ -128,7 +128,7 @@ def record_of(task: StoredTask) -> Record:
         sends = iter(writes.pop()[1])
         record.goto, record.routes = _with_sends(row.goto, sends), _with_sends(row.routes, sends)
     if row.extra:
-        vars(record).update(decode(row.extra))
+        record.take_extras(decode(row.extra))
     return record
 
 

@@ -10,7 +10,7 @@ from typing import Any, Final, TypeAlias
 from msgspec import Struct
 
 from redraft.checkpoint.codec import decode, decode_all, encode, encode_all
-from redraft.engine.fields import are_equal
+from redraft.engine.model.fields import are_equal
 
 LIST: Final = 0
 DICT: Final = 1

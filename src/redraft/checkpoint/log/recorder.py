@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import cache
 from math import floor
 from typing import TYPE_CHECKING, Any, Final
 
@@ -14,9 +13,9 @@ from redraft.checkpoint.log.packing import Patch, diff, pack, parts_of
 from redraft.checkpoint.log.rows import AMEND, DIFF, SNAPSHOT, TASK, StepRow, TaskRow
 from redraft.checkpoint.log.tracker import SMALL, Changes, Tracker, refusal
 from redraft.constants import TASKS
-from redraft.engine.fields import Writes
-from redraft.engine.plan import Plan
-from redraft.engine.records import EXTRAS, Checkpoint, Record
+from redraft.engine.model.fields import Writes
+from redraft.engine.model.plan import Plan
+from redraft.engine.model.records import Checkpoint, Record
 from redraft.errors import UnstorableValueError
 
 if TYPE_CHECKING:
@@ -26,7 +25,6 @@ _CHAIN_PER_SNAPSHOT: Final = 4
 _CHAIN_SLACK: Final = 16_384
 """A snapshot is due when the rows since the last outweigh so many of it, and this many bytes more."""
 _TEXT: Final = frozenset((str,))
-_OF_REUSE: Final = frozenset(("origin", "source"))
 
 
 class LogRecorder:
@@ -160,13 +158,10 @@ class LogRecorder:
 
     def _complete(self, row: StepRow, head: Checkpoint, input: Fields | None, base: Stored | None) -> None:
         """Add to a row what most checkpoints do not have."""
-        frontier = head.frontier
         if input is not None:
             row.input = dict((base or NOTHING).patches(input.items()))
         extra = {
-            "commanded": frontier.commanded and list(frontier.commanded),
-            "joins": frontier.joins and dict(frontier.joins),
-            "deferred": frontier.deferred and dict(frontier.deferred),
+            **head.frontier.extras(),
             "anchor": head.anchor,
             "mutated": head.mutated and list(head.mutated),
             "skipped": self.skipped,
@@ -257,20 +252,8 @@ def _notes(head: Checkpoint) -> bytes:
     return encode(dict(head.notes)) if head.notes else b""
 
 
-@cache
-def _reuse_prefix(origin: str) -> bytes:
-    return encode({"origin": origin, "source": None}).removesuffix(encode(None))
-
-
 def _extras(record: Record) -> bytes:
-    own = vars(record)
-    if own.keys() == _OF_REUSE:  # All that most steps of a recompute have.
-        return _reuse_prefix(record.origin) + encode(record.source)
-    extras = {}
-    for name, value in own.copy().items():
-        if name in EXTRAS and value and value != getattr(Record, name):
-            extras[name] = value
-    if not extras:
+    if not (extras := record.extras()):
         return b""
     if isinstance(extras.get("error"), BaseException):
         extras["error"] = repr(extras["error"])

@@ -88,7 +88,7 @@ class StepRow(Struct, array_like=True, omit_defaults=True, gc=False):
     siblings: int = 0
     """How many TASK and AMEND rows the parent has, so that the loss of one is noticed."""
     extra: dict[str, Any] = {}
-    """`commanded`, `joins`, `deferred`, `anchor`, `mutated`, `skipped`, `bare`."""
+    """The frontier's extras, `anchor`, `mutated`, `skipped`, `bare`."""
     input: dict[str, Patch] | None = None
     notes: bytes | None = None
     """Left out where they are the parent's."""

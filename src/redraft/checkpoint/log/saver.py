@@ -26,7 +26,7 @@ from redraft.checkpoint.serde.base import SerializerProtocol
 from redraft.checkpoint.serde.encrypted import EncryptedSerializer
 from redraft.checkpoint.serde.jsonplus import JsonPlusSerializer
 from redraft.checkpoint.whole import access
-from redraft.engine.records import ThreadStatus
+from redraft.engine.model.records import ThreadStatus
 from redraft.types import Interrupt
 
 T = TypeVar("T")

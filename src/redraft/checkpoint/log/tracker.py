@@ -25,8 +25,8 @@ from redraft.checkpoint.log.packing import (
 )
 from redraft.checkpoint.log.watch import SHORTEST, Unwatchable, Watch
 from redraft.constants import TASKS
-from redraft.engine.fields import Fields, Values
-from redraft.engine.records import EMPTY, Checkpoint, Record
+from redraft.engine.model.fields import Fields, Values
+from redraft.engine.model.records import EMPTY, Checkpoint, Record
 from redraft.errors import UnstorableValueError
 from redraft.types import Send
 

@@ -13,7 +13,7 @@ from redraft.checkpoint.log.journal import ANY, Log
 from redraft.checkpoint.log.packing import diff
 from redraft.checkpoint.log.rows import AUDIT_NS, DIFF, LAST, SNAPSHOT, STEPS, TASK, WHOLE, WRITES, Row
 from redraft.engine import snapshot
-from redraft.engine.records import GATE, Checkpoint
+from redraft.engine.model.records import GATE, Checkpoint
 
 Line = dict[str, Checkpoint]
 """The checkpoints of one namespace by id, oldest first."""

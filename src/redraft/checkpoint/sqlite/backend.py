@@ -10,7 +10,7 @@ from redraft.checkpoint.log.backend import SqlBackend
 from redraft.checkpoint.log.rows import FORMAT, WHOLE, Row, ThreadRow
 from redraft.checkpoint.sqlite.bundles import PAGE_BYTES, Bundle, begun_by, through_first, unbundled
 from redraft.checkpoint.sqlite.owners import Owners
-from redraft.engine.records import ThreadStatus
+from redraft.engine.model.records import ThreadStatus
 from redraft.errors import StorageError
 
 _SCHEMA: Final = (

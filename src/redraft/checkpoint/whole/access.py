@@ -14,7 +14,7 @@ from redraft.checkpoint.whole import rows, tasks
 from redraft.checkpoint.whole.channels import Whole, config_of, tuple_of
 from redraft.constants import CONF
 from redraft.engine import snapshot
-from redraft.engine.records import Checkpoint, metadata_of
+from redraft.engine.model.records import Checkpoint, metadata_of
 from redraft.errors import StorageError
 
 

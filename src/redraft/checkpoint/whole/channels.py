@@ -13,8 +13,9 @@ from redraft.checkpoint.log.opened import opaque_in
 from redraft.checkpoint.whole import tasks
 from redraft.checkpoint.whole.tasks import BRANCH, JOIN_PREFIX, PRIVATE, tracked
 from redraft.constants import CONF, START, TASKS
-from redraft.engine.frontier import EDGE, JOIN, Frontier
-from redraft.engine.records import Checkpoint, metadata_of, task_id
+from redraft.engine.model.addresses import task_id
+from redraft.engine.model.frontier import EDGE, JOIN, Frontier
+from redraft.engine.model.records import Checkpoint, metadata_of
 from redraft.engine.snapshot import timestamp
 
 Versions = Mapping[str, Any]

@@ -17,8 +17,9 @@ from redraft.checkpoint.whole.recorder import WholeRecorder
 from redraft.constants import CONF
 from redraft.engine.clock import clock
 from redraft.engine.effects import IO, Effect, Steps, perform
-from redraft.engine.plan import Plan
-from redraft.engine.records import Act, Checkpoint, Recorder, ThreadStatus, metadata_of
+from redraft.engine.model.plan import Plan
+from redraft.engine.model.records import AuditRecord, Checkpoint, ThreadStatus, metadata_of
+from redraft.engine.ports import Recorder
 from redraft.errors import StorageError, UnsupportedError
 from redraft.types import Durability, Interrupt
 
@@ -144,10 +145,10 @@ class WholeJournal(claims.Claim):
     def branch_off(self, ns: str) -> None:
         """Every checkpoint stands alone."""
 
-    def audit(self, act: Act) -> None:
+    def audit(self, act: AuditRecord) -> None:
         """The interface has no place for it."""
 
-    def acts(self) -> Steps[list[Act]]:
+    def acts(self) -> Steps[list[AuditRecord]]:
         raise UnsupportedError("The audit needs Redraft's step log, and this saver keeps whole checkpoints")
 
     def line(self, ns: str) -> Steps[dict[str, Checkpoint]]:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from redraft.checkpoint.codec import decode, encode
 from redraft.checkpoint.whole import channels, tasks
 from redraft.checkpoint.whole.channels import Whole
-from redraft.engine.plan import Plan
-from redraft.engine.records import DONE, Checkpoint, Record, metadata_of, task_id
-from redraft.engine.snapshot import path_of
+from redraft.engine.model.addresses import path_of, task_id
+from redraft.engine.model.plan import Plan
+from redraft.engine.model.records import DONE, Checkpoint, Record, metadata_of
 from redraft.errors import UnstorableValueError
 
 if TYPE_CHECKING:

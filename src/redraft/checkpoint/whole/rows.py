@@ -20,7 +20,8 @@ from redraft.checkpoint.serde.base import SerializerProtocol
 from redraft.checkpoint.whole.channels import Whole, config_of, is_state, tuple_of
 from redraft.constants import TASKS
 from redraft.engine.lazy import lazy
-from redraft.engine.records import Checkpoint, Recorder
+from redraft.engine.model.records import Checkpoint
+from redraft.engine.ports import Recorder
 from redraft.errors import UnstorableValueError
 
 if TYPE_CHECKING:

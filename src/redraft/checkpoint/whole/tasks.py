@@ -13,9 +13,9 @@ from redraft.checkpoint.base import WRITES_IDX_MAP, PendingWrite
 from redraft.checkpoint.codec import encode
 from redraft.checkpoint.serde.types import ERROR, INTERRUPT, RESUME, SCHEDULED, TASKS
 from redraft.constants import END
-from redraft.engine.fields import Writes
-from redraft.engine.plan import Node
-from redraft.engine.records import DONE, FAILED, PAUSED, Record
+from redraft.engine.model.fields import Writes
+from redraft.engine.model.plan import Node
+from redraft.engine.model.records import DONE, FAILED, PAUSED, Record
 from redraft.errors import UnstorableValueError
 from redraft.types import Interrupt, Send
 

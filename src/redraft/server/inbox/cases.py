@@ -48,11 +48,11 @@ class Sheet:
 
     @property
     def annotations(self) -> Mapping[str, Any]:
-        return self.graphs[-1]._plan.annotations if self.graphs else {}
+        return self.graphs[-1].plan.annotations if self.graphs else {}
 
     def widgets(self, names: Sequence[str] | None = None, first: Container[str] = ()) -> dict[str, Widget]:
         if names is None:
-            declared = self.graphs[-1]._plan.fields.names
+            declared = self.graphs[-1].plan.fields.names
             names = [name for name in declared if name in self.values or name in self.annotations]
         return {name: self._widget(name) for name in sorted(names, key=lambda name: name not in first)}
 
@@ -147,7 +147,7 @@ class Case:
     def title(self) -> str:
         """Its metadata's title, or else the first text that it was given."""
         named = [self.thread.metadata.get(key) for key in ("title", "name", "thread_name")]
-        inputs = [name for name in self.values if name in self.graph._plan.input_keys]
+        inputs = [name for name in self.values if name in self.graph.plan.input_keys]
         given = [self.values[name] for name in (*_LEADING_FIELDS, *inputs) if name in inputs]
         return next(filter(None, map(_opening_words, (*named, *given))), self.id)
 

@@ -48,7 +48,7 @@ class Review(Part):
     async def editable(self, who: Identity, thread_id: str) -> dict[str, bool]:
         """Say for each field whether this caller may change it."""
         graph = self.graph_of(who, await self.open_thread(who, thread_id))
-        return {name: Policy([graph]).allows(name, who.roles) for name in graph._plan.fields.names}
+        return {name: Policy([graph]).allows(name, who.roles) for name in graph.plan.fields.names}
 
     async def edit(self, who: Identity, thread_id: str, body: bodies.Edit) -> wire.Json:
         thread, graph = await self.open_to_change(who, thread_id)

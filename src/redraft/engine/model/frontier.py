@@ -7,8 +7,9 @@ from operator import attrgetter
 from typing import Any, Final
 
 from redraft.constants import END, START
-from redraft.engine.plan import Node, Plan
-from redraft.engine.records import EMPTY, Record, send_key
+from redraft.engine.model.addresses import send_key
+from redraft.engine.model.plan import Node, Plan
+from redraft.engine.model.records import EMPTY, Record
 from redraft.engine.writes import nearest
 from redraft.errors import MissingNodeError
 from redraft.types import Send
@@ -41,6 +42,21 @@ class Frontier:
         frontier.joins, frontier.deferred = self.joins, self.deferred
         frontier.sends, frontier.commanded = list(self.sends), list(self.commanded)
         return frontier
+
+    def extras(self) -> dict[str, Any]:
+        """Return what is set besides `due` and `sends`, by keys that are part of the stored format."""
+        found = {
+            "commanded": list(self.commanded),
+            "joins": dict(self.joins),
+            "deferred": dict(self.deferred),
+        }
+        return {key: value for key, value in found.items() if value}
+
+    def take_extras(self, stored: Mapping[str, Any]) -> None:
+        """Set what `extras` returned. Other keys are ignored."""
+        self.commanded = stored.get("commanded", self.commanded)
+        self.joins = stored.get("joins", self.joins)
+        self.deferred = stored.get("deferred", self.deferred)
 
     def entries(self, plan: Plan | None = None) -> list[tuple[str, str]]:
         """Return each task's key and node, as they are listed: Sends, then nodes as they were added."""

@@ -8,8 +8,8 @@ from types import CodeType
 from typing import Any, Literal, NamedTuple
 
 from redraft.constants import START, TAG_HIDDEN
-from redraft.engine.fields import Fields, Keys, View
 from redraft.engine.lazy import lazy
+from redraft.engine.model.fields import Fields, Keys, View
 from redraft.engine.signature import injected, is_async
 from redraft.types import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
 
@@ -129,10 +129,10 @@ class Node:
         parts = [
             (node.name, node.edges, node.fingerprint, node.inner_fingerprint, [j.name for j in node.joins])
             for graph in graphs
-            for node in graph._plan.nodes.values()
+            for node in graph.plan.nodes.values()
             if node.action is not None
         ]
-        routers = [r for graph in graphs for node in graph._plan.nodes.values() for r in node.routers]
+        routers = [r for graph in graphs for node in graph.plan.nodes.values() for r in node.routers]
         text = repr((parts, [(fingerprint(router.action.source), router.ends) for router in routers]))
         return blake2b(text.encode(errors="surrogatepass"), digest_size=4).digest()
 

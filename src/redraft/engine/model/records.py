@@ -1,21 +1,18 @@
-"""What a run consists of, and what the engine needs from storage to keep it."""
+"""What a thread consists of: checkpoints, the records of tasks, and the audit."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple, Protocol
+from collections.abc import Collection, Container, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple
 
-from redraft._hashing import hashlib
 from redraft.channels.base import MISSING
 from redraft.engine.clock import clock
-from redraft.engine.effects import Crew, Effect, Steps
-from redraft.engine.fields import Values, Writes
-from redraft.types import Durability, Interrupt, Send
+from redraft.engine.model.addresses import task_id
+from redraft.engine.model.fields import Values, Writes
+from redraft.types import Interrupt, Send
 
 if TYPE_CHECKING:
-    from redraft.engine.frontier import Frontier
-    from redraft.engine.plan import Plan
+    from redraft.engine.model.frontier import Frontier
 
 EMPTY: Final[Mapping[str, Any]] = {}
 """Shared, so never to be changed. A read-only proxy would slow each of its many uses."""
@@ -108,6 +105,19 @@ class Record:
             if name in EXTRAS and name not in but:
                 setattr(self, name, value)
 
+    def extras(self) -> dict[str, Any]:
+        """Return the optional attributes that are set, by their stored keys."""
+        return {
+            EXTRAS[name]: value
+            for name, value in vars(self).copy().items()
+            if name in EXTRAS and value and value != getattr(Record, name)
+        }
+
+    def take_extras(self, stored: Mapping[str, Any]) -> None:
+        """Set what `extras` returned."""
+        for key, value in stored.items():
+            setattr(self, _ATTRIBUTES[key], value)
+
     @property
     def questions(self) -> tuple[Interrupt, ...]:
         """The interrupts that still wait for an answer."""
@@ -122,12 +132,31 @@ class Record:
         return [write for write in self.writes if write[0] not in self.spent] if self.spent else self.writes
 
 
-EXTRAS: Final = frozenset(Record.__annotations__).difference(Record.__slots__)
-"""The attributes of a record that most tasks leave at their defaults."""
-
-
-def send_key(index: int) -> str:
-    return f":{index}"
+EXTRAS: Final = {
+    "spent": "spent",
+    "interrupts": "interrupts",
+    "answers": "answers",
+    "asked": "asked",
+    "error": "error",
+    "caught": "caught",
+    "handled": "handled",
+    "origin": "origin",
+    "source": "source",
+    "read_all": "read_all",
+    "read_store": "read_store",
+    "wrote_store": "wrote_store",
+    "tokens": "tokens",
+    "children": "children",
+    "replaced": "replaced",
+    "rerouted": "rerouted",
+    "repeated": "repeated",
+    "untracked": "untracked",
+    "must_enter": "must_enter",
+    "by_hand": "by_hand",
+    "held": "held",
+}
+"""The key under which each optional attribute of a record is stored. The keys are part of the format."""
+_ATTRIBUTES: Final = {key: name for name, key in EXTRAS.items()}
 
 
 class Checkpoint:
@@ -181,17 +210,7 @@ class Checkpoint:
         self.tasks[record.key] = record
 
     def task_id(self, ns: str, key: str) -> str:
-        return _recent_task_id(self.anchor or self.stamp(), ns, key)
-
-
-def task_id(anchor: str, ns: str, key: str) -> str:
-    place = f"{anchor} {ns} {key}".encode("utf-8", "surrogatepass")
-    text = hashlib().md5(place, usedforsecurity=False).hexdigest()
-    return f"{text[:8]}-{text[8:12]}-{text[12:16]}-{text[16:20]}-{text[20:]}"
-
-
-_recent_task_id: Final = lru_cache(maxsize=64)(task_id)
-"""A paused task's id is needed when it asks, when it is shown and when it goes on."""
+        return task_id(self.anchor or self.stamp(), ns, key)
 
 
 class Actor(NamedTuple):
@@ -206,7 +225,7 @@ class Actor(NamedTuple):
 NOBODY: Final = Actor()
 
 
-class Act(NamedTuple):
+class AuditRecord(NamedTuple):
     """One thing that a person did to a thread."""
 
     kind: Literal["edit", "correction", "update", "answer"]
@@ -222,77 +241,6 @@ class Act(NamedTuple):
     """The id of the act that a correction carried over, in which case no person did this one."""
     id: str = ""
     at: int = 0
-
-
-class Recorder(Protocol):
-    """Keeps one graph's checkpoints and tasks. Nothing is durable until its journal commits."""
-
-    def task(self, record: Record) -> None:
-        """Keep a task of the current checkpoint. Called from any thread."""
-
-    def checkpoint(self, head: Checkpoint, changed: Iterable[str], finished: Sequence[Record] = ()) -> None:
-        """Give `head` an id and keep it, with the not yet kept tasks of its parent and its own `tasks`."""
-
-    def amend(self, head: Checkpoint, changed: Iterable[str]) -> None:
-        """Keep a change to the values or frontier of the current checkpoint, made before its step ends."""
-
-    def settle(self, head: Checkpoint, *, undo: bool = False) -> None:
-        """Compare the values with what was kept. Keep any change made in place, or `undo` it."""
-
-    def flush(self, head: Checkpoint) -> None:
-        """Keep what `durability="exit"` held back."""
-
-
-class Journal(Protocol):
-    """One call's access to one thread."""
-
-    thread_id: str
-    is_log: bool
-    """False for a saver that keeps whole checkpoints, and so offers no `acts` or `line`."""
-    is_inherited: bool
-    """True in a process that was forked during the run. Its parent goes on, so it must not end the run."""
-
-    def open(self) -> Steps[None]:
-        """Get ready to write. Raise `ThreadBusyError` if a run is executing."""
-
-    def load(self, ns: str, checkpoint_id: str | None = None, *, before: str | None = None) -> Steps[Any]:
-        """Return a `Checkpoint`: the named one, or the latest (before another). None if there is none.
-
-        Once the latest has been loaded, new ids sort after it.
-        """
-
-    def history(
-        self, ns: str, before: str | None, limit: int, metadata: Mapping[str, Any] | None
-    ) -> Steps[list[Checkpoint]]:
-        """Return up to `limit` checkpoints whose metadata matches, newest first."""
-
-    def recorder(self, ns: str, plan: Plan, head: Checkpoint | None, durability: Durability) -> Recorder:
-        """Start keeping what follows `head`, which `load` returned."""
-
-    def branch_off(self, ns: str) -> None:
-        """Make the next checkpoint stand alone, even if its parent is the latest."""
-
-    def audit(self, act: Act) -> None: ...
-
-    def acts(self) -> Steps[list[Act]]: ...
-
-    def line(self, ns: str) -> Steps[dict[str, Checkpoint]]:
-        """Return all the checkpoints of a namespace, by id. Their values are decoded when first used."""
-
-    def commit(self, sync: bool) -> Effect | None:
-        """Commit what has gathered. Return the effect that does so, if it needs one.
-
-        The first commit claims the thread, or raises `ConflictError` if that has changed since `open`.
-        """
-
-    def close(self, status: ThreadStatus, next: Sequence[str], questions: Sequence[Interrupt]) -> Steps[None]:
-        """Commit to disk, and end the claim. Without a claim, this fails as a first commit would."""
-
-    def park(self, consumer: object | None, crew: Crew | None = None) -> None:
-        """Say that the run waits for its stream's consumer, while `crew` works; or, with None, goes on."""
-
-    def drop(self, *, abandoned: bool = False) -> None:
-        """End the claim without I/O. What was not committed is lost."""
 
 
 def metadata_of(checkpoint: Any) -> dict[str, Any]:

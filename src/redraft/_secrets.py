@@ -1,0 +1,36 @@
+"""Recognising the settings that hold credentials, which are never stored or shown."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, Final
+
+_WORDS: Final = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_CREDENTIAL: Final = re.compile(
+    r"(key|token|secret|password|passwd|pwd|passphrase|cookie|authori[sz]ation|credential|jwt|bearer)s?$"
+)
+_ORDINARY: Final = re.compile(r"(mon|don|tur|hoc|joc|whis|hot)keys?$")
+_AMOUNT: Final = re.compile(
+    r"(max|min|num|total|input|output|prompt|completion|reasoning|thinking|budget)tokens"
+    r"|(max|min)[a-z]*tokens|^maxtoken$|^tokens$|tokens?(limit|count|budget|usage|used|per)"
+)
+
+
+@lru_cache(maxsize=1024)
+def is_credential(name: object) -> bool:
+    """Say whether a key names a credential, as `OPENAI_API_KEY`, `accessToken` or `x-auth-cookie` do.
+
+    A number of a model's tokens, such as `max_tokens`, is none.
+    """
+    words = [word.lower() for word in _WORDS.findall(str(name))]
+    if _AMOUNT.search("".join(words)):
+        words = [word for word in words if not word.endswith(("token", "tokens"))]
+    candidates = [*words, "".join(words)]
+    return any(_CREDENTIAL.search(word) and not _ORDINARY.search(word) for word in candidates)
+
+
+def without_credentials(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings without the keys that name a credential."""
+    return {name: value for name, value in settings.items() if not is_credential(name)}
