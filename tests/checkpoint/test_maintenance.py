@@ -1,6 +1,7 @@
 import json
 import os
 import uuid
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -117,6 +118,31 @@ def test_deleting_the_run_that_resumed_keeps_the_tasks_of_the_one_before(saver):
     assert [task.result for task in graph.get_state(on()).tasks if task.name == "ask"] == [{"log": [1]}]
     assert graph.invoke(None, on())["log"] == ["aside", 1, "sent About a"]
     assert calls.count("aside") == 1
+
+
+def test_rolling_back_restores_the_thread_as_an_earlier_run_left_it(saver):
+    graph = nested(saver, [])
+    graph.invoke({}, on())
+    graph.edit_state(on(), {"topic": "x"}, by="ann")
+    before, head, listed = history(graph), saver.head_id("t"), saver.get_thread("t")
+    assert head == graph.get_state(on()).config["configurable"]["checkpoint_id"]
+    graph.invoke({"topic": "new"}, on())
+    later = [state.config["configurable"]["checkpoint_id"] for state in graph.get_state_history(on())]
+    for _ in range(2):
+        saver.roll_back("t", min(id for id in later if id > head))
+        assert (history(graph), saver.head_id("t")) == (before, head)
+        assert replace(saver.get_thread("t"), updated_at=listed.updated_at) == listed
+    assert [entry.by for entry in graph.get_audit(on())] == ["ann"]
+    assert check(saver).problems == []
+    assert graph.invoke(Command(resume="a"), on())["draft"] == "a after 1"
+
+
+def test_rolling_back_the_only_run_deletes_the_thread(saver):
+    graph = counter(saver, 0)
+    graph.invoke({}, on())
+    *_, first = graph.get_state_history(on())
+    saver.roll_back("t", first.config["configurable"]["checkpoint_id"])
+    assert (saver.get_thread("t"), saver.head_id("t")) == (None, None)
 
 
 def test_a_subgraph_that_a_correction_reused_outlives_pruning(saver):

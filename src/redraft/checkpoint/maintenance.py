@@ -11,6 +11,7 @@ from redraft.checkpoint.log import claims, tally
 from redraft.checkpoint.log.journal import Log, log_of, now
 from redraft.checkpoint.log.rows import Row, ThreadRow
 from redraft.checkpoint.log.trimming import Contents, Kept
+from redraft.checkpoint.threads import busy
 from redraft.checkpoint.whole.access import summarize
 from redraft.errors import ConflictError, DamagedRecordError, ThreadBusyError
 
@@ -125,7 +126,7 @@ def _prune_one(
     if thread.status == "busy" and not dry_run:
         thread = log.take_over(thread)
     elif thread.status == "busy" and log.is_alive(thread):
-        raise claims.busy(thread.thread_id)
+        raise busy(thread.thread_id)
     if keep is not None:
         return _shorten(log, thread, keep, report, dry_run)
     size = _size(log.backend.rows(thread.thread_id))

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 import click
 
-from redraft.checkpoint.log.saver import moment
+from redraft.checkpoint.threads import moment
 from redraft.cli.options import db_option, graph_option, json_option
 from redraft.cli.revising import changes_json
 from redraft.cli.session import Options, Session, head_of

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from redraft.review.policy import Editable
 
 if TYPE_CHECKING:
-    from redraft.checkpoint.log.saver import ThreadInfo
+    from redraft.checkpoint.threads import ThreadInfo
     from redraft.review.audit import AuditEntry
     from redraft.review.forecast import Forecast, Preview
     from redraft.review.steps import Step
@@ -18,7 +18,7 @@ _HOMES = {
     "Forecast": "review.forecast",
     "Preview": "review.forecast",
     "Step": "review.steps",
-    "ThreadInfo": "checkpoint.log.saver",
+    "ThreadInfo": "checkpoint.threads",
 }
 
 

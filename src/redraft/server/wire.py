@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from redraft.checkpoint.codec import to_jsonable
-from redraft.checkpoint.log.saver import moment
+from redraft.checkpoint.threads import moment
 from redraft.constants import CONF, INTERRUPT
 from redraft.server.storage.runs import Run
 from redraft.server.storage.threads import Thread

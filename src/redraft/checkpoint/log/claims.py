@@ -11,8 +11,9 @@ from time import monotonic
 from typing import Any, Final
 from weakref import WeakValueDictionary, ref
 
+from redraft.checkpoint.threads import busy
 from redraft.engine.effects import SLEEP, Steps, TaskGroup
-from redraft.errors import ConflictError, ThreadBusyError
+from redraft.errors import ConflictError
 
 GRACE_SECONDS: Final = 0.25
 """How long a stream may sit unread, or take to wind up, before a newcomer decides about it."""
@@ -53,13 +54,6 @@ def open_stream(thread_id: str) -> Claim | None:
 
 def new_version() -> int:
     return _random.getrandbits(62)
-
-
-def busy(thread_id: str) -> ThreadBusyError:
-    return ThreadBusyError(
-        f"Thread {thread_id!r} is busy: a run is executing on it. Nothing was changed. "
-        "Try again when that run has paused or ended."
-    )
 
 
 def lost(thread_id: str) -> ConflictError:

@@ -34,6 +34,7 @@ from redraft.checkpoint.log.rows import (
     thread_row,
 )
 from redraft.checkpoint.log.tally import Tally
+from redraft.checkpoint.threads import busy
 from redraft.checkpoint.whole import rows as whole
 from redraft.engine.clock import clock
 from redraft.engine.effects import IO, Effect, Steps
@@ -87,10 +88,10 @@ class Log:
         pauses = iter(_SECOND_LOOKS)
         while self.is_alive(seen):
             if claims.holder(seen.version) is not None or (pause := next(pauses, None)) is None:
-                raise claims.busy(seen.thread_id)
+                raise busy(seen.thread_id)
             sleep(pause)
         if not self.backend.swap(seen.version, new := self.cut_short(seen), (), False):
-            raise claims.busy(seen.thread_id)
+            raise busy(seen.thread_id)
         return new
 
     def cut_short(self, thread: ThreadRow) -> ThreadRow:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any, Final, TypeVar, get_args
 
@@ -18,6 +16,7 @@ from redraft.checkpoint.base import (
     CheckpointMetadata,
     CheckpointTuple,
 )
+from redraft.checkpoint.log import admin
 from redraft.checkpoint.log.backend import Backend
 from redraft.checkpoint.log.claims import new_version
 from redraft.checkpoint.log.journal import Log
@@ -25,25 +24,12 @@ from redraft.checkpoint.log.rows import Sealer, ThreadRow
 from redraft.checkpoint.serde.base import SerializerProtocol
 from redraft.checkpoint.serde.encrypted import EncryptedSerializer
 from redraft.checkpoint.serde.jsonplus import JsonPlusSerializer
+from redraft.checkpoint.threads import ThreadInfo, moment
 from redraft.checkpoint.whole import access
 from redraft.engine.model.records import ThreadStatus
-from redraft.types import Interrupt
 
 T = TypeVar("T")
 _PAGE: Final = 64
-
-
-@dataclass(frozen=True)
-class ThreadInfo:
-    thread_id: str
-    status: ThreadStatus
-    updated_at: datetime
-    next: tuple[str, ...]
-    interrupts: tuple[Interrupt, ...]
-
-
-def moment(microseconds: int) -> datetime:
-    return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=microseconds)
 
 
 def _uses_codec(serde: Any) -> bool:
@@ -124,6 +110,14 @@ class LogSaver(Closing, BaseCheckpointSaver[str]):
             return ThreadInfo(row.thread_id, status, moment(row.updated_at), (), ())  # type: ignore[arg-type]
         next, interrupts, _ = log.read_summary(row)
         return ThreadInfo(row.thread_id, status, moment(row.updated_at), next, interrupts)  # type: ignore[arg-type]
+
+    def head_id(self, thread_id: str) -> str | None:
+        """Return the id of the thread's latest checkpoint, or None. It needs no graph and no user's class."""
+        return admin.head_id(self._log, str(thread_id))
+
+    def roll_back(self, thread_id: str, first: str) -> None:
+        """Delete the checkpoint `first` and all later ones, in subgraphs too. The audit stays."""
+        admin.roll_back(self._log, str(thread_id), first)
 
     def delete_thread(self, thread_id: str) -> None:
         self._log.backend.delete(str(thread_id))

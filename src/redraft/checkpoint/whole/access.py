@@ -10,6 +10,7 @@ from redraft.checkpoint import base
 from redraft.checkpoint.log import claims
 from redraft.checkpoint.log.journal import Log, matches, now
 from redraft.checkpoint.log.rows import AUDIT_NS, DIFF, LAST, SNAPSHOT, WHOLE, Row, ThreadRow, just_after
+from redraft.checkpoint.threads import busy
 from redraft.checkpoint.whole import rows, tasks
 from redraft.checkpoint.whole.channels import Whole, config_of, tuple_of
 from redraft.constants import CONF
@@ -124,7 +125,7 @@ def put_writes(log: Log, config: Any, writes: Sequence[tuple[str, Any]], task_id
 def _idle(log: Log, thread_id: str) -> ThreadRow | None:
     thread = log.backend.thread(thread_id)
     if thread is not None and thread.status == "busy" and log.is_alive(thread):
-        raise claims.busy(thread_id)
+        raise busy(thread_id)
     return thread
 
 

@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary, ref
 from redraft.checkpoint.base import CheckpointTuple
 from redraft.checkpoint.log import claims
 from redraft.checkpoint.log.recorder import ExitRecorder
+from redraft.checkpoint.threads import busy
 from redraft.checkpoint.whole.channels import Whole
 from redraft.checkpoint.whole.recorder import WholeRecorder
 from redraft.constants import CONF
@@ -78,7 +79,7 @@ class WholeJournal(claims.Claim):
             yield from claims.outwait(owner)
         with _turns_lock:
             if turn.owner() is not None:
-                raise claims.busy(self.thread_id)
+                raise busy(self.thread_id)
             self._number = turn.number
 
     def load(self, ns: str, checkpoint_id: str | None = None, *, before: str | None = None) -> Steps[Any]:

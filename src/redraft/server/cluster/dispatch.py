@@ -15,7 +15,7 @@ from typing import Final
 from procrastinate import App
 from procrastinate.schema import SchemaManager
 
-from redraft.checkpoint.log.saver import moment
+from redraft.checkpoint.threads import moment
 from redraft.server.cluster import events, jobs
 from redraft.server.cluster.fencing import FencedExecutor
 from redraft.server.running.dispatch import LocalDispatch

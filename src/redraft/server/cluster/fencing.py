@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from typing import Any, Final
 
-from redraft.checkpoint.log.saver import ThreadInfo
+from redraft.checkpoint.threads import ThreadInfo
 from redraft.server.cluster.events import TableEventLog
 from redraft.server.running.executor import Executor
 from redraft.server.site import Site

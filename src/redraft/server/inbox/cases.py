@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import to_jsonable
-from redraft.checkpoint.log.saver import moment
+from redraft.checkpoint.threads import moment
 from redraft.constants import CONF, ROOT
 from redraft.drivers.blocking import serve
 from redraft.integrations.schemas import field_jsonschema

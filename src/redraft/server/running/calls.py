@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-from redraft.checkpoint.log.saver import ThreadInfo, moment
+from redraft.checkpoint.threads import ThreadInfo, moment
 from redraft.constants import CONF
 from redraft.pregel import Pregel
 from redraft.server import wire

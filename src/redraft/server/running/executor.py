@@ -11,8 +11,7 @@ from typing import Any
 from msgspec.json import encode
 
 from redraft.checkpoint.codec import to_jsonable
-from redraft.checkpoint.log.rows import LAST
-from redraft.checkpoint.log.saver import ThreadInfo
+from redraft.checkpoint.threads import ThreadInfo
 from redraft.errors import (
     ConflictError,
     DamagedRecordError,
@@ -27,7 +26,6 @@ from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
 from redraft.server.running import calls, streaming
 from redraft.server.running.events import Event
-from redraft.server.running.rollback import roll_back
 from redraft.server.site import Site
 from redraft.server.storage import runs, threads
 from redraft.server.storage.database import Transaction, now
@@ -84,14 +82,10 @@ class Executor:
             del self._stops[run_id]
 
     def _head(self, run: Run) -> str | None:
-        """Ask the log, since opening the state could fail for the very reason that the run will."""
-        log = self.site.saver._log
-        if (thread := log.backend.thread(run.thread_id)) is None:
-            return None
-        cached = log.cached(thread)
+        """Ask the saver, since opening the state could fail for the very reason that the run will."""
         with suppress(DamagedRecordError):  # The run itself will report it.
-            found = [cached] if cached else log.segment(run.thread_id, "", LAST)
-            return found[-1].id if found else None
+            head: str | None = self.site.saver.head_id(run.thread_id)
+            return head
         return None
 
     async def _attempt(self, run: Run, info: ThreadInfo | None, signal: asyncio.Future[None]) -> bool:
@@ -184,10 +178,8 @@ class Executor:
             outcome["checkpoint_id"] = await self.db.call(self._head, run)
         ended = await self.db.write(_end, run, status, outcome, sync=status == "pending")
         if ended is not None and ended.cancel == "rollback":
-            if graph is not None:
-                first = await calls.first_checkpoint(graph, run)
-                earlier = self.site.graphs.get(run.progress.get("displaced", [run.graph_id])[0], graph)
-                await self.db.call(roll_back, saver, earlier, run.thread_id, first)
+            if graph is not None and (first := await calls.first_checkpoint(graph, run)):
+                await self.db.call(saver.roll_back, run.thread_id, first)
             await self.db.write(_forget, run)
         if ended is not None and ended.is_finished and run.request["temporary"]:
             await self.db.call(saver.delete_thread, run.thread_id)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from redraft.checkpoint.log.claims import busy
+from redraft.checkpoint.threads import busy
 from redraft.pregel import Pregel
 from redraft.server.handlers import Scope, authorize, in_scope
 from redraft.server.identity import Identity

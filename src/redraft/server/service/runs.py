@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 from uuid import uuid4
 
-from redraft.checkpoint.log.claims import busy
+from redraft.checkpoint.threads import busy
 from redraft.errors import StorageError
 from redraft.server import bodies, webhooks, wire
 from redraft.server.handlers import Scope, in_scope

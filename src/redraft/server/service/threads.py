@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any
 from uuid import uuid4
 
-from redraft.checkpoint.log.claims import busy
+from redraft.checkpoint.threads import busy
 from redraft.server import bodies, wire
 from redraft.server.handlers import Scope, in_scope
 from redraft.server.identity import Identity

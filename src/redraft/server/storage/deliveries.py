@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 from uuid import uuid4
 
-from redraft.checkpoint.log.saver import moment
+from redraft.checkpoint.threads import moment
 from redraft.server.storage.database import Transaction, dump, now
 
 if TYPE_CHECKING:
