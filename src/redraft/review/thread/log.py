@@ -1,0 +1,154 @@
+"""Reading a thread from its log. This needs no graph, and so runs nobody's code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from redraft.checkpoint.journals import journal_for
+from redraft.checkpoint.threads import moment
+from redraft.drivers.blocking import serve
+from redraft.engine import snapshot
+from redraft.engine.model.addresses import nodes_of
+from redraft.engine.model.records import Checkpoint, ThreadStatus, metadata_of
+from redraft.errors import InvalidEditError, ThreadNotFoundError
+from redraft.review.audit import AuditEntry, read_audit
+from redraft.review.branch import Archive, Path
+from redraft.review.steps import Step, find, step_of
+from redraft.types import PregelTask, StateSnapshot
+
+__all__ = ["CheckpointInfo", "ThreadLog", "ThreadStatus", "nodes_of"]
+
+_PAGE = 200
+
+
+class CheckpointInfo:
+    """One checkpoint of the outermost graph. Its values are decoded only when they are used."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self._checkpoint = checkpoint
+        self.id, self.parent_id = checkpoint.id, checkpoint.parent
+        self.step, self.source = checkpoint.step, checkpoint.source
+
+    @property
+    def at(self) -> datetime:
+        """When it was made."""
+        return moment(self._checkpoint.at)
+
+    @property
+    def next(self) -> list[str]:
+        """The node of each task that was due."""
+        return [name for _, name in self._checkpoint.frontier.entries()]
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """The metadata that a snapshot of it shows."""
+        return metadata_of(self._checkpoint)
+
+    @property
+    def values(self) -> Mapping[str, Any]:
+        """Every field that has a value."""
+        return dict(self._checkpoint.values)
+
+
+class ThreadLog:
+    """The stored records of one thread. Of a view's parts, only this one knows their form."""
+
+    def __init__(self, saver: Any, thread_id: str) -> None:
+        self._saver, self._id = saver, thread_id
+
+    @property
+    def _journal(self) -> Any:
+        return journal_for(self._saver, self._id, {})
+
+    @cached_property
+    def _archive(self) -> Archive:
+        return serve(Archive.open(self._journal))
+
+    def _load(self, checkpoint_id: str | None, ns: str = "") -> Checkpoint:
+        found: Checkpoint | None = serve(self._journal.load(ns, checkpoint_id))
+        if found is None:
+            raise ThreadNotFoundError(f"Thread {self._id!r} has no checkpoint {checkpoint_id!r}.")
+        return found
+
+    def _paths(self, head: str) -> list[Path]:
+        branch = serve(self._archive.branch("", head))
+        return serve(self._archive.walk(branch)) if branch else []
+
+    def history(self) -> Iterator[CheckpointInfo]:
+        """Yield the checkpoints of all branches, newest first."""
+        journal, before = self._journal, None
+        while page := serve(journal.history("", before, _PAGE, None)):
+            yield from map(CheckpointInfo, page)
+            before = page[-1].id
+
+    def checkpoints(self) -> list[CheckpointInfo]:
+        """Return the checkpoints of all branches, oldest first."""
+        line = serve(self._archive.line(""))
+        return [CheckpointInfo(line[id]) for id in sorted(line)]
+
+    def state(self, checkpoint_id: str | None) -> StateSnapshot:
+        """Return a snapshot without what only the graph knows: subgraphs, and an unfinished step's writes."""
+        config: Any = {"configurable": {"thread_id": self._id}}
+        head: Checkpoint | None = serve(self._journal.load("", checkpoint_id))
+        if head is None:
+            return StateSnapshot({}, (), config, None, None, None, (), ())
+        config["configurable"]["checkpoint_id"] = head.id
+        failed = [
+            PregelTask(head.task_id("", record.key), record.name, (), str(record.error))
+            for record in head.tasks.values()
+            if record.error is not None
+        ]
+        return StateSnapshot(
+            values=dict(head.values),
+            next=snapshot.unfinished(None, head),
+            config=config,
+            metadata=metadata_of(head),
+            created_at=snapshot.timestamp(head.at),
+            parent_config=None,
+            tasks=tuple(failed),
+            interrupts=tuple(snapshot.open_questions(head)),
+        )
+
+    def audit(self) -> list[AuditEntry]:
+        """Return all that people did to the thread, oldest first."""
+        return serve(read_audit(self._journal))
+
+    def steps(self, head: str) -> list[Step]:
+        """Return the finished steps of the branch that ends at `head`, oldest first."""
+        return [step_of(path) for path in self._paths(head) if path[-1].is_finished]
+
+    def find_step(self, head: str, wanted: str) -> Step:
+        """Return the step that `correct_step` would take this name or id for."""
+        branch = serve(self._archive.branch("", head))
+        if branch is None:
+            raise InvalidEditError(f"Thread {self._id!r} has no steps to correct")
+        return step_of(find(serve(self._archive.walk(branch)), branch, wanted, self._id))
+
+    def follows_correction(self, head: str) -> bool:
+        """Say whether a correction led to this checkpoint, with no new input since."""
+        return "recall" in self._load(head).notes
+
+    def earlier_runs(self, head: str, question_id: str) -> list[Step]:
+        """Return what the task that asks a question did before a correction: one step, if that is known."""
+        note = self._load(head).notes.get("recall")
+        asker = self._asker(head, question_id) if note else None
+        if note is None or asker is None:
+            return []
+        names, alike = [entry.name for entry in asker], []
+        for old_head, *_ in note["layers"]:
+            for path in self._paths(old_head):
+                if path[-1].is_finished and path[0].run == asker[0].run and [e.name for e in path] == names:
+                    if path[-1].id == asker[-1].record.source:
+                        return [step_of(path)]
+                    alike.append(step_of(path))
+        return alike
+
+    def _asker(self, head: str, question_id: str) -> Path | None:
+        """Return the innermost task that waits for this answer."""
+        for path in self._paths(head):
+            if not path[-1].is_finished and any(q.id == question_id for q in path[-1].record.interrupts):
+                return path
+        return None

@@ -1,0 +1,38 @@
+"""Steps, changes, previews and audit entries as the command line and the server report them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from redraft.checkpoint.codec import to_jsonable
+
+if TYPE_CHECKING:
+    from redraft.review import AuditEntry, Preview, Step
+    from redraft.types import Interrupt
+
+
+def step_name(step: Step) -> str:
+    """Return the name by which a step can be corrected, such as `outer|inner`."""
+    return "|".join((*step.path, step.node))
+
+
+def changes_json(changes: Mapping[str, tuple[Any, Any]]) -> dict[str, Any]:
+    """Return each field's value `before` and `after`, as JSON."""
+    return {name: to_jsonable({"before": old, "after": new}) for name, (old, new) in changes.items()}
+
+
+def preview_json(preview: Preview) -> dict[str, Any]:
+    """Return the corrected `step`, its `changes`, the forecast for later `steps`, and the `warnings`."""
+    return {
+        "step": to_jsonable(preview.step),
+        "changes": changes_json(preview.changes),
+        "steps": to_jsonable(list(preview)),
+        "warnings": preview.warnings,
+    }
+
+
+def audit_json(entry: AuditEntry, pair: Callable[[Interrupt, Any], Any] = lambda *both: both) -> Any:
+    """Return an audit entry as JSON. `pair` gives the form of a question with its answer."""
+    answers = [pair(question, answer) for question, answer in entry.answers]
+    return to_jsonable({**vars(entry), "changes": changes_json(entry.changes), "answers": answers})

@@ -1,0 +1,179 @@
+"""One thread at one checkpoint."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from redraft.constants import CONF, ROOT
+from redraft.review.audit import AuditEntry
+from redraft.review.steps import Step
+from redraft.review.thread.graphs import Graph, GraphFields, graphs_along
+from redraft.review.thread.log import CheckpointInfo, ThreadLog
+from redraft.review.thread.outcome import Outcome
+from redraft.types import StateSnapshot
+
+
+def head_of(state: StateSnapshot) -> str | None:
+    """Return the id of a snapshot's checkpoint, or None if there is no such checkpoint."""
+    return state.config[CONF].get("checkpoint_id") if state.created_at else None
+
+
+def fields_of(state: StateSnapshot) -> Mapping[str, Any]:
+    """Return a snapshot's values by field. A state that is a single value has the one field `ROOT`."""
+    if isinstance(state.values, dict):
+        return state.values
+    return {} if state.values is None else {ROOT: state.values}
+
+
+@dataclass(frozen=True)
+class PausedGraph:
+    """The outermost graph of a thread, or a subgraph that has yet to finish, with its state."""
+
+    state: StateSnapshot
+    graphs: tuple[Graph, ...]
+    """From the outermost to this one. Empty if the thread is read without its graph."""
+    path: tuple[str, ...] = ()
+    """The nodes that it is inside of."""
+    name: str = ""
+    """Such as `outer|inner`, or `worker#2` where a node has several tasks. Empty for the outermost."""
+
+    @property
+    def ns(self) -> str:
+        """The `checkpoint_ns` by which an edit reaches it."""
+        return self.state.config[CONF].get("checkpoint_ns") or ""
+
+    @property
+    def values(self) -> Mapping[str, Any]:
+        """Its values by field."""
+        return fields_of(self.state)
+
+    @cached_property
+    def fields(self) -> GraphFields:
+        """Its fields, and who may edit them."""
+        return GraphFields(self.graphs)
+
+    def subgraphs(self) -> Iterator[PausedGraph]:
+        """Yield the paused graphs inside it at any depth, each before those inside that."""
+        waiting = []
+        for task in self.state.tasks:
+            if isinstance(task.state, StateSnapshot) and task.state.next:
+                waiting.append((task.name, task.state))
+        totals, seen = Counter(node for node, _ in waiting), Counter[str]()
+        for node, state in waiting:
+            seen[node] += 1
+            own = f"{node}#{seen[node]}" if totals[node] > 1 else node
+            graphs = (*self.graphs, self.graphs[-1].subgraphs_by_node[node])
+            inner = PausedGraph(state, graphs, (*self.path, node), f"{self.name}|{own}" if self.name else own)
+            yield inner
+            yield from inner.subgraphs()
+
+
+class ThreadView:
+    """A thread at its head, or at the checkpoint `at`. It changes nothing and calls no node.
+
+    Each part is read when it is first used, and then kept, so take a new view after a change. Reading
+    blocks: in an event loop, use a view on another thread.
+
+    Given a `saver` and no graph, it lacks subgraphs, fields, and the writes of a step that has not ended.
+    """
+
+    def __init__(
+        self, graph: Graph | None, thread_id: str, at: str | None = None, *, saver: Any = None
+    ) -> None:
+        self.graph, self.id, self._at = graph, thread_id, at or None
+        self._saver = saver if graph is None else graph.checkpointer
+        self._log = ThreadLog(self._saver, thread_id)
+        if graph is not None:
+            graph.register_types()
+
+    def at(self, checkpoint_id: str) -> ThreadView:
+        """Return a view of the same thread at another checkpoint."""
+        return ThreadView(self.graph, self.id, checkpoint_id, saver=self._saver)
+
+    @cached_property
+    def state(self) -> StateSnapshot:
+        """The snapshot, with those of the subgraphs."""
+        if self.graph is None:
+            return self._log.state(self._at)
+        config = {CONF: {"thread_id": self.id, "checkpoint_id": self._at}}
+        return self.graph.get_state(config, subgraphs=True)
+
+    @property
+    def head(self) -> str:
+        """The id of the checkpoint in view. Empty if there is no such thread or checkpoint."""
+        return head_of(self.state) or ""
+
+    @property
+    def values(self) -> Mapping[str, Any]:
+        """The outermost graph's values by field."""
+        return fields_of(self.state)
+
+    @cached_property
+    def graphs(self) -> list[PausedGraph]:
+        """The outermost graph, and then each paused subgraph."""
+        outermost = PausedGraph(self.state, () if self.graph is None else (self.graph,))
+        return [outermost, *outermost.subgraphs()]
+
+    @property
+    def due(self) -> list[tuple[str, ...]]:
+        """The innermost nodes that have yet to finish, each once and after the nodes that it is inside of."""
+        return list(dict.fromkeys(_due(self.state)))
+
+    @cached_property
+    def audit(self) -> list[AuditEntry]:
+        """All that people did to the thread, on all branches, oldest first."""
+        return self._log.audit() if self.head else []
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """The finished steps of this branch, those in subgraphs included, oldest first."""
+        return self._log.steps(self.head) if self.head else []
+
+    def find_step(self, wanted: str) -> Step:
+        """Return the step that `correct_step` takes a name or an id for, or raise its `InvalidEditError`."""
+        return self._log.find_step(self.head, wanted)
+
+    def fields_at(self, step: Step) -> GraphFields:
+        """Return the fields of the graph that a step ran in."""
+        return GraphFields(graphs_along(self.graph, (*step.path, step.node)) if self.graph else ())
+
+    def runs_since(self, step: Step) -> int:
+        """Count the runs that followed the one with this step."""
+        return self.steps[-1].run - step.run
+
+    def earlier_runs(self, question_id: str) -> list[Step]:
+        """Return what the task that asks a question did before a correction: one step, if that is known."""
+        return self._log.earlier_runs(self.head, question_id)
+
+    def history(self) -> Iterator[CheckpointInfo]:
+        """Yield the checkpoints of all branches, newest first, reading a page at a time."""
+        return self._log.history()
+
+    @cached_property
+    def versions(self) -> list[CheckpointInfo]:
+        """The last checkpoint of each branch, oldest first."""
+        checkpoints = self._log.checkpoints()
+        parents = {checkpoint.parent_id for checkpoint in checkpoints}
+        return [checkpoint for checkpoint in checkpoints if checkpoint.id not in parents]
+
+    @cached_property
+    def outcome(self) -> Outcome | None:
+        """What the latest correction has led to. None if there is none, or the thread has had input since."""
+        corrections = [entry for entry in self.audit if entry.kind == "correction"]
+        if not corrections or not self._log.follows_correction(self.head):
+            return None
+        fork = corrections[-1].checkpoint_id
+        before = max((other.id for other in self._log.checkpoints() if other.id < fork), default="")
+        return Outcome(corrections[-1], before, [step for step in self.steps if step.checkpoint_id >= fork])
+
+
+def _due(state: StateSnapshot) -> Iterator[tuple[str, ...]]:
+    for task in state.tasks:
+        if task.name in state.next:
+            inside = list(_due(task.state)) if isinstance(task.state, StateSnapshot) else []
+            for names in inside or [()]:
+                yield (task.name, *names)
