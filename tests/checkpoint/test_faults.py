@@ -10,13 +10,13 @@ from datetime import timedelta
 import psycopg
 import pytest
 
-from redraft.checkpoint._connections import sqlite as connections
 from redraft.checkpoint.check import check
 from redraft.checkpoint.maintenance import prune_database
 from redraft.checkpoint.postgres import PostgresSaver
 from redraft.checkpoint.sqlite import SqliteSaver
 from redraft.checkpoint.urls import is_postgres, open_saver, open_store, sqlite_path
 from redraft.errors import DamagedRecordError, StorageError
+from redraft.sql import sqlite as connections
 from redraft.types import Command
 from tests.support.stored_graphs import counter, nested, on, reviewed
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from redraft.checkpoint._connections.sqlite import Database
+from redraft.sql.sqlite import SqliteDatabase
 from redraft.types import Command
 from tests.support.stored_graphs import counter, on, reviewed
 
@@ -17,14 +17,14 @@ def saver_kind():
 @pytest.fixture
 def modes(monkeypatch):
     """The mode that SQLite itself reports for each commit."""
-    seen, write = [], Database.write
+    seen, write = [], SqliteDatabase.write
 
     def watched(database, *arguments):
         result = write(database, *arguments)
         seen.append(database.execute("PRAGMA synchronous")[0][0])
         return result
 
-    monkeypatch.setattr(Database, "write", watched)
+    monkeypatch.setattr(SqliteDatabase, "write", watched)
     return seen
 
 

@@ -10,7 +10,7 @@ from starlette.routing import Mount
 from redraft.errors import StorageError
 from redraft.graph import START, MessagesState, StateGraph
 from redraft.server import Config, ConfigError, create_app, load_config
-from redraft.server.storage.database import Database
+from redraft.server.storage.database import ServerDatabase
 
 GRAPH = StateGraph(MessagesState).add_node("a", lambda state: {}).add_edge(START, "a").compile()
 
@@ -86,9 +86,9 @@ async def test_the_app_can_be_mounted_and_then_asks_for_a_token(tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    db = Database(str(tmp_path / "db"))
+    db = ServerDatabase(str(tmp_path / "db"))
     with db.transaction(write=True) as tx:
         tx.change("UPDATE redraft_server_format SET version = 2")
     db.close()
     with pytest.raises(StorageError, match="Upgrade Redraft"):
-        Database(str(tmp_path / "db"))
+        ServerDatabase(str(tmp_path / "db"))

@@ -8,13 +8,13 @@ from typing import Annotated, TypedDict
 
 import pytest
 
-from redraft.checkpoint._connections.sqlite import Database
 from redraft.errors import ConflictError, StorageError, ThreadBusyError
 from redraft.graph import START, StateGraph
 from redraft.server import Config, Service, bodies
 from redraft.server.identity import LOCAL
 from redraft.server.running.executor import Executor
 from redraft.server.site import Site
+from redraft.sql.sqlite import SqliteDatabase
 from redraft.types import interrupt
 
 
@@ -98,7 +98,7 @@ async def test_a_crash_at_any_commit_applies_input_and_answers_once(tmp_path, mo
         ({}, ["c"]),
         ({}, []),
     ]
-    left, real_transaction, real_write = [float("inf")], Database.transaction, Database.write
+    left, real_transaction, real_write = [float("inf")], SqliteDatabase.transaction, SqliteDatabase.write
 
     def spend(commits):
         left[0] -= commits
@@ -113,8 +113,8 @@ async def test_a_crash_at_any_commit_applies_input_and_answers_once(tmp_path, mo
         spend(1)
         return real_write(self, statement, parameters, False, then)
 
-    monkeypatch.setattr(Database, "transaction", transaction)
-    monkeypatch.setattr(Database, "write", write)
+    monkeypatch.setattr(SqliteDatabase, "transaction", transaction)
+    monkeypatch.setattr(SqliteDatabase, "write", write)
 
     path = str(tmp_path / "redraft.db")
     with closing(Site(config, path)) as doomed, closing(Site(config, path)) as site:

@@ -74,9 +74,9 @@ class Server:
 
     def token(self, name, *roles):
         from redraft.server.storage import tokens
-        from redraft.server.storage.database import Database
+        from redraft.server.storage.database import ServerDatabase
 
-        with closing(Database(self.db)) as db, db.transaction(write=True) as tx:
+        with closing(ServerDatabase(self.db)) as db, db.transaction(write=True) as tx:
             return tokens.create(tx, name, roles)
 
     def logged(self):

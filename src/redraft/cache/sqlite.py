@@ -10,12 +10,12 @@ import zlib
 from collections.abc import Mapping, Sequence
 from typing import Final
 
+from redraft._closing import Closing
 from redraft.cache import _entries
 from redraft.cache.base import BaseCache, FullKey, Namespace, ValueT
-from redraft.checkpoint._connections import Closing
-from redraft.checkpoint._connections.sqlite import Database
 from redraft.checkpoint.serde.base import SerializerProtocol
 from redraft.errors import StorageError
+from redraft.sql.sqlite import SqliteDatabase
 
 __all__ = ["SqliteCache"]
 
@@ -40,7 +40,7 @@ class SqliteCache(BaseCache[ValueT], Closing):
 
     def __init__(self, *, path: str | os.PathLike[str], serde: SerializerProtocol | None = None) -> None:
         super().__init__(serde=serde)
-        self._database = Database(path)
+        self._database = SqliteDatabase(path)
         try:
             with self._database.transaction(write=True) as cursor:
                 self._setup(cursor)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from redraft.checkpoint.urls import _postgres_url, sqlite_path
 from redraft.cli.text import one_line, say
+from redraft.sql.urls import postgres_url, sqlite_path
 
 _PLACE = ("service", "host", "hostaddr", "port", "dbname")
 
@@ -28,13 +28,13 @@ def _place_of(saver: Any) -> str | None:
         return _postgres_place("", source.params())
     if source.pool is None:
         return _postgres_place(source._source.info.dsn, {})
-    from redraft.checkpoint._connections.postgres import _pool_params
+    from redraft.sql.postgres import _pool_params
 
     return _postgres_place("", _pool_params(source.pool))
 
 
 def _place_named(db: str) -> str:
-    url = _postgres_url(db)
+    url = postgres_url(db)
     return _sqlite_place(sqlite_path(db)) if url is None else _postgres_place(url, {})
 
 
@@ -44,7 +44,7 @@ def _sqlite_place(path: str) -> str:
 
 def _postgres_place(url: str, params: dict[str, Any]) -> str:
     """Name a database without its user and password."""
-    from redraft.checkpoint._connections.postgres import _parse
+    from redraft.sql.postgres import _parse
 
     params = {"port": 5432, **_parse(url), **params}
     if params.get("host"):

@@ -88,10 +88,10 @@ def serve(
 @contextmanager
 def _transaction(db: str) -> Iterator[Transaction]:
     from redraft.server.refusals import Refusal
-    from redraft.server.storage.database import Database
+    from redraft.server.storage.database import ServerDatabase
 
     try:
-        with closing(Database(db)) as database, database.transaction(write=True) as tx:
+        with closing(ServerDatabase(db)) as database, database.transaction(write=True) as tx:
             yield tx
     except Refusal as refusal:
         raise click.ClickException(refusal.message) from refusal

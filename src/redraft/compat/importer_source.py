@@ -15,10 +15,10 @@ from types import ModuleType
 from typing import Any
 
 from redraft.checkpoint.codec._classes import candidates
-from redraft.checkpoint.urls import _postgres_url, sqlite_path
 from redraft.compat import install
 from redraft.constants import CONF
 from redraft.errors import StorageError
+from redraft.sql.urls import postgres_url, sqlite_path
 
 _BATCH = 500
 
@@ -29,7 +29,7 @@ class Refusal(Exception):
 
 class Source:
     def __init__(self, location: str, folder: str) -> None:
-        url = _postgres_url(location)
+        url = postgres_url(location)
         try:
             self._serde = import_module("langgraph.checkpoint.serde.jsonplus").JsonPlusSerializer
             self._cipher = import_module("langgraph.checkpoint.serde.encrypted").EncryptedSerializer

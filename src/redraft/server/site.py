@@ -10,14 +10,14 @@ from redraft.server.config import Config
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
 from redraft.server.running.events import EventLog, MemoryEventLog
-from redraft.server.storage.database import Database
+from redraft.server.storage.database import ServerDatabase
 from redraft.server.telemetry import Metrics
 
 
 class Site:
     def __init__(self, config: Config, db: str) -> None:
         self.config, self.limits = config, config.limits
-        self.db = Database(db, self.limits.lease_seconds)
+        self.db = ServerDatabase(db, self.limits.lease_seconds)
         self.saver = self.db.saver
         store: Any = open_store(db, **config.store)
         self.store = store

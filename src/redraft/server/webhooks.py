@@ -17,7 +17,7 @@ import httpx
 
 from redraft.server.refusals import Refusal
 from redraft.server.storage import deliveries
-from redraft.server.storage.database import Database, Transaction
+from redraft.server.storage.database import ServerDatabase, Transaction
 from redraft.server.storage.deliveries import Delivery
 from redraft.server.telemetry import log, repeat
 
@@ -85,7 +85,7 @@ def audience(webhooks: Sequence[Webhook], named: str | None) -> dict[str, Sequen
     return {one.key: events for one in webhooks if (events := EVENTS if one.url == named else one.events)}
 
 
-async def deliver(db: Database, webhooks: Sequence[Webhook]) -> None:
+async def deliver(db: ServerDatabase, webhooks: Sequence[Webhook]) -> None:
     """Send until cancelled. Each endpoint has its own turn, so a slow one holds up no other."""
     await db.write(deliveries.forget_overdue, _FORGET_SECONDS)
     if not webhooks:
@@ -100,7 +100,7 @@ async def deliver(db: Database, webhooks: Sequence[Webhook]) -> None:
 
 @dataclass
 class _Sender:
-    db: Database
+    db: ServerDatabase
     client: httpx.AsyncClient
     webhook: Webhook
 

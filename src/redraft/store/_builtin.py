@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from redraft.checkpoint._connections import Closing
+from redraft._closing import Closing
 from redraft.errors import UnstorableValueError
 from redraft.store import _expiry
 from redraft.store._index import Index, Vector

@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, Final, TypeVar, get_args
 
+from redraft._closing import Closing
 from redraft.checkpoint import maintenance
-from redraft.checkpoint._connections import Closing
 from redraft.checkpoint.base import (
     BaseCheckpointSaver,
     ChannelVersions,

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from redraft.checkpoint._connections.postgres import Conn
 from redraft.checkpoint.postgres.base import BasePostgresSaver, PostgresSaver
 from redraft.checkpoint.postgres.shallow import ShallowPostgresSaver
+from redraft.sql.postgres import Conn
 
 __all__ = ["BasePostgresSaver", "Conn", "PostgresSaver", "ShallowPostgresSaver"]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 
-from redraft.checkpoint._connections.postgres import Conn
 from redraft.checkpoint.postgres.base import BasePostgresSaver
+from redraft.sql.postgres import Conn
 
 __all__ = ["AsyncPostgresSaver", "AsyncShallowPostgresSaver", "Conn"]
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Final
 
-from redraft.checkpoint._connections.postgres import Database, Transaction
 from redraft.checkpoint.log.backend import SqlBackend
 from redraft.checkpoint.log.rows import Row, ThreadRow
 from redraft.checkpoint.postgres import statements as sql
 from redraft.checkpoint.postgres.lease import Lease
 from redraft.errors import StorageError
+from redraft.sql.postgres import PostgresDatabase, Transaction
 
 _BATCH_BYTES: Final = 32 << 20
 _LET_GO: Final = "SET LOCAL idle_in_transaction_session_timeout = '30s'"
@@ -21,7 +21,7 @@ class PostgresBackend(SqlBackend):
     name = "the PostgreSQL database"
     newest_format = sql.FORMAT
 
-    def __init__(self, db: Database, lease_seconds: float) -> None:
+    def __init__(self, db: PostgresDatabase, lease_seconds: float) -> None:
         self.db, self._lease = db, Lease(db, lease_seconds)
         self.conditions: dict[str, tuple[str, tuple[Any, ...]]] = {}
         """By thread: SQL that must hold for any change to it, with `{}` for each of its values."""

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Final, Self
 
-from redraft.checkpoint._connections.postgres import Conn, Database
 from redraft.checkpoint.log.saver import LogSaver
 from redraft.checkpoint.postgres.backend import PostgresBackend
+from redraft.sql.postgres import Conn, PostgresDatabase
 
 __all__ = ["PRUNE_STRATEGIES", "BasePostgresSaver", "MetadataInput", "PostgresSaver"]
 
@@ -19,7 +19,7 @@ LEASE_SECONDS: Final = 10.0
 class BasePostgresSaver(LogSaver):
     def __init__(
         self,
-        conn: Conn | Database | str,
+        conn: Conn | PostgresDatabase | str,
         pipe: object = None,
         serde: Any = None,
         *,
@@ -32,7 +32,7 @@ class BasePostgresSaver(LogSaver):
         if not 0 < lease_seconds < float("inf"):
             raise ValueError(f"lease_seconds must be a number above 0, not {lease_seconds!r}")
         self._postgres = PostgresBackend(
-            conn if isinstance(conn, Database) else Database(conn), lease_seconds
+            conn if isinstance(conn, PostgresDatabase) else PostgresDatabase(conn), lease_seconds
         )
         self.conn, self.pipe = conn, pipe
         super().__init__(self._postgres, serde=serde)
@@ -48,7 +48,7 @@ class BasePostgresSaver(LogSaver):
         lease_seconds: float = LEASE_SECONDS,
     ) -> Self:
         """Use the result as it is, or in `with` or `async with` to close it. `pipeline` changes nothing."""
-        return cls(Database(conn_string, pool_config), serde=serde, lease_seconds=lease_seconds)
+        return cls(PostgresDatabase(conn_string, pool_config), serde=serde, lease_seconds=lease_seconds)
 
     def close(self) -> None:
         self._postgres.close()

@@ -18,9 +18,9 @@ from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Final
 
-from redraft.checkpoint._connections.postgres import Database
 from redraft.checkpoint.log.claims import new_version
 from redraft.errors import StorageError
+from redraft.sql.postgres import PostgresDatabase
 
 _IDLE_SECONDS: Final = 60.0
 """How long the thread and its connection outlive the last run."""
@@ -57,7 +57,7 @@ class Held:
 
 
 class Lease:
-    def __init__(self, db: Database, seconds: float) -> None:
+    def __init__(self, db: PostgresDatabase, seconds: float) -> None:
         self._db, self._seconds = db, seconds
         self._reset()
         _leases.add(self)
@@ -67,7 +67,7 @@ class Lease:
         self.held: dict[int, Held] = {}
         self._issued = 0
         self._renewed = self._used = float("-inf")
-        self._line: Database | None = None
+        self._line: PostgresDatabase | None = None
         self._wake: SimpleQueue[None] = SimpleQueue()  # The one kind of signal that a finalizer may give.
         self._numbering, self._renewing = threading.Lock(), threading.Lock()
 
@@ -103,7 +103,7 @@ class Lease:
             if monotonic() - self._renewed >= self._seconds / 2:
                 self._renew(self._line)
 
-    def _renew(self, line: Database) -> None:
+    def _renew(self, line: PostgresDatabase) -> None:
         with self._numbering:
             began, issued, held = monotonic(), self._issued, self.held.copy()
         tickets = [claim.ticket for claim in held.values()]
@@ -111,7 +111,7 @@ class Lease:
         line.execute(_RENEW, (self.owner, float(self._seconds), issued, tickets, line.is_direct))
         self._renewed = began
 
-    def _beat(self, line: Database) -> bool:
+    def _beat(self, line: PostgresDatabase) -> bool:
         """Renew the lease, or give it up if it has long been idle. Return whether to go on."""
         with self._renewing:
             if line is not self._line:
@@ -130,7 +130,7 @@ class Lease:
                 self._renewed = float("-inf")
             return True
 
-    def _stop(self, line: Database) -> None:
+    def _stop(self, line: PostgresDatabase) -> None:
         self._line, self._renewed = None, float("-inf")
         with suppress(StorageError):
             line.execute("DELETE FROM redraft_owners WHERE owner = $1", (self.owner,))
@@ -143,7 +143,7 @@ class Lease:
                 self._wake.put(None)
 
 
-def _keep(ref: weakref.ref[Lease], line: Database, wake: SimpleQueue[None], interval: float) -> None:
+def _keep(ref: weakref.ref[Lease], line: PostgresDatabase, wake: SimpleQueue[None], interval: float) -> None:
     """Renew a lease for as long as its saver exists, without keeping that in memory."""
     while True:
         with suppress(Empty):

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Final, get_args
 
-from redraft.checkpoint._connections.sqlite import Database, Statement
 from redraft.checkpoint.log.backend import SqlBackend
 from redraft.checkpoint.log.rows import FORMAT, WHOLE, Row, ThreadRow
 from redraft.checkpoint.sqlite.bundles import PAGE_BYTES, Bundle, begun_by, through_first, unbundled
 from redraft.checkpoint.sqlite.owners import Owners
 from redraft.engine.model.records import ThreadStatus
 from redraft.errors import StorageError
+from redraft.sql.sqlite import SqliteDatabase, Statement
 
 _SCHEMA: Final = (
     "CREATE TABLE IF NOT EXISTS redraft_log_format (version INTEGER NOT NULL)",
@@ -65,7 +65,7 @@ class SqliteBackend(SqlBackend):
     newest_format = FORMAT
 
     def __init__(self, source: Any) -> None:
-        self.db = Database(source, page_bytes=PAGE_BYTES)
+        self.db = SqliteDatabase(source, page_bytes=PAGE_BYTES)
         self.name = f"the SQLite database {self.db.name or ':memory:'}"
         self._owners = Owners(self.db.path) if self.db.path else None
         self._bundles: dict[int, Bundle | None] = {}

@@ -18,7 +18,7 @@ from msgspec import msgpack
 
 from redraft.errors import StorageError
 from redraft.server.running.events import Event, Position
-from redraft.server.storage.database import Database, now
+from redraft.server.storage.database import ServerDatabase, now
 from redraft.server.telemetry import log
 
 SCHEMA: Final = """
@@ -63,7 +63,7 @@ _OVERHEAD: Final = 200
 
 
 class TableEventLog:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: ServerDatabase) -> None:
         self._db, self._sql = db, db.saver._log.backend.db
         self._unwritten: list[tuple[str, Event]] = []
         self._size = 0

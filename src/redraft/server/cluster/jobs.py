@@ -16,8 +16,8 @@ from procrastinate.exceptions import ConnectorException
 from procrastinate.jobs import Job
 from procrastinate.manager import JobManager
 
-from redraft.checkpoint._connections.postgres import explain
 from redraft.server.telemetry import log
+from redraft.sql.postgres import explain
 
 QUEUE: Final = "redraft"
 _RETRY_SECONDS: Final = 0.5

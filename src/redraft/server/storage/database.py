@@ -92,7 +92,7 @@ class _Reads(Transaction):
         return list(self.raw.execute(numbered, parameters))
 
 
-class Database:
+class ServerDatabase:
     """The saver, and the server's tables beside the saver's."""
 
     def __init__(self, url: str, lease_seconds: int = 10) -> None:

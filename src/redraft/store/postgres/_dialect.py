@@ -8,8 +8,8 @@ from typing import Any
 
 from psycopg import errors
 
-from redraft.checkpoint._connections.postgres import Database, Transaction
 from redraft.errors import StorageError
+from redraft.sql.postgres import PostgresDatabase, Transaction
 from redraft.store._index import Vector
 from redraft.store._sql import Query, Session
 
@@ -62,7 +62,7 @@ class Postgres:
     contains = "position(? IN value) > 0"
     skip_locked = "FOR UPDATE SKIP LOCKED"
 
-    def __init__(self, database: Database, index: Mapping[str, Any]) -> None:
+    def __init__(self, database: PostgresDatabase, index: Mapping[str, Any]) -> None:
         self._database = database
         ann = index.get("ann_index_config") or {}
         self._kind = _one_of("kind", ann.get("kind", "hnsw" if ann else "flat"), _INDEX_OPTIONS)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal, Self, TypedDict
 
-from redraft.checkpoint._connections.postgres import Conn, Database
+from redraft.sql.postgres import Conn, PostgresDatabase
 from redraft.store._sql import Deserializer, SqlStore, SyncSqlStore
 from redraft.store.base import IndexConfig, TTLConfig
 from redraft.store.postgres._dialect import Postgres
@@ -52,7 +52,7 @@ class PostgresIndexConfig(IndexConfig, total=False):
 class BasePostgresStore(SqlStore):
     def __init__(
         self,
-        conn: Conn | Database | str,
+        conn: Conn | PostgresDatabase | str,
         *,
         pipe: object = None,
         deserializer: Deserializer | None = None,
@@ -60,7 +60,7 @@ class BasePostgresStore(SqlStore):
         ttl: TTLConfig | None = None,
     ) -> None:
         """`conn` is a psycopg connection or pool, sync or async, which stays yours to close, or a URL."""
-        database = conn if isinstance(conn, Database) else Database(conn)
+        database = conn if isinstance(conn, PostgresDatabase) else PostgresDatabase(conn)
         super().__init__(Postgres(database, index or {}), deserializer, index, ttl)
         self.conn, self.pipe = conn, pipe
 
@@ -75,7 +75,7 @@ class BasePostgresStore(SqlStore):
         ttl: TTLConfig | None = None,
     ) -> Self:
         """Use the result as it is, or in `with` or `async with` to close it. `pipeline` changes nothing."""
-        return cls(Database(conn_string, pool_config), index=index, ttl=ttl)
+        return cls(PostgresDatabase(conn_string, pool_config), index=index, ttl=ttl)
 
 
 class PostgresStore(BasePostgresStore, SyncSqlStore):

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from functools import lru_cache
 from typing import Any
 
-from redraft.checkpoint._connections.sqlite import Database
+from redraft.sql.sqlite import SqliteDatabase
 from redraft.store._index import Vector, cosine, unit
 from redraft.store._sql import Query, Session
 
@@ -38,7 +38,7 @@ class Sqlite:
     contains = "instr(value, ?) > 0"
     skip_locked = ""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: SqliteDatabase) -> None:
         self._database = database
         self.name = f"the SQLite database {database.name or ':memory:'}"
 

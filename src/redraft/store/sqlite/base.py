@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any, Self
 
-from redraft.checkpoint._connections.sqlite import Database
+from redraft.sql.sqlite import SqliteDatabase
 from redraft.store._sql import Deserializer, SqlStore, SyncSqlStore
 from redraft.store.base import IndexConfig, TTLConfig
 from redraft.store.sqlite._dialect import Sqlite
@@ -27,7 +27,7 @@ class BaseSqliteStore(SqlStore):
         ttl: TTLConfig | None = None,
     ) -> None:
         """`conn` is a sqlite3 or aiosqlite connection, which stays yours to close, or a path."""
-        database = Database(conn)
+        database = SqliteDatabase(conn)
         super().__init__(Sqlite(database), deserializer, index, ttl)
         self.conn = database.conn if isinstance(conn, str | os.PathLike) else conn
 

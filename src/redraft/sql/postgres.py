@@ -14,8 +14,8 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
 
-from redraft.checkpoint._connections import unstorable_text
 from redraft.errors import DamagedRecordError, StorageError
+from redraft.sql.base import unstorable_text
 
 try:
     import psycopg
@@ -28,7 +28,7 @@ except ImportError as error:
         'or run: pip install "psycopg[binary,pool]"'
     ) from error
 
-from redraft.checkpoint._connections.pools import IDLE, Borrowed, Connection, Pool
+from redraft.sql.pools import IDLE, Borrowed, Connection, Pool
 
 Conn = (
     Connection
@@ -90,7 +90,7 @@ def _run(conn: Connection, sql: str, params: Sequence[Any], prepare: bool) -> li
     return cursor.fetchall() if cursor.rownumber is not None else []
 
 
-class Database:
+class PostgresDatabase:
     """A URL, a connection or a pool, sync or async. Connects on first use; safe to share among threads."""
 
     def __init__(self, source: Conn | str, pool_config: Mapping[str, Any] | None = None) -> None:
@@ -177,9 +177,9 @@ class Database:
         assert isinstance(self._source, Pool)
         return self._source.full_params()
 
-    def apart(self) -> Database:
+    def apart(self) -> PostgresDatabase:
         """Return one more connection to the same tables, for work that must never wait for the others."""
-        other = Database("")
+        other = PostgresDatabase("")
         if isinstance(source := self._source, Pool):
             other._source, other._settings = Pool(source.params, 1), self._settings
             return other

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary, WeakSet
 
-from redraft.checkpoint._connections import unstorable_text
 from redraft.engine.lazy import lazy
 from redraft.errors import DamagedRecordError, StorageError
+from redraft.sql.base import unstorable_text
 
 BUSY_SECONDS = 30.0
 Statement: TypeAlias = tuple[str, Sequence[Any]]
@@ -157,7 +157,7 @@ def explain(error: sqlite3.Error | UnicodeEncodeError, path: str | os.PathLike[s
     return kind(f"Cannot use the SQLite database {name}: " + (f"{cause} ({error})." if cause else str(error)))
 
 
-class Database:
+class SqliteDatabase:
     """One connection and its lock, giving transactions whose errors are explained."""
 
     def __init__(self, source: Any, *, page_bytes: int = 4096) -> None:
@@ -273,7 +273,7 @@ class Database:
             release(self.conn)
 
 
-_on_files: WeakSet[Database] = WeakSet()
+_on_files: WeakSet[SqliteDatabase] = WeakSet()
 _forking = threading.local()
 
 

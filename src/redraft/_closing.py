@@ -1,17 +1,8 @@
-"""Database connections, shared by the savers, stores and caches."""
+"""`with` and `async with` for the savers, stores and caches."""
 
 from __future__ import annotations
 
 from typing import Self
-
-from redraft.errors import StorageError
-
-
-def unstorable_text(error: UnicodeEncodeError) -> StorageError:
-    return StorageError(
-        f"Cannot store or look up {error.object[:80]!r}: it holds a lone surrogate, which is not valid "
-        "Unicode. Use another id or name."
-    )
 
 
 class Closing:
