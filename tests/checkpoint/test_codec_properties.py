@@ -23,7 +23,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from redraft.checkpoint.codec import Opaque, decode, encode, register_types
-from redraft.checkpoint.codec._encode import _encode_by_walking
 from redraft.checkpoint.codec._values import FORMS
 from redraft.errors import DamagedRecordError
 from redraft.types import Interrupt
@@ -204,5 +203,5 @@ nested_data = st.recursive(
 
 @settings(max_examples=200, derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 @given(value=nested_data)
-def test_the_shortcut_for_plain_data_gives_the_bytes_of_the_walk(value):
-    assert encode(value) == _encode_by_walking(value)
+def test_nested_plain_data_keeps_its_types_and_order(value):
+    assert repr(decode(encode(value))) == repr(value)

@@ -1,5 +1,6 @@
-"""The shortcuts that the log takes with long lists never change what is read back."""
+"""Calls share no objects, and what a node changes in place is read back as the run returned it."""
 
+import copy
 import enum
 from collections import OrderedDict
 from typing import Annotated, Any, TypedDict
@@ -8,7 +9,7 @@ import numpy
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 
-from redraft.checkpoint.log import loans, packing, tracker
+from redraft.checkpoint.memory import InMemorySaver
 from redraft.checkpoint.sqlite import SqliteSaver
 from redraft.graph import END, START, MessagesState, StateGraph
 from redraft.types import interrupt
@@ -94,28 +95,11 @@ def test_a_caller_who_changes_a_result_does_not_change_the_thread(chat, change):
     before = dumped(returned)
 
     change(returned["messages"])
-    del returned  # So that nothing but the change keeps its messages from being used again.
 
     assert dumped(chat().get_state(THREAD).values) == before
 
 
-def test_a_turn_encodes_and_decodes_only_its_own_messages(chat, monkeypatch):
-    def watch(module, name):
-        function = getattr(module, name)
-        monkeypatch.setattr(module, name, lambda items: sizes.append(len(items)) or function(items))
-
-    sizes = []
-    (
-        watch(packing, "encode_all"),
-        watch(packing, "decode_all"),
-        watch(loans, "decode_all"),
-        watch(tracker, "encode_all"),
-    )
-    assert len(chat().invoke({"messages": [HumanMessage("again")]}, THREAD)["messages"]) == 26
-    assert max(sizes) == 2
-
-
-def test_a_run_that_may_ask_at_each_step_does_not_encode_its_list_again_each_time(saver, monkeypatch):
+def test_a_run_that_may_ask_at_each_step_keeps_a_change_to_an_old_message(saver):
     def grow(state):
         if not state["messages"]:
             interrupt("never")
@@ -127,12 +111,8 @@ def test_a_run_that_may_ask_at_each_step_does_not_encode_its_list_again_each_tim
     graph = builder.add_conditional_edges("n", lambda s: "n" if len(s["messages"]) < 100 else END).compile(
         saver
     )
-    sizes, encode_all = [], tracker.encode_all
-    monkeypatch.setattr(tracker, "encode_all", lambda items: sizes.append(len(items)) or encode_all(items))
-
     returned = graph.invoke({"messages": ["go"]}, THREAD)
 
-    assert sum(sizes) < 400
     assert dumped(graph.get_state(THREAD).values) == dumped(returned)
 
 
@@ -149,3 +129,83 @@ def test_a_list_may_take_the_place_of_none(saver):
         None,
         ["first"],
     ]
+
+
+def test_a_result_that_is_kept_and_changed_later_does_not_reach_later_calls(chat):
+    kept = chat().invoke({"messages": [HumanMessage("again")]}, THREAD)
+    later = chat().invoke({"messages": []}, THREAD)
+    before = dumped(later)
+
+    kept["messages"][1].tool_calls[0]["args"]["page"] = 2
+
+    assert dumped(later) == dumped(chat().get_state(THREAD).values) == before
+
+
+def test_a_node_that_changes_an_old_item_does_not_change_an_earlier_result():
+    class State(TypedDict):
+        rows: list
+        mark: bool
+
+    def mark(state):
+        state["rows"][0]["marked"] = state["mark"]
+
+    graph = StateGraph(State).add_node("n", mark).add_edge(START, "n").compile(InMemorySaver())
+    graph.invoke({"rows": [{"n": n} for n in range(20)], "mark": False}, THREAD)
+    earlier = graph.invoke({"mark": False}, THREAD)["rows"][0]
+
+    assert graph.invoke({"mark": True}, THREAD)["rows"][0] == {"n": 0, "marked": True}
+    assert earlier == {"n": 0, "marked": False}
+
+
+def extend(rows):
+    return [*rows, {"n": len(rows)}]
+
+
+def change_and_extend(rows):
+    rows[1]["n"] = float(rows[1]["n"])
+    return extend(rows)
+
+
+REWRITES = extend, change_and_extend, lambda rows: rows[:-1], lambda rows: rows[::-1], lambda rows: rows
+
+
+class Table(TypedDict):
+    rows: list
+
+
+def rewriting(rewrite):
+    builder = StateGraph(Table).add_node("n", lambda state: {"rows": rewrite(state["rows"])})
+    return builder.add_edge(START, "n").compile(InMemorySaver())
+
+
+@pytest.mark.parametrize("durability", ["async", "exit"])
+@pytest.mark.parametrize("rewrite", REWRITES)
+def test_a_list_made_of_stored_items_is_stored_as_it_is(rewrite, durability):
+    graph, rows = rewriting(rewrite), [{"n": n} for n in range(20)]
+    graph.update_state(THREAD, {"rows": copy.deepcopy(rows)})
+    for _ in range(3):
+        graph.invoke({}, THREAD, durability=durability)
+        rows = rewrite(rows)
+        assert repr(next(graph.get_state_history(THREAD)).values["rows"]) == repr(rows)
+
+
+@pytest.mark.parametrize("when", [2, 11])
+def test_a_run_that_compares_at_every_step_keeps_a_change_and_undoes_that_of_its_pause(when):
+    class State(TypedDict):
+        rows: list
+        n: int
+
+    def step(state):
+        if state["n"] == when:
+            state["rows"][0]["n"] = 0.0
+        if state["n"] == 12:
+            state["rows"][1]["n"] = "undone"
+            interrupt("go on?")
+        return {"n": state["n"] + 1}
+
+    graph = StateGraph(State).add_node(step).add_edge(START, "step").add_edge("step", "step")
+    graph = graph.compile(InMemorySaver())
+    graph.invoke({"rows": [{"n": n} for n in range(20)], "n": 0}, THREAD)
+
+    stored = next(graph.get_state_history(THREAD)).values["rows"]
+    assert repr(stored[:2]) == "[{'n': 0.0}, {'n': 1}]"

@@ -4,13 +4,10 @@ import asyncio
 import sqlite3
 import time
 from contextlib import closing
-from functools import partial
 
 import pytest
 
 from redraft.checkpoint.memory import InMemorySaver
-from redraft.drivers import errands
-from redraft.drivers.threads import Lane
 from redraft.graph import END, START, StateGraph
 from tests.support.building import PATIENCE
 from tests.support.stored_graphs import State, on
@@ -72,18 +69,3 @@ async def test_a_commit_that_waits_for_a_lock_leaves_the_loop_free(saver, saver_
     with closing(sqlite3.connect(saver_location)) as rival:
         assert (await spinning(saver, lock_midway).ainvoke({}, on()))["n"] == 6
     assert len(list(saver.list(on()))) == 8
-
-
-async def test_an_errand_ends_once_however_near_it_comes_to_the_end_of_the_brief_wait(monkeypatch):
-    def work(number):
-        time.sleep(number % 25 / 100_000)
-        return 1 / (number % 3)
-
-    monkeypatch.setattr(errands, "_BRIEF_SECONDS", 0.0002)
-    lane, troubles = Lane(1), []
-    asyncio.get_running_loop().set_exception_handler(lambda loop, context: troubles.append(context))
-    for number in range(900):
-        errand = errands.Errand(lane, partial(work, number), asyncio.Future(), waits=True)
-        [result] = await asyncio.wait_for(asyncio.gather(errand, return_exceptions=True), PATIENCE)
-        assert result == 1 / (number % 3) if number % 3 else isinstance(result, ZeroDivisionError)
-    assert troubles == []

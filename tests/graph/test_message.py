@@ -34,7 +34,7 @@ def shown(messages):
 
 
 def conversation(length=20):
-    """A list that the reducer itself returned, and long enough for it to remember."""
+    """A list that the reducer itself returned."""
     return add_messages([], [said(f"m{n}") for n in range(length)])
 
 
@@ -111,6 +111,14 @@ def test_a_message_written_again_under_a_new_id_is_not_doubled():
     left = conversation()
     left[5].id = "renamed"
     assert len(add_messages(left, left[5])) == 20
+
+
+def test_a_message_whose_id_was_changed_in_place_is_replaced_under_its_new_id():
+    left = conversation()
+    left[3].id = "renamed"
+    merged = add_messages(left, [said("new", "renamed"), said("other", "m3")])
+    assert (len(merged), shown([merged[3], merged[-1]])) == (21, [("renamed", "new"), ("m3", "other")])
+    assert len(add_messages(left, [said("new", "renamed")])) == 20
 
 
 def test_messages_that_compare_equal_are_told_apart_by_id():

@@ -15,9 +15,9 @@ from typing import Any, Final, TypeVar
 
 from redraft.drivers.blocking import EMITTED
 from redraft.drivers.calls import call
-from redraft.drivers.errands import Errand, storage_errand
 from redraft.drivers.futures import TaskFuture, resolve
-from redraft.drivers.threads import Lane
+from redraft.drivers.pool import WorkerPool
+from redraft.drivers.thread_calls import ThreadCall, call_storage
 from redraft.engine.effects import CALL, IO, SLEEP, WAIT, Abandoned, Steps
 from redraft.engine.run import Chunk, Run
 from redraft.errors import NodeCancelledError
@@ -32,7 +32,6 @@ async def serve(steps: Steps[T], error: BaseException | None = None, group: Loop
     """Serve effects until the steps end, or until they have chunks to hand over: then return `EMITTED`."""
     value = None
     turn_ends = monotonic() + _TURN_SECONDS
-    holds_until = 0.0  # The first storage call always lets others run, so that polling starves nobody.
     while True:
         try:
             effect = steps.send(value) if error is None else steps.throw(error)
@@ -52,19 +51,16 @@ async def serve(steps: Steps[T], error: BaseException | None = None, group: Loop
                     value = context.run(call, action.acall, task, action, argument)
                 else:
                     work = partial(context.run, call, action.call, task, action, argument)
-                    value = await Errand(group.lane if group else Lane(), work, asyncio.Future())
+                    value = await ThreadCall(group.pool if group else WorkerPool(), work, asyncio.Future())
                 if action.acall is not None or type(value) is types.CoroutineType:
                     value = await _in_context(context, value, task.name)
             elif code == IO:
                 _, function, async_function, arguments = effect
                 if async_function is None:
-                    errand = storage_errand(partial(function, *arguments), monotonic() < holds_until)
-                    value = await errand
-                    if not errand.wakes_loop:
-                        continue
+                    value = await call_storage(partial(function, *arguments))
                 else:
                     value = await _see_through(async_function, arguments)
-                holds_until = turn_ends = monotonic() + _TURN_SECONDS
+                turn_ends = monotonic() + _TURN_SECONDS
             elif code == WAIT:
                 value = await effect[1].wait(effect[2])
             elif code == SLEEP:
@@ -141,11 +137,14 @@ async def stream(run: Run, steps: Steps[Any]) -> AsyncGenerator[Chunk, None]:
 
 
 class LoopTaskGroup:
-    """Jobs that never wait share one asyncio task. Once one of them does, the rest get a task each."""
+    """The engine's `TaskGroup` on an event loop.
+
+    Jobs that never wait share one asyncio task. Once one of them does, the rest get a task each.
+    """
 
     def __init__(self, loop: asyncio.AbstractEventLoop, thread: int, limit: int | None) -> None:
         self._loop, self._thread, self._limit = loop, thread, limit
-        self.lane = Lane(limit)
+        self.pool = WorkerPool(limit)
         self._context = copy_context()
         self._jobs: deque[tuple[Steps[Any], Any, Any]] = deque()
         self._workers: set[asyncio.Task[None]] = set()
@@ -166,14 +165,18 @@ class LoopTaskGroup:
 
     def spawn(self, job: Steps[Any], unwrap: Callable[[Any], Any]) -> Any:
         future = self._loop.create_future() if threading.get_ident() == self._thread else TaskFuture()
-        future.add_done_callback(lambda done: self._on_loop(self._stop, done) if done.cancelled() else None)
+        future.add_done_callback(self._stop_if_cancelled)
         self._on_loop(self._add, [(job, future, unwrap)])
         return future
 
     def _add(self, jobs: list[tuple[Steps[Any], Any, Any]]) -> None:
         self._open += len(jobs)
         self._jobs.extend(jobs)
-        self._hire(1)
+        self._start_workers(1)
+
+    def _stop_if_cancelled(self, future: Any) -> None:
+        if future.cancelled():
+            self._on_loop(self._stop, future)
 
     def _stop(self, future: Any) -> None:
         for worker, served in self._serving.items():
@@ -187,10 +190,13 @@ class LoopTaskGroup:
             with suppress(RuntimeError):  # The loop has closed, so nobody waits.
                 self._loop.call_soon_threadsafe(function, *arguments)
 
-    def _hire(self, wanted: int) -> None:
-        """See to it that this many workers are on their way to the waiting jobs."""
-        missing = min(wanted, len(self._jobs)) - (len(self._workers) - len(self._serving))
-        for _ in range(missing if self._limit is None else min(missing, self._limit - len(self._workers))):
+    def _start_workers(self, wanted: int) -> None:
+        """Start workers until this many are free to take a waiting job, as far as the limit allows."""
+        free = len(self._workers) - len(self._serving)
+        missing = min(wanted, len(self._jobs)) - free
+        if self._limit is not None:
+            missing = min(missing, self._limit - len(self._workers))
+        for _ in range(missing):
             self._workers.add(self._loop.create_task(self._work(), context=self._context.copy()))
 
     async def _work(self) -> None:
@@ -201,7 +207,7 @@ class LoopTaskGroup:
         while self._jobs and not me.cancelling():
             job, future, unwrap = self._jobs.popleft()
             self._serving[me], result = future, None
-            self._hire(wanted)
+            self._start_workers(wanted)
             try:
                 if not self._cancelled and not (future and future.done()):
                     result = await serve(job, group=self)
@@ -219,7 +225,7 @@ class LoopTaskGroup:
             if monotonic() > turn_ends:
                 break
         self._workers.discard(me)
-        self._hire(1)
+        self._start_workers(1)
 
     def wake(self) -> None:
         if not self._woken:
@@ -258,6 +264,8 @@ class LoopTaskGroup:
 
 
 class LoopDriver:
+    """Gives an async run task groups on the event loop where it began."""
+
     is_async: Final = True
 
     def __init__(self) -> None:

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, Final, TypeVar
 
 from redraft.drivers.calls import call
-from redraft.drivers.threads import Lane
+from redraft.drivers.pool import WorkerPool
 from redraft.engine.effects import CALL, IO, SLEEP, WAIT, Abandoned, Steps
 from redraft.engine.run import Chunk, Run
 
@@ -83,8 +83,10 @@ def _unless_cancelled(job: Steps[Any], future: Any) -> Steps[Any]:
 
 
 class ThreadTaskGroup:
+    """The engine's `TaskGroup` on a pool of threads."""
+
     def __init__(self, limit: int | None) -> None:
-        self._lane = Lane(limit)
+        self._pool = WorkerPool(limit)
         self._context = copy_context()
         self._lock = threading.Lock()
         self._signal = threading.Event()
@@ -100,7 +102,7 @@ class ThreadTaskGroup:
     def start(self, jobs: list[Steps[Any]]) -> None:
         with self._lock:
             self._open += len(jobs)
-        self._lane.submit([partial(self._run, job) for job in jobs])
+        self._pool.submit([partial(self._run, job) for job in jobs])
 
     def spawn(self, job: Steps[Any], unwrap: Callable[[Any], Any]) -> Any:
         from redraft.drivers.futures import TaskFuture, resolve
@@ -109,7 +111,7 @@ class ThreadTaskGroup:
         with self._lock:
             self._open += 1
         then = partial(resolve, future, unwrap)
-        self._lane.submit([partial(self._run, _unless_cancelled(job, future), then, copy_context())])
+        self._pool.submit([partial(self._run, _unless_cancelled(job, future), then, copy_context())])
         return future
 
     def _run(self, job: Steps[Any], then: Callable[[Any], None] | None = None, context: Any = None) -> None:
@@ -146,6 +148,8 @@ class ThreadTaskGroup:
 
 
 class BlockingDriver:
+    """Gives a sync run task groups of threads."""
+
     is_async = False
     task_group = ThreadTaskGroup
 

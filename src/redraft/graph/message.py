@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, overload
 from redraft._context import current_task
 from redraft.channels.base import MISSING
 from redraft.channels.binop import replacement
-from redraft.graph._appending import appended, release
 
 if TYPE_CHECKING:
     from uuid import UUID
@@ -42,6 +41,7 @@ REMOVE_ALL_MESSAGES = "__remove_all__"
 """`RemoveMessage(id=REMOVE_ALL_MESSAGES)` drops every message before it."""
 
 _type_of = attrgetter("type")
+_id_of = attrgetter("id")
 _ROLES = ("user", "human", "assistant", "ai", "system", "developer", "tool", "function")
 
 Format: TypeAlias = Literal["langchain-openai"] | None
@@ -113,7 +113,7 @@ def _lacks_id(entry: Any) -> bool:
 
 def _reducer(function: Any) -> Any:
     function.pure = function.merges_by_id = True
-    function.prepare, function.release = _prepare, release
+    function.prepare = _prepare
     return function
 
 
@@ -157,13 +157,21 @@ def _kept(entry: Any) -> Any:
 
 def _merge(left: list[Any], right: list[Any], *, strict: bool) -> list[Any]:
     new = list(map(_message, right))
-    if "remove" not in map(_type_of, new) and (result := appended(left, new, _is_whole)) is not None:
-        return result
+    if _only_appends(left, new):
+        return left + new
     if wipes := [at for at, one in enumerate(new) if one.type == "remove" and one.id == REMOVE_ALL_MESSAGES]:
         rest = new[wipes[-1] + 1 :]
         kept = [message for message in rest if message.type != "remove"]
         return _edit(kept, [message for message in rest if message.type == "remove"], strict=False)
     return _edit(list(map(_kept, left)), new, strict=strict)
+
+
+def _only_appends(left: list[Any], new: list[Any]) -> bool:
+    """Say whether all are whole messages with ids, and each new one has an id of its own and removes none."""
+    if "remove" in map(_type_of, new) or not all(map(_is_whole, set(map(type, left)))):
+        return False
+    new_ids = set(map(_id_of, new))
+    return len(new_ids) == len(new) and {None, *new_ids}.isdisjoint(map(_id_of, left))
 
 
 def _edit(messages: list[Any], changes: list[Any], *, strict: bool) -> list[Any]:

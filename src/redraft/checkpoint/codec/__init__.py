@@ -1,6 +1,6 @@
 """Turns values into canonical bytes and back, without pickle. `docs/values.md` describes the format."""
 
-from redraft.checkpoint.codec._classes import is_current, register_types
+from redraft.checkpoint.codec._classes import register_types
 from redraft.checkpoint.codec._decode import decode, decode_all
 from redraft.checkpoint.codec._encode import encode, encode_all
 from redraft.checkpoint.codec._format import MAX_BYTES, MAX_DEPTH
@@ -16,7 +16,6 @@ __all__ = [
     "encode",
     "encode_all",
     "find_opaque",
-    "is_current",
     "opaque_count",
     "register_types",
     "to_jsonable",

@@ -36,11 +36,6 @@ def reference(cls: type) -> str:
     return f"{_module_name(cls.__module__)}:{cls.__qualname__}"
 
 
-def is_current(cls: type) -> bool:
-    """Say whether no later class has taken its name, as one does when a notebook's cell runs again."""
-    return known.get(reference(cls), cls) is cls
-
-
 def _module_name(name: str) -> str:
     """Name a file alike whether it is run as a script, imported, or loaded by its path under any name."""
     namespace = getattr(sys.modules.get(name), "__dict__", {})

@@ -19,48 +19,26 @@ from redraft.checkpoint.codec import _values as values
 from redraft.checkpoint.codec._classes import known, reference
 from redraft.checkpoint.codec._format import MAX_BYTES, MAX_DEPTH, TOO_DEEP, TOO_LARGE, OverLimit, Refused
 from redraft.checkpoint.codec._opaque import Opaque
-from redraft.checkpoint.codec._plain import LOWER, NeedsWalk
 from redraft.errors import UnstorableValueError
 from redraft.types import Interrupt
 
 _pack = Encoder().encode
 _FIXED: frozenset[type] = frozenset((float, bool, type(None)))
-_BRIEF = _FIXED | {int}
 _MIN_INT, _MAX_INT = -(2**63), 2**64 - 1
 _WORTH_REMEMBERING = 256
 _MAX_PLANS = 4096
 
 Plan: TypeAlias = Callable[["_Walk", Any, int], Any]
-_plain_messages: dict[type, tuple[int, Callable[[Any], Any]]] = {}
 
 
 def encode(value: Any) -> bytes:
     """Return the canonical bytes of a value, or raise `UnstorableValueError`."""
-    cls = type(value)
     try:
-        if cls in _BRIEF:
-            return _pack(value)
-        if cls is str or cls is bytes:
-            blob = _pack(value)
-        elif (form := _plain_messages.get(cls)) is not None and (parts := form[1](value)) is not None:
-            blob = _pack(Ext(form[0], _pack(parts)))
-        elif (lower := LOWER.get(cls)) is not None:
-            blob = _pack(lower(value))
-        else:
-            blob = None
-    except (NeedsWalk, OverflowError, UnicodeEncodeError):  # Or a big integer, or a lone surrogate.
-        blob = None
-    return blob if blob is not None and len(blob) <= MAX_BYTES else _encode_by_walking(value)
-
-
-def encode_all(values: Iterable[Any]) -> list[bytes]:
-    """Return one blob for each value."""
-    return [*map(encode, values)]
-
-
-def _encode_by_walking(value: Any) -> bytes:
-    try:
-        blob = _pack(_Walk().lower(value, 0))
+        walk, cls = _Walk(), type(value)
+        ready = (_plans.get(cls) or plan(cls))(walk, value, 1)
+        if walk.size > MAX_BYTES:
+            raise OverLimit(TOO_LARGE)
+        blob = _pack(ready)
     except Refused as refusal:
         raise UnstorableValueError(
             f"A value of type {refusal} cannot be stored. "
@@ -77,6 +55,11 @@ def _encode_by_walking(value: Any) -> bytes:
             return blob
         problem = TOO_LARGE
     raise UnstorableValueError(f"A value of type {type(value).__qualname__} cannot be stored: it {problem}")
+
+
+def encode_all(values: Iterable[Any]) -> list[bytes]:
+    """Return one blob for each value."""
+    return [*map(encode, values)]
 
 
 class _Lowered:
@@ -249,7 +232,6 @@ def _record_plan(cls: type, code: int) -> Plan:
 
 def _message_plan(cls: type, code: int) -> Plan:
     split, general = messages.splitter(code), _record_plan(cls, codes.MODEL)
-    _plain_messages[cls] = code, messages.plain_splitter(code)
 
     def lower(walk: _Walk, message: Any, depth: int) -> Any:
         parts = split(message)

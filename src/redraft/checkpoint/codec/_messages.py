@@ -10,11 +10,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from redraft.checkpoint.codec import _format as codes
 from redraft.checkpoint.codec._models import build_model
-from redraft.checkpoint.codec._plain import is_plain
 
 
 class Layout(NamedTuple):
@@ -71,71 +71,28 @@ def code_of(cls: type) -> int | None:
     return None
 
 
-def plain_splitter(code: int) -> Callable[[Any], tuple[Any, ...] | None]:
-    """Return a shortcut to what `splitter` and the walk give for an ordinary message. Others get None."""
-    numbers = {names: number for number, names in enumerate(_given(code))}
-    size, kind = len(LAYOUTS[code].defaults), LAYOUTS[code].defaults["type"]
-
-    def split(message: Any) -> tuple[Any, ...] | None:
-        d = message.__dict__
-        try:
-            content, id, name, tag = d["content"], d["id"], d["name"], d["type"]
-            kwargs, metadata = d["additional_kwargs"], d["response_metadata"]
-            if not (
-                type(content) is type(id) is type(tag) is str
-                and type(kwargs) is type(metadata) is dict
-                and (name is None or type(name) is str)
-                and tag == kind
-                and len(d) == size
-                and not message.__pydantic_extra__
-            ):
-                return None
-            given = numbers[frozenset(message.__pydantic_fields_set__)]
-            if kind == "ai":
-                calls, invalid, usage = d["tool_calls"], d["invalid_tool_calls"], d["usage_metadata"]
-                if not type(calls) is type(invalid) is list or invalid or (calls and not is_plain(calls)):
-                    return None
-                if not (kwargs or metadata) and usage is None:
-                    return given, content, id, name, calls
-                rest = _answer_details(kwargs, metadata, usage)
-                return (given, content, id, name, calls, rest) if is_plain(rest) else None
-            if kwargs or metadata:
-                return None
-            if kind == "tool":
-                call, status = d["tool_call_id"], d["status"]
-                usual = type(call) is type(status) is str and status == "success" and d["artifact"] is None
-                return (given, content, id, name, call) if usual else None
-            return (given, content, id) if name is None else None
-        except LookupError:
-            return None
-
-    return split
-
-
-def _answer_details(kwargs: dict[str, Any], metadata: dict[str, Any], usage: Any) -> dict[str, Any]:
-    rest = {"additional_kwargs": kwargs} if kwargs else {}
-    if metadata:
-        rest["response_metadata"] = metadata
-    if usage is not None:
-        rest["usage_metadata"] = usage
-    return rest
-
-
 def splitter(code: int) -> Callable[[Any], list[Any] | None]:
     """Return a function that gives any message's parts, or None if only the general form can hold it."""
     numbers = {names: number for number, names in enumerate(_given(code))}
     _, _, defaults, positional = LAYOUTS[code]
     others = [(name, default, type(default)) for name, default in defaults.items() if name not in positional]
+    get_positional, size = itemgetter(*positional), len(defaults)
 
     def split(message: Any) -> list[Any] | None:
         d = message.__dict__
         given = numbers.get(frozenset(message.__pydantic_fields_set__))
-        if given is None or d.keys() != defaults.keys() or message.__pydantic_extra__:
+        if given is None or len(d) != size or message.__pydantic_extra__:
             return None
-        parts = [given, *map(d.__getitem__, positional)]
-        if rest := {
-            name: d[name] for name, usual, cls in others if type(d[name]) is not cls or d[name] != usual
-        }:
+        rest = {}
+        try:
+            parts = [given, *get_positional(d)]
+            for name, default, cls in others:
+                value = d[name]
+                if type(value) is not cls or value != default:
+                    rest[name] = value
+        except KeyError:
+            return None
+        if rest:
             parts.append(rest)
         return parts
 

@@ -17,7 +17,6 @@ from redraft.checkpoint.log import claims, tally
 from redraft.checkpoint.log.backend import Backend
 from redraft.checkpoint.log.chain import Stored, replay
 from redraft.checkpoint.log.heads import Heads
-from redraft.checkpoint.log.loans import Lender
 from redraft.checkpoint.log.opened import Opened, in_full
 from redraft.checkpoint.log.packing import diff, pack, parts_of, patched, unpack
 from redraft.checkpoint.log.recorder import ExitRecorder, LogRecorder
@@ -59,7 +58,7 @@ class Log:
     """A serde of the user's own, which writes the values of whole checkpoints in place of the codec."""
 
     def __init__(self, backend: Backend, serde: Any = None) -> None:
-        self.backend, self.sealer, self.lender = backend, Sealer(serde), Lender()
+        self.backend, self.sealer = backend, Sealer(serde)
         self.heads = Heads()
 
     def cached(self, thread: ThreadRow) -> Stored | None:
@@ -230,7 +229,7 @@ class LogJournal(claims.Claim):
                 return None
             if (cached := self.log.cached(self._thread)) is not None:
                 self.last[ns] = cached.id
-                return in_full(cached, self.log.lender, self.thread_id)
+                return in_full(cached)
         bound = just_after(checkpoint_id) if checkpoint_id else before or LAST
         found = yield from self._io(self.log.segment, self.thread_id, ns, bound, True)
         head = found[-1] if found and checkpoint_id in (None, found[-1].id) else None

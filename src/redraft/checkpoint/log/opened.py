@@ -8,9 +8,7 @@ from typing import Any
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import decode, find_opaque, opaque_count
 from redraft.checkpoint.log.chain import Fields, Stored, StoredTask
-from redraft.checkpoint.log.loans import Lender
-from redraft.checkpoint.log.packing import LIST, unpack
-from redraft.checkpoint.log.watch import SHORTEST
+from redraft.checkpoint.log.packing import unpack
 from redraft.constants import TASKS
 from redraft.engine.lazy import lazy
 from redraft.engine.model.frontier import Frontier
@@ -56,22 +54,11 @@ class Opened(Checkpoint):
         return records
 
 
-def in_full(stored: Stored, lender: Lender | None = None, thread_id: str = "") -> Checkpoint:
+def in_full(stored: Stored) -> Checkpoint:
     """Decode all of a checkpoint, and find the values whose classes are not loaded."""
     row, made = stored.row, opaque_count()
-    head = Checkpoint(row.step, row.source, values := {}, _frontier_of(stored), row.ran)
+    head = Checkpoint(row.step, row.source, values_of(stored.fields), _frontier_of(stored), row.ran)
     head.stored, head.id, head.parent, head.at = stored, stored.id, row.parent, row.at
-    for name, packed in stored.fields.items():
-        if name == TASKS:
-            continue
-        if isinstance(packed, bytes):
-            values[name] = decode(packed)
-        elif lender is None or packed[0] != LIST or len(packed[1]) < SHORTEST:
-            values[name] = unpack(packed)
-        else:
-            values[name], loan = lender.lend((thread_id, name), packed[1])
-            if loan is not None:
-                head.loans = {**head.loans, name: loan}
     for key, task in stored.tasks.items():
         head.tasks[key] = record_of(task)
     if stored.input is not None:

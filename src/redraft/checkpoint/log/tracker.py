@@ -2,39 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, Final
 
 from msgspec import structs
 
 from redraft.channels.base import MISSING
-from redraft.checkpoint.codec import encode, encode_all
+from redraft.checkpoint.codec import encode
 from redraft.checkpoint.log.chain import Stored
 from redraft.checkpoint.log.packing import (
     IMMUTABLE,
-    LIST,
     Live,
     Packed,
     items_of,
     merged_by_id,
     pack,
-    parts_of,
     repack,
     unpack,
     was_changed,
 )
-from redraft.checkpoint.log.watch import SHORTEST, Unwatchable, Watch
 from redraft.constants import TASKS
 from redraft.engine.model.fields import Fields, Values
-from redraft.engine.model.records import EMPTY, Checkpoint, Record
+from redraft.engine.model.records import Checkpoint, Record
 from redraft.errors import UnstorableValueError
 from redraft.types import Send
 
 SMALL: Final = frozenset((int, float, bool, type(None)))
 """Values of these types cannot change and are not worth sharing, so nothing needs to follow them."""
-
-_WORTH_WATCHING: Final = 4
-"""Beginning a watch costs several comparisons, and most runs make one or two. So only every fourth may."""
 
 Changes = dict[str, Live | bytes | None]
 """By field: its new value, followed or merely encoded, or None where it has emptied."""
@@ -46,11 +40,6 @@ class Tracker:
         self.live: dict[str, Live] = {}
         self.writes: dict[str, list[Live]] = {}
         """What the tasks of this step wrote."""
-        self.borrowed: Mapping[str, Watch] = EMPTY if head is None else head.loans
-        """By field: the items with which a long list began this run."""
-        self.compared: dict[str, Watch] = {}
-        """By field: the items after those, in a run that compares the list again and again."""
-        self.comparisons = 0
         self.latest: Changes | None = None
         """What the step before this one changed; None before the first."""
         self.are_small = False
@@ -63,19 +52,12 @@ class Tracker:
 
     def write(self, record: Record, name: str, value: Any) -> Packed:
         try:
-            live = self._pack(name, value)
+            live = pack(value, self.live.get(name))
         except UnstorableValueError as error:
             what = "sent" if name == TASKS else f"wrote to the field {name!r}"
             raise refusal(record, what, error) from None
         self.writes.setdefault(name, []).append(live)
         return live.packed
-
-    def _pack(self, name: str, value: Any) -> Live:
-        """Encode a value, but for a start that is known to be as it was."""
-        known = self.borrowed.get(name)
-        if known is None or type(value) is not list or not known.vouches(value, known.parts, 0):
-            return pack(value, self.live.get(name))
-        return Live(value, (LIST, known.parts + encode_all(value[len(known.parts) :])), value.copy())
 
     def storable(self, sends: Iterable[Send]) -> list[Send]:
         """Return the Sends without the values that are never stored."""
@@ -143,7 +125,7 @@ class Tracker:
             if before is None and type(value) is list and writes:
                 return structs.replace(repack(value, pack([]), writes, False), grew=False)
             if before is None or before.items is None or not writes:
-                return self._pack(name, value)
+                return pack(value, before)
             field = self.fields.by_name.get(name)
             return repack(value, before, writes, field is None or field.pure)
         except UnstorableValueError as error:
@@ -152,12 +134,9 @@ class Tracker:
     def drifted(self, values: Values) -> Changes:
         """Compare in full, and return the fields that have been changed in place."""
         changes: Changes = {}
-        self.comparisons += 1
         for name, live in self.live.items():
             value = values.get(name, MISSING)
-            if value is MISSING or (
-                value is live.value and (type(value) in IMMUTABLE or self._confirm(name, live))
-            ):
+            if value is MISSING or (value is live.value and type(value) in IMMUTABLE):
                 continue
             try:
                 now = pack(value)
@@ -166,30 +145,6 @@ class Tracker:
             if now.packed != live.packed:
                 changes[name] = now
         return changes
-
-    def _confirm(self, name: str, live: Live) -> bool:
-        """Say whether a long list is still what was packed. False leaves that question open."""
-        items = live.value
-        if type(items) is not list or len(items) < SHORTEST or live.packed[0] != LIST:
-            return False
-        parts, known = parts_of(live.packed), 0
-        if (borrowed := self.borrowed.get(name)) is not None and borrowed.vouches(items, parts, 0):
-            known = len(borrowed.items)
-        own = self.compared.pop(name, None)
-        if own is None or not own.vouches(items, parts, known):
-            own = None if self.comparisons % _WORTH_WATCHING else Watch()
-        known += 0 if own is None else len(own.items)
-        try:
-            if len(items) != len(parts) or encode_all(items[known:]) != parts[known:]:
-                return False
-            if own is not None:
-                own.extend(items[known:], parts[known:])
-                self.compared[name] = own
-        except Unwatchable:
-            return True
-        except UnstorableValueError:
-            return False
-        return True
 
     def restore(self, values: Values, names: Iterable[str]) -> None:
         for name in names:

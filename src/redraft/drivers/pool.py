@@ -45,10 +45,10 @@ def _on_a_thread(work: Callable[[], None]) -> None:
         worker.signal.release()
 
 
-class Lane:
+class WorkerPool:
     """Runs callables, which must not raise, on up to `width` threads.
 
-    Each thread calls for one more before it takes a job. Jobs that block therefore all overlap, while a
+    Each thread starts one more before it takes a job. Jobs that block therefore all overlap, while a
     thousand that return at once are done before many threads have woken.
     """
 
@@ -57,30 +57,28 @@ class Lane:
         self._jobs: deque[Callable[[], None]] = deque()
         self._lock = threading.Lock()
         self._threads = 0
-        self._called = False
+        self._is_starting = False
 
     def submit(self, jobs: Iterable[Callable[[], None]]) -> None:
+        """Queue jobs, which start in this order. Any thread may call it."""
         self._jobs.extend(jobs)
-        self._call_for_help()
+        self._add_worker()
 
-    def is_idle(self) -> bool:
-        return not self._threads
+    def _needs_worker(self) -> bool:
+        return not self._is_starting and bool(self._jobs) and self._threads < self._width
 
-    def _needs_help(self) -> bool:
-        return not self._called and bool(self._jobs) and self._threads < self._width
-
-    def _call_for_help(self) -> None:
+    def _add_worker(self) -> None:
         with self._lock:
-            if not self._needs_help():
+            if not self._needs_worker():
                 return
-            self._called = True
+            self._is_starting = True
             self._threads += 1
         _on_a_thread(self._work)
 
     def _work(self) -> None:
         """No lock is taken for each job: once threads queue for one, every job costs a switch of threads."""
         with self._lock:
-            self._called = False
+            self._is_starting = False
         while True:
             try:
                 job = self._jobs.popleft()
@@ -90,6 +88,6 @@ class Lane:
                         self._threads -= 1
                         return
             else:
-                if self._needs_help():
-                    self._call_for_help()
+                if self._needs_worker():
+                    self._add_worker()
                 job()
