@@ -1,7 +1,5 @@
 import pytest
 
-from redraft.cli.savings import _saved
-from redraft.review import Step
 from tests.support.commands import GRAPHS
 
 
@@ -123,17 +121,16 @@ def test_an_earlier_run_needs_a_word_on_the_later_ones(redraft):
 
 def test_an_unknown_or_ambiguous_step_points_to_the_list(redraft):
     redraft.refused("run", f"{GRAPHS}:endless", "--thread", "t", "--recursion-limit", "2")
-    assert "steps named 'write'" in redraft.refused("correct", "t", "write", "text=x")
+    assert "'write' is ambiguous" in redraft.refused("correct", "t", "write", "text=x")
     assert "redraft steps t" in redraft.refused("correct", "t", "wirte", "text=x")
 
 
-def test_savings_count_a_step_inside_another_once():
-    def step(path, origin, tokens):
-        return Step("", "node", path, {}, origin, tokens=tokens)
-
-    whole = [step(("a",), "reused", 1), step(("a",), "reused", 2), step((), "reused", 3)]
-    part = [step(("b",), "reused", 10), step(("b",), "ran", 200), step((), "ran", 200)]
-    assert _saved([*whole, *part, step((), "corrected", 500)], "tokens") == 13
+def test_a_node_that_ran_only_in_an_earlier_run_must_be_named_by_its_id(redraft):
+    redraft.start("review")
+    redraft("resume", "t")
+    redraft.start("review")
+    refusal = redraft.refused("correct", "t", "publish", "notes=[]", "--later-runs", "drop", "--yes")
+    assert "only in an earlier run" in refusal and "--later-runs replay or drop" in refusal
 
 
 def test_a_pruned_step_is_said_to_be_beyond_correction(redraft):

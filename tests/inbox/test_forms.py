@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage
 from pydantic import BaseModel, Field, SecretStr
 
 from redraft.integrations.schemas import field_jsonschema
-from redraft.server.inbox.entries import Entry, Invalid, read, read_fields
+from redraft.server.inbox.entries import FormInput, Invalid, read, read_fields
 from redraft.server.inbox.questions import question_of
 from redraft.server.inbox.widgets import build
 from redraft.types import Interrupt
@@ -46,7 +46,7 @@ class Note(TypedDict):
 def entry_for(widget, typed, path=()):
     """What a page sends, with `typed` keyed by the positions that lead to a control."""
     children = [entry_for(child, typed, (*path, i)) for i, child in enumerate(widget.children)]
-    return Entry(text=typed.get(path), children=children, origin=path[-1] if path else None)
+    return FormInput(text=typed.get(path), children=children, origin=path[-1] if path else None)
 
 
 def edited(value, typed, annotation=None):
@@ -107,7 +107,7 @@ def test_the_passages_of_a_long_text_make_up_all_of_it(text):
 
 
 def test_items_that_the_page_left_out_are_kept():
-    entry = Entry(hidden=2, children=[Entry(origin=3), Entry(text="9")])
+    entry = FormInput(hidden=2, children=[FormInput(origin=3), FormInput(text="9")])
     assert read(build("List", [0, 1, 2, 3]), entry) == [0, 1, 3, 9]
 
 
@@ -122,12 +122,12 @@ def test_only_a_number_passes_for_one(text):
 )
 def test_a_conflict_has_plain_choices(choice, answer):
     value = {"kind": "conflict", "field": "draft", "base": "a", "edited": "b", "current": "c"}
-    assert question_of(Interrupt(value)).answer(Entry(children=[Entry(text=choice)])) == answer
+    assert question_of(Interrupt(value)).answer(FormInput(children=[FormInput(text=choice)])) == answer
 
 
 @pytest.mark.parametrize(
     "value", [[], 3, None, {"kind": "effect"}, {"action_requests": "x", "review_configs": []}, ["a"]], ids=str
 )
 def test_a_value_that_only_resembles_a_known_question_gets_the_general_form(value):
-    written = Entry(children=[Entry(children=[Entry(text="fine")])])
+    written = FormInput(children=[FormInput(children=[FormInput(text="fine")])])
     assert question_of(Interrupt(value)).answer(written) == "fine"

@@ -10,12 +10,13 @@ import click
 from redraft.cli import options as shared
 from redraft.cli import revising
 from redraft.cli.prompt import Go
-from redraft.cli.revising import Fields
-from redraft.cli.running import conduct, continuation
-from redraft.cli.session import Options, Session, fields_of, head_of, subgraphs_of
+from redraft.cli.revising import FieldEditor
+from redraft.cli.running import continuation, run_to_pause
+from redraft.cli.session import Options, ThreadSession
 from redraft.cli.text import say, say_json
-from redraft.cli.views import say_diff
-from redraft.types import StateSnapshot
+from redraft.cli.views import say_changes
+from redraft.review import Preview
+from redraft.review.thread import PausedGraph, ThreadView, changes_json, step_name
 
 _FORMS = """\b
 Each CHANGE is one of:
@@ -53,44 +54,37 @@ def edit(
     """
     if not changes and not replacements:
         raise click.ClickException("Say what to change, such as draft='New text' or --replace OLD NEW.")
-    session = Session(thread, Options(**options))
-    state = session.expected_state()
-    place = state if subgraph is None else _subgraph(session, state, subgraph)
-    before = fields_of(place)
-    fields = Fields(session.graph, revising.path_of(place), before)
-    with fields.keeping_work():
-        values = fields.changes(changes, replacements)
+    session = ThreadSession(thread, Options(**options))
+    view = session.expected_view()
+    place = _paused_graph(view, subgraph or "")
+    editor = FieldEditor(place.fields, place.values)
+    with editor.keeping_work():
+        values = editor.changes(changes, replacements)
         if not values:
             raise click.ClickException("Nothing changed, so nothing was saved.")
-        diffs = {name: (before.get(name), value) for name, value in values.items()}
+        diffs = {name: (place.values.get(name), value) for name, value in values.items()}
         if asks := session.options.may_ask and not yes:
-            _say_diffs(diffs)
+            say_changes(diffs)
             click.confirm("Save this edit?", abort=True)
-        revising.save_edit(session, state, place, values, None)
-    after = session.state()
+        revising.save_edit(session, view, place, values, None)
+    after = session.view()
     if session.options.as_json:
-        changed = revising.changes_json(diffs)
-        return say_json({"thread_id": thread, "checkpoint_id": head_of(after), "changes": changed})
+        changed = changes_json(diffs)
+        return say_json({"thread_id": thread, "checkpoint_id": after.head, "changes": changed})
     if not asks:
-        _say_diffs(diffs)
+        say_changes(diffs)
     say("Saved.", fg="green")
-    if after.next:
+    if after.state.next:
         say(f"To continue:\n  {continuation(session, after)}")
     return None
 
 
-def _say_diffs(diffs: dict[str, tuple[Any, Any]]) -> None:
-    for name, (before, after) in diffs.items():
-        say_diff(name, before, after)
-
-
-def _subgraph(session: Session, state: StateSnapshot, name: str) -> StateSnapshot:
-    paused = dict(subgraphs_of(state))
-    if name not in paused:
-        raise click.ClickException(
-            f"Thread {session.id!r} has no paused subgraph {name!r}. Paused: {', '.join(paused) or 'none'}."
-        )
-    return paused[name]
+def _paused_graph(view: ThreadView, name: str) -> PausedGraph:
+    for graph in view.graphs:
+        if graph.name == name:
+            return graph
+    paused = ", ".join(graph.name for graph in view.graphs[1:]) or "none"
+    raise click.ClickException(f"Thread {view.id!r} has no paused subgraph {name!r}. Paused: {paused}.")
 
 
 @click.command(epilog=_FORMS)
@@ -129,35 +123,45 @@ def correct(
 
     STEP is a node, or an id from `redraft steps`. With no CHANGE, what the step wrote opens in $EDITOR.
     """
-    session = Session(thread, Options(**options))
-    state = session.expected_state()
-    found = revising.find_step(session, state, step)
-    if later_runs is None and revising.has_later_runs(session, state, found):
+    session = ThreadSession(thread, Options(**options))
+    view = session.expected_view()
+    found = revising.find_step(session, view, step)
+    if later_runs is None and view.runs_since(found):
         raise click.ClickException(
             f"Thread {thread!r} has had more runs since that step. Add --later-runs replay to give it "
             "their inputs again, or --later-runs drop to leave them behind."
         )
+    editor = FieldEditor(view.fields_at(found), found.writes)
     if not (changes or replacements or goto):
-        changes = revising.editable(session, found.path, list(found.writes)) or list(found.writes)
-    fields = Fields(session.graph, found.path, found.writes)
+        changes = editor.fields.editable(session.options.roles, found.writes) or list(found.writes)
     how = {"goto": list(goto) or None, "later_runs": later_runs}
-    with fields.keeping_work():
-        values = fields.changes(changes, replacements)
+    with editor.keeping_work():
+        values = editor.changes(changes, replacements)
         if not values and not goto:
             raise click.ClickException("Nothing changed, so nothing was corrected.")
-        forecast = revising.preview(session, state, found, values, how)
-        report = revising.preview_json(forecast)
+        forecast = revising.preview(session, view, found, values, how)
+        report = _report(forecast)
         if not session.options.as_json:
             revising.say_preview(forecast)
         elif dry_run:
-            say_json({"thread_id": thread, "checkpoint_id": head_of(state), **report})
+            say_json({"thread_id": thread, "checkpoint_id": view.head, **report})
         if dry_run:
             return
         if not (yes or session.options.may_ask):
             raise click.ClickException("Nothing was changed. Add --yes to apply this correction.")
         if not yes:
             click.confirm("Apply this correction?", abort=True)
-        head = revising.save_correction(session, state, found, values, how)
+        head = revising.save_correction(session, view, found, values, how)
     if not session.options.as_json:
         say()
-    conduct(session, Go(None, {"expect": head}), report)
+    run_to_pause(session, Go(None, {"expect": head}), report)
+
+
+def _report(preview: Preview) -> dict[str, Any]:
+    """Return what `--json` prints of a preview: its steps by id and name, without their writes."""
+    forecast = [
+        {"step": each.step.id, "node": step_name(each.step), "verdict": each.verdict, "why": each.why}
+        for each in preview
+    ]
+    changes = changes_json(preview.changes)
+    return {"step": preview.step.id, "changes": changes, "forecast": forecast, "warnings": preview.warnings}

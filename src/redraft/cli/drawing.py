@@ -11,6 +11,7 @@ import click
 from redraft.cli.text import one_line, say, say_json
 from redraft.compat.loading import load_graph
 from redraft.pregel import Pregel
+from redraft.review.thread import undeclared_routers
 
 
 @click.command()
@@ -45,5 +46,5 @@ def draw(target: str, form: str, as_json: bool, xray: bool) -> None:
 def _undeclared(graph: Pregel, xray: bool) -> Iterator[str]:
     inside = [(f"{path}|", inner) for path, inner in graph.get_subgraphs(recurse=True)] if xray else []
     for above, each in (("", graph), *inside):
-        for name, node in each.plan.nodes.items():
-            yield from (f"the router {r.name} after {above}{name}" for r in node.routers if not r.ends)
+        for node, router in undeclared_routers(each):
+            yield f"the router {router} after {above}{node}"

@@ -9,13 +9,14 @@ import click
 
 from redraft.cli import revising
 from redraft.cli.failures import message_for
-from redraft.cli.revising import Fields, editable
-from redraft.cli.session import Session, fields_of, head_of, subgraphs_of
+from redraft.cli.revising import FieldEditor
+from redraft.cli.session import ThreadSession
 from redraft.cli.text import one_line, say, say_table
 from redraft.cli.values import as_text, parse_answer
-from redraft.cli.views import brief, headline, say_diff, say_question, say_state, step_name
+from redraft.cli.views import brief, headline, say_changes, say_question, say_state
 from redraft.errors import ConflictError, EditDeniedError, InvalidEditError
-from redraft.types import Command, StateSnapshot
+from redraft.review.thread import ThreadView, step_name
+from redraft.types import Command
 
 _LONGEST_TYPED = 60
 
@@ -27,20 +28,21 @@ class Go(NamedTuple):
     keywords: Mapping[str, Any]
 
 
-def approval(session: Session, state: StateSnapshot, answers: Mapping[str, Any]) -> Go:
-    return Go(Command(resume=dict(answers)) if answers else None, {**session.who(), "expect": head_of(state)})
+def approval(session: ThreadSession, view: ThreadView, answers: Mapping[str, Any]) -> Go:
+    """Answer questions by id or, with no answers, approve the pause that is in `view`."""
+    return Go(Command(resume=dict(answers)) if answers else None, {**session.who(), "expect": view.head})
 
 
-def review(session: Session) -> Go | None:
+def review(session: ThreadSession) -> Go | None:
     """Ask until the person lets the run go on, or leaves."""
     shown = None
-    while (state := session.state()).next:
-        if head_of(state) != shown:
-            shown = head_of(state)
-            say(f"\n{headline(session.id, 'interrupted', state)}", bold=True)
-            say_state(state, session.stored)
-        actions: dict[str, Callable[[Session, StateSnapshot], Go | None]] = {
-            "answer" if state.interrupts else "approve": _answer,
+    while (view := session.view()).state.next:
+        if view.head != shown:
+            shown = view.head
+            say(f"\n{headline(view, 'interrupted')}", bold=True)
+            say_state(view)
+        actions: dict[str, Callable[[ThreadSession, ThreadView], Go | None]] = {
+            "answer" if view.state.interrupts else "approve": _answer,
             "edit": _edit,
             "correct": _correct,
         }
@@ -49,7 +51,7 @@ def review(session: Session) -> Go | None:
         try:
             if (chosen := _choose(menu.replace("orrect", "orrect a step"), [*actions, "leave"])) == "leave":
                 return None
-            if (go := actions[chosen](session, state)) is not None:
+            if (go := actions[chosen](session, view)) is not None:
                 return go
         except click.Abort:
             say()
@@ -83,42 +85,48 @@ def _ask(question: str) -> str:
     return str(click.prompt(question, default="", show_default=False))
 
 
-def _answer(session: Session, state: StateSnapshot) -> Go | None:
+def _answer(session: ThreadSession, view: ThreadView) -> Go | None:
     answers = {}
-    for question in state.interrupts:
-        if len(state.interrupts) > 1:
-            say_question(question, state, session.stored)
+    for question in view.state.interrupts:
+        if len(view.state.interrupts) > 1:
+            say_question(question, view)
         if text := _ask("Answer (text or JSON; Enter to leave it open)"):
             answers[question.id] = parse_answer(text, question)
-    return approval(session, state, answers) if answers or not state.interrupts else None
+    return approval(session, view, answers) if answers or not view.state.interrupts else None
 
 
-def _edit(session: Session, state: StateSnapshot) -> None:
+def _pick_field(values: Mapping[str, Any]) -> str | None:
+    names = list(values)
+    say_table(("#", "FIELD", "VALUE"), ((i, name, brief(values[name])) for i, name in enumerate(names, 1)))
+    index = _pick("Field", names)
+    return None if index is None else names[index]
+
+
+def _edit(session: ThreadSession, view: ThreadView) -> None:
     choices = {}
-    for label, place in (("", state), *subgraphs_of(state)):
-        fields = Fields(session.graph, path := revising.path_of(place), fields_of(place))
-        for name in editable(session, path, list(fields.graph.plan.fields.by_name)):
-            choices[f"{label}|{name}" if label else name] = place, fields, name
+    for graph in view.graphs:
+        for field in graph.fields.editable(session.options.roles):
+            choices[f"{graph.name}|{field}" if graph.name else field] = graph, field
     if not choices:
         return say("No field is editable with your roles.")
-    rows = ((i, key, brief(f.values.get(name))) for i, (key, (_, f, name)) in enumerate(choices.items(), 1))
-    say_table(("#", "FIELD", "VALUE"), rows)
-    if (index := _pick("Field", list(choices))) is None:
+    chosen = _pick_field({label: graph.values.get(field) for label, (graph, field) in choices.items()})
+    if chosen is None:
         return None
-    place, fields, name = list(choices.values())[index]
+    place, name = choices[chosen]
 
     def save(value: Any) -> None:
-        say_diff(name, fields.values.get(name), value)
+        say_changes({name: (place.values.get(name), value)})
         if click.confirm("Save this edit?", default=None):
-            revising.save_edit(session, state, place, {name: value}, _reason(session))
+            revising.save_edit(session, view, place, {name: value}, _reason(session))
             say("Saved.", fg="green")
 
-    _change(fields, name, save)
+    _change(FieldEditor(place.fields, place.values), name, save)
     return None
 
 
-def _correct(session: Session, state: StateSnapshot) -> Go | None:
-    steps = [s for s in session.graph.get_steps(state.config) if editable(session, s.path, list(s.writes))]
+def _correct(session: ThreadSession, view: ThreadView) -> Go | None:
+    roles = session.options.roles
+    steps = [step for step in view.steps if view.fields_at(step).editable(roles, step.writes)]
     if not steps:
         say("No finished step wrote a field that you may change.")
         return None
@@ -127,37 +135,36 @@ def _correct(session: Session, state: StateSnapshot) -> Go | None:
     if (index := _pick("Step", [step_name(step) for step in steps])) is None:
         return None
     step, how = steps[index], {}
-    names = editable(session, step.path, list(step.writes))
-    if len(names) > 1:
-        say_table(("#", "FIELD", "VALUE"), ((i, n, brief(step.writes[n])) for i, n in enumerate(names, 1)))
-    if (index := _pick("Field", names) if len(names) > 1 else 0) is None:
+    editor = FieldEditor(view.fields_at(step), step.writes)
+    names = editor.fields.editable(roles, step.writes)
+    name = names[0] if len(names) == 1 else _pick_field({field: step.writes[field] for field in names})
+    if name is None:
         return None
-    name = names[index]
-    if revising.has_later_runs(session, state, step):
+    if view.runs_since(step):
         how["later_runs"] = _choose("Later runs followed it. [r]eplay or [d]rop them", ("replay", "drop"))
 
     def save(value: Any) -> Go | None:
-        revising.say_preview(revising.preview(session, state, step, {name: value}, how))
+        revising.say_preview(revising.preview(session, view, step, {name: value}, how))
         if not click.confirm("Apply this correction?", default=None):
             return None
-        head = revising.save_correction(session, state, step, {name: value}, how, _reason(session))
+        head = revising.save_correction(session, view, step, {name: value}, how, _reason(session))
         return Go(None, {"expect": head})
 
-    go: Go | None = _change(Fields(session.graph, step.path, step.writes), name, save)
+    go: Go | None = _change(editor, name, save)
     return go
 
 
-def _change(fields: Fields, name: str, save: Callable[[Any], Any]) -> Any:
+def _change(editor: FieldEditor, name: str, save: Callable[[Any], Any]) -> Any:
     """Get a new value and save it. Work done in the editor survives a refusal."""
-    current = as_text(fields.values.get(name))
+    current = as_text(editor.values.get(name))
     is_short = "\n" not in current and len(current) <= _LONGEST_TYPED
     if is_short and (typed := _ask(f"New value of {one_line(name)} (Enter for the editor)")):
-        return save(fields.parse(name, typed))
+        return save(editor.parse(name, typed))
     text = None
-    while not fields.is_unchanged(name, text := fields.in_editor(name, text)):
-        with fields.keeping_work():
+    while not editor.is_unchanged(name, text := editor.in_editor(name, text)):
+        with editor.keeping_work():
             try:
-                return save(fields.parse(name, text))
+                return save(editor.parse(name, text))
             except (click.ClickException, InvalidEditError) as error:
                 say(message_for(error), fg="red")
         if not click.confirm("Open your text again?", default=True):
@@ -165,5 +172,5 @@ def _change(fields: Fields, name: str, save: Callable[[Any], Any]) -> Any:
     return say("Nothing changed.")
 
 
-def _reason(session: Session) -> str | None:
+def _reason(session: ThreadSession) -> str | None:
     return session.options.reason or _ask("Reason (optional)") or None

@@ -11,6 +11,8 @@ from typing import Any
 
 from pydantic import BaseModel, RootModel, ValidationError
 
+from redraft.review.thread import is_message_model
+
 _NUMBER = re.compile(r"-?\d{1,100}(\.\d{1,100})?([eE][-+]?\d{1,2})?", re.ASCII)
 _BLOCK_MARKS = frozenset({"type", "id", "index", "name", "call_id", "tool_use_id", "signature"})
 """The keys of a tool call or a content block that tie it to others, and say nothing."""
@@ -68,7 +70,7 @@ def _number(value: Any, old: str, new: str) -> Any:
 
 def _model(value: BaseModel, old: str, new: str) -> BaseModel:
     parts = dict(value)
-    if parts.keys() >= {"type", "content", "additional_kwargs"}:
+    if is_message_model(parts):
         changes = {}
         for name in parts.keys() & {"content", "tool_calls"}:
             if (after := _in_message(parts[name], old, new)) != parts[name]:

@@ -7,25 +7,13 @@ from typing import Any, get_args
 
 import click
 
-from redraft.checkpoint.threads import moment
 from redraft.cli.options import db_option, graph_option, json_option
-from redraft.cli.revising import changes_json
-from redraft.cli.session import Options, Session, head_of
-from redraft.cli.stored import StoredThread, open_db, target_of
+from redraft.cli.session import Options, ThreadSession
+from redraft.cli.stored import launch_of, open_db, stored_thread, target_of
 from redraft.cli.text import one_line, say, say_json, say_table
-from redraft.cli.views import (
-    brief,
-    headline,
-    local_time,
-    say_diff,
-    say_state,
-    say_value,
-    state_json,
-    step_name,
-)
+from redraft.cli.views import brief, headline, local_time, say_changes, say_state, say_value, state_json
 from redraft.compat.loading import GraphLoadError
-from redraft.engine.model.records import ThreadStatus
-from redraft.types import StateSnapshot
+from redraft.review.thread import ThreadStatus, ThreadView, audit_json, step_name
 
 _limit_option = click.option("--limit", type=click.IntRange(0, 10**9), default=50, show_default=True)
 
@@ -64,34 +52,37 @@ def threads(status: str | None, limit: int, offset: int, db: str, as_json: bool)
 @json_option
 def show(thread: str, checkpoint: str | None, **options: Any) -> None:
     """Show a thread's state and its open questions."""
-    stored = StoredThread(open_db(options["db"]), thread)
-    state = _state(stored, checkpoint, Options(**options))
-    status = stored.saver.get_thread(thread).status
-    if options["as_json"]:
-        return say_json(state_json(thread, status, state))
-    if checkpoint is None:
-        say(headline(thread, status, state), bold=True)
-    say(f"Checkpoint {head_of(state)}", dim=True)
-    return say_state(state, stored)
-
-
-def _state(stored: StoredThread, checkpoint: str | None, options: Options) -> StateSnapshot:
-    """Read through the graph where that is allowed and possible, and else from the log alone."""
-    state, target = stored.state(checkpoint), target_of(stored.launch())
-    if options.target is not None or (target is not None and target.is_known):
-        try:
-            session = Session(stored.id, options)
-            return session.graph.get_state(state.config, subgraphs=True) if checkpoint else session.state()
-        except GraphLoadError as error:
-            if options.target is not None:
-                raise
-            say(str(error), err=True)
-    if state.next:
-        say(
-            "Read without the graph: add --graph to see subgraphs, and the writes of an unfinished step.",
-            err=True,
+    saver = open_db(options["db"])
+    view = _fullest_view(stored_thread(saver, thread), Options(**options))
+    if checkpoint is not None:
+        view = view.at(checkpoint)
+    if not view.head:
+        raise click.ClickException(
+            f"Thread {thread!r} has no checkpoint {checkpoint!r}. `redraft history` lists them."
         )
-    return state
+    if view.graph is None and view.state.next:
+        note = "Read without the graph: add --graph to see subgraphs, and the writes of an unfinished step."
+        say(note, err=True)
+    status = saver.get_thread(thread).status
+    if options["as_json"]:
+        return say_json(state_json(view, status))
+    if checkpoint is None:
+        say(headline(view, status), bold=True)
+    say(f"Checkpoint {view.head}", dim=True)
+    return say_state(view)
+
+
+def _fullest_view(stored: ThreadView, options: Options) -> ThreadView:
+    """Read through the graph where that is allowed and possible, and else from the log alone."""
+    if options.target is not None:
+        return ThreadSession(stored.id, options).view()
+    target = target_of(launch_of(stored))
+    if target is not None and target.is_known:
+        try:
+            return ThreadSession(stored.id, options).view()
+        except GraphLoadError as error:
+            say(str(error), err=True)
+    return stored
 
 
 @click.command()
@@ -100,7 +91,7 @@ def _state(stored: StoredThread, checkpoint: str | None, options: Options) -> St
 @json_option
 def steps(thread: str, db: str, as_json: bool) -> None:
     """List the finished steps of a thread's branch, oldest first."""
-    found = StoredThread(open_db(db), thread).steps()
+    found = stored_thread(open_db(db), thread).steps
     if as_json:
         return say_json(found)
     rows = (
@@ -125,16 +116,16 @@ def steps(thread: str, db: str, as_json: bool) -> None:
 @json_option
 def history(thread: str, limit: int, db: str, as_json: bool) -> None:
     """List a thread's checkpoints on all branches, newest first."""
-    found = list(islice(StoredThread(open_db(db), thread).history(), limit))
+    found = list(islice(stored_thread(open_db(db), thread).history(), limit))
     entries: list[dict[str, Any]] = [
         {
             "checkpoint_id": head.id,
-            "parent_id": head.parent,
+            "parent_id": head.parent_id,
             "step": head.step,
             "source": head.source,
-            "at": moment(head.at),
-            "next": [name for _, name in head.frontier.entries()],
-            "values": dict(head.values) if as_json else None,
+            "at": head.at,
+            "next": head.next,
+            "values": head.values if as_json else None,
         }
         for head in found
     ]
@@ -153,15 +144,14 @@ def history(thread: str, limit: int, db: str, as_json: bool) -> None:
 @json_option
 def audit(thread: str, db: str, as_json: bool) -> None:
     """List all that people did to a thread, oldest first."""
-    entries = StoredThread(open_db(db), thread).audit()
+    entries = stored_thread(open_db(db), thread).audit
     if as_json:
-        return say_json([{**vars(entry), "changes": changes_json(entry.changes)} for entry in entries])
+        return say_json([audit_json(entry) for entry in entries])
     for entry in entries:
         kind = "approval" if entry.kind == "answer" and not entry.answers else entry.kind
         line = f"{local_time(entry.at)} {kind} by {entry.by or 'someone unknown'}"
         say(one_line(f"{line}: {entry.reason}" if entry.reason else line), bold=True, fg="yellow")
-        for name, (before, after) in entry.changes.items():
-            say_diff(name, before, after)
+        say_changes(entry.changes)
         for question, answer in entry.answers:
             say_value("asked", question.value)
             say_value("answered", answer)

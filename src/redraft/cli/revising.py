@@ -11,36 +11,33 @@ from typing import Any
 
 import click
 
-from redraft.cli.session import Session, head_of
+from redraft.cli.session import ThreadSession
 from redraft.cli.text import has_terminal, one_line, say, say_table
 from redraft.cli.values import as_text, parse_field, parse_json, read_object, read_text
-from redraft.cli.views import say_diff, step_name
-from redraft.engine.writes import nearest
+from redraft.cli.views import say_changes
 from redraft.errors import InvalidEditError
-from redraft.pregel import Pregel
 from redraft.review import Preview, Step
-from redraft.review.policy import Policy
-from redraft.review.steps import why_missing
-from redraft.types import StateSnapshot
+from redraft.review.thread import GraphFields, PausedGraph, ThreadView, step_name
 
 _VERDICTS = {"rerun": "runs again", "maybe": "may run again", "reuse": "is reused", "ask": "may ask first"}
 _MASK = '"**********"'
 
 
-class Fields:
+class FieldEditor:
     """Values that a person is about to change: a state, or what a step wrote."""
 
-    def __init__(self, graph: Pregel, path: Sequence[str], values: Mapping[str, Any]) -> None:
-        self.values = values
+    def __init__(self, fields: GraphFields, values: Mapping[str, Any]) -> None:
+        self.fields, self.values = fields, values
         self._written: dict[str, str] = {}
-        self.graph = graphs_along(graph, path)[-1]
 
     def parse(self, name: str, text: str) -> Any:
-        return parse_field(text, name, self.values.get(name), self.graph.plan.annotations.get(name))
+        """Return the value that a text stands for in this field."""
+        return parse_field(text, name, self.values.get(name), self.fields.annotations.get(name))
 
     def current(self, name: str) -> Any:
-        if name not in self.values and name not in self.graph.channels:
-            raise InvalidEditError(f"There is no field {name!r}. {nearest(name, self.graph.channels)}")
+        """Return a field's value, or raise `InvalidEditError` if there is no such field."""
+        if name not in self.values:
+            self.fields.require(name)
         return self.values.get(name)
 
     def in_editor(self, name: str, start: str | None = None) -> str:
@@ -48,7 +45,7 @@ class Fields:
         value = self.current(name)
         if not isinstance(value, str) and _MASK in as_text(value):
             raise InvalidEditError(f"{name!r} holds a secret that is not shown. Give its whole new value.")
-        text = start if start is not None else "" if value is None else as_text(value)
+        text = self._text(name) if start is None else start
         extension = ".txt" if isinstance(value, str | None) else ".json"
         # The final newline is for the editor, and is taken off again.
         saved = click.edit(f"{text}\n", extension=extension, require_save=False)
@@ -71,8 +68,12 @@ class Fields:
             raise
 
     def is_unchanged(self, name: str, text: str) -> bool:
+        """Say whether the editor gave back what it was given."""
+        return text == self._text(name).replace("\r\n", "\n")
+
+    def _text(self, name: str) -> str:
         value = self.values.get(name)
-        return text == ("" if value is None else as_text(value).replace("\r\n", "\n"))
+        return "" if value is None else as_text(value)
 
     def changes(self, arguments: Sequence[str], replacements: Sequence[tuple[str, str]]) -> dict[str, Any]:
         """Read `field=value`, `field:=JSON`, a JSON object, `@file`, or a bare `field`."""
@@ -134,70 +135,43 @@ def _why_not_replaced(values: Mapping[str, Any], old: str, new: str) -> str:
     return f"There is no {old!r} to replace in {', '.join(values) or 'any field'}."
 
 
-def graphs_along(graph: Pregel, path: Sequence[str]) -> list[Pregel]:
-    """Return the graph and its subgraphs down a path of nodes, as far as their code names them."""
-    graphs = [graph]
-    for name in path:
-        graphs += [inner for _, inner in graphs[-1].get_subgraphs(namespace=name)]
-    return graphs
-
-
-def editable(session: Session, path: Sequence[str], names: Sequence[str]) -> list[str]:
-    policy = Policy(graphs_along(session.graph, path))
-    return [name for name in names if policy.allows(name, session.options.roles)]
-
-
-def path_of(state: StateSnapshot) -> list[str]:
-    ns = state.config["configurable"].get("checkpoint_ns") or ""
-    return [part.partition(":")[0] for part in ns.split("|") if part and not part.isdigit()]
-
-
 def save_edit(
-    session: Session,
-    state: StateSnapshot,
-    place: StateSnapshot,
+    session: ThreadSession,
+    view: ThreadView,
+    place: PausedGraph,
     values: Mapping[str, Any],
     reason: str | None,
 ) -> None:
-    """Edit the thread at `state`, or the subgraph of it that `place` is."""
-    config = session.at(checkpoint_ns=place.config["configurable"]["checkpoint_ns"])
-    session.graph.edit_state(config, values, **session.who(reason), expect=head_of(state))
-
-
-def find_step(session: Session, state: StateSnapshot, wanted: str) -> Step:
-    """Name a step as `correct_step` does."""
-    steps = session.graph.get_steps(state.config)
-    named = [step for step in steps if wanted in (step.node, step_name(step))]
-    latest = [step for step in named if step.run == steps[-1].run]
-    found = latest or named or [step for step in steps if len(wanted) >= 8 and step.id.startswith(wanted)]
-    if len(found) == 1:
-        return found[0]
-    problem = f"has {len(found)} steps named" if found else "has no finished step"
-    branch = None if found else session.stored.branch()
-    notes = [why_missing(branch, session.command("resume")) if branch else ""]
-    notes.append(f"Choose an id from: {session.command('steps')}" if steps else "")
-    advice = "\n".join(filter(None, notes))
-    raise InvalidEditError(f"Thread {session.id!r} {problem} {wanted!r}. {advice}".strip())
-
-
-def has_later_runs(session: Session, state: StateSnapshot, step: Step) -> bool:
-    return session.graph.get_steps(state.config)[-1].run > step.run
-
-
-def preview(
-    session: Session, state: StateSnapshot, step: Step, values: Mapping[str, Any], how: Mapping[str, Any]
-) -> Preview:
-    session.require_settings()
-    keywords: dict[str, Any] = {**session.who(), **how, "context": session.context}
-    return session.graph.preview_correction(
-        session.at(checkpoint_id=head_of(state)), step, values, **keywords
+    """Edit the thread as it is in `view`, or the subgraph of it that `place` is."""
+    session.graph.edit_state(
+        session.at(checkpoint_ns=place.ns), values, **session.who(reason), expect=view.head
     )
 
 
+def find_step(session: ThreadSession, view: ThreadView, wanted: str) -> Step:
+    """Return the step that a name or an id stands for, or refuse with the command that lists them."""
+    try:
+        return view.find_step(wanted)
+    except InvalidEditError as error:
+        problem = str(error).replace("invoke(None, config)", session.command("resume"))
+        problem = problem.replace("later_runs='replay' or 'drop'", "--later-runs replay or drop")
+        advice = f"\nChoose an id from: {session.command('steps')}" if view.steps else ""
+        raise InvalidEditError(problem + advice) from error
+
+
+def preview(
+    session: ThreadSession, view: ThreadView, step: Step, values: Mapping[str, Any], how: Mapping[str, Any]
+) -> Preview:
+    """Check a correction, and forecast what it would run again."""
+    session.require_settings()
+    keywords: dict[str, Any] = {**session.who(), **how, "context": session.context}
+    return session.graph.preview_correction(session.at(checkpoint_id=view.head), step, values, **keywords)
+
+
 def say_preview(forecast: Preview) -> None:
+    """Show what a correction changes, and the forecast for each later step."""
     say(f"Correcting {one_line(step_name(forecast.step))} changes:", bold=True)
-    for name, (before, after) in forecast.changes.items():
-        say_diff(name, before, after)
+    say_changes(forecast.changes)
     say()
     rows = Counter((step_name(each.step), _VERDICTS[each.verdict], each.why) for each in forecast)
     if rows:
@@ -209,31 +183,15 @@ def say_preview(forecast: Preview) -> None:
         say(f"Warning: {one_line(warning)}", fg="yellow")
 
 
-def preview_json(forecast: Preview) -> dict[str, Any]:
-    return {
-        "step": forecast.step.id,
-        "changes": changes_json(forecast.changes),
-        "forecast": [
-            {"step": each.step.id, "node": step_name(each.step), "verdict": each.verdict, "why": each.why}
-            for each in forecast
-        ],
-        "warnings": forecast.warnings,
-    }
-
-
-def changes_json(changes: Mapping[str, tuple[Any, Any]]) -> dict[str, Any]:
-    return {name: {"before": before, "after": after} for name, (before, after) in changes.items()}
-
-
 def save_correction(
-    session: Session,
-    state: StateSnapshot,
+    session: ThreadSession,
+    view: ThreadView,
     step: Step,
     values: Mapping[str, Any],
     how: Mapping[str, Any],
     reason: str | None = None,
 ) -> str:
-    """Return the thread's new head."""
-    keywords = {**session.who(reason), **how, "expect": head_of(state)}
+    """Fork the thread at the corrected step, and return its new head."""
+    keywords = {**session.who(reason), **how, "expect": view.head}
     config = session.graph.correct_step(session.config, step, values, **keywords)
     return str(config["configurable"]["checkpoint_id"])

@@ -11,14 +11,13 @@ import click
 from redraft.cli.failures import message_for
 from redraft.cli.options import db_option, expect_option, graph_option, json_option, run_options, who_options
 from redraft.cli.prompt import Go, approval, review
-from redraft.cli.savings import savings_of, say_savings
-from redraft.cli.session import Options, Session, head_of
+from redraft.cli.session import Options, ThreadSession
 from redraft.cli.text import one_line, say, say_json
 from redraft.cli.values import parse_answer, read_json, read_text
-from redraft.cli.views import brief, headline, say_state, say_value, state_json
+from redraft.cli.views import brief, headline, outcome_json, say_outcome, say_state, say_value, state_json
 from redraft.constants import INTERRUPT
 from redraft.errors import ConflictError, is_invalid_resume
-from redraft.types import StateSnapshot
+from redraft.review.thread import GraphFields, ThreadView, nodes_of
 
 
 @click.command()
@@ -37,25 +36,26 @@ def run(given: str, thread: str | None, **options: Any) -> None:
     """
     if (input := read_json(given, "--input")) is None:
         raise click.ClickException("--input cannot be null. To continue a thread, use `redraft resume`.")
-    session = Session(thread or secrets.token_hex(4), Options(**options), starts=True)
+    session = ThreadSession(thread or secrets.token_hex(4), Options(**options), starts=True)
     _check_input(session, input)
     if (before := session.saver.get_thread(session.id)) is not None and before.next:
         say(
             f"New input leaves behind the run that waited at {', '.join(before.next)}.", fg="yellow", err=True
         )
     say(f"Thread {one_line(session.id)}", bold=True, err=session.options.as_json)
-    conduct(session, Go(input, session.who()))
+    run_to_pause(session, Go(input, session.who()))
 
 
-def _check_input(session: Session, input: Any) -> None:
-    """The engine drops a key that it does not know, which would hide a slip of the hand."""
-    keys = session.loaded.plan.input_keys
-    if isinstance(keys, str) or not keys:
+def _check_input(session: ThreadSession, input: Any) -> None:
+    """Refuse a key that the graph does not take. The engine would drop it, and so hide a slip."""
+    keys = GraphFields([session.loaded]).inputs
+    if not keys:
         return
     if not isinstance(input, dict):
         raise click.ClickException(f"--input must be a JSON object with keys from: {', '.join(keys)}.")
-    for name in (name for name in input if name not in keys):
-        raise click.ClickException(f"The graph takes no input {name!r}. It takes: {', '.join(keys)}.")
+    for name in input:
+        if name not in keys:
+            raise click.ClickException(f"The graph takes no input {name!r}. It takes: {', '.join(keys)}.")
 
 
 @click.command()
@@ -79,42 +79,44 @@ def resume(
     **options: Any,
 ) -> None:
     """Approve a pause, answer a question, or retry a failed run."""
-    session = Session(thread, Options(**options))
+    session = ThreadSession(thread, Options(**options))
     session.require_settings()
-    state = session.expected_state()
+    view = session.expected_view()
+    state = view.state
     if not state.next:
         raise click.ClickException(f"Thread {thread!r} has finished, so there is nothing to resume.")
-    answers = _answers(session, state, answer, answer_to)
+    answers = _answers(session, view, answer, answer_to)
     if answers or retry or not (reviews or state.interrupts):
-        return conduct(session, approval(session, state, answers))
+        return run_to_pause(session, approval(session, view, answers))
     if not session.options.may_ask or session.options.no_prompt:
         problem = (
             f"Thread {thread!r} waits for an answer." if state.interrupts else "--review needs a terminal."
         )
-        raise click.ClickException(f"{problem} Continue with:\n  {continuation(session, state)}")
-    return conduct(session, review(session))
+        raise click.ClickException(f"{problem} Continue with:\n  {continuation(session, view)}")
+    return run_to_pause(session, review(session))
 
 
 def _answers(
-    session: Session, state: StateSnapshot, answer: str | None, by_id: Sequence[tuple[str, str]]
+    session: ThreadSession, view: ThreadView, answer: str | None, by_id: Sequence[tuple[str, str]]
 ) -> dict[str, Any]:
-    questions = {question.id: question for question in state.interrupts}
+    questions = {question.id: question for question in view.state.interrupts}
     if answer is not None:
         if len(questions) != 1 or by_id:
             raise click.ClickException(
                 f"--answer is for a lone open question, and thread {session.id!r} has {len(questions)}. "
-                f"Continue with:\n  {continuation(session, state)}"
+                f"Continue with:\n  {continuation(session, view)}"
             )
         by_id = [(id, answer) for id in questions]
-    for id in (id for id, _ in by_id if id not in questions):
-        raise ConflictError(
-            f"Thread {session.id!r} has no open question {id!r}. Someone may have answered it. "
-            f"See where it stands with: {session.command('show')}"
-        )
+    for id, _ in by_id:
+        if id not in questions:
+            raise ConflictError(
+                f"Thread {session.id!r} has no open question {id!r}. Someone may have answered it. "
+                f"See where it stands with: {session.command('show')}"
+            )
     return {id: parse_answer(read_text(text), questions[id]) for id, text in by_id}
 
 
-def conduct(session: Session, go: Go | None, report: Mapping[str, Any] | None = None) -> None:
+def run_to_pause(session: ThreadSession, go: Go | None, report: Mapping[str, Any] | None = None) -> None:
     """Run, with a review at each pause if someone is there, and tell where the thread ends up."""
     prompts = session.options.may_ask and not session.options.no_prompt
     was_shown = go is None
@@ -125,14 +127,14 @@ def conduct(session: Session, go: Go | None, report: Mapping[str, Any] | None = 
             if not (prompts and (is_invalid_resume(error) or isinstance(error, ConflictError))):
                 raise
             say(message_for(error), fg="red")
-            if _status(session) == "busy":
+            if session.status() == "busy":
                 raise click.exceptions.Exit(1) from error
-        was_shown = prompts and bool(session.state().next)
+        was_shown = prompts and bool(session.view().state.next)
         go = review(session) if was_shown else None
     _conclude(session, report or {}, was_shown)
 
 
-def _advance(session: Session, go: Go) -> None:
+def _advance(session: ThreadSession, go: Go) -> None:
     try:
         session.stream(go.input, _say_step, **go.keywords)
     except (Exception, KeyboardInterrupt) as error:
@@ -141,9 +143,9 @@ def _advance(session: Session, go: Go) -> None:
         raise
 
 
-def _say_way_back(session: Session) -> None:
+def _say_way_back(session: ThreadSession) -> None:
     try:
-        state = session.state()
+        state = session.view().state
     except Exception:  # The first error is the one to report.
         return
     if state.next:
@@ -154,50 +156,50 @@ def _say_way_back(session: Session) -> None:
 
 def _say_step(namespace: tuple[str, ...], chunk: Mapping[str, Any]) -> None:
     marks = [mark for mark, is_set in chunk.get("__metadata__", {}).items() if is_set]
-    above = [part.partition(":")[0] for part in namespace if not part.isdigit()]
+    above = nodes_of("|".join(namespace))
     for node, update in chunk.items():
         if node in (INTERRUPT, "__metadata__"):
             continue
         name = one_line("|".join([*above, node])) + "".join(f" ({mark})" for mark in marks)
         say(f"* {name}", fg="cyan" if marks else "green")
-        for key, value in update.items() if isinstance(update, dict) else [("value", update)]:
-            if update is not None and not marks:
+        if update is not None and not marks:
+            for key, value in (update if isinstance(update, dict) else {"value": update}).items():
                 say(f"    {one_line(str(key))}: {brief(value)}", dim=True)
 
 
-def _status(session: Session) -> str:
-    return str(session.saver.get_thread(session.id).status)
-
-
-def _conclude(session: Session, report: Mapping[str, Any], was_shown: bool) -> None:
-    state, status, savings = session.state(), _status(session), savings_of(session)
-    command = continuation(session, state) if state.next else None
+def _conclude(session: ThreadSession, report: Mapping[str, Any], was_shown: bool) -> None:
+    view, status = session.view(), session.status()
+    state, outcome = view.state, view.outcome
+    command = continuation(session, view) if state.next else None
     if session.options.as_json:
-        return say_json(
-            {**state_json(session.id, status, state), "resume": command, "reuse": savings, **report}
-        )
+        reuse = outcome and outcome_json(outcome)
+        return say_json({**state_json(view, status), "resume": command, "reuse": reuse, **report})
     if not (was_shown and state.next):
-        say(f"\n{headline(session.id, status, state)}", bold=True)
+        say(f"\n{headline(view, status)}", bold=True)
         if state.next:
-            say_state(state, session.stored)
+            say_state(view)
         else:
-            _say_output(session, state)
-    if savings is not None:
-        say_savings(savings, is_done=not state.next)
+            _say_output(session, state.values)
+    if outcome is not None:
+        say_outcome(outcome, is_done=not state.next)
     if command is not None:
         say(f"\nTo continue:\n  {command}")
         say(f"To review it in a terminal:\n  {session.command('resume', '--review')}")
 
 
-def _say_output(session: Session, state: StateSnapshot) -> None:
+def _say_output(session: ThreadSession, values: Any) -> None:
     keys = session.graph.output_channels
     if isinstance(keys, str):
-        return say_value("value", state.values)
-    for name in (name for name in keys if name in state.values):
-        say_value(name, state.values[name])
+        return say_value("value", values)
+    for name in keys:
+        if name in values:
+            say_value(name, values[name])
     return None
 
 
-def continuation(session: Session, state: StateSnapshot) -> str:
-    answers = [word for question in state.interrupts for word in ("--answer-to", question.id, "ANSWER")]
-    return session.command("resume", "--expect", head_of(state), *answers)
+def continuation(session: ThreadSession, view: ThreadView) -> str:
+    """Return the command that goes on from the pause in `view`, and from no later one."""
+    words = ["--expect", view.head]
+    for question in view.state.interrupts:
+        words += ["--answer-to", question.id, "ANSWER"]
+    return session.command("resume", *words)

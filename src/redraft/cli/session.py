@@ -18,13 +18,13 @@ import click
 from redraft.checkpoint.urls import is_postgres, open_store
 from redraft.cli.databases import note_other_database
 from redraft.cli.options import DEFAULT_DB
-from redraft.cli.stored import FOLDER_KEY, GRAPH_KEY, StoredThread, open_db, target_of
+from redraft.cli.stored import FOLDER_KEY, GRAPH_KEY, launch_of, open_db, stored_thread, target_of
 from redraft.cli.targets import Target
 from redraft.cli.text import has_terminal
 from redraft.cli.values import read_object
 from redraft.errors import ConflictError
 from redraft.pregel import Pregel
-from redraft.types import StateSnapshot
+from redraft.review.thread import ThreadView, has_async_code
 
 if TYPE_CHECKING:
     from asyncio import Runner
@@ -34,6 +34,8 @@ _ASYNC_KEY, _GIVEN_KEY, _LIMIT_KEY = "redraft_async", "redraft_given", "redraft_
 
 @dataclass
 class Options:
+    """The options that commands share, as given."""
+
     db: str
     target: str | None = None
     as_json: bool = False
@@ -49,6 +51,7 @@ class Options:
 
     @property
     def may_ask(self) -> bool:
+        """Whether a person is there to answer."""
         return has_terminal() and not self.as_json
 
     def user_output(self) -> AbstractContextManager[Any]:
@@ -56,7 +59,9 @@ class Options:
         return redirect_stdout(sys.stderr) if self.as_json else nullcontext()
 
 
-class Session:
+class ThreadSession:
+    """Holds what a command needs to change a thread: its graph, its saver, its config and who acts."""
+
     def __init__(self, thread_id: str, options: Options, *, starts: bool = False) -> None:
         self.id, self.options, self._starts = thread_id, options, starts
         self.context = None if options.context is None else read_object(options.context, "--context")
@@ -69,20 +74,18 @@ class Session:
         self._missing = [name for name in self.launch.get(_GIVEN_KEY, "").split() if name not in self._given]
 
     @cached_property
-    def stored(self) -> StoredThread:
-        return StoredThread(self.saver, self.id)
-
-    @cached_property
     def launch(self) -> dict[str, Any]:
-        return {} if self._starts else self.stored.launch()
+        """What the last command on this thread recorded of its options."""
+        return {} if self._starts else launch_of(stored_thread(self.saver, self.id))
 
     @cached_property
     def saver(self) -> Any:
-        """Opened on first use, so that a wrong target or input leaves no empty database behind."""
+        """The saver of `--db`. It opens on first use, so that a wrong input leaves no empty database."""
         return open_db(self.options.db, create=self._starts)
 
     @cached_property
     def graph(self) -> Pregel:
+        """The thread's graph, on the saver of `--db`."""
         return self.loaded.copy({"checkpointer": self.saver})
 
     def _target(self) -> Target:
@@ -97,6 +100,7 @@ class Session:
 
     @cached_property
     def config(self) -> Any:
+        """The run's config. Its metadata records the options that later commands keep."""
         options, launch = self.options, self.launch
         chosen = {
             GRAPH_KEY: self.target.name,
@@ -112,33 +116,41 @@ class Session:
         }
 
     def at(self, **where: str) -> Any:
+        """Return the config of a checkpoint or a subgraph."""
         return {**self.config, "configurable": self.config["configurable"] | where}
 
     def who(self, reason: str | None = None) -> dict[str, Any]:
+        """Return the keywords that say who acts, and why."""
         options = self.options
         by = _login() if options.by is None else options.by
         return {"by": by, "reason": reason or options.reason, "roles": options.roles}
 
-    def state(self) -> StateSnapshot:
-        return self.graph.get_state(self.config, subgraphs=True)
+    def view(self) -> ThreadView:
+        """Read the thread as it stands now."""
+        return ThreadView(self.graph, self.id)
 
-    def expected_state(self) -> StateSnapshot:
-        """Return the state that the command is about, unless the thread has left it."""
-        state, expect = self.state(), self.options.expect
-        if expect is not None and expect != head_of(state):
+    def expected_view(self) -> ThreadView:
+        """Read the thread, and raise `ConflictError` if it has left the checkpoint of `--expect`."""
+        view, expect = self.view(), self.options.expect
+        if expect is not None and expect != view.head:
             raise ConflictError(
-                f"Thread {self.id!r} has moved on: its head is {head_of(state)}, not {expect}. "
+                f"Thread {self.id!r} has moved on: its head is {view.head}, not {expect}. "
                 f"Nothing was changed. See where it stands with: {self.command('show')}"
             )
-        return state
+        return view
+
+    def status(self) -> str:
+        """Return whether the thread is idle, busy, interrupted or in error."""
+        return str(self.saver.get_thread(self.id).status)
 
     def require_settings(self) -> None:
-        """Going on without them would quietly give other results."""
+        """Refuse to go on without the run's `--context` or `--config`, as the results would differ."""
         if self._missing:
             names = " and ".join(f"--{name}" for name in self._missing)
             raise click.ClickException(f"Thread {self.id!r} was run with {names}. Give that again to go on.")
 
     def stream(self, input: Any, show: Callable[..., None], **keywords: Any) -> None:
+        """Run to the next pause or the end, and pass each update to `show` with its namespace."""
         self.require_settings()
         if self.graph.store is None:
             store: Any = open_store(self.options.db)
@@ -158,7 +170,7 @@ class Session:
                         take(chunk)
 
         with self.options.user_output():
-            if self.config["metadata"].get(_ASYNC_KEY, _has_async_code(self.graph)):
+            if self.config["metadata"].get(_ASYNC_KEY, has_async_code(self.graph)):
                 return self._runner.run(in_loop())
             chunks: Any = self.graph.stream(input, self.config, **keywords)
             with _announcing_interrupt(), closing(chunks):
@@ -179,31 +191,13 @@ class Session:
             words += ["--db", "DATABASE_URL" if _may_hold_password(db) else db]
         if not self.target.is_known:
             words += ["--graph", self.target.name]
-        for option in (*self._given, *self._missing) if name == "resume" else ():
-            value = getattr(self.options, option) or ""
-            words += [f"--{option}", value if value.startswith("@") else option.upper()]
-        words = [*arguments, *words]
-        return shlex.join(
-            ["redraft", name, *([*words, "--", self.id] if self.id[:1] == "-" else [self.id, *words])]
-        )
-
-
-def head_of(state: StateSnapshot) -> str:
-    return str(state.config["configurable"]["checkpoint_id"])
-
-
-def fields_of(state: StateSnapshot) -> dict[str, Any]:
-    return state.values if isinstance(state.values, dict) else {"value": state.values}
-
-
-def subgraphs_of(state: StateSnapshot, above: str = "") -> Iterator[tuple[str, StateSnapshot]]:
-    """Yield the paused subgraphs by name, such as `outer|inner`, or `worker#2` where there are several."""
-    waiting = [(t.name, t.state) for t in state.tasks if isinstance(t.state, StateSnapshot) and t.state.next]
-    names = [name for name, _ in waiting]
-    for index, (name, inner) in enumerate(waiting):
-        label = above + (f"{name}#{names[: index + 1].count(name)}" if names.count(name) > 1 else name)
-        yield label, inner
-        yield from subgraphs_of(inner, f"{label}|")
+        if name == "resume":
+            for option in (*self._given, *self._missing):
+                value = getattr(self.options, option) or ""
+                words += [f"--{option}", value if value.startswith("@") else option.upper()]
+        if self.id.startswith("-"):
+            return shlex.join(["redraft", name, *arguments, *words, "--", self.id])
+        return shlex.join(["redraft", name, self.id, *arguments, *words])
 
 
 @contextmanager
@@ -225,25 +219,6 @@ def _announcing_interrupt() -> Iterator[None]:
     finally:
         if signal.getsignal(signal.SIGINT) is announce:
             signal.signal(signal.SIGINT, previous)
-
-
-def _has_async_code(graph: Pregel) -> bool:
-    for each in (graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))):
-        for node in each.plan.nodes.values():
-            actions = (node.action, node.handler and node.handler.action, *(r.action for r in node.routers))
-            if any(
-                action and (action.call is None or _wraps_only_async(action.source)) for action in actions
-            ):
-                return True
-    return False
-
-
-def _wraps_only_async(runnable: Any) -> bool:
-    tools = getattr(runnable, "tools_by_name", None)
-    if isinstance(tools, dict):
-        return any(map(_wraps_only_async, tools.values()))
-    has_async = getattr(runnable, "afunc", None) or getattr(runnable, "coroutine", None)
-    return bool(has_async) and getattr(runnable, "func", None) is None
 
 
 def _may_hold_password(db: str) -> bool:

@@ -15,21 +15,25 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud8
 
 
 def plain(text: str) -> str:
+    """Write control characters as escapes."""
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, width: int | None = None) -> str:
+    """Make a text plain, put it on one line, and cut it to `width`."""
     line = " ".join(plain(text).split())
     return line if width is None or len(line) <= width else f"{line[: width - 3]}..."
 
 
 def say(text: str = "", *, err: bool = False, **style: Any) -> None:
+    """Print a text as plain, in one of click's styles."""
     encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
     text = plain(text).encode(encoding, "backslashreplace").decode(encoding)
     click.echo(click.style(text, **style) if style else text, err=err)
 
 
 def say_json(value: Any) -> None:
+    """Print a value as JSON."""
     from redraft.checkpoint.codec import to_jsonable
 
     click.echo(json.dumps(to_jsonable(value), indent=2))
@@ -45,4 +49,5 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def has_terminal() -> bool:
+    """Say whether both input and output are a terminal."""
     return sys.stdin.isatty() and sys.stdout.isatty()

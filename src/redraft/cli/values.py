@@ -31,6 +31,7 @@ def read_text(given: str) -> str:
 
 
 def parse_json(text: str, what: str) -> Any:
+    """Parse JSON, or refuse with the place of the mistake. `what` names it in the message."""
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
@@ -41,10 +42,12 @@ def parse_json(text: str, what: str) -> Any:
 
 
 def read_json(given: str, what: str) -> Any:
+    """Parse an argument, or the file that it names, as JSON."""
     return parse_json(read_text(given), f"{what} {given}" if given.startswith("@") else what)
 
 
 def read_object(given: str, what: str) -> dict[str, Any]:
+    """Parse an argument, or the file that it names, as a JSON object."""
     value = read_json(given, what)
     if not isinstance(value, dict):
         raise click.ClickException(f'{what} must be a JSON object, such as {{"name": "value"}}.')
@@ -62,6 +65,7 @@ def json_or_text(text: str, what: str) -> Any:
 
 
 def parse_answer(text: str, question: Interrupt) -> Any:
+    """Return the answer that a text stands for, given the question's schema."""
     schema = question.response_schema if isinstance(question.response_schema, Mapping) else {}
     if schema.get("type") == "boolean" and (word := text.strip().lower()) in ("y", "yes", "n", "no"):
         return word.startswith("y")
@@ -81,4 +85,5 @@ def parse_field(text: str, name: str, current: Any, annotation: Any) -> Any:
 
 
 def as_text(value: Any) -> str:
+    """Return text as it is, and anything else as indented JSON."""
     return value if isinstance(value, str) else json.dumps(to_jsonable(value), indent=2, ensure_ascii=False)

@@ -14,11 +14,11 @@ from starlette.responses import Response
 from redraft.server import bodies, wire
 from redraft.server.http.replies import as_json
 from redraft.server.inbox import diffs
-from redraft.server.inbox.cases import Case, Sheet
-from redraft.server.inbox.entries import Entry, Invalid, is_touched, read_fields
+from redraft.server.inbox.entries import FormInput, Invalid, is_touched, read_fields
 from redraft.server.inbox.live import STREAMED
+from redraft.server.inbox.page import FieldGroup, ThreadPage
 from redraft.server.inbox.questions import question_of
-from redraft.server.inbox.visit import Visit
+from redraft.server.inbox.request import PageRequest
 from redraft.server.refusals import Refusal, refusal_of
 
 _VERDICTS = ("reuse", "maybe", "rerun", "ask")
@@ -26,6 +26,8 @@ _VERDICTS = ("reuse", "maybe", "rerun", "ask")
 
 
 class Form(BaseModel):
+    """What a thread's page sends."""
+
     base: bodies.Name
     """The checkpoint that the form was made from."""
     expect: bodies.Name
@@ -34,17 +36,20 @@ class Form(BaseModel):
     """How many entries the audit had."""
     inside: bodies.Name = ""
     step: bodies.Name = ""
-    fields: dict[str, Entry] = {}
-    answers: dict[str, Entry] = {}
+    fields: dict[str, FormInput] = {}
+    answers: dict[str, FormInput] = {}
     reason: bodies.Name = ""
     later_runs: Literal["replay", "drop"] | None = None
 
     @property
     def why(self) -> str | None:
+        """The reason, if one was given."""
         return self.reason.strip() or None
 
 
 class Stale(Refusal):
+    """The thread has changed since the page was made. `html` says how."""
+
     def __init__(self, html: str, head: str) -> None:
         super().__init__(409, "This thread changed while you were working. Nothing was saved.")
         self.html, self.head = html, head
@@ -53,32 +58,35 @@ class Stale(Refusal):
 class Draft:
     """A form, read against the version of the thread that it was made from."""
 
-    def __init__(self, visit: Visit, form: Form, base: Case) -> None:
-        self.visit, self.form, self.base = visit, form, base
-        self.sheet: Sheet = base.step(form.step)[1] if form.step else base.sheet(form.inside)
-        widgets = self.sheet.widgets(list(form.fields))
-        self.values = read_fields(widgets, form.fields, self.sheet.annotations)
+    def __init__(self, request: PageRequest, form: Form, base: ThreadPage) -> None:
+        self.request, self.form, self.base = request, form, base
+        self.group: FieldGroup = base.step(form.step)[1] if form.step else base.group(form.inside)
+        widgets = self.group.widgets(list(form.fields))
+        self.values = read_fields(widgets, form.fields, self.group.fields.annotations)
 
     @classmethod
-    async def read(cls, visit: Visit) -> Draft:
-        form = await visit.body(Form)
-        base = await Case.open(visit.service, visit.who, visit.thread_id)
-        if base.head != form.base:
-            base = await Case.open(visit.service, visit.who, visit.thread_id, form.base)
-        return await run_in_threadpool(cls, visit, form, base)
+    async def read(cls, request: PageRequest) -> Draft:
+        """Read the request's form."""
+        form = await request.body(Form)
+        base = await ThreadPage.open(request.service, request.who, request.thread_id)
+        if base.view.head != form.base:
+            base = await ThreadPage.open(request.service, request.who, request.thread_id, form.base)
+        return await run_in_threadpool(cls, request, form, base)
 
     def changes(self) -> dict[str, list[diffs.Piece]]:
+        """Return a diff for each field that the person changed."""
         return dict(
-            diffs.changes({name: (self.sheet.values.get(name), v) for name, v in self.values.items()})
+            diffs.changes({name: (self.group.values.get(name), v) for name, v in self.values.items()})
         )
 
     async def stale(self) -> Stale:
-        now = await Case.open(self.visit.service, self.visit.who, self.base.id)
-        before = self.base.values if self.form.step else self.sheet.values
-        current = next((sheet.values for sheet in now.sheets if sheet.ns == self.form.inside), before)
+        """Return the refusal that says what has happened to the thread since the form was made."""
+        now = await ThreadPage.open(self.request.service, self.request.who, self.base.id)
+        before = self.base.view.values if self.form.step else self.group.values
+        current = next((group.values for group in now.groups if group.ns == self.form.inside), before)
         changes = await run_in_threadpool(diffs.between, before, current)
-        html = await self.visit.html("stale", case=now, form=self.form, changes=changes, mine=self.values)
-        return Stale(html, now.head)
+        html = await self.request.html("stale", page=now, form=self.form, changes=changes, mine=self.values)
+        return Stale(html, now.view.head)
 
     @asynccontextmanager
     async def explaining(self) -> AsyncIterator[None]:
@@ -96,25 +104,30 @@ class Draft:
             raise
 
     async def save(self) -> str:
-        """Return the thread's new head."""
-        visit, form = self.visit, self.form
+        """Store the edit, and return the thread's new head."""
+        request, form = self.request, self.form
         place = bodies.Checkpoint(checkpoint_ns=form.inside)
         edit = bodies.Edit(values=self.values, checkpoint=place, reason=form.why, expect=form.expect)
-        saved = await visit.service.review.edit(visit.who, self.base.id, edit)
+        saved = await request.service.review.edit(request.who, self.base.id, edit)
         if not form.inside:
             return str(saved["checkpoint_id"])
         # That is the subgraph's checkpoint. The thread's is the next after the one that was expected.
-        now = await Case.open(visit.service, visit.who, self.base.id)
-        return now.head if wire.state(now.state)["parent_checkpoint_id"] == form.expect else form.expect
+        now = await ThreadPage.open(request.service, request.who, self.base.id)
+        return (
+            now.view.head
+            if wire.state(now.view.state)["parent_checkpoint_id"] == form.expect
+            else form.expect
+        )
 
     async def go_on(self, head: str, answers: Mapping[str, Any] | None = None) -> None:
-        request = {"expect": head, "resume": answers or None, "reason": self.form.why, **STREAMED}
-        await self.visit.service.review.answer(
-            self.visit.who, self.base.id, bodies.Answer.model_validate(request)
+        """Start a run from `head`, with any answers."""
+        body = {"expect": head, "resume": answers or None, "reason": self.form.why, **STREAMED}
+        await self.request.service.review.answer(
+            self.request.who, self.base.id, bodies.Answer.model_validate(body)
         )
 
     async def go_on_after_saving(self, head: str, answers: Mapping[str, Any] | None = None) -> Response:
-        """The change stands whatever happens here, so the page must not offer to make it again."""
+        """Start a run, and report a refusal as a notice: the change stands, and must not be made again."""
         try:
             await self.go_on(head, answers)
         except Exception as error:
@@ -124,17 +137,19 @@ class Draft:
         return self.done("Correction saved." if self.form.step else "Saved and continued.")
 
     def done(self, notice: str) -> Response:
-        return as_json({"go": self.visit.url(self.base.id), "notice": notice})
+        """Send the browser to the thread's page, with a notice."""
+        return as_json({"go": self.request.url(self.base.id), "notice": notice})
 
     async def answers(self) -> dict[str, Any]:
-        """Of several questions, those left untouched stay open."""
-        asked = {interrupt.id: interrupt for interrupt in self.base.state.interrupts}
+        """Return the answers by id. Of several questions, those left untouched stay open."""
+        asked = {interrupt.id: interrupt for interrupt in self.base.view.state.interrupts}
         if asked.keys() != self.form.answers.keys():
             raise await self.stale()
         given = {id: entry for id, entry in self.form.answers.items() if is_touched(entry)}
         return {id: question_of(asked[id]).answer(e) for id, e in (given or self.form.answers).items()}
 
     def correction(self) -> bodies.Correction:
+        """Return the form as a correction of its step."""
         form = self.form
         if not self.values:
             raise Refusal(422, "Nothing has been changed yet.")
@@ -149,22 +164,24 @@ class Draft:
 
 async def _diffs(draft: Draft) -> dict[str, str]:
     changes = await run_in_threadpool(draft.changes)
-    return {name: await draft.visit.html("diff", pieces=pieces) for name, pieces in changes.items()}
+    return {name: await draft.request.html("diff", pieces=pieces) for name, pieces in changes.items()}
 
 
-async def diff(visit: Visit) -> Response:
-    return as_json({"diffs": await _diffs(await Draft.read(visit))})
+async def diff(request: PageRequest) -> Response:
+    """Return the diffs of an edit that is being typed."""
+    return as_json({"diffs": await _diffs(await Draft.read(request))})
 
 
-async def news(visit: Visit) -> Response:
+async def news(request: PageRequest) -> Response:
     """Tell someone who is still typing what has happened since their page was made."""
-    form = await visit.body(Form)
-    base = await Case.open(visit.service, visit.who, visit.thread_id, form.base)
-    raise await (await run_in_threadpool(Draft, visit, form, base)).stale()
+    form = await request.body(Form)
+    base = await ThreadPage.open(request.service, request.who, request.thread_id, form.base)
+    raise await (await run_in_threadpool(Draft, request, form, base)).stale()
 
 
-async def save(visit: Visit) -> Response:
-    draft = await Draft.read(visit)
+async def save(request: PageRequest) -> Response:
+    """Store an edit, and run nothing."""
+    draft = await Draft.read(request)
     if not draft.values:
         return draft.done("Nothing was changed.")
     async with draft.explaining():
@@ -172,8 +189,9 @@ async def save(visit: Visit) -> Response:
     return draft.done("Saved.")
 
 
-async def proceed(visit: Visit) -> Response:
-    draft = await Draft.read(visit)
+async def proceed(request: PageRequest) -> Response:
+    """Approve, answer or retry, after saving any changes."""
+    draft = await Draft.read(request)
     if draft.form.expect != draft.form.base:  # An approval is for what the page shows, and nothing later.
         raise await draft.stale()
     answers = await draft.answers()
@@ -185,18 +203,19 @@ async def proceed(visit: Visit) -> Response:
     return await draft.go_on_after_saving(head, answers)
 
 
-async def preview(visit: Visit) -> Response:
-    draft = await Draft.read(visit)
+async def preview(request: PageRequest) -> Response:
+    """Return the diffs and the forecast of a correction that is being typed."""
+    draft = await Draft.read(request)
     if not draft.values:
         return as_json({"diffs": {}})
     async with draft.explaining():
-        forecast = await visit.service.review.preview(visit.who, draft.base.id, draft.correction())
+        forecast = await request.service.review.preview(request.who, draft.base.id, draft.correction())
     later = Counter((_names(one["step"]), one["verdict"], one["why"]) for one in forecast["steps"])
     marks = {names[0]: verdict for names, verdict, _ in sorted(later, key=lambda k: _VERDICTS.index(k[1]))}
     marks.setdefault(_names(forecast["step"])[0], "corrected")
     totals = Counter(one["verdict"] for one in forecast["steps"])
     notes = {name: forecast[name] for name in ("breakpoints", "warnings")}
-    html = await visit.html("forecast", case=draft.base, later=later, totals=totals, marks=marks, **notes)
+    html = await request.html("forecast", page=draft.base, later=later, totals=totals, marks=marks, **notes)
     return as_json({"diffs": await _diffs(draft), "forecast": html})
 
 
@@ -204,8 +223,9 @@ def _names(step: wire.Json) -> tuple[str, ...]:
     return (*step["path"], step["node"])
 
 
-async def correct(visit: Visit) -> Response:
-    draft = await Draft.read(visit)
+async def correct(request: PageRequest) -> Response:
+    """Store a correction, and start its run."""
+    draft = await Draft.read(request)
     async with draft.explaining():
-        forked = await visit.service.review.correct(visit.who, draft.base.id, draft.correction())
+        forked = await request.service.review.correct(request.who, draft.base.id, draft.correction())
     return await draft.go_on_after_saving(forked["checkpoint_id"])

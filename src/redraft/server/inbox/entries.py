@@ -30,14 +30,14 @@ _BOUNDS = {
 _PLAIN = (str, int, float, bool, list, dict, type(None))
 
 
-class Entry(BaseModel):
+class FormInput(BaseModel):
     """What the page sends for one widget."""
 
     at: int = 0
     """The page's number for the control, by which an error finds its place."""
     text: str | None = None
     """None if it was left as it was."""
-    children: list[Entry] = []
+    children: list[FormInput] = []
     origin: int | None = None
     """Of an item in a list, the position that it had. None for a new one."""
     hidden: int = 0
@@ -45,7 +45,7 @@ class Entry(BaseModel):
 
 
 class Invalid(Refusal):
-    def __init__(self, entry: Entry, message: str) -> None:
+    def __init__(self, entry: FormInput, message: str) -> None:
         super().__init__(422, message)
         self.at = entry.at
 
@@ -54,7 +54,7 @@ def _mismatch() -> Refusal:
     return Refusal(422, "This form does not match the thread. Copy what you typed, and reload the page.")
 
 
-def read(widget: Widget, entry: Entry) -> Any:
+def read(widget: Widget, entry: FormInput) -> Any:
     """Return the value entered: the widget's own object if nothing in it was changed."""
     value = _entered(widget, entry)
     if value is widget.value:
@@ -63,7 +63,7 @@ def read(widget: Widget, entry: Entry) -> Any:
     return _like(widget.value, value, entry)
 
 
-def _entered(widget: Widget, entry: Entry) -> Any:
+def _entered(widget: Widget, entry: FormInput) -> Any:
     if widget.kind in ("list", "map", "passages"):
         return _items(widget, entry)
     if widget.kind in ("object", "message"):
@@ -88,11 +88,11 @@ def _entered(widget: Widget, entry: Entry) -> Any:
         raise Invalid(entry, f'This is not JSON ({error}). Put text in "double quotes".') from None
 
 
-def is_touched(entry: Entry) -> bool:
+def is_touched(entry: FormInput) -> bool:
     return entry.text is not None or any(map(is_touched, entry.children))
 
 
-def _default(widget: Widget, entry: Entry) -> Any:
+def _default(widget: Widget, entry: FormInput) -> Any:
     """Return what an untouched control means where a value is needed."""
     if widget.is_nullable:
         return None
@@ -105,7 +105,7 @@ def _default(widget: Widget, entry: Entry) -> Any:
     return blanks[widget.kind]
 
 
-def _number(widget: Widget, entry: Entry) -> int | float:
+def _number(widget: Widget, entry: FormInput) -> int | float:
     text, declared = (entry.text or "").strip().replace("\u2212", "-"), widget.schema.get("type")
     with suppress(ValueError):
         if declared == "integer" or (declared is None and type(widget.value) is int):
@@ -117,7 +117,7 @@ def _number(widget: Widget, entry: Entry) -> int | float:
     raise Invalid(entry, f"Enter {example}.")
 
 
-def _chosen(widget: Widget, entry: Entry) -> Any:
+def _chosen(widget: Widget, entry: FormInput) -> Any:
     wanted = str(widget.selected) if entry.text is None else entry.text
     option = {str(index): option for index, option in enumerate(widget.options)}.get(wanted)
     if option is None:
@@ -130,7 +130,7 @@ def _chosen(widget: Widget, entry: Entry) -> Any:
     return option.answer(None if value is MISSING else value)
 
 
-def _items(widget: Widget, entry: Entry) -> Any:
+def _items(widget: Widget, entry: FormInput) -> Any:
     items = [child.value for child in widget.children[: max(entry.hidden, 0)]]
     for given in entry.children:
         if given.origin is None and widget.blank is not None:
@@ -149,7 +149,7 @@ def _items(widget: Widget, entry: Entry) -> Any:
     return named
 
 
-def _record(widget: Widget, entry: Entry) -> Any:
+def _record(widget: Widget, entry: FormInput) -> Any:
     if len(entry.children) != len(widget.children):
         raise _mismatch()
     is_absent = widget.value is MISSING or widget.value is None
@@ -181,7 +181,7 @@ def _replaced(whole: Any, path: tuple[Any, ...], new: Any) -> Any:
     return {**whole, **update} if isinstance(whole, dict) else dataclasses.replace(whole, **update)
 
 
-def _check_bounds(widget: Widget, entry: Entry, value: Any) -> None:
+def _check_bounds(widget: Widget, entry: FormInput, value: Any) -> None:
     size = len(value) if isinstance(value, str | list) else value
     for name, (holds, message) in _BOUNDS.items():
         bound = widget.schema.get(name)
@@ -189,7 +189,7 @@ def _check_bounds(widget: Widget, entry: Entry, value: Any) -> None:
             raise Invalid(entry, message.format(bound))
 
 
-def _like(before: Any, value: Any, entry: Entry) -> Any:
+def _like(before: Any, value: Any, entry: FormInput) -> Any:
     """Give a new value the class of the one that it replaces: a date stays a date, and a set a set."""
     if before is MISSING or value is None or type(before) in _PLAIN:
         return value
@@ -203,7 +203,7 @@ def _like(before: Any, value: Any, entry: Entry) -> Any:
 
 
 def read_fields(
-    widgets: Mapping[str, Widget], entries: Mapping[str, Entry], annotations: Mapping[str, Any]
+    widgets: Mapping[str, Widget], entries: Mapping[str, FormInput], annotations: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Return the fields that were changed. Whether that is allowed is for the service to say."""
     if entries.keys() - widgets.keys():

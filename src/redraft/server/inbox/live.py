@@ -10,11 +10,12 @@ from msgspec.json import encode
 from sse_starlette import EventSourceResponse, ServerSentEvent
 from starlette.responses import Response
 
+from redraft.review.thread import nodes_of, text_of
 from redraft.server import bodies
 from redraft.server.http.replies import as_json
 from redraft.server.inbox import words
-from redraft.server.inbox.cases import Case, stamp_of
-from redraft.server.inbox.visit import Visit
+from redraft.server.inbox.page import ThreadPage, stamp_of
+from redraft.server.inbox.request import PageRequest
 from redraft.server.running.events import Event
 
 STREAMED = {"stream_mode": ["messages-tuple", "updates"], "stream_subgraphs": True}
@@ -22,17 +23,18 @@ STREAMED = {"stream_mode": ["messages-tuple", "updates"], "stream_subgraphs": Tr
 _EXCERPT = 400
 
 
-async def pulse(visit: Visit) -> Response:
-    thread = await visit.service.review.open_thread(visit.who, visit.thread_id)
+async def pulse(request: PageRequest) -> Response:
+    """Return the thread's stamp and, while it runs, the nodes that are due."""
+    thread = await request.service.review.open_thread(request.who, request.thread_id)
     if thread.status != "busy":
         return as_json({"stamp": stamp_of(thread)})
-    case = await Case.open(visit.service, visit.who, thread.thread_id)
-    return as_json({"stamp": case.stamp, "next": [] if case.is_queued else case.next})
+    page = await ThreadPage.open(request.service, request.who, thread.thread_id)
+    return as_json({"stamp": page.stamp, "next": [] if page.is_queued else page.next})
 
 
-async def tokens(visit: Visit) -> Response:
+async def tokens(request: PageRequest) -> Response:
     """Stream the running run, from its beginning. 204 tells the browser that there is none."""
-    service, who, thread_id = visit.service, visit.who, visit.thread_id
+    service, who, thread_id = request.service, request.who, request.thread_id
     found = await service.runs.of_thread(who, thread_id, bodies.RunList(limit=1, status="running"))
     found = found or await service.runs.of_thread(who, thread_id, bodies.RunList(limit=1))
     if not found or found[0]["status"] not in ("pending", "running"):
@@ -40,7 +42,7 @@ async def tokens(visit: Visit) -> Response:
     run = await service.runs.open_run(who, thread_id, found[0]["run_id"])
 
     async def events() -> AsyncIterator[ServerSentEvent]:
-        async for batch in service.following.events(run, visit.request.headers.get("last-event-id")):
+        async for batch in service.following.events(run, request.http.headers.get("last-event-id")):
             if news := [item for event in batch for item in _news(event)]:
                 yield ServerSentEvent(encode(news).decode(), id=batch[-1].id)
         yield ServerSentEvent("", event="end")
@@ -55,10 +57,10 @@ def _news(event: Event) -> Iterator[dict[str, Any]]:
     data = json.loads(event.data)
 
     def about(node: str) -> dict[str, Any]:
-        names = [*(part.partition(":")[0] for part in namespace), node]
+        names = [*nodes_of("|".join(namespace)), node]
         return {"node": names[0], "name": " / ".join(map(words.label, names))}
 
-    if mode == "messages" and (text := words.spoken(data[0].get("content"))):
+    if mode == "messages" and (text := text_of(data[0].get("content"))):
         yield {**about(data[1].get("langgraph_node", "")), "token": text}
     elif mode == "updates":
         for node, writes in data.items():

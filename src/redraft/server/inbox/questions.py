@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from redraft.checkpoint.codec import to_jsonable
+from redraft.review.thread import question_kind
 from redraft.server.inbox import diffs, entries
 from redraft.server.inbox.widgets import Option, Widget, build, constant
 from redraft.server.inbox.words import label, line, prose
@@ -28,6 +30,8 @@ class Part:
 
 @dataclass
 class Question:
+    """A question as a page shows it."""
+
     title: str
     parts: list[Part]
     text: str = ""
@@ -35,21 +39,27 @@ class Question:
     changes: list[diffs.Change] = field(default_factory=list)
     combine: Callable[[list[Any]], Any] = lambda answers: answers[0]
 
-    def answer(self, entry: entries.Entry) -> Any:
+    def answer(self, entry: entries.FormInput) -> Any:
+        """Return what the node gets for what was entered."""
         given = [*entry.children, *[entry] * len(self.parts)]
         return self.combine([entries.read(p.widget, e) for p, e in zip(self.parts, given, strict=False)])
 
 
 def question_of(interrupt: Interrupt) -> Question:
+    """Return the form for a question."""
     value = to_jsonable(interrupt.value)
-    # Any node may ask anything, so a value that only resembles a known format gets the general form.
-    for recognise in (_tool_calls, _older_tool_calls, _effect, _conflict):
-        try:
-            found = recognise(value)
-        except (KeyError, TypeError, AttributeError):
-            continue
-        if found is not None and found.parts and all(part.widget.options for part in found.parts):
-            return found
+    forms = {
+        "tool_calls": _tool_calls,
+        "older_tool_calls": _older_tool_calls,
+        "effect": _effect,
+        "conflict": _conflict,
+    }
+    if (form := forms.get(question_kind(value))) is not None:
+        # Any node may ask anything, so a value that only resembles a known format gets the general form.
+        with suppress(KeyError, TypeError, AttributeError):
+            found = form(value)
+            if found.parts and all(part.widget.options for part in found.parts):
+                return found
     return _general(value, interrupt.response_schema)
 
 
@@ -134,9 +144,7 @@ def _older_tool_call(request: Any) -> Part:
     return Part(_options(*allowed), label(call["action"]), text, build("", call["args"]))
 
 
-def _effect(value: Any) -> Question | None:
-    if value["kind"] != "effect":
-        return None
+def _effect(value: Any) -> Question:
     choices = _options(
         Option("Keep the earlier result", constant("keep"), "Nothing is done twice"),
         Option("Run it again", constant("rerun"), "It acts a second time, on the corrected values"),
@@ -145,9 +153,7 @@ def _effect(value: Any) -> Question | None:
     return Question(f"Run “{label(value['node'])}” again?", [Part(choices)], text)
 
 
-def _conflict(value: Any) -> Question | None:
-    if value["kind"] != "conflict":
-        return None
+def _conflict(value: Any) -> Question:
     name = value["field"]
     choices = _options(
         Option("Keep the edit", constant("keep"), line(prose(value["edited"]))),

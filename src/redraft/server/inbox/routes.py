@@ -15,12 +15,12 @@ from redraft.server.http.replies import as_json
 from redraft.server.inbox import actions, live, starting, views
 from redraft.server.inbox.entries import Invalid
 from redraft.server.inbox.listing import Listing
-from redraft.server.inbox.session import Session
-from redraft.server.inbox.visit import Visit, assets
+from redraft.server.inbox.request import PageRequest, assets
+from redraft.server.inbox.session import BrowserSession
 from redraft.server.refusals import Refusal, refusal_of
 from redraft.server.telemetry import log
 
-View = Callable[[Visit], Awaitable[Response]]
+View = Callable[[PageRequest], Awaitable[Response]]
 Handler = Callable[[Request], Awaitable[Response]]
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _THREAD = "/inbox/{thread_id}"
@@ -69,83 +69,81 @@ def pages(gate: Gate) -> list[tuple[str, str, Handler]]:
 
 
 def _handler(gate: Gate, path: str, view: View, *, is_public: bool) -> Handler:
-    async def handle(request: Request) -> Response:
-        visit = Visit(gate.service, request, Session(gate, request))
+    async def handle(http: Request) -> Response:
+        request = PageRequest(gate.service, http, BrowserSession(gate, http))
         try:
             if not is_public:
-                request.state.caller = visit.caller = await visit.session.identify()
-            if request.method == "POST":
-                visit.session.check_sender()
-            response = await view(visit)
+                http.state.caller = request.caller = await request.session.identify()
+            if http.method == "POST":
+                request.session.check_sender()
+            response = await view(request)
         except Exception as error:
             refusal = refusal_of(error) or Refusal(500, "The server failed. Its log has the cause.")
             if refusal.status >= 500:
-                log("request failed", logging.ERROR, error, method=request.method, route=path)
-            response = await _refused(visit, refusal, is_stranger=not is_public and visit.caller is None)
-        return visit.session.finish(response)
+                log("request failed", logging.ERROR, error, method=http.method, route=path)
+            response = await _refused(request, refusal, is_stranger=not is_public and request.caller is None)
+        return request.session.finish(response)
 
     return handle
 
 
-async def _refused(visit: Visit, refusal: Refusal, *, is_stranger: bool) -> Response:
-    request, message = visit.request, refusal.message.encode(errors="backslashreplace").decode()
+async def _refused(request: PageRequest, refusal: Refusal, *, is_stranger: bool) -> Response:
+    http, message = request.http, refusal.message.encode(errors="backslashreplace").decode()
     must_sign_in = is_stranger and refusal.status in (401, 403)
-    if request.method == "POST" or request.url.path.endswith(("/pulse", "/tokens")):
+    if http.method == "POST" or http.url.path.endswith(("/pulse", "/tokens")):
         reply: dict[str, object] = {"message": message}
         if isinstance(refusal, Invalid):
             reply["at"] = refusal.at
         elif isinstance(refusal, actions.Stale):
             reply |= {"stale": refusal.html, "head": refusal.head}
         elif must_sign_in:
-            cause = "Your token is no longer accepted" if visit.session.token else "You are signed out"
+            cause = "Your token is no longer accepted" if request.session.token else "You are signed out"
             reply["message"] = f"{cause}. Sign in from another tab, then try again here."
         return as_json(reply, refusal.status)
     if not must_sign_in:
-        return await visit.respond("problem", refusal.status, status=refusal.status, message=message)
-    here = request.scope["raw_path"].decode("latin-1") + (
-        f"?{request.url.query}" if request.url.query else ""
-    )
+        return await request.respond("problem", refusal.status, status=refusal.status, message=message)
+    here = http.scope["raw_path"].decode("latin-1") + (f"?{http.url.query}" if http.url.query else "")
     response = RedirectResponse(
-        visit.url("-", "sign-in", next=here, refused=int(bool(visit.session.token))), 303
+        request.url("-", "sign-in", next=here, refused=int(bool(request.session.token))), 303
     )
-    visit.session.remember(response, "token", "")
+    request.session.remember(response, "token", "")
     return response
 
 
-async def _to_inbox(visit: Visit) -> Response:
-    return RedirectResponse(visit.url(), 303)
+async def _to_inbox(request: PageRequest) -> Response:
+    return RedirectResponse(request.url(), 303)
 
 
-async def _asset(visit: Visit) -> Response:
-    name = visit.request.path_params["name"]
+async def _asset(request: PageRequest) -> Response:
+    name = request.http.path_params["name"]
     if name not in assets():
         raise Refusal(404, "There is no such file.")
     # Pages put a digest of these files in their addresses.
-    caching = "max-age=31536000, immutable" if visit.query("v") else "no-cache"
+    caching = "max-age=31536000, immutable" if request.query("v") else "no-cache"
     return Response(assets()[name], 200, {"Cache-Control": caching}, _MEDIA_TYPES[PurePath(name).suffix])
 
 
-async def _sign_in_form(visit: Visit) -> Response:
-    return await visit.respond("sign_in", next=visit.query("next"), refused=visit.query("refused"))
+async def _sign_in_form(request: PageRequest) -> Response:
+    return await request.respond("sign_in", next=request.query("next"), refused=request.query("refused"))
 
 
-async def _sign_in(visit: Visit) -> Response:
-    body, session = await visit.body(_SignIn), visit.session
+async def _sign_in(request: PageRequest) -> Response:
+    body, session = await request.body(_SignIn), request.session
     session.token = body.token.strip().strip("\"'")
     unknown = Refusal(401, "That token is unknown or was revoked. Check that you copied all of it.")
     try:
         who = await session.identify()
     except Refusal as refusal:
         raise unknown if refusal.status == 401 else refusal from None
-    if who.user is None and await visit.service.identify(session.token) is None:
+    if who.user is None and await request.service.identify(session.token) is None:
         raise unknown  # A server on loopback lets in whoever sends no token of ours.
-    is_ours = body.next.startswith((f"{visit.url()}/", f"{visit.url()}?"))
-    response = as_json({"go": body.next if is_ours else visit.url()})
+    is_ours = body.next.startswith((f"{request.url()}/", f"{request.url()}?"))
+    response = as_json({"go": body.next if is_ours else request.url()})
     session.remember(response, "token", session.token)
     return response
 
 
-async def _sign_out(visit: Visit) -> Response:
-    response = as_json({"go": visit.url("-", "sign-in")})
-    visit.session.remember(response, "token", "")
+async def _sign_out(request: PageRequest) -> Response:
+    response = as_json({"go": request.url("-", "sign-in")})
+    request.session.remember(response, "token", "")
     return response

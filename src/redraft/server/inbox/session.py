@@ -23,11 +23,12 @@ _LONGEST_TOKEN = 3500
 
 
 def home_of(request: Request) -> str:
+    """Return the path of the inbox, under any prefix that the server is mounted at."""
     return f"{quote(request.scope.get('root_path', ''))}/inbox"
 
 
-class Session:
-    """The cookie holds the token itself, so any replica can check it and revoking it signs the person out."""
+class BrowserSession:
+    """A browser's cookies. They hold the token itself, so any replica can check it, and revoking it works."""
 
     def __init__(self, gate: Gate, request: Request) -> None:
         self.gate, self.request = gate, request
@@ -41,6 +42,7 @@ class Session:
         return f"redraft_{cookie}_{port}" if port.isascii() and port.isdecimal() else f"redraft_{cookie}"
 
     async def identify(self) -> Identity:
+        """Return the reviewer who is signed in, or refuse."""
         request = self.request
         if self.token:
             if len(self.token) > _LONGEST_TOKEN or not (self.token.isascii() and self.token.isprintable()):
@@ -53,6 +55,7 @@ class Session:
         return who
 
     def check_sender(self) -> None:
+        """Refuse a change that does not come from one of our own pages."""
         headers = self.request.headers
         site, origin = headers.get("sec-fetch-site"), headers.get("origin")
         is_own = (
@@ -63,6 +66,7 @@ class Session:
             raise Refusal(403, message)
 
     def remember(self, response: Response, cookie: str, value: str) -> None:
+        """Set a cookie or, with an empty value, delete it."""
         response.set_cookie(
             self._name(cookie),
             quote(value),
@@ -74,6 +78,7 @@ class Session:
         )
 
     def finish(self, response: Response) -> Response:
+        """Add the security headers, and the CSRF cookie if the browser has none."""
         for name, value in HEADERS.items():
             response.headers.setdefault(name, value)
         if not self._known_csrf and response.media_type == "text/html":

@@ -10,23 +10,23 @@ from starlette.responses import Response
 from redraft.channels.base import MISSING
 from redraft.server import bodies
 from redraft.server.http.replies import as_json
-from redraft.server.inbox.entries import Entry, Invalid, read
+from redraft.server.inbox.entries import FormInput, Invalid, read
 from redraft.server.inbox.live import STREAMED
-from redraft.server.inbox.visit import Visit
+from redraft.server.inbox.request import PageRequest
 from redraft.server.inbox.widgets import Widget, build
 from redraft.server.refusals import Refusal
 
 
 class Start(BaseModel):
     graph: bodies.Id
-    fields: dict[str, Entry]
+    fields: dict[str, FormInput]
 
 
-async def _widgets(visit: Visit, graph_id: str) -> dict[str, Widget]:
-    visit.who.require_admin("start a run")
-    schemas = await visit.service.assistants.schemas(visit.who, graph_id)
+async def _widgets(request: PageRequest, graph_id: str) -> dict[str, Widget]:
+    request.who.require_admin("start a run")
+    schemas = await request.service.assistants.schemas(request.who, graph_id)
     given = build("Input", schema=schemas["input_schema"], is_new=True)
-    builder = visit.service.site.graph(schemas["graph_id"]).builder
+    builder = request.service.site.graph(schemas["graph_id"]).builder
     if builder and not hasattr(builder.input_schema, "__pydantic_fields__"):
         # Such a schema is often the whole state, most of which the nodes fill in. A switch is never blank.
         for child in given.children:
@@ -36,16 +36,18 @@ async def _widgets(visit: Visit, graph_id: str) -> dict[str, Widget]:
     return {"input": given, "context": build("Settings", schema=schemas["context_schema"], is_new=True)}
 
 
-async def form(visit: Visit) -> Response:
-    site = visit.service.site
-    graph = visit.query("graph") or next(iter(site.graphs))
-    widgets, about = await _widgets(visit, graph), site.config.descriptions.get(graph)
-    return await visit.respond("start", graphs=list(site.graphs), graph=graph, widgets=widgets, about=about)
+async def form(request: PageRequest) -> Response:
+    """Render the form for a graph's input and context."""
+    site = request.service.site
+    graph = request.query("graph") or next(iter(site.graphs))
+    widgets, about = await _widgets(request, graph), site.config.descriptions.get(graph)
+    return await request.respond("start", graphs=list(site.graphs), graph=graph, widgets=widgets, about=about)
 
 
-async def start(visit: Visit) -> Response:
-    body, service = await visit.body(Start), visit.service
-    widgets = await _widgets(visit, body.graph)
+async def start(request: PageRequest) -> Response:
+    """Start a run on a new thread."""
+    body, service = await request.body(Start), request.service
+    widgets = await _widgets(request, body.graph)
     if widgets.keys() != body.fields.keys():
         raise Refusal(422, "This form does not match the graph. Reload the page.")
     given: dict[str, Any] = {name: read(widget, body.fields[name]) for name, widget in widgets.items()}
@@ -55,6 +57,6 @@ async def start(visit: Visit) -> Response:
         if not children or any(child.value is MISSING for child in children):
             raise Invalid(body.fields["input"], "Fill in at least one field.")
         given["input"] = {child.path[0]: child.value for child in children}
-    request = {"assistant_id": body.graph, "on_completion": "keep", **given, **STREAMED}
-    run = await service.runs.accept(visit.who, None, bodies.RunCreate.model_validate(request))
-    return as_json({"go": visit.url(run.thread_id), "notice": "Started."})
+    settings = {"assistant_id": body.graph, "on_completion": "keep", **given, **STREAMED}
+    run = await service.runs.accept(request.who, None, bodies.RunCreate.model_validate(settings))
+    return as_json({"go": request.url(run.thread_id), "notice": "Started."})

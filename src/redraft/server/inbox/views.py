@@ -1,119 +1,112 @@
-"""The pages about one thread. Their templates read the `Case`, on a worker thread."""
+"""The pages about one thread. Their templates read the `ThreadPage`, on a worker thread."""
 
 from __future__ import annotations
 
-from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any
 
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response
 
-from redraft.review import AuditEntry, Step
+from redraft.review import Step
+from redraft.review.thread import fields_of
 from redraft.server import bodies
 from redraft.server.inbox import diffs, words
-from redraft.server.inbox.cases import Case, fields_of
 from redraft.server.inbox.listing import errors_of, summary_of
+from redraft.server.inbox.page import ThreadPage
 from redraft.server.inbox.questions import question_of
-from redraft.server.inbox.visit import Visit
+from redraft.server.inbox.request import PageRequest
 
 _STEPS, _ENTRIES = 50, 25
 """How many a page holds."""
 
 
-class Outcome(NamedTuple):
-    """What the latest correction led to."""
-
-    correction: AuditEntry
-    before: str
-    changes: list[diffs.Change]
-    origins: Counter[str]
+async def _open(request: PageRequest, at: str = "") -> ThreadPage:
+    return await ThreadPage.open(request.service, request.who, request.thread_id, at)
 
 
-async def _open(visit: Visit, at: str = "") -> Case:
-    return await Case.open(visit.service, visit.who, visit.thread_id, at)
-
-
-def _outcome(case: Case) -> Outcome | None:
-    correction = next((entry for entry in reversed(case.audit) if entry.kind == "correction"), None)
-    if correction is None or case.thread.status == "busy":
-        return None
-    before = case.version_before(correction.checkpoint_id)
-    earlier = case.steps_at(before)
-    if earlier and case.steps and case.steps[-1].run > earlier[-1].run:
-        return None  # The thread has had new input since, so the difference is not the correction's.
-    if case.thread.status != "idle" or not before:
-        return Outcome(correction, before, [], Counter())
-    origins = Counter[str](
-        step.origin for step in case.steps if step.checkpoint_id >= correction.checkpoint_id
-    )
-    return Outcome(correction, before, diffs.between(case.values_at(before), case.values), origins)
-
-
-def _late_edits(case: Case) -> dict[str, list[Step]]:
+def _late_edits(page: ThreadPage) -> dict[str, list[Step]]:
     """Return each field that people changed after the last step, with the steps that wrote it."""
-    left = case.state
-    while case.thread.status == "idle" and left.parent_config and (left.metadata or {})["source"] == "update":
-        left = case.graph.get_state(left.parent_config)
-    if left is case.state or not case.steps:
+    view = page.view
+    left = view.state
+    while page.thread.status == "idle" and left.parent_config and (left.metadata or {})["source"] == "update":
+        left = page.graph.get_state(left.parent_config)
+    if left is view.state or not view.steps:
         return {}
     return {
-        name: [step for step in case.steps if name in step.writes and not step.path]
-        for name, _ in diffs.between(fields_of(left), case.values)
+        name: [step for step in view.steps if name in step.writes and not step.path]
+        for name, _ in diffs.between(fields_of(left), view.values)
     }
 
 
-def _review(case: Case, inside: str | None, failure: Any) -> dict[str, Any]:
-    sheets, errors = case.sheets, errors_of(case)
+def _review(page: ThreadPage, inside: str | None, failure: Any) -> dict[str, Any]:
+    groups, errors = page.groups, errors_of(page)
     if failure and not errors:
         errors = [("", f"{failure['message']} ({failure['error']})")]
-    asked = case.state.interrupts if case.thread.status != "busy" else ()
+    view, status = page.view, page.thread.status
+    asked = view.state.interrupts if status != "busy" else ()
+    outcome = view.outcome if status != "busy" else None
+    corrected = []
+    if outcome is not None and outcome.before and status == "idle":
+        corrected = diffs.between(view.at(outcome.before).values, view.values)
     return {
         # A paused subgraph goes on from its own state, so that is where an edit takes effect.
-        "sheet": next((sheet for sheet in sheets if sheet.ns == inside), sheets[-1]),
+        "group": next((group for group in groups if group.ns == inside), groups[-1]),
         "questions": {interrupt.id: question_of(interrupt) for interrupt in asked},
-        "summary": summary_of(case),
+        "summary": summary_of(page),
         "errors": errors,
-        "outcome": _outcome(case),
-        "late_edits": _late_edits(case),
+        "outcome": outcome,
+        "corrected": corrected,
+        "late_edits": _late_edits(page),
     }
 
 
-async def review(visit: Visit) -> Response:
-    case = await _open(visit)
-    runs = await visit.service.runs.of_thread(visit.who, case.id, bodies.RunList(limit=1))
-    failure = runs[0]["error"] if runs and case.thread.status != "busy" else None
-    inside = visit.request.query_params.get("inside")
-    return await visit.respond("review", case=case, **await run_in_threadpool(_review, case, inside, failure))
+async def review(request: PageRequest) -> Response:
+    """Render what the thread waits for, and its state as a form."""
+    page = await _open(request)
+    runs = await request.service.runs.of_thread(request.who, page.id, bodies.RunList(limit=1))
+    failure = runs[0]["error"] if runs and page.thread.status != "busy" else None
+    inside = request.http.query_params.get("inside")
+    return await request.respond(
+        "review", page=page, **await run_in_threadpool(_review, page, inside, failure)
+    )
 
 
-async def steps(visit: Visit) -> Response:
-    at, q = visit.query("at"), visit.query("q")
-    case = await _open(visit, at)
-    found = await run_in_threadpool(_steps_with, case, q.strip().casefold())
-    return await visit.respond("steps", case=case, found=found, at=at, q=q, page=visit.page, size=_STEPS)
+async def steps(request: PageRequest) -> Response:
+    """Render the finished steps."""
+    at, q = request.query("at"), request.query("q")
+    page = await _open(request, at)
+    found = await run_in_threadpool(_steps_with, page, q.strip().casefold())
+    return await request.respond(
+        "steps", page=page, found=found, at=at, q=q, page_number=request.page_number, size=_STEPS
+    )
 
 
-def _steps_with(case: Case, wanted: str) -> list[tuple[int, Step]]:
+def _steps_with(page: ThreadPage, wanted: str) -> list[tuple[int, Step]]:
     return [
         (number, step)
-        for number, step in enumerate(case.steps, 1)
+        for number, step in enumerate(page.view.steps, 1)
         if not wanted or wanted in f"{words.label(step.node)}\n{words.prose(step.writes)}".casefold()
     ]
 
 
-async def step(visit: Visit) -> Response:
-    at = visit.query("at")
-    case = await _open(visit, at)
-    found, sheet = await run_in_threadpool(case.step, visit.request.path_params["step_id"])
-    return await visit.respond("step", case=case, step=found, sheet=sheet, at=at)
+async def step(request: PageRequest) -> Response:
+    """Render what one step wrote, as a form that corrects it."""
+    at = request.query("at")
+    page = await _open(request, at)
+    found, group = await run_in_threadpool(page.step, request.http.path_params["step_id"])
+    return await request.respond("step", page=page, step=found, group=group, at=at)
 
 
-async def history(visit: Visit) -> Response:
-    case = await _open(visit)
-    return await visit.respond("history", case=case, question_of=question_of, page=visit.page, size=_ENTRIES)
+async def history(request: PageRequest) -> Response:
+    """Render the audit and the versions."""
+    page = await _open(request)
+    return await request.respond(
+        "history", page=page, question_of=question_of, page_number=request.page_number, size=_ENTRIES
+    )
 
 
-async def compare(visit: Visit) -> Response:
-    case, earlier = await _open(visit), await _open(visit, visit.query("with"))
-    changes = await run_in_threadpool(diffs.between, earlier.values, case.values)
-    return await visit.respond("compare", case=case, earlier=earlier, changes=changes)
+async def compare(request: PageRequest) -> Response:
+    """Render an earlier version beside the current one."""
+    page, earlier = await _open(request), await _open(request, request.query("with"))
+    changes = await run_in_threadpool(diffs.between, earlier.view.values, page.view.values)
+    return await request.respond("compare", page=page, earlier=earlier, changes=changes)

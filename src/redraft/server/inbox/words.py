@@ -11,34 +11,38 @@ from typing import Any
 
 from redraft.checkpoint.codec import to_jsonable
 from redraft.constants import END, ROOT, START
+from redraft.review.thread import role_of, text_of
 
 _NAMES = {START: "Start", END: "End", ROOT: "Value", "__goto__": "Next step"}
 _SPEAKERS = {"human": "User", "ai": "Assistant", "AIMessageChunk": "Assistant"}
-_MESSAGE_TYPES = ("human", "ai", "system", "tool", "function", "chat", "AIMessageChunk")
-_MESSAGE_KEYS = {"role", "type", "content", "id", "name", "tool_calls", "tool_call_id", "additional_kwargs"}
-_PYDANTIC_NOTES = re.compile(r" \[type=\w+, input_value=.*\]|\n +For further information visit \S+")
+_PYDANTIC_NOTES = re.compile(r" \[type=\w+, input_value=.*\]|\n +For further information request \S+")
 _UNITS = ((86_400, "day"), (3600, "hour"), (60, "minute"))
 
 
 def label(name: Any) -> str:
+    """Turn a name in code into words, such as `gift_wrap` into “Gift wrap”."""
     spaced = re.sub(r"_|(?<=[a-z]{2})(?=[A-Z][a-z])", " ", str(name)).strip()
     text = _NAMES.get(name) or spaced or str(name)
     return text[:1].upper() + text[1:]
 
 
 def clip(text: str, most: int) -> str:
+    """Cut a text to a length, with an ellipsis."""
     return text if len(text) <= most else text[: most - 1].rstrip() + "…"
 
 
 def line(text: str, most: int = 140) -> str:
+    """Put the beginning of a text on one line."""
     return clip(re.sub(r"\s+", " ", text[: most * 4]).strip(), most)
 
 
 def counted(number: int, noun: str) -> str:
+    """Write a number with its noun, such as “2 steps”."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def age(at: datetime) -> str:
+    """Say how long ago a moment was."""
     seconds = int((datetime.now(UTC) - at).total_seconds())
     return next((f"{counted(seconds // n, unit)} ago" for n, unit in _UNITS if seconds >= n), "just now")
 
@@ -55,19 +59,8 @@ def failure(error: Any) -> str:
 
 def speaker(plain: Any) -> str | None:
     """Return who speaks, if this JSON is a chat message."""
-    if not isinstance(plain, dict) or not isinstance(plain.get("content"), str | list):
-        return None
-    if "response_metadata" not in plain and not plain.keys() <= _MESSAGE_KEYS:
-        return None  # A record of the user's own, whose other members must not be hidden.
-    role = plain.get("role") or (plain.get("type") if plain.get("type") in _MESSAGE_TYPES else None)
-    return _SPEAKERS.get(role, label(role)) if isinstance(role, str) else None
-
-
-def spoken(content: Any) -> str:
-    """Return the text of a message's content, which may come in blocks."""
-    blocks = content if isinstance(content, list) else [content]
-    texts = (block.get("text") if isinstance(block, dict) else block for block in blocks)
-    return "".join(text for text in texts if isinstance(text, str))
+    role = role_of(plain)
+    return None if role is None else _SPEAKERS.get(role, label(role))
 
 
 def prose(value: Any) -> str:
@@ -77,7 +70,7 @@ def prose(value: Any) -> str:
 
 def _lines(plain: Any) -> Iterator[str]:
     if who := speaker(plain):
-        yield f"{who}: {spoken(plain['content'])}"
+        yield f"{who}: {text_of(plain['content'])}"
         calls = plain.get("tool_calls")
         for call in calls if isinstance(calls, list) else ():
             if isinstance(call, dict) and "args" in call:

@@ -18,7 +18,7 @@ from redraft.server.bodies import Id
 from redraft.server.http.reading import parse_json, read_body, validated
 from redraft.server.identity import Identity
 from redraft.server.inbox import diffs, widgets, words
-from redraft.server.inbox.session import Session, home_of
+from redraft.server.inbox.session import BrowserSession, home_of
 from redraft.server.service import Service
 
 T = TypeVar("T")
@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 @cache
 def assets() -> dict[str, bytes]:
+    """Return the static files by name."""
     return {file.name: file.read_bytes() for file in (files(__package__) / "static").iterdir()}
 
 
@@ -45,37 +46,45 @@ def _templates() -> Environment:
 
 
 @dataclass
-class Visit:
+class PageRequest:
+    """A request to the inbox, with the person who made it."""
+
     service: Service
-    request: Request
-    session: Session
+    http: Request
+    session: BrowserSession
     caller: Identity | None = None
 
     @property
     def who(self) -> Identity:
+        """The person who is signed in."""
         assert self.caller is not None, "only the routes that anyone may call run without a caller"
         return self.caller
 
     @property
     def thread_id(self) -> str:
-        thread_id: str = validated(Id, self.request.path_params["thread_id"], "thread")
+        """The thread that the address names."""
+        thread_id: str = validated(Id, self.http.path_params["thread_id"], "thread")
         return thread_id
 
     def query(self, name: str) -> str:
-        return self.request.query_params.get(name, "").replace("\x00", "")[:1000]
+        """Return a parameter of the address, or an empty text."""
+        return self.http.query_params.get(name, "").replace("\x00", "")[:1000]
 
     @property
-    def page(self) -> int:
+    def page_number(self) -> int:
+        """Which page of a list is wanted, from 1."""
         given = self.query("page")
         return max(int(given), 1) if given.isdecimal() and len(given) < 8 else 1
 
     async def body(self, model: type[T]) -> T:
+        """Read the JSON body as a model."""
         limits = self.service.site.limits
-        body: T = validated(model, parse_json(await read_body(self.request, limits), limits), "body")
+        body: T = validated(model, parse_json(await read_body(self.http, limits), limits), "body")
         return body
 
     def url(self, *parts: str, **query: Any) -> str:
-        path = "/".join([home_of(self.request), *(quote(part, safe="") for part in parts)])
+        """Return an address in the inbox. Empty parameters are left out."""
+        path = "/".join([home_of(self.http), *(quote(part, safe="") for part in parts)])
         given = urlencode({name: value for name, value in query.items() if value})
         return f"{path}?{given}" if given else path
 
@@ -85,5 +94,6 @@ class Visit:
         return await run_in_threadpool(_templates().get_template(f"{template}.html").render, shared | context)
 
     async def respond(self, template: str, code: int = 200, **context: Any) -> HTMLResponse:
+        """Return a rendered template as the reply."""
         page = await self.html(template, **context)
         return HTMLResponse(page.encode(errors="backslashreplace"), code)
