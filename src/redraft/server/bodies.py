@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from difflib import get_close_matches
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, model_validator
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, model_validator
 
 Json = dict[str, Any]
 Id = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f/]+$")]
@@ -29,9 +29,28 @@ Mode = Literal[
     "events",
 ]
 Names = Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+Namespace = tuple[str, ...]
+DottedNamespace = Annotated[
+    Namespace,
+    BeforeValidator(
+        lambda given: given.split(".") if isinstance(given, str) else given, json_schema_input_type=str
+    ),
+]
 
 
-class Body(BaseModel):
+class Model(BaseModel):
+    """A request, which an `Auth` handler may be shown and may change."""
+
+    rest_key: ClassVar[str | None] = None
+    """If set, the handler finds the request under this key, and its `top_keys` at the top as well."""
+    top_keys: ClassVar[tuple[str, ...]] = ()
+
+    def auth_value(self) -> Json:
+        """Return a new copy of the keys that the handler is shown."""
+        return self.model_dump()
+
+
+class Body(Model):
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, given: Any) -> Any:
@@ -69,6 +88,9 @@ class AssistantPatch(Body):
 class AssistantCreate(AssistantPatch):
     graph_id: Id
     assistant_id: Id | None = None
+    name: str = "Untitled"
+    config: RunConfig = RunConfig()
+    context: Json = {}
     if_exists: IfExists = "raise"
 
 
@@ -92,14 +114,14 @@ class Subgraphs(Body):
     recurse: bool = False
 
 
-class Checkpoint(Body):
+class CheckpointRef(Body):
     checkpoint_id: Name | None = None
     checkpoint_ns: Name = ""
     checkpoint_map: dict[Name, Name] | None = None
 
 
 class AtCheckpoint(Body):
-    checkpoint: Checkpoint = Checkpoint()
+    checkpoint: CheckpointRef = CheckpointRef()
     checkpoint_id: Name | None = None
 
     def place(self) -> Json:
@@ -164,6 +186,7 @@ class ThreadSearch(Paged):
     metadata: Json = {}
     values: Json = {}
     ids: list[Id] | None = Field(default=None, max_length=1000)
+    thread_id: Id | None = None
     status: ThreadStatus | None = None
     sort_by: Literal["thread_id", "status", "created_at", "updated_at", "state_updated_at"] = "created_at"
     sort_order: Order = "desc"
@@ -261,7 +284,7 @@ class StepList(Listing):
 
 
 class ItemKey(Body):
-    namespace: list[str]
+    namespace: Namespace
     key: str
 
 
@@ -272,13 +295,13 @@ class ItemPut(ItemKey):
 
 
 class ItemGet(Body):
-    namespace: str = Field(description="Labels joined by dots.")
+    namespace: DottedNamespace = Field(description="Labels joined by dots.")
     key: str
     refresh_ttl: bool | None = None
 
 
 class ItemSearch(Body):
-    namespace_prefix: list[str] = []
+    namespace: Namespace = Field(default=(), validation_alias=AliasChoices("namespace_prefix", "namespace"))
     filter: Json | None = None
     query: str | None = None
     limit: Size = 10
@@ -287,8 +310,8 @@ class ItemSearch(Body):
 
 
 class NamespaceList(Body):
-    prefix: list[str] | None = None
-    suffix: list[str] | None = None
+    namespace: Namespace | None = Field(default=None, validation_alias=AliasChoices("prefix", "namespace"))
+    suffix: Namespace | None = None
     max_depth: Annotated[int, Field(ge=1, le=1000)] | None = None
     limit: Size = 100
     offset: Offset = 0

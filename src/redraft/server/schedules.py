@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, Field
 
 from redraft.server import bodies
 from redraft.server.refusals import Refusal
@@ -27,7 +27,7 @@ class CronCreate(bodies.RunCreate):
     on_run_completed: Literal["delete", "keep"] = "delete"
 
 
-class CronPatch(BaseModel, extra="allow"):
+class CronPatch(bodies.Model, extra="allow"):
     """Any other key replaces that key of the run's body. A null `end_time` removes it."""
 
     schedule: Schedule | None = None
@@ -38,6 +38,7 @@ class CronPatch(BaseModel, extra="allow"):
     metadata: bodies.Json | None = None
 
     def changes(self) -> dict[str, Any]:
+        """Return the keys that were given."""
         given = self.model_dump(exclude_unset=True)
         return {name: value for name, value in given.items() if value is not None or name == "end_time"}
 

@@ -24,7 +24,7 @@ from redraft.server.http import openapi
 from redraft.server.http.access import Gate
 from redraft.server.http.reading import parse_json, read_body, read_query, validated
 from redraft.server.http.replies import as_json, refused
-from redraft.server.http.routes import ENDPOINTS, Call, Endpoint
+from redraft.server.http.routes import ENDPOINTS, ApiRequest, Endpoint
 from redraft.server.inbox import pages
 from redraft.server.refusals import Refusal, refusal_of
 from redraft.server.running.dispatch import Dispatch
@@ -119,7 +119,7 @@ def _handler(gate: Gate, endpoint: Endpoint) -> Handler:
             given = validated(endpoint.body, parse_json(await read_body(request, limits), limits), "body")
         elif endpoint.query is not None:
             given = validated(endpoint.query, read_query(request), "query")
-        return await endpoint.respond(Call(gate.service, request, who, ids, given))
+        return await endpoint.respond(ApiRequest(gate.service, request, who, ids, given))
 
     return handle
 

@@ -24,7 +24,9 @@ R = T + "/runs/{run_id}"
 
 
 @dataclass(frozen=True)
-class Call:
+class ApiRequest:
+    """A request whose caller is known, and whose ids and body are valid."""
+
     service: Service
     request: Request
     who: Identity
@@ -50,7 +52,7 @@ class Endpoint:
     method: str
     path: str
     summary: str
-    handler: str | Callable[[Call], Awaitable[Response]]
+    handler: str | Callable[[ApiRequest], Awaitable[Response]]
     """A method of the service, which takes the caller, the path's ids and the model; or a function."""
     body: Any = None
     query: Any = None
@@ -65,7 +67,7 @@ class Endpoint:
             return "runs"
         return first if first in ("assistants", "threads", "store") else "meta"
 
-    async def respond(self, call: Call) -> Response:
+    async def respond(self, call: ApiRequest) -> Response:
         if not isinstance(self.handler, str):
             return await self.handler(call)
         given = () if call.given is None else (call.given,)
@@ -74,7 +76,7 @@ class Endpoint:
         return Response(status_code=204) if self.status == 204 or is_minimal else as_json(result)
 
 
-async def _info(call: Call) -> Response:
+async def _info(call: ApiRequest) -> Response:
     call.who.require_reviewer()
     caller = {"name": call.who.name, "roles": call.who.roles}
     return as_json(
@@ -82,43 +84,43 @@ async def _info(call: Call) -> Response:
     )
 
 
-async def _metrics(call: Call) -> Response:
+async def _metrics(call: ApiRequest) -> Response:
     call.who.require_reviewer()
     await call.service.backlog.measure()
     return Response(generate_latest(call.service.site.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
 
-async def _create(call: Call) -> Response:
+async def _create(call: ApiRequest) -> Response:
     return (await call.accept()).created()
 
 
-async def _stream(call: Call) -> Response:
+async def _stream(call: ApiRequest) -> Response:
     return (await call.accept()).stream(cancels=call.given.on_disconnect == "cancel")
 
 
-async def _wait(call: Call) -> Response:
+async def _wait(call: ApiRequest) -> Response:
     return (await call.accept()).result(cancels=call.given.on_disconnect == "cancel")
 
 
-async def _join(call: Call) -> Response:
+async def _join(call: ApiRequest) -> Response:
     return (await call.find()).result(cancels=call.given.cancel_on_disconnect)
 
 
-async def _rejoin(call: Call) -> Response:
+async def _rejoin(call: ApiRequest) -> Response:
     query, last_id = call.given, call.request.headers.get("last-event-id")
     return (await call.find()).stream(
         cancels=query.cancel_on_disconnect, last_id=last_id, modes=query.stream_mode
     )
 
 
-async def _cancel_many(call: Call) -> Response:
+async def _cancel_many(call: ApiRequest) -> Response:
     action = call.request.query_params.get("action")
     body = call.given.model_copy(update={"action": action}) if action == "rollback" else call.given
     await call.service.runs.cancel_many(call.who, body)
     return Response(status_code=204)
 
 
-async def _answer(call: Call) -> Response:
+async def _answer(call: ApiRequest) -> Response:
     return call.reply(await call.service.review.answer(call.who, call.ids["thread_id"], call.given)).created()
 
 

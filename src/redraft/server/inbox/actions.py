@@ -106,7 +106,7 @@ class Draft:
     async def save(self) -> str:
         """Store the edit, and return the thread's new head."""
         request, form = self.request, self.form
-        place = bodies.Checkpoint(checkpoint_ns=form.inside)
+        place = bodies.CheckpointRef(checkpoint_ns=form.inside)
         edit = bodies.Edit(values=self.values, checkpoint=place, reason=form.why, expect=form.expect)
         saved = await request.service.review.edit(request.who, self.base.id, edit)
         if not form.inside:

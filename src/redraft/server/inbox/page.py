@@ -78,7 +78,7 @@ class ThreadPage:
     async def open(cls, service: Service, who: Identity, thread_id: str, at: str = "") -> ThreadPage:
         """Open a thread that this person may see, at its head or at the checkpoint `at`."""
         thread = await service.review.open_thread(who, thread_id)
-        graph = service.review.graph_of(who, thread)
+        graph, thread_id = service.review.graph_of(who, thread), thread.thread_id
         if thread.status == "busy" and not thread.has_run:  # Another program's run, which may have died.
             thread.status = (await service.threads.get(who, thread_id))["status"]
         view = ThreadView(graph, thread_id, at)

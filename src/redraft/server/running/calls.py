@@ -15,7 +15,7 @@ from redraft.types import Command, Send, StateSnapshot
 
 
 @dataclass(frozen=True)
-class Call:
+class GraphCall:
     input: Any
     checkpoint: dict[str, Any]
     """Where to fork, if not empty."""
@@ -42,7 +42,7 @@ def stamp_of(info: ThreadInfo | None) -> str | None:
     return info.updated_at.isoformat() if info else None
 
 
-def run_config(run: Run, call: Call, who: Identity) -> Any:
+def run_config(run: Run, call: GraphCall, who: Identity) -> Any:
     """The engine copies `run_id` into each checkpoint, which is how a later attempt knows them."""
     given = run.request["config"]
     ids = {name: getattr(run, name) for name in ("thread_id", "run_id", "assistant_id", "graph_id")}
@@ -59,14 +59,14 @@ def run_config(run: Run, call: Call, who: Identity) -> Any:
     return {**given, CONF: configurable, "metadata": metadata | ids}
 
 
-def whole(run: Run) -> Call:
+def whole(run: Run) -> GraphCall:
     request, input = run.request, run.request["input"]
     if command := request["command"]:
         input = Command(resume=command["resume"], update=command["update"], goto=targets_of(command["goto"]))
-    return Call(input, request["checkpoint"], run.caller["name"], request["expect"])
+    return GraphCall(input, request["checkpoint"], run.caller["name"], request["expect"])
 
 
-async def remainder(graph: Pregel, run: Run, info: ThreadInfo | None) -> Call | None:
+async def remainder(graph: Pregel, run: Run, info: ThreadInfo | None) -> GraphCall | None:
     """Return what an earlier attempt left undone, or None if it only failed to record its end.
 
     An attempt that paused has moved the head, because the engine sees to that whenever it is given `expect`.
@@ -81,7 +81,7 @@ async def remainder(graph: Pregel, run: Run, info: ThreadInfo | None) -> Call | 
         return call
     was_left = stamp_of(info) == run.progress["stamp"]
     is_paused = info.status == "interrupted" and (state.interrupts or _has_breakpoints(graph, run))
-    return None if info.status == "idle" or (is_paused and not was_left) else Call(None, {}, None, None)
+    return None if info.status == "idle" or (is_paused and not was_left) else GraphCall(None, {}, None, None)
 
 
 async def first_checkpoint(graph: Pregel, run: Run, limit: int | None = None) -> str | None:
@@ -90,7 +90,7 @@ async def first_checkpoint(graph: Pregel, run: Run, limit: int | None = None) ->
     return min([head_of(state) or "" async for state in history], default=None)
 
 
-async def _rest(graph: Pregel, run: Run, state: StateSnapshot) -> Call:
+async def _rest(graph: Pregel, run: Run, state: StateSnapshot) -> GraphCall:
     """Answers and updates are stored without a new checkpoint, but each with its entry in the audit."""
     call, began = whole(run), moment(run.progress["at"])
     audit = await graph.aget_audit(config_of(run.thread_id))

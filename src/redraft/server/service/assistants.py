@@ -10,6 +10,7 @@ from redraft.checkpoint.codec import to_jsonable
 from redraft.integrations.schemas import field_jsonschema
 from redraft.pregel import Pregel
 from redraft.server import bodies, wire
+from redraft.server.auth_values import AssistantAction
 from redraft.server.handlers import Scope, in_scope
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal, blaming_input
@@ -21,6 +22,7 @@ from redraft.server.storage.database import Transaction, now
 
 
 def default_id(graph_id: str) -> str:
+    """Return the id of a graph's own assistant."""
     return str(uuid5(NAMESPACE_URL, f"redraft:graph:{graph_id}"))
 
 
@@ -65,6 +67,7 @@ def _shown(who: Identity, assistant: Assistant) -> Assistant:
 
 
 def schemas_of(graph: Pregel) -> wire.Json:
+    """Return the JSON Schemas of a graph's input, output, state and context."""
     builder = graph.builder
     context = graph.get_context_jsonschema()
     return {
@@ -78,6 +81,8 @@ def schemas_of(graph: Pregel) -> wire.Json:
 
 class Assistants(Part):
     async def register_graphs(self) -> None:
+        """Give each graph its own assistant, unless it has one."""
+
         def register(tx: Transaction) -> None:
             for name in self.site.graphs:
                 description = self.site.config.descriptions.get(name)
@@ -88,41 +93,52 @@ class Assistants(Part):
 
         await self.db.write(register)
 
-    async def open(self, who: Identity, name: str, action: str = "read", /, **value: Any) -> Assistant:
-        assistant_id = default_id(name) if name in self.site.graphs else name
-        scope = await self.allow(
-            who, "assistants", action, {"assistant_id": assistant_id, "metadata": {}, **value}
-        )
-        found = await self.db.read(assistants.get, assistant_id)
-        if found is None or not (
-            _is_visible(found, scope) if action == "read" else in_scope(found["metadata"], scope)
-        ):
-            raise Refusal(
-                404, f"There is no assistant or graph {name!r}. Graphs: {', '.join(self.site.graphs)}."
-            )
+    async def _open(
+        self, who: Identity, action: str, name: str, /, **given: Any
+    ) -> tuple[Assistant, AssistantAction]:
+        """Return an assistant that the caller may act on, and the request as the `Auth` handler left it."""
+        asked = AssistantAction(assistant_id=self.assistant_id(name), **given)
+        asked, scope = await self.allow(who, "assistants", action, asked)
+        found = await self.db.read(assistants.get, self.assistant_id(asked.assistant_id))
+        if found is not None:
+            is_allowed = _is_visible(found, scope) if action == "read" else in_scope(found["metadata"], scope)
+            if is_allowed:
+                return found, asked
+        raise Refusal(404, f"There is no assistant or graph {name!r}. Graphs: {', '.join(self.site.graphs)}.")
+
+    def assistant_id(self, name: str) -> str:
+        """Return the id for which an id or a graph's name stands."""
+        return default_id(name) if name in self.site.graphs else name
+
+    async def open(self, who: Identity, name: str) -> Assistant:
+        """Return an assistant as it is stored, if the caller may read it."""
+        found, _ = await self._open(who, "read", name)
         return found
 
     async def get(self, who: Identity, assistant_id: str) -> Assistant:
+        """Return an assistant, by its id or its graph's name."""
         return _shown(who, await self.open(who, assistant_id))
 
     async def create(self, who: Identity, body: bodies.AssistantCreate) -> Assistant:
+        """Create an assistant: a graph with settings."""
         who.require_admin("create an assistant")
-        assistant = _new(body.assistant_id or str(uuid4()), **_settings(body))
-        scope = await self.allow(who, "assistants", "create", assistant)
-        self.site.graph(assistant["graph_id"])
-        if assistant["assistant_id"] not in self.site.graphs and await self.db.write(
-            assistants.insert, assistant
-        ):
-            return assistant
-        found = await self.db.read(assistants.get, assistant["assistant_id"])
+        named = body.model_copy(update={"assistant_id": body.assistant_id or str(uuid4())})
+        body, scope = await self.allow(who, "assistants", "create", named)
+        self.site.graph(body.graph_id)
+        assistant_id = body.assistant_id or str(uuid4())
+        assistant = _new(assistant_id, **_settings(body))
+        if assistant_id not in self.site.graphs and await self.db.write(assistants.insert, assistant):
+            return _shown(who, assistant)
+        found = await self.db.read(assistants.get, assistant_id)
         if body.if_exists == "raise" or found is None or not _is_visible(found, scope):
-            raise Refusal(409, f"The assistant {assistant['assistant_id']!r} exists already.")
-        return found
+            raise Refusal(409, f"The assistant {assistant_id!r} exists already.")
+        return _shown(who, found)
 
     async def update(self, who: Identity, assistant_id: str, body: bodies.AssistantPatch) -> Assistant:
+        """Replace the settings that are given, and add to the metadata."""
         who.require_admin("change an assistant")
+        seen, body = await self._open(who, "update", assistant_id, **dict(body))
         changes = _settings(body)
-        seen = await self.open(who, assistant_id, "update", **changes)
         graph_id = body.graph_id or seen["graph_id"]
         self.site.graph(graph_id)
         if _is_default(seen) and graph_id != seen["graph_id"]:
@@ -136,11 +152,12 @@ class Assistants(Part):
             assistants.save(tx, new)
             return new
 
-        return await self.db.write(change)
+        return _shown(who, await self.db.write(change))
 
     async def delete(self, who: Identity, assistant_id: str, query: bodies.AssistantDelete) -> None:
+        """Delete an assistant with its crons and, if asked to, its threads."""
         who.require_admin("delete an assistant")
-        found = await self.open(who, assistant_id, "delete")
+        found, _ = await self._open(who, "delete", assistant_id)
         if _is_default(found) and found["graph_id"] in self.site.graphs:
             raise Refusal(409, "A graph's own assistant cannot be deleted. Remove the graph from the config.")
         threads = Threads(self.site, self.dispatch)
@@ -151,21 +168,28 @@ class Assistants(Part):
             await threads.delete(who, page[0]["thread_id"])
         await self.db.write(assistants.delete, found["assistant_id"])
 
-    async def _matching(self, who: Identity, body: bodies.AssistantSearch) -> list[Assistant]:
-        value = body.model_dump(include={"graph_id", "metadata", "limit", "offset"})
-        scope = await self.allow(who, "assistants", "search", value)
-        return [
-            found
-            for found in await self.db.read(assistants.every)
-            if found["graph_id"] in self.site.graphs
-            and _is_visible(found, scope)
-            and body.graph_id in (None, found["graph_id"])
-            and (body.name or "").casefold() in found["name"].casefold()
-            and wire.contains(found["metadata"], body.metadata)
-        ]
+    async def _matching(
+        self, who: Identity, sent: bodies.AssistantSearch
+    ) -> tuple[bodies.AssistantSearch, list[Assistant]]:
+        """Return the search as the `Auth` handler left it, and all that it finds."""
+        body, scope = await self.allow(who, "assistants", "search", sent)
+
+        def matches(found: Assistant) -> bool:
+            # A graph's own assistant has no owner, so no handler's demand on metadata hides it.
+            metadata = sent.metadata if _is_default(found) else body.metadata
+            return (
+                found["graph_id"] in self.site.graphs
+                and _is_visible(found, scope)
+                and body.graph_id in (None, found["graph_id"])
+                and (body.name or "").casefold() in found["name"].casefold()
+                and wire.contains(found["metadata"], metadata)
+            )
+
+        return body, list(filter(matches, await self.db.read(assistants.every)))
 
     async def search(self, who: Identity, body: bodies.AssistantSearch) -> wire.Page:
-        found = await self._matching(who, body)
+        """Return a page of the assistants that match."""
+        body, found = await self._matching(who, body)
         found.sort(
             key=lambda one: (one[body.sort_by], one["assistant_id"]), reverse=body.sort_order == "desc"
         )
@@ -175,7 +199,9 @@ class Assistants(Part):
         return page
 
     async def count(self, who: Identity, body: bodies.AssistantSearch) -> int:
-        return len(await self._matching(who, body))
+        """Count the assistants that match."""
+        _, found = await self._matching(who, body)
+        return len(found)
 
     async def _graph(self, who: Identity, assistant_id: str) -> tuple[str, Pregel]:
         graph_id = (await self.open(who, assistant_id))["graph_id"]

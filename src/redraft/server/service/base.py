@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from typing import Any
+from uuid import uuid4
 
 from redraft.checkpoint.threads import busy
 from redraft.pregel import Pregel
-from redraft.server.handlers import Scope, authorize, in_scope
+from redraft.server.auth_values import ThreadAction
+from redraft.server.bodies import CancelAction, ThreadCreate
+from redraft.server.handlers import M, Scope, authorize, in_scope
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
 from redraft.server.running.dispatch import Dispatch
@@ -34,21 +37,27 @@ def moved_on(thread_id: str, head: str | None) -> Refusal:
 
 
 class Part:
+    """One group of the service's methods."""
+
     def __init__(self, site: Site, dispatch: Dispatch) -> None:
         self.site, self.db, self.dispatch = site, site.db, dispatch
 
-    async def allow(self, who: Identity, resource: str, action: str, value: dict[str, Any]) -> Scope:
+    async def allow(
+        self, who: Identity, resource: str, action: str, request: M, **facts: Any
+    ) -> tuple[M, Scope]:
+        """Put a request to the `Auth` handler. Return the request to carry out, and its filter."""
         who.require_reviewer()
-        return await authorize(self.site.config.auth, who, resource, action, value)
+        return await authorize(self.site.config.auth, who, resource, action, request, facts)
 
     def page_size(self, limit: int | None) -> int:
+        """Return how many items a page holds, or refuse a limit that is too high."""
         most = self.site.limits.page_size
         if limit is not None and limit > most:
             raise Refusal(422, f"A page holds at most {most} items. Lower `limit`, and ask for more pages.")
         return limit or most
 
     async def find_thread(self, thread_id: str) -> Thread | None:
-        """Find it whoever asks. One that the CLI or a program wrote to the database counts too."""
+        """Find a thread, whoever asks. One that the CLI or a program wrote to the database counts too."""
         thread = await self.db.read(threads.get, thread_id)
         if thread is None and await self.db.call(self.site.saver.get_thread, thread_id):
             await self.db.write(threads.insert, self.adopted(thread_id))
@@ -56,13 +65,17 @@ class Part:
         return thread
 
     def adopted(self, thread_id: str) -> Thread:
-        """The log does not say which graph wrote it, so that is known only if there is just one."""
+        """Make the row of a thread that only the log has. Its graph is known if there is just one."""
         graph_id = next(iter(self.site.graphs)) if len(self.site.graphs) == 1 else None
         return Thread(thread_id, graph_id, {"graph_id": graph_id} if graph_id else {})
 
-    async def open_thread(self, who: Identity, thread_id: str, action: str = "read", **value: Any) -> Thread:
-        """One that the caller may not see is refused like one that does not exist."""
-        scope = await self.allow(who, "threads", action, {"thread_id": thread_id, **value})
+    async def open_thread(self, who: Identity, thread_id: str, action: str = "read") -> Thread:
+        """Return a thread that the caller may act on. Go on with its id, which a handler may have chosen."""
+        asked, scope = await self.allow(who, "threads", action, ThreadAction(thread_id=thread_id))
+        return await self.thread_in_scope(asked.thread_id, scope)
+
+    async def thread_in_scope(self, thread_id: str, scope: Scope) -> Thread:
+        """Return a thread. One that the caller may not see is refused like one that does not exist."""
         thread = await self.find_thread(thread_id)
         if (
             thread is None
@@ -71,6 +84,18 @@ class Part:
         ):
             raise no_thread(thread_id)
         return thread
+
+    def named_graph(self, metadata: dict[str, Any]) -> str | None:
+        """Return the graph that a thread's metadata names, if this server has it."""
+        name = metadata.get("graph_id")
+        return name if isinstance(name, str) and name in self.site.graphs else None
+
+    async def allow_new_thread(self, who: Identity, body: ThreadCreate) -> tuple[Thread, ThreadCreate, Scope]:
+        """Return the row of a new thread, beside the request as the `Auth` handler left it."""
+        named = body.model_copy(update={"thread_id": body.thread_id or str(uuid4())})
+        body, scope = await self.allow(who, "threads", "create", named)
+        thread = Thread(body.thread_id or str(uuid4()), self.named_graph(body.metadata), body.metadata)
+        return thread, body, scope
 
     def graph_of(self, who: Identity, thread: Thread) -> Pregel:
         """Return the thread's graph, with the field policy that holds for this caller."""
@@ -82,30 +107,43 @@ class Part:
         return self.site.graph(thread.graph_id, who)
 
     async def open_to_change(self, who: Identity, thread_id: str) -> tuple[Thread, Pregel]:
-        thread = await self.open_thread(who, thread_id, "update", metadata={})
+        """Return a thread whose state the caller may change now, and its graph."""
+        thread = await self.open_thread(who, thread_id, "update")
         if thread.has_run:
-            raise busy(thread_id)
+            raise busy(thread.thread_id)
         return thread, self.graph_of(who, thread)
 
-    async def open_run(
-        self, who: Identity, thread_id: str, run_id: str, action: str = "read", /, **value: Any
-    ) -> Run:
-        scope = await self.allow(who, "threads", action, {"thread_id": thread_id, "run_id": run_id, **value})
-        run = await self.db.read(runs.get, run_id)
-        if run is not None and run.thread_id == thread_id:
-            thread = await self.db.read(threads.get, thread_id) if scope else None
+    async def open_run(self, who: Identity, thread_id: str, run_id: str, action: str = "read") -> Run:
+        """Return a run that the caller may act on."""
+        asked = ThreadAction(thread_id=thread_id, run_id=run_id)
+        return await self._run_in_scope(*await self.allow(who, "threads", action, asked))
+
+    async def _run_in_scope(self, asked: ThreadAction, scope: Scope) -> Run:
+        run = await self.db.read(runs.get, asked.run_id)
+        if run is not None and run.thread_id == asked.thread_id:
+            thread = await self.db.read(threads.get, run.thread_id) if scope else None
             if in_scope(thread.metadata if thread else {}, scope):
                 return run
-        raise Refusal(404, f"Thread {thread_id!r} has no run {run_id!r}.")
+        raise Refusal(404, f"Thread {asked.thread_id!r} has no run {asked.run_id!r}.")
+
+    async def cancel_run(self, who: Identity, thread_id: str, run_id: str, action: CancelAction) -> list[Run]:
+        """Cancel a run, if the caller may. Return it in a list, which is empty if it had ended."""
+        who.require_admin("cancel a run")
+        asked = ThreadAction(thread_id=thread_id, run_id=run_id, action=action)
+        asked, scope = await self.allow(who, "threads", "update", asked)
+        run = await self._run_in_scope(asked, scope)
+        return await self.stop_runs(run.thread_id, asked.action or "interrupt", [run.run_id])
 
     async def announce(self, changed: Iterable[Run]) -> None:
-        """Call this after the commit that accepted or cancelled these runs."""
+        """Tell workers and waiting clients of runs, after the commit that accepted or cancelled them."""
         for run in changed:
             await self.dispatch.notify(run)
             if run.is_finished:
                 await self.site.events.close(run.run_id)
 
     async def stop_runs(self, thread_id: str, action: str, only: Iterable[str] | None = None) -> list[Run]:
+        """Cancel a thread's unfinished runs, or `only` those with these ids, and return them."""
+
         def ask(tx: Transaction) -> list[Run]:
             tx.lock(f"thread:{thread_id}")
             chosen = [run for run in runs.unfinished(tx, thread_id) if only is None or run.run_id in only]
@@ -118,7 +156,7 @@ class Part:
         return stopped
 
     async def until_finished(self, run: Run) -> Run | None:
-        """Return None if the run was rolled back or deleted."""
+        """Wait for a run's end. Return None if it was rolled back or deleted."""
         latest: Run | None = run
         while latest is not None and not latest.is_finished:
             if self.site.is_drained:

@@ -12,21 +12,22 @@ from pydantic import ValidationError
 
 from redraft.errors import DamagedRecordError, StorageError
 from redraft.server import bodies, wire
-from redraft.server.handlers import Scope, in_scope
+from redraft.server.auth_values import CronAction, NewCron
+from redraft.server.handlers import in_scope
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
 from redraft.server.schedules import CronCreate, CronPatch, CronSearch, next_due
-from redraft.server.service.assistants import default_id
+from redraft.server.service.assistants import Assistants
 from redraft.server.service.base import Part
-from redraft.server.service.runs import Runs
+from redraft.server.service.runs import PreparedRun, Runs
 from redraft.server.storage import crons
 from redraft.server.storage.crons import Cron
 from redraft.server.storage.database import Transaction
 from redraft.server.storage.runs import Run
-from redraft.server.storage.threads import Thread
 from redraft.server.telemetry import log
 
 _TIMING = ("schedule", "timezone", "end_time", "enabled", "on_run_completed")
+_NOT_PAYLOAD = {*_TIMING, "cron_id", "thread_id", "metadata", "expect"}
 
 
 def _shown(who: Identity, cron: Cron) -> wire.Json:
@@ -64,94 +65,95 @@ class Crons(Part):
         return Runs(self.site, self.dispatch)
 
     async def _checked(self, who: Identity, cron_id: str, thread_id: str | None, body: CronCreate) -> Cron:
-        """Refuse now what would be refused when it is due."""
+        """Make a cron, and refuse now what would be refused when it is due."""
         cron = Cron(
             cron_id=cron_id,
             thread_id=thread_id,
-            assistant_id=body.assistant_id,
+            assistant_id=self._assistant_id(body.assistant_id),
             schedule=body.schedule,
             timezone=body.timezone,
             end_time=body.end_time.isoformat() if body.end_time else None,
             enabled=body.enabled,
             on_run_completed=None if thread_id else body.on_run_completed,
             metadata=body.metadata,
-            payload=body.model_dump(exclude_unset=True, exclude={*_TIMING, "metadata", "expect"}),
+            payload=body.model_dump(exclude_unset=True, exclude=_NOT_PAYLOAD),
             caller=who.stored(),
         )
         cron.next_at = next_due(cron)
         if cron.enabled:
-            await self._runs._prepare(who, thread_id, _run_body(cron))
+            await self._runs.prepare(who, thread_id, _run_body(cron))
         elif thread_id is not None:
             await self.open_thread(who, thread_id)
-        return replace(cron, assistant_id=self._assistant_id(body.assistant_id))
+        return cron
 
     def _assistant_id(self, name: str) -> str:
-        return default_id(name) if name in self.site.graphs else name
+        return Assistants(self.site, self.dispatch).assistant_id(name)
 
     async def create(self, who: Identity, body: CronCreate) -> wire.Json:
+        """Schedule runs that each get a new thread."""
         return await self.create_on(who, None, body)
 
     async def create_on(self, who: Identity, thread_id: str | None, body: CronCreate) -> wire.Json:
+        """Schedule runs on a thread."""
         who.require_admin("create a cron")
-        cron_id, most = str(uuid4()), self.site.limits.crons
-        value = body.model_dump(include={"schedule", "end_time", "metadata"})
-        value |= {"cron_id": cron_id, "thread_id": thread_id, "user_id": who.name}
-        value["payload"] = body.model_dump(exclude_unset=True, exclude={*_TIMING, "metadata"})
-        await self.allow(who, "crons", "create", value)
-        body = _validated(
-            {**body.model_dump(include={*_TIMING}), **value["payload"], "metadata": value["metadata"]}
-        )
-        cron = await self._checked(who, cron_id, thread_id, body)
+        asked = NewCron(**body.model_dump(exclude_unset=True), cron_id=str(uuid4()), thread_id=thread_id)
+        asked, _ = await self.allow(who, "crons", "create", asked, user_id=who.name)
+        cron = await self._checked(who, asked.cron_id, asked.thread_id, asked)
+        most = self.site.limits.crons
 
         def store(tx: Transaction) -> None:
             tx.lock("crons")
             if crons.count(tx) >= most:
                 raise Refusal(429, f"The server takes at most {most} crons. Delete some.")
+            if crons.get(tx, cron.cron_id) is not None:
+                raise Refusal(409, f"The cron {cron.cron_id!r} exists already.")
             crons.save(tx, cron)
 
         await self.db.write(store)
         return _shown(who, cron)
 
-    async def _open(self, who: Identity, action: str, value: dict[str, Any]) -> Cron:
+    async def _open(self, who: Identity, action: str, asked: CronAction) -> tuple[Cron, CronAction]:
+        """Return a cron that the caller may act on, and the request as the `Auth` handler left it."""
         who.require_admin(f"{action} a cron")
-        scope = await self.allow(who, "crons", action, value)
-        cron = await self.db.read(crons.get, value["cron_id"])
+        asked, scope = await self.allow(who, "crons", action, asked)
+        cron = await self.db.read(crons.get, asked.cron_id)
         if cron is None or not in_scope(cron.metadata, scope):
-            raise Refusal(404, f"There is no cron {value['cron_id']!r}.")
-        return cron
+            raise Refusal(404, f"There is no cron {asked.cron_id!r}.")
+        return cron, asked
 
     async def update(self, who: Identity, cron_id: str, patch: CronPatch) -> wire.Json:
-        changes = patch.changes()
-        value: dict[str, Any] = {
-            "cron_id": cron_id,
-            "schedule": patch.schedule,
-            "metadata": changes.pop("metadata", {}),
-            "payload": {name: changes.pop(name) for name in list(changes) if name not in _TIMING},
+        """Replace the keys that are given, and add to the metadata."""
+        asked = CronAction.model_validate(patch.changes() | {"cron_id": cron_id})
+        old, asked = await self._open(who, "update", asked)
+        cron_id, changes = old.cron_id, asked.changes()
+        timing = {name: getattr(old, name) for name in _TIMING}
+        kept = {
+            "assistant_id": old.payload["assistant_id"],
+            "metadata": old.metadata | (asked.metadata or {}),
         }
-        old = await self._open(who, "update", value)
-        kept = {"assistant_id": old.payload["assistant_id"], "metadata": old.metadata | value["metadata"]}
-        timing = {name: getattr(old, name) for name in _TIMING} | changes
-        body = _validated(old.payload | value["payload"] | timing | kept)
+        body = _validated(old.payload | timing | changes | kept)
         cron = replace(await self._checked(who, cron_id, old.thread_id, body), created_at=old.created_at)
 
         def store(tx: Transaction) -> None:
             latest = crons.locked(tx, cron_id)
             if latest is None or latest.updated_at != old.updated_at:
                 raise Refusal(409, f"Someone changed or deleted the cron {cron_id!r}. Read it again.")
-            cron.next_at = next_due(cron) if changes else latest.next_at
+            if changes.keys().isdisjoint(_TIMING):
+                cron.next_at = latest.next_at
             crons.save(tx, cron)
 
         await self.db.write(store)
         return _shown(who, cron)
 
     async def delete(self, who: Identity, cron_id: str) -> None:
-        await self._open(who, "delete", {"cron_id": cron_id})
-        await self.db.write(crons.delete, cron_id)
+        """Delete a cron. Runs that it has started go on."""
+        cron, _ = await self._open(who, "delete", CronAction(cron_id=cron_id))
+        await self.db.write(crons.delete, cron.cron_id)
 
-    async def _matching(self, who: Identity, body: CronSearch) -> list[Cron]:
-        value = body.model_dump(include={"assistant_id", "thread_id", "metadata", "limit", "offset"})
-        scope = await self.allow(who, "crons", "search", value)
-        return [
+    async def _matching(self, who: Identity, body: CronSearch) -> tuple[CronSearch, list[Cron]]:
+        """Return the search as the `Auth` handler left it, and all that it finds."""
+        body, scope = await self.allow(who, "crons", "search", body)
+        return body, [
             cron
             for cron in await self.db.read(crons.every)
             if in_scope(cron.metadata, scope)
@@ -162,7 +164,9 @@ class Crons(Part):
         ]
 
     async def search(self, who: Identity, body: CronSearch) -> wire.Page:
-        found = [_shown(who, cron) for cron in await self._matching(who, body)]
+        """Return a page of the crons that match."""
+        body, matching = await self._matching(who, body)
+        found = [_shown(who, cron) for cron in matching]
         found.sort(
             key=lambda one: (_order(one, body.sort_by), one["cron_id"]), reverse=body.sort_order == "desc"
         )
@@ -172,16 +176,18 @@ class Crons(Part):
         return page
 
     async def count(self, who: Identity, body: CronSearch) -> int:
-        return len(await self._matching(who, body))
+        """Count the crons that match."""
+        _, found = await self._matching(who, body)
+        return len(found)
 
     async def start_due(self) -> None:
-        """A time that is refused is skipped. Times that passed while no server was up make one run."""
+        """Start the runs that are due. A refused one is skipped, and times that were missed make one run."""
         for cron in await self.db.read(crons.due):
             try:
-                prepared = await self._runs._prepare(
+                prepared = await self._runs.prepare(
                     Identity.restore(cron.caller), cron.thread_id, _run_body(cron)
                 )
-                started = await self.db.write(self._start, cron, *prepared)
+                started = await self.db.write(self._start, cron, prepared)
                 await self.announce(started)
                 for run in started[-1:]:
                     log("cron started", cron_id=cron.cron_id, run_id=run.run_id, thread_id=run.thread_id)
@@ -192,17 +198,15 @@ class Crons(Part):
                 log("cron skipped", logging.WARNING, cron_id=cron.cron_id, cause=str(error))
                 await self.db.write(_advance, cron)
 
-    def _start(
-        self, tx: Transaction, cron: Cron, run: Run, thread: Thread, is_new: bool, scope: Scope
-    ) -> list[Run]:
-        if is_new:
-            thread.metadata["cron_id"] = cron.cron_id
-            run.request["discard_if_done"] = cron.on_run_completed == "delete"
-        return self._runs._store(tx, run, thread, is_new, scope) if _advance(tx, cron) else []
+    def _start(self, tx: Transaction, cron: Cron, prepared: PreparedRun) -> list[Run]:
+        if prepared.is_thread_new:
+            prepared.thread.metadata["cron_id"] = cron.cron_id
+            prepared.run.request["discard_if_done"] = cron.on_run_completed == "delete"
+        return self._runs.store(tx, prepared) if _advance(tx, cron) else []
 
 
 def _advance(tx: Transaction, seen: Cron) -> bool:
-    """Return whether this transaction is the one that takes the time that is due."""
+    """Move a cron on to its next time. Return False if another server has taken the one that is due."""
     if crons.locked(tx, seen.cron_id) != seen:
         return False
     crons.save(tx, replace(seen, next_at=next_due(seen)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import AsyncIterator, Collection
+from contextlib import suppress
 from typing import Any
 
 from msgspec.json import encode
@@ -77,10 +78,6 @@ class Following(Part):
 
     async def abandon(self, who: Identity, run: Run) -> None:
         """Cancel a run whose client left, if that client may cancel."""
-        try:
-            who.require_admin("cancel a run")
-            await self.open_run(who, run.thread_id, run.run_id, "update", action="interrupt", metadata={})
-        except Refusal:
-            return
         if not self.site.is_draining:
-            await self.stop_runs(run.thread_id, "interrupt", [run.run_id])
+            with suppress(Refusal):
+                await self.cancel_run(who, run.thread_id, run.run_id, "interrupt")

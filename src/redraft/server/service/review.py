@@ -54,9 +54,9 @@ class Review(Part):
         thread, graph = await self.open_to_change(who, thread_id)
         _require_state(thread)
         with blaming_input():
-            place, expect = await locate(who, graph, thread_id, body.place(), body.expect)
+            place, expect = await locate(who, graph, thread.thread_id, body.place(), body.expect)
             config = await graph.aedit_state(
-                config_of(thread_id, place),
+                config_of(thread.thread_id, place),
                 body.values,
                 by=who.name,
                 roles=who.roles,
@@ -78,12 +78,12 @@ class Review(Part):
             **(kept if who.is_admin else {}),
         }
         return await Runs(self.site, self.dispatch).accept(
-            who, thread_id, bodies.RunCreate.model_validate(request)
+            who, thread.thread_id, bodies.RunCreate.model_validate(request)
         )
 
     async def steps(self, who: Identity, thread_id: str, query: bodies.StepList) -> wire.Page:
         thread = await self.open_thread(who, thread_id)
-        config, found = config_of(thread_id, {"checkpoint_id": query.checkpoint_id}), []
+        config, found = config_of(thread.thread_id, {"checkpoint_id": query.checkpoint_id}), []
         if thread.version is not None:
             found = await self.db.call(self.graph_of(who, thread).get_steps, config)
         page, steps = self._page(found, query)
@@ -96,11 +96,11 @@ class Review(Part):
         _require_state(thread)
         graph = self.graph_of(who, thread)
         with blaming_input():
-            state = await graph.aget_state(config_of(thread_id), subgraphs=True)
+            state = await graph.aget_state(config_of(thread.thread_id), subgraphs=True)
             head = head_of(state)
             if body.expect not in (None, head):
-                raise moved_on(thread_id, head)
-            config = config_of(thread_id)
+                raise moved_on(thread.thread_id, head)
+            config = config_of(thread.thread_id)
             preview = await self.db.call(
                 lambda: graph.preview_correction(config, body.step, body.values, **how)
             )
@@ -119,12 +119,14 @@ class Review(Part):
         thread, graph = await self.open_to_change(who, thread_id)
         _require_state(thread)
         with blaming_input():
-            return changed(await graph.acorrect_step(config_of(thread_id), body.step, body.values, **how))
+            return changed(
+                await graph.acorrect_step(config_of(thread.thread_id), body.step, body.values, **how)
+            )
 
     async def audit(self, who: Identity, thread_id: str, query: bodies.Listing) -> wire.Page:
         thread, found = await self.open_thread(who, thread_id), []
         if thread.version is not None:
-            found = await self.db.call(self.graph_of(who, thread).get_audit, config_of(thread_id))
+            found = await self.db.call(self.graph_of(who, thread).get_audit, config_of(thread.thread_id))
         page, entries = self._page(found, query)
         for entry in entries:
             answers = [{"interrupt": wire.interrupt(q), "answer": answer} for q, answer in entry.answers]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import dataclass
 from uuid import uuid4
 
 from redraft.checkpoint.threads import busy
 from redraft.errors import StorageError
 from redraft.server import bodies, webhooks, wire
+from redraft.server.auth_values import NewRun, ThreadAction
 from redraft.server.handlers import Scope, in_scope
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal, blaming_input
@@ -22,32 +23,43 @@ from redraft.server.storage.threads import Thread
 _LATER = {"Retry-After": "5"}
 
 
+@dataclass
+class PreparedRun:
+    """A run that has passed every check, and is yet to be stored."""
+
+    run: Run
+    thread: Thread
+    """Its thread as the checks saw it."""
+    is_thread_new: bool
+    scope: Scope
+
+
 class Runs(Part):
     async def accept(self, who: Identity, thread_id: str | None, body: bodies.RunCreate) -> Run:
         """Store a run, and hand it to the dispatch. Once this returns, the run will be executed."""
-        run, thread, is_new, scope = await self._prepare(who, thread_id, body)
+        prepared = await self.prepare(who, thread_id, body)
         try:
-            await self.announce(await self.db.write(self._store, run, thread, is_new, scope))
+            await self.announce(await self.db.write(self.store, prepared))
         except StorageError:
-            await self.dispatch.notify(run)  # The commit may have got through all the same.
+            await self.dispatch.notify(prepared.run)  # The commit may have got through all the same.
             raise
-        return run
+        return prepared.run
 
     async def create(self, who: Identity, thread_id: str | None, body: bodies.RunCreate) -> wire.Json:
+        """Accept a run, and return it as clients see it."""
         return wire.run(await self.accept(who, thread_id, body))
 
     async def create_batch(self, who: Identity, batch: list[bodies.RunCreate]) -> list[wire.Json]:
         """Accept runs without threads, all or none."""
         who.require_admin("start runs")
         self.page_size(len(batch))
-        prepared = [await self._prepare(who, None, body) for body in batch]
-        stored = await self.db.write(lambda tx: [run for one in prepared for run in self._store(tx, *one)])
+        prepared = [await self.prepare(who, None, body) for body in batch]
+        stored = await self.db.write(lambda tx: [run for one in prepared for run in self.store(tx, one)])
         await self.announce(stored)
         return [wire.run(run) for run in stored]
 
-    async def _prepare(
-        self, who: Identity, thread_id: str | None, body: bodies.RunCreate
-    ) -> tuple[Run, Thread, bool, Scope]:
+    async def prepare(self, who: Identity, thread_id: str | None, body: bodies.RunCreate) -> PreparedRun:
+        """Check a request for a run, and settle all that its execution depends on. Nothing is stored."""
         who.require_reviewer()
         admission.check_role(who, body)
         if thread_id is None:
@@ -56,16 +68,9 @@ class Runs(Part):
             raise Refusal(
                 503, "The server is stopping, and accepts no run. Try again shortly.", headers=_LATER
             )
-        run_id = str(uuid4())
-        value: dict[str, Any] = {
-            **body.model_dump(
-                include={"assistant_id", "metadata", "multitask_strategy", "if_not_exists", "after_seconds"}
-            ),
-            **{"thread_id": thread_id, "run_id": run_id, "status": "pending", "kwargs": body.model_dump()},
-        }
-        scope = await self.allow(who, "threads", "create_run", value)
-        body = bodies.RunCreate.model_validate(value["kwargs"])  # The handler may have changed them.
-        thread, is_new = await self._thread_for(who, thread_id, body, scope)
+        asked = NewRun(**dict(body), thread_id=thread_id, run_id=str(uuid4()))
+        body, scope = await self.allow(who, "threads", "create_run", asked, status="pending")
+        thread, is_new = await self._thread_for(who, body, scope)
         assistant = await Assistants(self.site, self.dispatch).open(who, body.assistant_id)
         graph = self.site.graph(assistant["graph_id"], who)
         if body.input is None and thread.version is not None and thread.graph_id != assistant["graph_id"]:
@@ -82,43 +87,39 @@ class Runs(Part):
             await admission.settle(who, graph, thread, request)
         request["webhooks"] = webhooks.audience(self.site.config.webhooks, body.webhook)
         run = Run(
-            run_id=run_id,
+            run_id=body.run_id,
             thread_id=thread.thread_id,
             assistant_id=assistant["assistant_id"],
             graph_id=assistant["graph_id"],
             strategy=body.multitask_strategy,
-            metadata=value["metadata"],
+            metadata=body.metadata,
             request=request,
             caller=who.stored(),
             not_before=now() + int(body.after_seconds * 1e6) if body.after_seconds else 0,
         )
         if is_new and not in_scope(thread.metadata, scope):
-            thread.metadata |= value["metadata"]
-        return run, thread, is_new, scope
+            thread.metadata |= body.metadata
+        return PreparedRun(run, thread, is_new, scope)
 
-    async def _thread_for(
-        self, who: Identity, thread_id: str | None, body: bodies.RunCreate, scope: Scope
-    ) -> tuple[Thread, bool]:
-        if thread_id is not None:
-            found = await self.find_thread(thread_id)
+    async def _thread_for(self, who: Identity, body: NewRun, scope: Scope) -> tuple[Thread, bool]:
+        """Return a run's thread, and whether it is yet to be stored."""
+        if body.thread_id is not None:
+            found = await self.find_thread(body.thread_id)
             if found is not None and not found.temporary and in_scope(found.metadata, scope):
                 return found, False
             if found is not None or body.if_not_exists == "reject":
-                raise no_thread(thread_id)
+                raise no_thread(body.thread_id)
             who.require_admin("create a thread")
-        value: dict[str, Any] = {
-            "thread_id": thread_id or str(uuid4()),
-            "metadata": {},
-            "if_exists": "do_nothing",
-        }
-        await self.allow(who, "threads", "create", value)
-        is_temporary = thread_id is None and body.on_completion == "delete"
-        return Thread(value["thread_id"], metadata=value["metadata"], temporary=is_temporary), True
+        asked = bodies.ThreadCreate(thread_id=body.thread_id, if_exists="do_nothing")
+        thread, _, _ = await self.allow_new_thread(who, asked)
+        thread.temporary = body.thread_id is None and body.on_completion == "delete"
+        return thread, True
 
-    def _store(self, tx: Transaction, run: Run, seen: Thread, is_new: bool, scope: Scope) -> list[Run]:
-        """Return the runs that changed: those that make way, then the new one."""
+    def store(self, tx: Transaction, prepared: PreparedRun) -> list[Run]:
+        """Store a run. Return the runs that changed: those that make way, then the new one."""
+        run, seen, scope = prepared.run, prepared.thread, prepared.scope
         tx.lock(f"thread:{run.thread_id}")
-        is_own = is_new and threads.insert(tx, seen)
+        is_own = prepared.is_thread_new and threads.insert(tx, seen)
         thread = seen if is_own else threads.get(tx, run.thread_id)
         if thread is None or not (is_own or (not thread.temporary and in_scope(thread.metadata, scope))):
             raise no_thread(run.thread_id)
@@ -154,45 +155,51 @@ class Runs(Part):
         raise Refusal(429, f"{full} Try again when some have ended.", headers=_LATER)
 
     async def get(self, who: Identity, thread_id: str, run_id: str) -> wire.Json:
+        """Return a run."""
         return wire.run(await self.open_run(who, thread_id, run_id))
 
     async def of_thread(self, who: Identity, thread_id: str, query: bodies.RunList) -> list[wire.Json]:
-        await self.open_thread(who, thread_id)
+        """Return a page of a thread's runs, the newest first."""
+        thread = await self.open_thread(who, thread_id)
         found = await self.db.read(
-            runs.of_thread, thread_id, query.status, self.page_size(query.limit), query.offset
+            runs.of_thread, thread.thread_id, query.status, self.page_size(query.limit), query.offset
         )
         return [wire.selected(wire.run(run), query.select) for run in found]
 
     async def cancel(self, who: Identity, thread_id: str, run_id: str, query: bodies.RunCancel) -> None:
-        who.require_admin("cancel a run")
-        await self.open_run(who, thread_id, run_id, "update", action=query.action, metadata={})
-        stopped = await self.stop_runs(thread_id, query.action, [run_id])
+        """Cancel a run and, if asked to, wait for its end."""
+        stopped = await self.cancel_run(who, thread_id, run_id, query.action)
         if not stopped:
             raise Refusal(409, f"Run {run_id} has ended already.")
         if query.wait:
             await self.until_finished(stopped[0])
 
     async def cancel_many(self, who: Identity, body: bodies.RunsCancel) -> None:
+        """Cancel the runs with these ids or this status, on the threads that the caller may change."""
         who.require_admin("cancel runs")
         if body.status is None and not (body.thread_id and body.run_ids):
             raise Refusal(422, "Say which runs to cancel: a `status`, or a `thread_id` with `run_ids`.")
         for thread_id in [body.thread_id] if body.thread_id else await self.db.read(runs.waiting_threads):
+            asked = ThreadAction(thread_id=thread_id, action=body.action)
             try:
-                await self.open_thread(who, thread_id, "update", metadata={})
+                asked, scope = await self.allow(who, "threads", "update", asked)
+                await self.thread_in_scope(asked.thread_id, scope)
             except Refusal:
                 if body.thread_id:
                     raise
                 continue
             chosen = [
                 run.run_id
-                for run in await self.db.read(runs.unfinished, thread_id)
+                for run in await self.db.read(runs.unfinished, asked.thread_id)
                 if body.status in (None, "all", run.status)
                 and (not body.run_ids or run.run_id in body.run_ids)
             ]
-            await self.stop_runs(thread_id, body.action, chosen)
+            await self.stop_runs(asked.thread_id, asked.action or "interrupt", chosen)
 
     async def delete(self, who: Identity, thread_id: str, run_id: str) -> None:
+        """Delete a run that has ended."""
         who.require_admin("delete a run")
-        if not (await self.open_run(who, thread_id, run_id, "delete")).is_finished:
-            raise Refusal(409, f"Run {run_id} has not ended. Cancel it first.")
-        await self.db.write(runs.delete, run_id)
+        run = await self.open_run(who, thread_id, run_id, "delete")
+        if not run.is_finished:
+            raise Refusal(409, f"Run {run.run_id} has not ended. Cancel it first.")
+        await self.db.write(runs.delete, run.run_id)

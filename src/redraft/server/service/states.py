@@ -61,20 +61,20 @@ class States(Part):
 
     async def at(self, who: Identity, thread_id: str, body: bodies.StateAt) -> wire.Json:
         thread, place = await self.open_thread(who, thread_id), body.place()
-        config = config_of(thread_id, place)
+        config = config_of(thread.thread_id, place)
         state = StateSnapshot({}, (), config, None, None, None, (), ())
         if thread.version is not None:
             with blaming_input():
                 state = await self.graph_of(who, thread).aget_state(config, subgraphs=body.subgraphs)
         if "checkpoint_id" in place and head_of(state) is None:
-            raise Refusal(404, f"Thread {thread_id!r} has no checkpoint {place['checkpoint_id']!r}.")
+            raise Refusal(404, f"Thread {thread.thread_id!r} has no checkpoint {place['checkpoint_id']!r}.")
         return wire.selected(wire.state(state), body.select)
 
     async def history(self, who: Identity, thread_id: str, body: bodies.History) -> list[wire.Json]:
         thread, limit = await self.open_thread(who, thread_id), self.page_size(body.limit)
         if thread.version is None:
             return []
-        config = config_of(thread_id, body.place())
+        config = config_of(thread.thread_id, body.place())
         with blaming_input():
             states = self.graph_of(who, thread).get_state_history(
                 config, filter=body.metadata, before=_before(body.before), limit=limit
@@ -90,9 +90,9 @@ class States(Part):
         if thread.version is None:
             who.require_admin("give a thread its first state")
         with blaming_input():
-            place, expect = await locate(who, graph, thread_id, body.place(), body.expect)
+            place, expect = await locate(who, graph, thread.thread_id, body.place(), body.expect)
             config = await graph.aupdate_state(
-                config_of(thread_id, place),
+                config_of(thread.thread_id, place),
                 body.values,
                 body.as_node,
                 by=who.name,

@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 from itertools import count
 from typing import Any
-from uuid import uuid4
 
 from redraft.checkpoint.threads import busy
 from redraft.server import bodies, wire
+from redraft.server.auth_values import ThreadAction
 from redraft.server.handlers import Scope, in_scope
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal, blaming_input
@@ -45,13 +45,10 @@ class Threads(Part):
         self._adopted_until = began - _CLOCK_SLACK
 
     async def sweep(self) -> None:
+        """Delete the temporary threads whose result has been kept for long enough."""
         for thread_id in await self.db.read(threads.spent, now() - _TEMPORARY_MICROSECONDS):
             await self.db.call(self.site.saver.delete_thread, thread_id)
             await self.db.write(threads.delete, thread_id, sync=False)
-
-    def _named_graph(self, metadata: dict[str, Any]) -> str | None:
-        name = metadata.get("graph_id")
-        return name if isinstance(name, str) and name in self.site.graphs else None
 
     async def _state(self, thread: Thread) -> StateSnapshot | None:
         if thread.version is None or thread.graph_id not in self.site.graphs:
@@ -65,22 +62,23 @@ class Threads(Part):
         needs_state = not select or "values" in select or "interrupts" in select
         return wire.selected(wire.thread(thread, await self._state(thread) if needs_state else None), select)
 
+    async def _insert(self, thread: Thread, if_exists: str, scope: Scope) -> Thread | None:
+        """Store a new thread. Return the one that has its id already, if the caller may have that instead."""
+        found = await self.find_thread(thread.thread_id)
+        if found is None and await self.db.write(threads.insert, thread):
+            return None
+        found = found or await self.find_thread(thread.thread_id)
+        if if_exists == "raise" or found is None or not in_scope(found.metadata, scope):
+            raise Refusal(409, f"The thread {thread.thread_id!r} exists already.")
+        return found
+
     async def create(self, who: Identity, body: bodies.ThreadCreate) -> wire.Json:
+        """Create a thread, with the state that its `supersteps` make."""
         who.require_admin("create a thread")
-        thread_id = body.thread_id or str(uuid4())
-        value: dict[str, Any] = {
-            "thread_id": thread_id,
-            "metadata": dict(body.metadata),
-            "if_exists": body.if_exists,
-        }
-        scope = await self.allow(who, "threads", "create", value)
-        thread = Thread(thread_id, self._named_graph(value["metadata"]), value["metadata"])
+        thread, body, scope = await self.allow_new_thread(who, body)
+        thread_id = thread.thread_id
         graph = self.graph_of(who, thread) if body.supersteps else None
-        found = await self.find_thread(thread_id) if body.thread_id else None
-        if found is not None or not await self.db.write(threads.insert, thread):
-            found = found or await self.find_thread(thread_id)
-            if body.if_exists == "raise" or found is None or not in_scope(found.metadata, scope):
-                raise Refusal(409, f"The thread {thread_id!r} exists already.")
+        if found := await self._insert(thread, body.if_exists, scope):
             return await self._shown(found)
         if graph is None:
             return wire.thread(thread, None)
@@ -94,29 +92,32 @@ class Threads(Part):
         return await self._shown(await self.find_thread(thread_id) or thread)
 
     async def get(self, who: Identity, thread_id: str) -> wire.Json:
+        """Return a thread, with its values and open questions."""
         return await self._shown(await self.open_thread(who, thread_id))
 
     async def update(self, who: Identity, thread_id: str, body: bodies.ThreadPatch) -> wire.Json:
+        """Add to a thread's metadata."""
         who.require_admin("change a thread's metadata")
-        value: dict[str, Any] = {"thread_id": thread_id, "metadata": dict(body.metadata)}
-        scope = await self.allow(who, "threads", "update", value)
+        asked = ThreadAction(thread_id=thread_id, metadata=body.metadata)
+        asked, scope = await self.allow(who, "threads", "update", asked)
+        thread_id = asked.thread_id
         await self.find_thread(thread_id)
 
         def change(tx: Transaction) -> Thread:
             thread = threads.locked(tx, thread_id)
             if thread is None or thread.temporary or not in_scope(thread.metadata, scope):
                 raise no_thread(thread_id)
-            thread.metadata |= value["metadata"]
-            thread.graph_id = thread.graph_id or self._named_graph(thread.metadata)
+            thread.metadata |= asked.metadata
+            thread.graph_id = thread.graph_id or self.named_graph(thread.metadata)
             threads.save(tx, thread)
             return thread
 
         return await self._shown(await self.db.write(change))
 
     async def delete(self, who: Identity, thread_id: str) -> None:
-        """Its runs are cancelled first."""
+        """Cancel a thread's runs, and delete it with them."""
         who.require_admin("delete a thread")
-        await self.open_thread(who, thread_id, "delete")
+        thread_id = (await self.open_thread(who, thread_id, "delete")).thread_id
         for run in await self.stop_runs(thread_id, "interrupt"):
             await self.until_finished(run)
 
@@ -131,23 +132,28 @@ class Threads(Part):
         await self.db.write(remove)
 
     async def copy(self, who: Identity, thread_id: str) -> wire.Json:
+        """Make a new thread with the same history, metadata and settings."""
         who.require_admin("copy a thread")
         source = await self.open_thread(who, thread_id)
         if source.has_run:
-            raise busy(thread_id)
-        value: dict[str, Any] = {"thread_id": str(uuid4()), "metadata": source.metadata, "if_exists": "raise"}
-        await self.allow(who, "threads", "create", value)
-        twin = Thread(value["thread_id"], source.graph_id, value["metadata"], source.settings)
-        await self.db.write(threads.insert, twin)
+            raise busy(source.thread_id)
+        twin, body, scope = await self.allow_new_thread(who, bodies.ThreadCreate(metadata=source.metadata))
+        twin.graph_id, twin.settings = source.graph_id, source.settings
+        if found := await self._insert(twin, body.if_exists, scope):
+            return await self._shown(found)
         if source.version is not None:
-            await self.db.call(self.site.saver.copy_thread, thread_id, twin.thread_id)
+            await self.db.call(self.site.saver.copy_thread, source.thread_id, twin.thread_id)
         return await self._shown(await self.find_thread(twin.thread_id) or twin)
 
-    async def _query(self, who: Identity, body: bodies.ThreadSearch) -> tuple[Query, Scope]:
-        value = body.model_dump(include={"metadata", "values", "status", "ids", "limit", "offset"})
-        scope = await self.allow(who, "threads", "search", value)
+    async def _query(
+        self, who: Identity, body: bodies.ThreadSearch
+    ) -> tuple[bodies.ThreadSearch, Scope, Query]:
+        body, scope = await self.allow(who, "threads", "search", body)
         await self.adopt()
-        return Query(body.status, body.ids, (scope, body.metadata)), scope
+        ids = body.ids
+        if body.thread_id is not None:
+            ids = [body.thread_id] if ids is None or body.thread_id in ids else []
+        return body, scope, Query(body.status, ids, (scope, body.metadata))
 
     async def _scan(self, query: Query, scope: Scope, body: bodies.ThreadSearch) -> AsyncIterator[Thread]:
         opened, most = 0, self.site.limits.scanned_threads
@@ -166,7 +172,8 @@ class Threads(Part):
                 return
 
     async def search(self, who: Identity, body: bodies.ThreadSearch) -> wire.Page:
-        query, scope = await self._query(who, body)
+        """Return a page of the threads that match."""
+        body, scope, query = await self._query(who, body)
         size, found = self.page_size(body.limit), []
         if scope or body.metadata or body.values:
             async for thread in self._scan(query, scope, body):
@@ -183,7 +190,8 @@ class Threads(Part):
         return page
 
     async def count(self, who: Identity, body: bodies.ThreadSearch) -> int:
-        query, scope = await self._query(who, body)
+        """Count the threads that match."""
+        body, scope, query = await self._query(who, body)
         if scope or body.metadata or body.values:
             return sum([1 async for _ in self._scan(query, scope, body)])
         return await self.db.read(query.count)

@@ -158,8 +158,8 @@ class Query:
         if status == "interrupted":  # Lets the database start from the log's index.
             conditions.append("log.status = ?")
             self.parameters.append(status)
-        if ids:
-            conditions.append(f"t.thread_id IN ({', '.join('?' * len(ids))})")
+        if ids is not None:  # An empty list matches nothing.
+            conditions.append(f"t.thread_id IN ({', '.join('?' * len(ids)) or 'NULL'})")
             self.parameters += ids
         pairs = [dump({k: v})[1:-1] for hint in hints for k, v in hint.items() if isinstance(v, str)]
         for pair in pairs[:8]:
