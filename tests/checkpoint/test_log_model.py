@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from redraft.checkpoint.check import check
-from redraft.checkpoint.maintenance import copy_thread, delete_for_runs, prune_database
+from redraft.checkpoint.maintenance import prune_database
 from redraft.graph import END, START, StateGraph
 from redraft.types import Command, interrupt
 from tests.support.stored_graphs import on
@@ -157,7 +157,7 @@ class Threads(RuleBasedStateMachine):
     @rule()
     def move_to_a_copy(self):
         old, self.thread = self.thread, next(self.names)
-        copy_thread(self.savers[0]._log, old, self.thread)
+        self.savers[0].copy_thread(old, self.thread)
         self.savers[0].delete_thread(old)
 
     def keep(self, numbers):
@@ -178,7 +178,7 @@ class Threads(RuleBasedStateMachine):
     @rule(pick=picks)
     def delete_an_earlier_run(self, pick):
         if runs := sorted({point.run for point in self.points.values()} - {self.head.run}):
-            delete_for_runs(self.savers[0]._log, [run := runs[pick % len(runs)]])
+            self.savers[0].delete_for_runs([run := runs[pick % len(runs)]])
             self.keep([number for number, point in self.points.items() if point.run != run])
 
     def history(self, saver):

@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from redraft.checkpoint.check import check
-from redraft.checkpoint.maintenance import copy_thread, delete_for_runs, prune, prune_database
+from redraft.checkpoint.maintenance import prune_database
 from redraft.cli import main
 from redraft.errors import ConflictError, ThreadBusyError
 from redraft.types import Command
@@ -33,15 +33,15 @@ def test_a_copy_goes_on_by_itself(saver):
     graph = nested(saver, calls := [])
     graph.invoke({}, on())
     graph.edit_state(on(), {"topic": "x"}, by="ann")
-    copy_thread(saver._log, "t", "copy")
+    saver.copy_thread("t", "copy")
     assert history(graph, "copy") == history(graph)
     assert graph.get_audit(on("copy")) == graph.get_audit(on())
     assert graph.invoke(Command(resume="a"), on("copy"))["draft"] == "a after 1"
     assert graph.invoke(Command(resume="b"), on())["draft"] == "b after 1"
     assert calls == ["work"]
     with pytest.raises(ConflictError, match="exists"):
-        copy_thread(saver._log, "t", "copy")
-    copy_thread(saver._log, "absent", "other")
+        saver.copy_thread("t", "copy")
+    saver.copy_thread("absent", "other")
     assert saver.get_thread("other") is None
 
 
@@ -50,7 +50,7 @@ def test_pruning_keeps_the_pause_the_finished_sibling_and_the_audit(saver, new_s
     graph.invoke({"topic": "a"}, on())
     graph.edit_state(on(), {"draft": "B"}, by="ann")
     before = graph.get_state(on()), graph.get_audit(on()), saver.get_thread("t")
-    prune(saver._log, ["t", "absent"])
+    saver.prune(["t", "absent"])
     assert (graph.get_state(on()), graph.get_audit(on()), saver.get_thread("t")) == before
     assert len(history(graph)) == 2  # The finished sibling ran before the edit.
     assert reviewed(new_saver(), calls).invoke(Command(resume=1), on())["log"] == ["aside", 1, "sent B"]
@@ -64,9 +64,9 @@ def test_pruning_keeps_what_subgraphs_need(saver, remembers):
     for turn in (1, 2, 3):
         graph.invoke({}, on())
         graph.edit_state(on(), {"topic": "x"}, by="ann")
-        prune(saver._log, ["t"])
+        saver.prune(["t"])
         assert graph.invoke(Command(resume="a"), on())["draft"] == f"a after {turn if remembers else 1}"
-        prune(saver._log, ["t"])
+        saver.prune(["t"])
         assert check(saver).checkpoints == 1 + remembers
     assert calls == ["work"] * 3
     assert check(saver).problems == []
@@ -102,7 +102,7 @@ def test_deleting_a_run_leaves_the_others_as_they_were(saver):
         graph.invoke({}, {**on(), "metadata": {"run_id": run}})
     graph.invoke({}, {**on("only"), "metadata": {"run_id": runs[1]}})
     before = history(graph)
-    delete_for_runs(saver._log, [runs[1], runs[3]])
+    saver.delete_for_runs([runs[1], runs[3]])
     assert history(graph) == [state for state in before if state[2]["run_id"] in (runs[0], runs[2])]
     assert [thread.thread_id for thread in saver.list_threads()] == ["t"]
     assert graph.invoke({}, on())["log"] == [1, 2, 3, 4]
@@ -113,7 +113,7 @@ def test_deleting_the_run_that_resumed_keeps_the_tasks_of_the_one_before(saver):
     graph = reviewed(saver, calls := [])
     graph.invoke({"topic": "a"}, on())
     graph.invoke(Command(resume=1), {**on(), "metadata": {"run_id": "second"}})
-    delete_for_runs(saver._log, ["second"])
+    saver.delete_for_runs(["second"])
     assert (saver.get_thread("t").status, saver.get_thread("t").interrupts) == ("interrupted", ())
     assert [task.result for task in graph.get_state(on()).tasks if task.name == "ask"] == [{"log": [1]}]
     assert graph.invoke(None, on())["log"] == ["aside", 1, "sent About a"]
@@ -178,9 +178,9 @@ def test_a_busy_thread_is_refused(saver):
     stream = counter(saver, 3).stream({}, {**on(), "metadata": {"run_id": "r"}})
     next(stream)
     for refused in (
-        lambda: prune(saver._log, ["other", "t"], "delete"),
-        lambda: copy_thread(saver._log, "t", "copy"),
-        lambda: delete_for_runs(saver._log, ["r"]),
+        lambda: saver.prune(["other", "t"], strategy="delete"),
+        lambda: saver.copy_thread("t", "copy"),
+        lambda: saver.delete_for_runs(["r"]),
     ):
         with pytest.raises(ThreadBusyError):
             refused()
@@ -208,9 +208,9 @@ def test_old_threads_go_and_waiting_ones_stay(saver):
 @pytest.mark.parametrize("saver_kind", ["memory"])
 def test_mistaken_arguments_are_refused(saver):
     with pytest.raises(TypeError, match="list of ids"):
-        prune(saver._log, "abc")
+        saver.prune("abc")
     with pytest.raises(ValueError, match="keep_latest"):
-        prune(saver._log, [], "latest")
+        saver.prune([], strategy="latest")
     for rules in ({}, {"keep_last": 0}, {"older_than": timedelta(days=-1)}):
         with pytest.raises(ValueError, match=r"keep_last|older_than"):
             prune_database(saver, **rules)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from redraft.checkpoint.log.journal import Log, log_of
+from redraft.checkpoint.log.audit import read_audit
+from redraft.checkpoint.log.history import Log, log_of
 from redraft.checkpoint.log.rows import SNAPSHOT, WHOLE, ThreadRow, damaged
 from redraft.checkpoint.log.trimming import Contents
 from redraft.errors import DamagedRecordError
@@ -18,6 +19,8 @@ __all__ = ["CheckReport", "Problem", "check"]
 
 @dataclass(frozen=True)
 class Problem:
+    """One thing that is wrong with a database."""
+
     thread_id: str | None
     """None for a fault of the database as a whole."""
     message: str
@@ -25,6 +28,8 @@ class Problem:
 
 @dataclass
 class CheckReport:
+    """What `check` read, and what it found wrong."""
+
     threads: int = 0
     checkpoints: int = 0
     records: int = 0
@@ -33,6 +38,7 @@ class CheckReport:
 
     @property
     def ok(self) -> bool:
+        """Whether nothing is wrong."""
         return not self.problems
 
 
@@ -55,19 +61,19 @@ def check(saver: BaseCheckpointSaver[Any]) -> CheckReport:
 
 
 def _check_thread(log: Log, thread: ThreadRow, report: CheckReport) -> None:
-    rows = log.backend.rows(thread.thread_id)
+    contents = Contents(log, thread)
+    rows = contents.all_rows()
     report.records += len(rows)
-    contents = Contents(log, thread.thread_id, rows)
     report.checkpoints += sum(map(len, contents.lines.values()))
     log.read_summary(thread)
-    log.require_whole(thread, contents.lines, len(contents.audit))
+    contents.require_whole()
     given = {id for _, id, kind, _ in rows if kind == WHOLE}  # These may name any parent.
     for ns, id, kind, _ in rows:
         if kind == SNAPSHOT and id not in given:
             parent = contents.lines[ns][id].parent
             if parent is not None and parent not in contents.lines[ns]:
                 raise damaged(id, f"its parent, {parent}, is missing")
-    for _, id, _, body in contents.audit:
-        log.read_act(id, body)
+    for row in contents.audit:
+        read_audit(log.sealer, row)
     if contents.head is not None:
         _ = contents.head.values, contents.head.tasks, contents.head.notes

@@ -16,8 +16,8 @@ from msgspec.msgpack import decode as unpack
 
 from redraft.checkpoint.codec import decode
 from redraft.checkpoint.log import claims
-from redraft.checkpoint.log.journal import ANY, Log, log_of
-from redraft.checkpoint.log.rows import TASK, TASKS, Sealer, ThreadRow
+from redraft.checkpoint.log.history import Log, log_of
+from redraft.checkpoint.log.rows import ANY, TASK, TASKS, Sealer, ThreadRow
 from redraft.checkpoint.urls import Location, is_postgres, open_saver, open_store, sqlite_path
 from redraft.errors import StorageError, UnsupportedError
 from redraft.store.base import Item

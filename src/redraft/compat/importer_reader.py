@@ -13,7 +13,8 @@ from msgspec.msgpack import encode as pack
 
 from redraft.channels import LastValue
 from redraft.checkpoint.codec import encode
-from redraft.checkpoint.log.journal import Log, LogJournal
+from redraft.checkpoint.log.history import Log
+from redraft.checkpoint.log.journal import LogJournal
 from redraft.checkpoint.log.recorder import LogRecorder
 from redraft.checkpoint.memory.backend import MemoryBackend
 from redraft.checkpoint.whole.access import summarize

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from redraft.checkpoint.log.rows import Row, ThreadRow, thread_row
+from redraft.checkpoint.log.rows import Row, ThreadRow
 from redraft.errors import DamagedRecordError, StorageError
 
 
@@ -125,7 +125,7 @@ class SqlBackend(ABC):
         for row in self._thread(thread_id):
             if row[1] is None:
                 raise DamagedRecordError(_orphan(thread_id) + " Restore a backup, or delete the thread.")
-            return thread_row(row)
+            return ThreadRow._make(row)
         if not self.importing and self._is_foreign(thread_id):
             raise _not_imported(f"Thread {thread_id!r} in {self.name} was")
         return None
@@ -134,7 +134,7 @@ class SqlBackend(ABC):
         found = self._threads(status, limit, offset)
         if not found and not self.importing and self._is_foreign(None) and not self._threads(None, 1, 0):
             raise _not_imported(f"The threads in {self.name} were")
-        return [*map(thread_row, found)]
+        return [*map(ThreadRow._make, found)]
 
     def _is_foreign(self, thread_id: str | None) -> bool:
         """Say whether LangGraph's tables hold this thread, or any, that was not deleted here."""

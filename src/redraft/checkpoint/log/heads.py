@@ -9,21 +9,25 @@ from msgspec import Struct
 
 from redraft.checkpoint.log.chain import Stored
 from redraft.checkpoint.log.rows import ThreadRow
-from redraft.checkpoint.log.tally import Tally
+from redraft.checkpoint.log.tail_counts import TailCounts
 
 _MOST_THREADS: Final = 256
 _MOST_BYTES: Final = 64 << 20
 
 
 class Head(Struct, gc=False):
+    """The latest checkpoint of a thread at rest."""
+
     version: int
-    """That of its thread, whose summary has these `ends`."""
+    """That of its thread, whose summary has these `counts`."""
     stored: Stored
-    ends: Tally
+    counts: TailCounts
     size: int
 
 
 class Heads:
+    """A cache that is bounded in threads and in bytes. Any thread may use it."""
+
     def __init__(self) -> None:
         self._heads: dict[str, Head] = {}
         """Oldest first."""
@@ -31,11 +35,15 @@ class Heads:
         self._lock = RLock()
 
     def get(self, thread: ThreadRow) -> Head | None:
+        """Return the head that was kept for this very version of a thread."""
         head = self._heads.get(thread.thread_id)
-        return head if head and head.version == thread.version and thread.status != "busy" else None
+        if head is None or head.version != thread.version or thread.status == "busy":
+            return None
+        return head
 
-    def put(self, thread: ThreadRow, stored: Stored, ends: Tally) -> None:
-        head, heads = Head(thread.version, stored, ends, stored.size()), self._heads
+    def put(self, thread: ThreadRow, stored: Stored, counts: TailCounts) -> None:
+        """Keep the head of this version of a thread, and let the oldest go to make room."""
+        head, heads = Head(thread.version, stored, counts, stored.size()), self._heads
         with self._lock:
             earlier = heads.pop(thread.thread_id, None)
             heads[thread.thread_id] = head
@@ -44,6 +52,7 @@ class Heads:
                 self._size -= heads.pop(next(iter(heads))).size
 
     def clear(self) -> None:
+        """Forget every head."""
         with self._lock:
             self._heads.clear()
             self._size = 0

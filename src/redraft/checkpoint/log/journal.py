@@ -1,264 +1,163 @@
-"""One call's access to one thread of the log."""
+"""One call's access to one thread of the log. `engine.ports.Journal` says what its methods promise."""
 
 from __future__ import annotations
 
 from _thread import RLock
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from operator import itemgetter
-from time import sleep, time_ns
-from typing import Any, Final, TypeVar
+from enum import IntEnum
+from typing import Any, TypeVar, cast
 from weakref import ref
 
-from msgspec.msgpack import Decoder
-
-from redraft.checkpoint.codec import decode, encode
-from redraft.checkpoint.log import claims, tally
-from redraft.checkpoint.log.backend import Backend
-from redraft.checkpoint.log.chain import Stored, replay
-from redraft.checkpoint.log.heads import Heads
+from redraft.checkpoint.log import claims
+from redraft.checkpoint.log.audit import pack_audit, read_audit
+from redraft.checkpoint.log.history import Log, matches, now
 from redraft.checkpoint.log.opened import Opened, in_full
-from redraft.checkpoint.log.packing import diff, pack, parts_of, patched, unpack
 from redraft.checkpoint.log.recorder import ExitRecorder, LogRecorder
-from redraft.checkpoint.log.rows import (
-    AUDIT,
-    AUDIT_NS,
-    LAST,
-    WHOLE,
-    WRITES,
-    Row,
-    Sealer,
-    ThreadRow,
-    just_after,
-    thread_row,
-)
-from redraft.checkpoint.log.tally import Tally
-from redraft.checkpoint.threads import busy
+from redraft.checkpoint.log.rows import AUDIT, AUDIT_NS, LAST, Row, ThreadRow, just_after
+from redraft.checkpoint.log.tail_counts import TailCounts, count_rows, missing_rows, worth_keeping
 from redraft.checkpoint.whole import rows as whole
 from redraft.engine.clock import clock
 from redraft.engine.effects import IO, Effect, Steps
 from redraft.engine.model.plan import Plan
 from redraft.engine.model.records import AuditRecord, Checkpoint, ThreadStatus, metadata_of
 from redraft.engine.ports import Recorder
-from redraft.errors import DamagedRecordError, StorageError, UnsupportedError
+from redraft.errors import StorageError
 from redraft.types import Durability, Interrupt
 
 T = TypeVar("T")
-ANY: Final = Decoder()
-_FROM_PUT: Final = frozenset((WHOLE, WRITES))
-_kind: Final = itemgetter(2)
-_SECOND_LOOKS: Final = (0.01, 0.03, 0.06)
-"""The locks of a process that was just killed take a moment to go."""
 
 
-class Log:
-    """A database, with the packed heads of the threads that were used last."""
+class _State(IntEnum):
+    """Where a journal stands. It may skip states, but never goes back."""
 
-    value_serde: Any = None
-    """A serde of the user's own, which writes the values of whole checkpoints in place of the codec."""
-
-    def __init__(self, backend: Backend, serde: Any = None) -> None:
-        self.backend, self.sealer = backend, Sealer(serde)
-        self.heads = Heads()
-
-    def cached(self, thread: ThreadRow) -> Stored | None:
-        head = self.heads.get(thread)
-        return None if head is None else head.stored
-
-    def read(self, thread_id: str, rows: list[Row], last_below: str = "") -> list[Checkpoint]:
-        """Return the checkpoints in consecutive rows of one namespace, oldest first."""
-        try:
-            if not _FROM_PUT.isdisjoint(map(_kind, rows)):
-                return whole.read(self, thread_id, rows)
-            return [Opened(stored) for stored in replay(rows, self.sealer, last_below)]
-        except DamagedRecordError as error:
-            raise DamagedRecordError(f"Cannot read thread {thread_id!r}. {error}") from error
-
-    def segment(self, thread_id: str, ns: str, before: str, only_last: bool = False) -> list[Checkpoint]:
-        """Return the last checkpoint below `before`, and unless `only_last`, those since its snapshot."""
-        found = self.read(thread_id, self.backend.segment(thread_id, ns, before), before if only_last else "")
-        return [checkpoint for checkpoint in found if checkpoint.id < before]
-
-    def is_alive(self, thread: ThreadRow) -> bool:
-        return claims.holder(thread.version) is not None or self.backend.alive(thread)
-
-    def take_over(self, seen: ThreadRow) -> ThreadRow:
-        """Shut out a dead or displaced owner before reading anything, in case it still tries to write."""
-        pauses = iter(_SECOND_LOOKS)
-        while self.is_alive(seen):
-            if claims.holder(seen.version) is not None or (pause := next(pauses, None)) is None:
-                raise busy(seen.thread_id)
-            sleep(pause)
-        if not self.backend.swap(seen.version, new := self.cut_short(seen), (), False):
-            raise busy(seen.thread_id)
-        return new
-
-    def cut_short(self, thread: ThreadRow) -> ThreadRow:
-        """Return the row for a thread whose run did not end. What it waited for before is stale."""
-        _, _, head, ends = self._summary(thread)
-        summary = self.summary((), (), head, ends)
-        return thread._replace(version=claims.new_version(), status="error", summary=summary)
-
-    def summary(
-        self, next: Sequence[str], questions: Sequence[Interrupt], head: str | None, ends: Tally | None = None
-    ) -> bytes:
-        asked = encode(list(questions)) if questions else None
-        return self.sealer.seal("", [list(next), asked, head, ends or {}])
-
-    def _summary(self, thread: ThreadRow) -> Any:
-        if not thread.summary:
-            return (), None, None, {}
-        try:
-            return self.sealer.open("", thread.summary, ANY)
-        except DamagedRecordError as error:
-            raise _unreadable(thread, "its summary is damaged") from error
-
-    def read_summary(self, thread: ThreadRow) -> tuple[tuple[str, ...], tuple[Interrupt, ...], str | None]:
-        next, questions, head, _ = self._summary(thread)
-        return tuple(next), tuple(decode(questions)) if questions else (), head
-
-    def ends(self, thread: ThreadRow | None) -> Tally:
-        if thread is None:
-            return {}
-        if (cached := self.heads.get(thread)) is not None:
-            return cached.ends.copy()
-        _, _, head, ends = self._summary(thread)
-        return ends if head is None or "" in ends else {**ends, "": [head, 0]}
-
-    def shortfall(self, thread: ThreadRow, ns: str, last: Checkpoint | None) -> str | None:
-        rows = last.stored.siblings + 1 if isinstance(last, Opened) else None
-        return tally.shortfall(self.ends(thread), ns, last.id if last else "", rows)
-
-    def confirm(self, thread: ThreadRow, shortfall: str | None) -> None:
-        """Raise for what is missing, unless the thread was pruned or deleted while we read it."""
-        if shortfall is not None and self.backend.thread(thread.thread_id) == thread:
-            raise _unreadable(thread, shortfall)
-
-    def require_whole(self, thread: ThreadRow, lines: Mapping[str, dict[str, Checkpoint]], acts: int) -> None:
-        ends = self.ends(thread)
-        self.confirm(thread, tally.shortfall(ends, AUDIT_NS, "", acts))
-        for ns in ends.keys() - {AUDIT_NS}:
-            self.confirm(thread, self.shortfall(thread, ns, next(reversed(lines.get(ns, {}).values()), None)))
-
-    def read_act(self, id: str, body: bytes) -> AuditRecord:
-        kind, by, reason, checkpoint_id, ns, patches, rest, source, at = self.sealer.open(id, body, ANY)
-        changes = {}
-        for name, (before, after) in patches.items():
-            old = patched(before, [])
-            changes[name] = unpack(old), unpack(patched(after, parts_of(old)))
-        answers, details = decode(rest)
-        return AuditRecord(kind, by, reason, checkpoint_id, ns, changes, answers, details, source, id, at)
-
-
-def _unreadable(thread: ThreadRow, cause: str) -> DamagedRecordError:
-    return DamagedRecordError(
-        f"Cannot read thread {thread.thread_id!r}: {cause}. "
-        "Run `redraft check` on the database, or restore a backup."
-    )
-
-
-def log_of(saver: Any, feature: str) -> Log:
-    if not isinstance(log := getattr(saver, "_log", None), Log):
-        raise UnsupportedError(
-            f"{feature} needs Redraft's step log, which {type(saver).__name__} does not keep. "
-            "Use InMemorySaver, SqliteSaver or PostgresSaver."
-        )
-    return log
-
-
-def now() -> int:
-    return time_ns() // 1000
+    READING = 0
+    """Each read looks at the thread's row afresh."""
+    OPEN = 1
+    """It keeps to the row that `open` found, which its first commit expects."""
+    CLAIMED = 2
+    """The row is its own, and says "busy"."""
+    ENDED = 3
+    """It was closed or dropped, or a commit failed. It stores nothing more."""
 
 
 class LogJournal(claims.Claim):
+    """Gathers the rows that a call's recorders make, and commits them under one claim on the thread."""
+
     is_log = True
 
     def __init__(self, log: Log, thread_id: str) -> None:
         self.log, self.backend, self.thread_id = log, log.backend, thread_id
+        self.status: ThreadStatus | None = None
+        """The thread's status when `open` returned, or None if it had no row."""
         self.lock = RLock()
         """Keeps the rows in the order in which the recorders reckon with them."""
         self.last: dict[str, str] = {}
         """By namespace: the id of the latest checkpoint, where that is known."""
-        self._sealer, self._blocks = log.sealer, log.backend.blocking
-        self._writing = RLock() if self._blocks else self.lock
-        """Tasks go on gathering rows while a commit waits for the database."""
-        self._rows: list[Row] = []
+        self._writing = RLock()
+        """Held during a commit. It is not `lock`, so that tasks go on gathering rows meanwhile."""
+        self._state = _State.READING
+        self._state_lock = RLock()
+        """Any thread may drop the journal, and must not have to wait for the other two."""
+        self._failure: Exception | None = None
+        """The error of the commit that ended it."""
         self._thread: ThreadRow | None = None
-        self._opened = self._claimed = self._holds = self._is_writing = self._is_over = False
-        self._broken: Exception | None = None
+        self._rows: list[Row] = []
+        """Those that are not known to be committed."""
+        self._counts: TailCounts = {}
+        """As they will be once all those rows are."""
         self._root: LogRecorder | None = None
-        self._ends: Tally = {}
-        """As they will be once all that has gathered is committed."""
+
+    def _advance(self, state: _State) -> None:
+        with self._state_lock:
+            if state > self._state:
+                self._state = state
 
     def _io(self, function: Callable[..., T], *arguments: Any) -> Steps[T]:
-        if self._blocks:
+        if self.backend.blocking:
             return (yield (IO, function, None, arguments))  # type: ignore[no-any-return]
         return function(*arguments)
 
-    def _read_thread(self) -> Steps[ThreadRow | None]:
-        self._thread = yield from self._io(self.backend.thread, self.thread_id)
-        return self._thread
-
     def open(self) -> Steps[None]:
-        self._opened = True
+        """Read the thread's row, and take the thread from a run that died or whose stream was left."""
+        self._advance(_State.OPEN)
         if (task := claims.current_task()) is not None:
             yield from self.follow_cancelled(self.backend, task)
         stream = claims.open_stream(self.thread_id)
-        thread = yield from self._read_thread()
+        thread = yield from self._io(self.backend.thread, self.thread_id)
         if thread is not None and thread.status == "busy":
             owner = stream if stream and stream.version == thread.version else claims.holder(thread.version)
             if owner is not None:
                 yield from claims.outwait(owner)
                 yield from self._io(owner.finish_writing)
-                thread = yield from self._read_thread()
+                thread = yield from self._io(self.backend.thread, self.thread_id)
         if thread is not None and thread.status == "busy":
-            self._thread = yield from self._io(self.log.take_over, thread)
-        self._ends = self.log.ends(self._thread)
+            thread = yield from self._io(self.log.take_over, thread)
+        self._thread = thread
+        if thread is not None:
+            self.status = cast(ThreadStatus, thread.status)
+            self._counts = self.log.tail_counts(thread)
 
-    def _look(self) -> Steps[None]:
-        """A writer keeps to the row that it saw first, since its commits expect that."""
-        if not self._opened and not self._claimed:
-            yield from self._read_thread()
+    # --- Reading ---
+
+    def _refresh(self) -> Steps[None]:
+        if self._state is _State.READING:
+            self._thread = yield from self._io(self.backend.thread, self.thread_id)
 
     def load(self, ns: str, checkpoint_id: str | None = None, *, before: str | None = None) -> Steps[Any]:
-        is_latest = checkpoint_id is None and before is None
-        if is_latest and not ns and not self._claimed:
-            if not self._opened:
-                yield from self._read_thread()
+        """Return the named checkpoint, or the latest (before another), with all its values decoded."""
+        if checkpoint_id is None and before is None:
+            head = yield from self._latest(ns)
+        else:
+            bound = just_after(checkpoint_id) if checkpoint_id else before or LAST
+            head = yield from self._last_below(ns, bound)
+            if head is not None and checkpoint_id not in (None, head.id):
+                return None
+        return in_full(head.stored) if isinstance(head, Opened) else head
+
+    def _last_below(self, ns: str, bound: str) -> Steps[Checkpoint | None]:
+        found = yield from self._io(self.log.segment, self.thread_id, ns, bound, True)
+        return found[-1] if found else None
+
+    def _latest(self, ns: str) -> Steps[Checkpoint | None]:
+        if not ns and self._state < _State.CLAIMED:
+            yield from self._refresh()
             if self._thread is None:
                 return None
             if (cached := self.log.cached(self._thread)) is not None:
                 self.last[ns] = cached.id
-                return in_full(cached)
-        bound = just_after(checkpoint_id) if checkpoint_id else before or LAST
-        found = yield from self._io(self.log.segment, self.thread_id, ns, bound, True)
-        head = found[-1] if found and checkpoint_id in (None, found[-1].id) else None
-        if is_latest and self._thread is not None:
-            yield from self._check_head(self._thread, ns, head)
-        if head is not None and is_latest:
+                return Opened(cached)
+        head = yield from self._last_below(ns, LAST)
+        yield from self._check_head(ns, head)
+        if head is not None:
             clock.advance(head.id)
             with self.lock:
                 self.last[ns] = max(head.id, self.last.get(ns, ""))
-        return in_full(head.stored) if isinstance(head, Opened) else head
+        return head
 
-    def _check_head(self, thread: ThreadRow, ns: str, head: Checkpoint | None) -> Steps[None]:
-        if (shortfall := self.log.shortfall(thread, ns, head)) is not None:
-            yield from self._io(self.log.confirm, thread, shortfall)
+    def _check_head(self, ns: str, head: Checkpoint | None) -> Steps[None]:
+        """Raise if rows are missing after the latest checkpoint that was found. Else cache it."""
+        thread = self._thread
+        if thread is None:
+            return
+        if (missing := self.log.missing_after(thread, ns, head)) is not None:
+            yield from self._io(self.log.confirm, thread, missing)
         elif not ns and isinstance(head, Opened) and thread.status != "busy":
             clock.advance(head.id)  # Whoever finds it in the cache counts on this.
-            self.log.heads.put(thread, head.stored, self.log.ends(thread))
+            self.log.heads.put(thread, head.stored, self.log.tail_counts(thread))
 
     def history(
         self, ns: str, before: str | None, limit: int, metadata: Mapping[str, Any] | None
     ) -> Steps[list[Checkpoint]]:
+        """Return up to `limit` matching checkpoints, newest first. A page ends at a snapshot."""
         if before is None:
-            yield from self._look()
+            yield from self._refresh()
         page: list[Checkpoint] = []
         bound = before or LAST
         while not page:
             found = yield from self._io(self.log.segment, self.thread_id, ns, bound)
-            if bound == LAST and self._thread is not None:
-                yield from self._check_head(self._thread, ns, found[-1] if found else None)
+            if bound == LAST:
+                yield from self._check_head(ns, found[-1] if found else None)
             if not found:
                 break
             bound = found[0].id
@@ -266,10 +165,24 @@ class LogJournal(claims.Claim):
         return page[:limit]
 
     def line(self, ns: str) -> Steps[dict[str, Checkpoint]]:
+        """Return all the checkpoints of a namespace, by id."""
         rows = yield from self._io(self.backend.rows, self.thread_id, ns)
         return {checkpoint.id: checkpoint for checkpoint in self.log.read(self.thread_id, rows)}
 
+    def acts(self) -> Steps[list[AuditRecord]]:
+        """Return the thread's audit, oldest first."""
+        yield from self._refresh()
+        rows = yield from self._io(self.backend.rows, self.thread_id, AUDIT_NS)
+        if self._thread is not None:
+            missing = missing_rows(self.log.tail_counts(self._thread), AUDIT_NS, "", len(rows))
+            if missing is not None:
+                yield from self._io(self.log.confirm, self._thread, missing)
+        return [read_audit(self.log.sealer, row) for row in rows]
+
+    # --- Gathering rows ---
+
     def recorder(self, ns: str, plan: Plan, head: Checkpoint | None, durability: Durability) -> Recorder:
+        """Return the recorder for what follows `head` in a namespace."""
         recorder = LogRecorder(self, ns, plan, head)
         if isinstance(head, whole.Put) and head.id == self.last.get(ns):
             head.restate(self, ns, recorder)
@@ -278,126 +191,115 @@ class LogJournal(claims.Claim):
         return ExitRecorder(recorder) if durability == "exit" else recorder
 
     def branch_off(self, ns: str) -> None:
+        """Make the namespace's next checkpoint a snapshot."""
         self.last.pop(ns, None)
 
     def add(self, ns: str, checkpoint_id: str, kind: int, content: Any) -> int:
-        """Gather a row for the next commit, and return its size."""
-        row = ns, checkpoint_id, kind, self._sealer.seal(checkpoint_id, content)
+        """Gather a row for the next commit, and return its size. The caller holds `lock`."""
+        body = self.log.sealer.seal(checkpoint_id, content)
+        row = ns, checkpoint_id, kind, body
         self._rows.append(row)
-        tally.count(self._ends, (row,))
-        return len(row[3])
-
-    def add_latest(self, ns: str, checkpoint_id: str, kind: int, content: Any) -> int:
-        """Like `add`, for the row that begins a namespace's latest checkpoint."""
-        body = self._sealer.seal(checkpoint_id, content)
-        self._rows.append((ns, checkpoint_id, kind, body))
-        self.last[ns], self._ends[ns] = checkpoint_id, [checkpoint_id, 1]
+        count_rows(self._counts, (row,))
         return len(body)
 
     def audit(self, act: AuditRecord) -> None:
+        """Gather an entry of the audit for the next commit."""
         id, at = clock.next()
-        changes = {}
-        for name, (before, after) in act.changes.items():
-            old = pack(before).packed
-            changes[name] = diff(old, []), diff(pack(after).packed, parts_of(old))
-        rest = encode([list(act.answers), dict(act.details)])
+        content = pack_audit(act, at)
         with self.lock:
-            self.add(AUDIT_NS, id, AUDIT, [*act[:5], changes, rest, act.source, at])
+            self.add(AUDIT_NS, id, AUDIT, content)
 
-    def acts(self) -> Steps[list[AuditRecord]]:
-        yield from self._look()
-        rows = yield from self._io(self.backend.rows, self.thread_id, AUDIT_NS)
-        if self._thread and (lack := tally.shortfall(self.log.ends(self._thread), AUDIT_NS, "", len(rows))):
-            yield from self._io(self.log.confirm, self._thread, lack)
-        return [self.log.read_act(id, body) for _, id, _, body in rows]
+    # --- Committing ---
 
     def commit(self, sync: bool) -> Effect | None:
-        if not self._rows and self._claimed and not (self._is_writing or self._is_over or self._broken):
+        """Commit what has gathered, or return the effect that does. The first commit claims the thread."""
+        if not self._rows and self._state is _State.CLAIMED:
             return None
-        if self._blocks:
+        if self.backend.blocking:
             return (IO, self._commit, None, (sync,))
         self._commit(sync)
         return None
 
     def _commit(self, sync: bool) -> None:
         with self._writing:
-            if self._is_over or self._broken is not None:
-                raise self._broken or claims.lost(self.thread_id)
+            state = self._state
+            if state is _State.ENDED:
+                raise self._failure or claims.lost(self.thread_id)
             try:
-                if self._blocks:
-                    with self.lock:
-                        self._is_writing, rows, self._rows = True, self._rows, []
-                else:
-                    rows, self._rows = self._rows, []
-                if not self._claimed:
+                with self.lock:
+                    rows = self._rows.copy()
+                if state is not _State.CLAIMED:
                     self._claim(rows, sync)
                 elif rows and not self.backend.append(self.thread_id, self.version, rows, sync):
                     raise claims.lost(self.thread_id)
+                del self._rows[: len(rows)]
             except BaseException as error:
                 # Whether these rows are in is not known, so nothing may be stored on top of them.
-                self._broken = (
-                    error if isinstance(error, Exception) else StorageError("A commit was cut short")
-                )
+                if isinstance(error, Exception):
+                    self._failure = error
+                else:
+                    self._failure = StorageError("A commit was cut short")
+                self._advance(_State.ENDED)
                 raise
-            self._is_writing = False
 
     def _claim(self, rows: list[Row], sync: bool) -> None:
-        seen = self._thread
-        self.version = version = claims.new_version()
-        self.backend.hold(version)
-        claims.active[version] = ref(self)
-        self._holds = True
-        new = thread_row((self.thread_id, version, "busy", now(), seen.summary if seen else b""))
-        if not self.backend.swap(seen and seen.version, new, rows, sync):
+        self.version = claims.new_version()
+        self.backend.hold(self.version)
+        claims.active[self.version] = ref(self)
+        summary = self._thread.summary if self._thread else b""
+        self._swap(ThreadRow(self.thread_id, self.version, "busy", now(), summary), rows, sync)
+        self._advance(_State.CLAIMED)
+
+    def _swap(self, new: ThreadRow, rows: list[Row], sync: bool) -> None:
+        expected = self._thread.version if self._thread else None
+        if not self.backend.swap(expected, new, rows, sync):
             raise claims.lost(self.thread_id)
-        self._thread, self._claimed = new, True
+        self._thread = new
 
     def close(self, status: ThreadStatus, next: Sequence[str], questions: Sequence[Interrupt]) -> Steps[None]:
-        if self._blocks:
-            yield (IO, self._close, None, (status, next, questions))
-        else:
-            self._close(status, next, questions)
+        """Commit to disk with the thread's new status and summary, and end the claim."""
+        return self._io(self._close, status, next, questions)
 
     def _close(self, status: ThreadStatus, next: Sequence[str], questions: Sequence[Interrupt]) -> None:
         with self._writing:
-            seen = self._thread
             try:
-                if self._is_over or self._broken is not None:
-                    raise self._broken or claims.lost(self.thread_id)
+                if self._state is _State.ENDED:
+                    raise self._failure or claims.lost(self.thread_id)
                 with self.lock:
-                    rows, self._rows = self._rows, []
-                    ends = tally.worth_keeping(self._ends, status != "idle")
-                    summary = self.log.summary(next, questions, self.last.get(""), ends)
-                new = thread_row((self.thread_id, claims.new_version(), status, now(), summary))
-                if not self.backend.swap(seen and seen.version, new, rows, True):
-                    raise claims.lost(self.thread_id)
-                if self._root is not None and (head := self._root.stored) and head.id == self.last.get(""):
-                    self.log.heads.put(new, head, ends)
+                    rows, head_id = self._rows.copy(), self.last.get("")
+                    counts = worth_keeping(self._counts, status != "idle")
+                summary = self.log.summary(next, questions, head_id, counts)
+                new = ThreadRow(self.thread_id, claims.new_version(), status, now(), summary)
+                self._swap(new, rows, True)
+                root = self._root
+                if root is not None and root.stored is not None and root.stored.id == head_id:
+                    self.log.heads.put(new, root.stored, counts)
             except Exception:
-                if self._claimed and self._holds and seen is not None:
-                    with suppress(StorageError):
-                        self.backend.swap(seen.version, self.log.cut_short(seen), (), False)
+                self._mark_cut_short()
                 raise
             finally:
-                self._let_go()
+                self._end()
+
+    def _mark_cut_short(self) -> None:
+        """Try to leave a thread that this journal still holds as failed, rather than busy."""
+        thread = self._thread
+        if thread is not None and claims.holder(thread.version) is self:
+            with suppress(StorageError):
+                self.backend.swap(thread.version, self.log.cut_short(thread), (), False)
 
     def drop(self, *, abandoned: bool = False) -> None:
+        """End the claim without I/O. What was not committed is lost."""
         if not self.ended:
             self.abandoned, self.ended = abandoned, True
         self._root = None
-        self._let_go()
+        self._end()
 
     def finish_writing(self) -> None:
+        """Wait for a commit that is under way."""
         with self._writing:
             pass
 
-    def _let_go(self) -> None:
-        self._is_over = True
-        if self._holds:
-            self._holds = False
-            claims.active.pop(self.version, None)
+    def _end(self) -> None:
+        self._advance(_State.ENDED)
+        if claims.active.pop(self.version, None) is not None:
             self.backend.release(self.version)
-
-
-def matches(metadata: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
-    return all(metadata.get(key) == value for key, value in wanted.items())

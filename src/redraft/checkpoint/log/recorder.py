@@ -11,9 +11,8 @@ from redraft.checkpoint.codec import encode
 from redraft.checkpoint.log.chain import NOTHING, Fields, Stored, StoredTask
 from redraft.checkpoint.log.packing import Patch, diff, pack, parts_of
 from redraft.checkpoint.log.rows import AMEND, DIFF, SNAPSHOT, TASK, StepRow, TaskRow
-from redraft.checkpoint.log.tracker import SMALL, Changes, Tracker, refusal
+from redraft.checkpoint.log.tracker import Changes, Tracker, refusal
 from redraft.constants import TASKS
-from redraft.engine.model.fields import Writes
 from redraft.engine.model.plan import Plan
 from redraft.engine.model.records import Checkpoint, Record
 from redraft.errors import UnstorableValueError
@@ -28,18 +27,24 @@ _TEXT: Final = frozenset((str,))
 
 
 class LogRecorder:
+    """The engine's `Recorder` for one namespace of the log."""
+
     def __init__(self, journal: LogJournal, ns: str, plan: Plan, head: Checkpoint | None) -> None:
         self.journal, self.ns, self.fields = journal, ns, plan.fields
         self.tracker = Tracker(plan.fields, head)
         self.stored: Stored | None = None
+        """The current checkpoint, as a reader would find it."""
         self.parent = head.id if head is not None else None
         self.notes: Any = None
         self.budget = _CHAIN_SLACK
+        """The weight at which to ask again whether a snapshot is due."""
         self.skipped = False
+        """Whether steps between checkpoints go unrecorded, so that they cannot be corrected."""
         if head is not None and isinstance(head.stored, Stored):
             self.stored, self.notes = head.stored.copy(), head.notes
 
     def task(self, record: Record) -> None:
+        """Gather a row for a task of the current checkpoint."""
         with self.journal.lock:
             if (stored := self.stored) is not None:
                 stored.tasks[record.key] = task = self._pack_task(stored, record)
@@ -50,102 +55,92 @@ class LogRecorder:
         stored.siblings += 1
 
     def _pack_task(self, stored: Stored, record: Record) -> StoredTask:
-        tracker, writes, routes = self.tracker, record.writes, record.routes
-        packed: list[tuple[str, Any]] = []
-        row = TaskRow(
-            record.key, record.status, packed, record.fingerprint, floor(record.seconds * 1e6), routes
-        )
+        sends: list[Any] = []
+        goto = _without_sends(record.goto, sends)
+        routes = _without_sends(record.routes, sends)
+        writes = []
+        for name, value in record.writes:
+            if name in self.fields.untracked:
+                record.untracked = True
+            else:
+                writes.append((name, self.tracker.write(record, name, value)))
+        if sends:
+            writes.append((TASKS, self.tracker.write(record, TASKS, self.tracker.storable(sends))))
+        microseconds = floor(record.seconds * 1e6)
+        row = TaskRow(record.key, record.status, stored.patches(writes), record.fingerprint, microseconds)
+        row.routes, row.goto, row.extra = routes, goto, _extras(record)
         if record.name != record.key:
             row.name = record.name
-        if record.goto or (routes and (len(routes) > 1 or type(routes[0]) is not str)):
-            writes = self._with_sends(record, row)
-        may_share = False
-        for name, value in writes:
-            if name in tracker.untracked:
-                record.untracked = True
-            elif type(value) in SMALL:
-                packed.append((name, encode(value)))
-            else:
-                packed.append((name, tracker.write(record, name, value)))
-                may_share = True
-        if record.__dict__:
-            row.extra = _extras(record)
-        if may_share:
-            row.writes = stored.patches(packed)
-        return StoredTask(row, packed, stored.fields)
+        return StoredTask(row, writes, stored.fields)
 
-    def _with_sends(self, record: Record, row: TaskRow) -> Writes:
-        """Return a task's writes with its Sends as one more, and leave None for each in its row."""
-        parts = record.goto, record.routes
-        row.goto, row.routes = ([t if type(t) is str else None for t in part] for part in parts)
-        sends: list[Any] = [target for part in parts for target in part if type(target) is not str]
-        return [*record.writes, (TASKS, self.tracker.storable(sends))] if sends else record.writes
-
-    def _apply(
-        self, changes: Changes, base: Stored | None, finished: Sequence[StoredTask] = ()
-    ) -> tuple[Fields, dict[str, Any]]:
+    def _apply(self, changes: Changes, base: Stored | None) -> tuple[Fields, dict[str, Patch]]:
         """Take in packed changes. Return all the fields, and the patches against `base` or nothing."""
-        old, live = self.stored.fields if self.stored is not None else {}, self.tracker.live
-        if base is not None:
-            for task in finished:
-                base.tasks[task.row.key] = task
-        fields, written = old.copy(), None
+        old = {} if self.stored is None else self.stored.fields
+        fields, live = old.copy(), self.tracker.live
         patches: dict[str, Patch] = {}
+        written = None
         for name, change in changes.items():
-            if change is None or isinstance(change, bytes):
+            if change is None:
                 live.pop(name, None)
-                if change is not None:
-                    fields[name] = patches[name] = change
-                elif fields.pop(name, None) is not None:
+                if fields.pop(name, None) is not None:
                     patches[name] = None
-                continue
-            live[name], fields[name] = change, change.packed
-            if base is not None:
-                written = base.written() if written is None else written
-                patches[name] = diff(
-                    change.packed, parts_of(old.get(name)), written.get(name, ()), change.grew
-                )
-        return fields, patches if base is not None else {name: diff(p, []) for name, p in fields.items()}
+            elif isinstance(change, bytes):
+                live.pop(name, None)
+                fields[name] = patches[name] = change
+            else:
+                live[name], fields[name] = change, change.packed
+                if base is not None:
+                    if written is None:
+                        written = base.written()
+                    before = parts_of(old.get(name))
+                    patches[name] = diff(change.packed, before, written.get(name, ()), change.grew)
+        if base is None:
+            patches = {name: diff(packed, []) for name, packed in fields.items()}
+        return fields, patches
 
     def checkpoint(self, head: Checkpoint, changed: Iterable[str], finished: Sequence[Record] = ()) -> None:
-        journal, base, frontier = self.journal, self.stored, head.frontier
-        with journal.lock:
-            tasks, rows = [], []
+        """Give `head` an id, and gather its row, which also holds the `finished` tasks of its parent."""
+        with self.journal.lock:
+            base, tasks = self.stored, []
             if base is None:
                 changed = head.values
             else:
-                for record in finished:
-                    tasks.append(task := self._pack_task(base, record))
-                    rows.append(task.row)
-            patches = self.tracker.changes(head, changed)
+                tasks = [self._pack_task(base, record) for record in finished]
+            changes = self.tracker.changes(head, changed)
             input = None if head.input is MISSING else self._pack_input(head.input)
             notes = _notes(head) if base is None or head.notes is not self.notes else base.notes
             # Nothing below can fail, so a refused value leaves the recorder as it was.
-            if base is not None and (journal.last.get(self.ns) != base.id or base.weight > self.budget):
-                base = self._base_for_diff(base, rows)
-            if base is not None and self.tracker.are_small:
-                fields = base.fields | patches
-            else:
-                fields, patches = self._apply(patches, base, tasks)
-                self.tracker.writes = {}
-            head.parent = parent = self.parent
-            self.parent = id = head.stamp()
-            due, siblings = frontier.due, 0 if base is None else base.siblings
-            row = StepRow(parent, head.step, head.source, head.at, patches, due, head.ran, rows, siblings)
-            is_intricate = frontier.sends or frontier.joins or frontier.deferred
-            if is_intricate or input is not None or self.skipped or head.anchor or head.mutated:
-                self._complete(row, head, input, base)
-            if base is None:
-                row.notes, weight = notes, 0
-                journal.add_latest(self.ns, id, SNAPSHOT, row)
-            else:
-                if notes != base.notes:
-                    row.notes = notes
-                weight = base.weight + journal.add_latest(self.ns, id, DIFF, row)
-            self.stored, self.notes = Stored(id, row, fields, input, notes, weight, {}), head.notes
-            if head.tasks:
-                for record in head.tasks.values():
-                    self.task(record)
+            self._add_step(head, tasks, changes, input, notes)
+            for record in head.tasks.values():
+                self.task(record)
+
+    def _add_step(
+        self, head: Checkpoint, tasks: list[StoredTask], changes: Changes, input: Fields | None, notes: bytes
+    ) -> None:
+        base, finished = self.stored, []
+        if base is not None:
+            for task in tasks:
+                base.tasks[task.row.key] = task
+                finished.append(task.row)
+            base = self._base_for_diff(base, finished)
+        fields, patches = self._apply(changes, base)
+        self.tracker.writes = {}
+        head.parent = self.parent
+        self.parent = self.journal.last[self.ns] = id = head.stamp()
+        row = self._row(head, patches, finished)
+        if input is not None:
+            row.input = dict((base or NOTHING).patches(input.items()))
+            if "" in input and not _is_keyed(head.input):
+                row.extra["bare"] = True
+        if base is None:
+            row.notes, weight = notes, 0
+            self.journal.add(self.ns, id, SNAPSHOT, row)
+        else:
+            row.siblings = base.siblings
+            if notes != base.notes:
+                row.notes = notes
+            weight = base.weight + self.journal.add(self.ns, id, DIFF, row)
+        self.stored, self.notes = Stored(id, row, fields, input, notes, weight, {}), head.notes
 
     def _base_for_diff(self, base: Stored, rows: list[TaskRow]) -> Stored | None:
         """Return None where a snapshot is due. A fork's parent lies further back, and keeps its own tasks."""
@@ -153,22 +148,22 @@ class LogRecorder:
             while rows:
                 self._add(base, TASK, rows.pop(0))
             return None
-        self.budget = _CHAIN_PER_SNAPSHOT * (base.size() + len(base.notes)) + _CHAIN_SLACK
+        if base.weight > self.budget:
+            self.budget = _CHAIN_PER_SNAPSHOT * (base.size() + len(base.notes)) + _CHAIN_SLACK
         return None if base.weight > self.budget else base
 
-    def _complete(self, row: StepRow, head: Checkpoint, input: Fields | None, base: Stored | None) -> None:
-        """Add to a row what most checkpoints do not have."""
-        if input is not None:
-            row.input = dict((base or NOTHING).patches(input.items()))
-        extra = {
-            **head.frontier.extras(),
-            "anchor": head.anchor,
-            "mutated": head.mutated and list(head.mutated),
-            "skipped": self.skipped,
-            "bare": input is not None and "" in input and not _is_keyed(head.input),
-        }
-        if any(extra.values()):
-            row.extra = {name: value for name, value in extra.items() if value}
+    def _row(self, head: Checkpoint, patches: dict[str, Patch], finished: list[TaskRow]) -> StepRow:
+        extra = head.frontier.extras()
+        if head.anchor:
+            extra["anchor"] = head.anchor
+        if head.mutated:
+            extra["mutated"] = list(head.mutated)
+        if self.skipped:
+            extra["skipped"] = True
+        due = head.frontier.due
+        row = StepRow(head.parent, head.step, head.source, head.at, patches, due, head.ran, finished)
+        row.extra = extra
+        return row
 
     def _pack_input(self, input: Any) -> Fields:
         name = ""
@@ -184,6 +179,7 @@ class LogRecorder:
             raise UnstorableValueError(f"Cannot store the input{name and f' {name!r}'}. {error}") from None
 
     def amend(self, head: Checkpoint, changed: Iterable[str]) -> None:
+        """Gather a row that changes the current checkpoint."""
         with self.journal.lock:
             self._amend(head, self.tracker.changes(head, changed), ())
 
@@ -195,13 +191,12 @@ class LogRecorder:
         stored.fields, patches = self._apply(changes, without_tasks)
         head.mutated = sorted({*head.mutated, *mutated})
         kept = {name: stored.row.extra[name] for name in ("bare", "skipped") if name in stored.row.extra}
-        due = head.frontier.due
-        stored.row = StepRow(head.parent, head.step, head.source, head.at, patches, due, head.ran, [])
-        self._complete(stored.row, head, None, None)
+        stored.row = self._row(head, patches, [])
         stored.row.extra = stored.row.extra | kept
         self._add(stored, AMEND, stored.row)
 
     def settle(self, head: Checkpoint, *, undo: bool = False) -> None:
+        """Find the fields that were changed in place, and keep or `undo` those changes."""
         if not self.tracker.live:
             return
         changes = self.tracker.drifted(head.values)
@@ -242,6 +237,18 @@ class ExitRecorder:
         if self.has_moved:
             self.has_moved = False
             self.inner.checkpoint(head, self.inner.fields.names)
+
+
+def _without_sends(targets: Sequence[Any], sends: list[Any]) -> Sequence[str | None]:
+    """Return the targets with None in the place of each Send, and add those to `sends`."""
+    names: list[str | None] = []
+    for target in targets:
+        if type(target) is str:
+            names.append(target)
+        else:
+            names.append(None)
+            sends.append(target)
+    return names or ()  # A row leaves out an empty tuple, which is its default.
 
 
 def _is_keyed(input: Any) -> bool:

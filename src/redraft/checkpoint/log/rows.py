@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, Final, NamedTuple, TypeAlias
 from zlib import crc32
 
@@ -39,10 +38,13 @@ Row: TypeAlias = tuple[str, str, int, bytes]
 
 
 def just_after(checkpoint_id: str) -> str:
+    """Return a bound that is above this id and below every later one."""
     return checkpoint_id + "\x01"
 
 
 class ThreadRow(NamedTuple):
+    """The one row of a thread that is ever replaced."""
+
     thread_id: str
     version: int
     """Random, and new whenever a writer takes the thread or leaves it."""
@@ -53,11 +55,9 @@ class ThreadRow(NamedTuple):
     """The due nodes, the open questions and the head's id, for listing."""
 
 
-thread_row: Final[Callable[[Sequence[Any]], ThreadRow]] = partial(tuple.__new__, ThreadRow)
-"""Makes one from its columns, without running the Python code of a named tuple's constructor."""
-
-
 class TaskRow(Struct, array_like=True, omit_defaults=True, gc=False):
+    """The body of a TASK. Its attributes are stored by position."""
+
     key: str
     status: int
     writes: list[tuple[str, Patch]]
@@ -96,6 +96,7 @@ class StepRow(Struct, array_like=True, omit_defaults=True, gc=False):
 
 _encode = Encoder().encode
 _envelope = Decoder(tuple[str, bytes])
+ANY: Final = Decoder()
 TASKS: Final = Decoder(TaskRow)
 STEPS: Final = Decoder(StepRow)
 _PLAIN, _WRAPPED = b"\x00", b"\x01"
@@ -104,14 +105,11 @@ _PLAIN, _WRAPPED = b"\x00", b"\x01"
 class Sealer:
     """Adds a checksum to each body, after passing it through the saver's `serde`, such as a cipher."""
 
-    def __init__(self, serde: Any = None, *, in_memory: bool = False) -> None:
-        self.serde, self.in_memory = serde, in_memory
-        self._is_bare = in_memory and serde is None
-        """What never leaves the process needs no checksum. Such a body is just a MessagePack array."""
+    def __init__(self, serde: Any = None) -> None:
+        self.serde = serde
 
     def seal(self, checkpoint_id: str, content: Any) -> bytes:
-        if self._is_bare:
-            return _encode(content)
+        """Return the body of a row. Its checksum covers the id too, so a row cannot pass for another's."""
         if self.serde is None:
             body = _PLAIN + _encode(content)
         else:
@@ -119,8 +117,7 @@ class Sealer:
         return body + crc32(checkpoint_id.encode() + body).to_bytes(4)
 
     def open(self, checkpoint_id: str, body: bytes, decoder: Decoder[Any]) -> Any:
-        if self.in_memory and body[:1] not in (_PLAIN, _WRAPPED):
-            return decoder.decode(body)
+        """Return the content of a body, or raise `DamagedRecordError`."""
         if not isinstance(body, bytes) or crc32(checkpoint_id.encode() + body[:-4]).to_bytes(4) != body[-4:]:
             raise damaged(checkpoint_id, "its checksum does not match")
         try:
@@ -137,6 +134,7 @@ class Sealer:
 
 
 def damaged(checkpoint_id: str, cause: str) -> DamagedRecordError:
+    """Return the error for a row that cannot be read."""
     return DamagedRecordError(
         f"A record of checkpoint {checkpoint_id} is damaged: {cause}. "
         "Run `redraft check` on the database, or restore a backup."

@@ -8,7 +8,6 @@ from itertools import islice
 from typing import Any, Final, TypeVar, get_args
 
 from redraft._closing import Closing
-from redraft.checkpoint import maintenance
 from redraft.checkpoint.base import (
     BaseCheckpointSaver,
     ChannelVersions,
@@ -19,12 +18,12 @@ from redraft.checkpoint.base import (
 from redraft.checkpoint.log import admin
 from redraft.checkpoint.log.backend import Backend
 from redraft.checkpoint.log.claims import new_version
-from redraft.checkpoint.log.journal import Log
-from redraft.checkpoint.log.rows import Sealer, ThreadRow
+from redraft.checkpoint.log.history import Log
+from redraft.checkpoint.log.rows import Sealer
 from redraft.checkpoint.serde.base import SerializerProtocol
 from redraft.checkpoint.serde.encrypted import EncryptedSerializer
 from redraft.checkpoint.serde.jsonplus import JsonPlusSerializer
-from redraft.checkpoint.threads import ThreadInfo, moment
+from redraft.checkpoint.threads import ThreadInfo
 from redraft.checkpoint.whole import access
 from redraft.engine.model.records import ThreadStatus
 
@@ -60,7 +59,7 @@ class LogSaver(Closing, BaseCheckpointSaver[str]):
         """A cipher wraps the log's rows. Any other serde must see each value, so gets whole checkpoints."""
         is_ours = _uses_codec(serde)
         cipher = serde if is_ours and isinstance(serde, EncryptedSerializer) else None
-        self._log.sealer = Sealer(cipher, in_memory=not self._log.backend.blocking)
+        self._log.sealer = Sealer(cipher)
         self._log.value_serde = None if is_ours else serde
 
     async def _off_loop(self, function: Callable[..., T], *arguments: Any, **options: Any) -> T:
@@ -81,14 +80,7 @@ class LogSaver(Closing, BaseCheckpointSaver[str]):
             raise ValueError(f"Unknown status {status!r}. Choose from: {', '.join(get_args(ThreadStatus))}.")
         if limit < 0 or offset < 0:
             raise ValueError("limit and offset cannot be negative")
-        backend = self._log.backend
-        if status not in ("busy", "error"):
-            return [self._info(row) for row in backend.threads(status, limit, offset)]
-        rows = backend.threads("busy", None, 0)
-        if status == "error":
-            rows += backend.threads("error", limit + offset, 0)
-        found = (self._info(row) for row in sorted(rows, key=lambda row: -row.updated_at))
-        return [thread for thread in found if thread.status == status][offset : offset + limit]
+        return admin.list_threads(self._log, status, limit, offset)
 
     async def alist_threads(
         self, status: ThreadStatus | None = None, limit: int = 50, offset: int = 0
@@ -96,20 +88,9 @@ class LogSaver(Closing, BaseCheckpointSaver[str]):
         return await self._off_loop(self.list_threads, status, limit, offset)
 
     def get_thread(self, thread_id: str) -> ThreadInfo | None:
+        """Return one thread as `list_threads` would show it, or None."""
         row = self._log.backend.thread(str(thread_id))
-        return None if row is None else self._info(row)
-
-    def _info(self, row: ThreadRow) -> ThreadInfo:
-        log, status = self._log, row.status
-        if status == "busy":
-            if not log.is_alive(row):
-                latest = log.backend.thread(row.thread_id)
-                if latest is not None and latest.version != row.version:
-                    return self._info(latest)
-                status = "error"
-            return ThreadInfo(row.thread_id, status, moment(row.updated_at), (), ())  # type: ignore[arg-type]
-        next, interrupts, _ = log.read_summary(row)
-        return ThreadInfo(row.thread_id, status, moment(row.updated_at), next, interrupts)  # type: ignore[arg-type]
+        return None if row is None else admin.describe(self._log, row)
 
     def head_id(self, thread_id: str) -> str | None:
         """Return the id of the thread's latest checkpoint, or None. It needs no graph and no user's class."""
@@ -120,6 +101,7 @@ class LogSaver(Closing, BaseCheckpointSaver[str]):
         admin.roll_back(self._log, str(thread_id), first)
 
     def delete_thread(self, thread_id: str) -> None:
+        """Delete a thread with its history and audit, even a busy one."""
         self._log.backend.delete(str(thread_id))
 
     async def adelete_thread(self, thread_id: str) -> None:
@@ -176,19 +158,22 @@ class LogSaver(Closing, BaseCheckpointSaver[str]):
         await self._off_loop(self.put_writes, config, writes, task_id, task_path)
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        maintenance.copy_thread(self._log, source_thread_id, target_thread_id)
+        """Copy a thread with its history and audit to an id that is not in use."""
+        admin.copy_thread(self._log, source_thread_id, target_thread_id)
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         await self._off_loop(self.copy_thread, source_thread_id, target_thread_id)
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        maintenance.prune(self._log, thread_ids, strategy)
+        """Keep only the latest checkpoint of each thread or, with the strategy `"delete"`, nothing."""
+        admin.prune(self._log, thread_ids, strategy)
 
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         await self._off_loop(self.prune, thread_ids, strategy=strategy)
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
-        maintenance.delete_for_runs(self._log, run_ids)
+        """Delete the checkpoints whose metadata has one of these `run_id`s. This reads every thread."""
+        admin.delete_for_runs(self._log, run_ids)
 
     async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
         await self._off_loop(self.delete_for_runs, run_ids)

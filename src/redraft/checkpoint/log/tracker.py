@@ -35,15 +35,16 @@ Changes = dict[str, Live | bytes | None]
 
 
 class Tracker:
+    """Knows each field as it was last packed, and packs what a step made of it."""
+
     def __init__(self, fields: Fields, head: Checkpoint | None) -> None:
         self.fields, self.untracked = fields, fields.untracked
         self.live: dict[str, Live] = {}
+        """By field: the value that was packed last, unless that is `SMALL`."""
         self.writes: dict[str, list[Live]] = {}
         """What the tasks of this step wrote."""
         self.latest: Changes | None = None
         """What the step before this one changed; None before the first."""
-        self.are_small = False
-        """Whether all that it wrote and changed was and is `SMALL`."""
         if head is not None and isinstance(head.stored, Stored):
             for name, packed in head.stored.fields.items():
                 value = head.frontier.sends if name == TASKS else head.values.get(name, MISSING)
@@ -51,6 +52,9 @@ class Tracker:
                     self.live[name] = Live(value, packed, items_of(value))
 
     def write(self, record: Record, name: str, value: Any) -> Packed:
+        """Pack what a task wrote to a field, and remember it until the step ends."""
+        if type(value) in SMALL:
+            return encode(value)
         try:
             live = pack(value, self.live.get(name))
         except UnstorableValueError as error:
@@ -61,32 +65,24 @@ class Tracker:
 
     def storable(self, sends: Iterable[Send]) -> list[Send]:
         """Return the Sends without the values that are never stored."""
-        untracked = self.untracked
-        return [
-            Send(send.node, {k: v for k, v in send.arg.items() if k not in untracked}, timeout=send.timeout)
-            if untracked and type(send.arg) is dict and not untracked.isdisjoint(send.arg)
-            else send
-            for send in sends
-        ]
+        kept = []
+        for send in sends:
+            if self.untracked and type(send.arg) is dict and not self.untracked.isdisjoint(send.arg):
+                arg = {name: value for name, value in send.arg.items() if name not in self.untracked}
+                send = Send(send.node, arg, timeout=send.timeout)
+            kept.append(send)
+        return kept
 
-    def changes(self, head: Checkpoint, changed: Iterable[str]) -> dict[str, Any]:
-        """Pack the changed fields, as `Changes`.
-
-        Those whose old value had been changed in place are added to `head.mutated`.
-        """
+    def changes(self, head: Checkpoint, changed: Iterable[str]) -> Changes:
+        """Pack the changed fields. Those whose old value was changed in place are added to `head.mutated`."""
         changes: Changes = {}
-        self.are_small = not self.writes
         for name in changed:
             if name not in self.untracked:
-                value = head.values.get(name, MISSING)
-                if type(value) in SMALL and name not in self.live:
-                    changes[name] = encode(value)
-                else:
-                    changes[name], self.are_small = self._change(head, name, value), False
+                changes[name] = self._change(head, name, head.values.get(name, MISSING))
         if head.frontier.sends:
-            changes[TASKS], self.are_small = self._field(TASKS, self.storable(head.frontier.sends)), False
+            changes[TASKS] = self._field(TASKS, self.storable(head.frontier.sends))
         elif TASKS in self.live:
-            changes[TASKS], self.are_small = None, False
+            changes[TASKS] = None
         self.latest = changes
         return changes
 
@@ -96,11 +92,13 @@ class Tracker:
         if before is not None and (grown := self._appended(name, value, before)) is not None:
             return grown
         after = None if is_small or value is MISSING else self._field(name, value)
-        if before is not None and (
-            _was_changed(before, value, after)
-            if before.value is not value
-            else self._came_back_changed(head, name, after)
-        ):
+        if before is None:
+            is_mutated = False
+        elif before.value is value:
+            is_mutated = self._came_back_changed(head, name, after)
+        else:
+            is_mutated = _was_changed(before, after)
+        if is_mutated:
             head.mutated = (*head.mutated, name)
         return encode(value) if is_small else after
 
@@ -147,6 +145,7 @@ class Tracker:
         return changes
 
     def restore(self, values: Values, names: Iterable[str]) -> None:
+        """Put these fields back as they were packed."""
         for name in names:
             packed = self.live[name].packed
             values[name] = value = unpack(packed)
@@ -154,13 +153,12 @@ class Tracker:
 
 
 def refusal(record: Record, what: str, error: UnstorableValueError) -> UnstorableValueError:
+    """Return the error for a value of a task that cannot be stored."""
     return UnstorableValueError(f"Cannot store what node {record.name!r} {what}. {error}")
 
 
-def _was_changed(before: Live, value: Any, after: Live | None) -> bool:
+def _was_changed(before: Live, after: Live | None) -> bool:
     try:
-        return (
-            before.value is not value and type(before.value) not in IMMUTABLE and was_changed(before, after)
-        )
+        return type(before.value) not in IMMUTABLE and was_changed(before, after)
     except UnstorableValueError:
         return True

@@ -3,15 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 
 from msgspec.structs import replace
 
 from redraft.checkpoint.log.chain import replay
-from redraft.checkpoint.log.journal import ANY, Log
+from redraft.checkpoint.log.history import Log
 from redraft.checkpoint.log.packing import diff
-from redraft.checkpoint.log.rows import AUDIT_NS, DIFF, LAST, SNAPSHOT, STEPS, TASK, WHOLE, WRITES, Row
+from redraft.checkpoint.log.rows import (
+    ANY,
+    AUDIT_NS,
+    DIFF,
+    LAST,
+    SNAPSHOT,
+    STEPS,
+    TASK,
+    WHOLE,
+    WRITES,
+    Row,
+    ThreadRow,
+)
+from redraft.checkpoint.log.tail_counts import missing_rows
 from redraft.engine import snapshot
 from redraft.engine.model.records import GATE, Checkpoint
 
@@ -22,24 +35,39 @@ Kept = dict[str, set[str]]
 
 
 class Contents:
-    """All of one thread."""
+    """All the rows of one thread, and the checkpoints that they hold."""
 
-    def __init__(self, log: Log, thread_id: str, rows: list[Row]) -> None:
-        self.sealer = log.sealer
+    def __init__(self, log: Log, thread: ThreadRow) -> None:
+        self.log, self.thread, self.sealer = log, thread, log.sealer
+        rows = log.backend.rows(thread.thread_id)
         self.rows = {ns: list(own) for ns, own in groupby(rows, itemgetter(0))}
         self.audit = self.rows.pop(AUDIT_NS, [])
-        self.lines: dict[str, Line] = {
-            ns: {checkpoint.id: checkpoint for checkpoint in log.read(thread_id, own)}
-            for ns, own in self.rows.items()
-        }
-        self.head = next(reversed(self.lines.get("", {}).values()), None)
+        self.lines: dict[str, Line] = {}
+        for ns, own in self.rows.items():
+            self.lines[ns] = {checkpoint.id: checkpoint for checkpoint in log.read(thread.thread_id, own)}
+        self.head = self._last("")
 
-    def is_correcting(self, status: str) -> bool:
-        """An unfinished correction reads the branches that it replaces, from their beginnings."""
+    def _last(self, ns: str) -> Checkpoint | None:
+        return next(reversed(self.lines.get(ns, {}).values()), None)
+
+    def all_rows(self) -> list[Row]:
+        """Return the rows of every namespace, then those of the audit."""
+        return [*chain.from_iterable(self.rows.values()), *self.audit]
+
+    def require_whole(self) -> None:
+        """Raise `DamagedRecordError` if rows are missing at the end of the audit or of a namespace."""
+        log, thread = self.log, self.thread
+        counts = log.tail_counts(thread)
+        log.confirm(thread, missing_rows(counts, AUDIT_NS, "", len(self.audit)))
+        for ns in counts.keys() - {AUDIT_NS}:
+            log.confirm(thread, log.missing_after(thread, ns, self._last(ns)))
+
+    def is_correcting(self) -> bool:
+        """Say whether a correction is unfinished. It reads the branches that it replaces, in full."""
         head = self.head
         if head is None or "recall" not in head.notes:
             return False
-        return status != "idle" or bool(head.frontier.entries()) or GATE in head.tasks
+        return self.thread.status != "idle" or bool(head.frontier.entries()) or GATE in head.tasks
 
     def latest(self, count: int) -> Kept:
         """Return the last checkpoints on the head's branch, and what they need of the subgraphs."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from redraft.checkpoint import base
 from redraft.checkpoint.log import claims
-from redraft.checkpoint.log.journal import Log, matches, now
+from redraft.checkpoint.log.history import Log, matches, now
 from redraft.checkpoint.log.rows import AUDIT_NS, DIFF, LAST, SNAPSHOT, WHOLE, Row, ThreadRow, just_after
 from redraft.checkpoint.threads import busy
 from redraft.checkpoint.whole import rows, tasks

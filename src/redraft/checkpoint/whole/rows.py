@@ -25,7 +25,8 @@ from redraft.engine.ports import Recorder
 from redraft.errors import UnstorableValueError
 
 if TYPE_CHECKING:
-    from redraft.checkpoint.log.journal import Log, LogJournal
+    from redraft.checkpoint.log.history import Log
+    from redraft.checkpoint.log.journal import LogJournal
 
 Typed = tuple[str, bytes]
 _WHOLE: Final = Decoder(tuple[str | None, Typed, Typed, dict[str, Typed]])
