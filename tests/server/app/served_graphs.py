@@ -12,6 +12,7 @@ from langgraph.config import get_stream_writer
 from langgraph.func import entrypoint
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
+from pydantic import BaseModel
 
 
 def chain(schema, *nodes, context=None, **options):
@@ -139,3 +140,40 @@ settings = chain(Seen, look, context=Context)
 @entrypoint()
 def double(number: int) -> int:
     return number * 2
+
+
+class Paid(TypedDict, total=False):
+    ask: bool
+    model: str
+    received: list
+
+
+def call_model(state, config):
+    """Tell which key and customer the node was given, by their length."""
+    GenericFakeChatModel(messages=iter(["one two"])).invoke("hello")
+    given = config["configurable"]
+    return {"received": [len(given.get(name, "")) for name in ("api_key", "customer")]}
+
+
+def maybe_ask(state):
+    return {"model": interrupt("go on?") if state.get("ask") else "unasked"}
+
+
+def call_again(state, config):
+    return {**call_model(state, config), "model": state["model"]}
+
+
+keyed = StateGraph(Paid).add_sequence([call_model, maybe_ask, ("inner", chain(Paid, call_again))])
+keyed = keyed.add_edge(START, "call_model").compile(editable=["model"])
+
+
+class Account(BaseModel):
+    api_key: str
+    region: str
+
+
+def use_account(state, runtime):
+    return {"received": [len(runtime.context.api_key)]}
+
+
+account = chain(Paid, use_account, context=Account)

@@ -5,13 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pydantic import ValidationError
+
 from redraft.checkpoint.threads import ThreadInfo, moment
 from redraft.constants import CONF
-from redraft.pregel import Pregel
+from redraft.pregel import Pregel, launch
 from redraft.server import wire
 from redraft.server.identity import Identity
+from redraft.server.refusals import Refusal
 from redraft.server.storage.runs import Run
 from redraft.types import Command, Send, StateSnapshot
+
+_SERVERS_KEYS = (*wire.COORDINATES, "run_id", "assistant_id", "graph_id")
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,45 @@ def run_config(run: Run, call: GraphCall, who: Identity) -> Any:
         k: v for k, v in {**given.get("metadata", {}), **run.metadata}.items() if k not in wire.COORDINATES
     }
     return {**given, CONF: configurable, "metadata": metadata | ids}
+
+
+def callers_own(configurable: wire.Json) -> wire.Json:
+    """Leave out the keys that say who calls, where a run is, or which saver it uses."""
+    return {
+        key: value
+        for key, value in configurable.items()
+        if key not in _SERVERS_KEYS and not key.startswith(("__", "langgraph_auth_"))
+    }
+
+
+def config_and_context(graph: Pregel, config: Any, context: wire.Json | None) -> tuple[Any, Any]:
+    """Return the config and the context to call a graph with, each completed from the other.
+
+    A graph without a context schema reads its context from `configurable`, and older clients send it there.
+    The copies are made for each call, so that neither the server nor a checkpoint stores them.
+    """
+    schema = graph.context_schema
+    if schema is None:
+        copied = callers_own(context or {})
+        return {**config, CONF: {**config[CONF], **copied, "__unstored": tuple(copied)}}, context
+    names = {name for base in getattr(schema, "__mro__", ()) for name in getattr(base, "__annotations__", ())}
+    given = {name: value for name, value in callers_own(config[CONF]).items() if name in names}
+    given |= context or {}
+    try:
+        launch.context_of(graph, given)
+    except (TypeError, ValueError) as error:
+        if not given:
+            return config, context
+        raise Refusal(422, f"Invalid context: {_without_input(error)}") from None
+    return config, given
+
+
+def _without_input(error: Exception) -> str:
+    """Describe a refused context. Pydantic's own message would quote it, with its credentials."""
+    if not isinstance(error, ValidationError):
+        return str(error)
+    problems = error.errors(include_input=False)
+    return "; ".join(f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in problems)
 
 
 def whole(run: Run) -> GraphCall:

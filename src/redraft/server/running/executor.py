@@ -157,10 +157,12 @@ class Executor:
             raise Refusal(
                 409, f"Thread {run.thread_id!r} moved on before this run began. Nothing was changed."
             )
-        passed = ("context", "interrupt_before", "interrupt_after", "durability", "reason", "subgraphs")
+        passed = ("interrupt_before", "interrupt_after", "durability", "reason", "subgraphs")
         options = {name: request[name] for name in passed}
         options |= {"by": call.by, "roles": who.roles, "expect": fence or "", "control": self.control}
-        config = calls.run_config(run, call, who)
+        config, options["context"] = calls.config_and_context(
+            graph, calls.run_config(run, call, who), request["context"]
+        )
         await streaming.stream(graph, call.input, config, request["stream_mode"], emit, **options)
 
     async def _record(self, run: Run, status: str, outcome: dict[str, Any]) -> Run | None:
@@ -209,7 +211,7 @@ def _begin(tx: Transaction, seen: Run, progress: dict[str, Any]) -> Run | None:
 def _forget(tx: Transaction, run: Run) -> None:
     if (thread := threads.locked(tx, run.thread_id)) is not None and "displaced" in run.progress:
         threads.follow(tx, thread, *run.progress["displaced"])
-    runs.delete(tx, run.run_id)
+    runs.delete(tx, run)
 
 
 def _end(tx: Transaction, own: Run, status: str, outcome: dict[str, Any]) -> Run | None:

@@ -8,14 +8,14 @@ from redraft.constants import CONF, END
 from redraft.engine.answers import address, is_addressed
 from redraft.engine.effects import Steps
 from redraft.engine.writes import nearest, read_result
-from redraft.pregel import Pregel, configs, launch
+from redraft.pregel import Pregel, configs
 from redraft.pregel.reviewing import aserve, loop_driver
 from redraft.pregel.threads import idle_run
 from redraft.pregel.threads import locate as locate_in_log
 from redraft.server import bodies, wire
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
-from redraft.server.running.calls import config_of, head_of, targets_of
+from redraft.server.running.calls import callers_own, config_and_context, config_of, head_of, targets_of
 from redraft.server.service.base import moved_on
 from redraft.server.service.states import locate
 from redraft.server.storage.assistants import Assistant
@@ -23,16 +23,6 @@ from redraft.server.storage.threads import Thread
 from redraft.types import Command, StateSnapshot
 
 BREAKPOINTS = ("interrupt_before", "interrupt_after")
-_SERVERS_KEYS = (*wire.COORDINATES, "run_id", "assistant_id", "graph_id")
-
-
-def _own(configurable: wire.Json) -> wire.Json:
-    """Leave out the keys that say who calls, where a run is, or which saver it uses."""
-    return {
-        key: value
-        for key, value in configurable.items()
-        if key not in _SERVERS_KEYS and not key.startswith(("__", "langgraph_auth_"))
-    }
 
 
 def check_role(who: Identity, body: bodies.RunCreate) -> None:
@@ -40,7 +30,7 @@ def check_role(who: Identity, body: bodies.RunCreate) -> None:
     asked = {
         "give a run new input": body.input is not None,
         "choose the next node with goto": body.command and body.command.goto,
-        "set a run's config": _own(config.pop(CONF, {})) or config,
+        "set a run's config": callers_own(config.pop(CONF, {})) or config,
         "set a run's context": body.context,
         "set a run's metadata": body.metadata,
         "set breakpoints": body.interrupt_before or body.interrupt_after,
@@ -56,7 +46,7 @@ def request_of(who: Identity, body: bodies.RunCreate, assistant: Assistant, thre
     """A run that continues another keeps its config and context, unless an admin gives new ones."""
     earlier = thread.settings if body.input is None else {}
     config = configs.merge(assistant["config"], earlier.get("config"), body.config.given())
-    config[CONF] = _own(config[CONF])
+    config[CONF] = callers_own(config[CONF])
     command = body.command and body.command.model_dump()
     if command and command["resume"] is None and command["update"] is None and not command["goto"]:
         command = None
@@ -82,25 +72,6 @@ def request_of(who: Identity, body: bodies.RunCreate, assistant: Assistant, thre
     }
 
 
-def _fit_context(graph: Pregel, request: wire.Json) -> None:
-    """Older clients give the context as `configurable`, and older graphs read it there."""
-    schema, configurable = graph.context_schema, request["config"][CONF]
-    if schema is None:
-        configurable.update(_own(request["context"] or {}))
-        return
-    names = {name for base in getattr(schema, "__mro__", ()) for name in getattr(base, "__annotations__", ())}
-    given = {name: value for name, value in configurable.items() if name in names} | (
-        request["context"] or {}
-    )
-    try:
-        launch.context_of(graph, given)
-    except (TypeError, ValueError):
-        if given:
-            raise
-    else:
-        request["context"] = given
-
-
 def _check_nodes(graph: Pregel, request: wire.Json) -> None:
     goto = targets_of(request["command"]["goto"]) if request["command"] else []
     named = [getattr(target, "node", target) for target in goto if target != END]
@@ -111,7 +82,7 @@ def _check_nodes(graph: Pregel, request: wire.Json) -> None:
 
 async def settle(who: Identity, graph: Pregel, thread: Thread, request: wire.Json) -> None:
     """Refuse what the engine would, while the caller can still be told. Tie an answer to its question."""
-    _fit_context(graph, request)
+    config_and_context(graph, request["config"], request["context"])
     _check_nodes(graph, request)
     thread_id, command = thread.thread_id, request["command"] or {}
     place, expect = await locate(who, graph, thread_id, request["checkpoint"], request["expect"])

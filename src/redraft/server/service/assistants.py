@@ -9,7 +9,7 @@ from uuid import NAMESPACE_URL, uuid4, uuid5
 from redraft.checkpoint.codec import to_jsonable
 from redraft.integrations.schemas import field_jsonschema
 from redraft.pregel import Pregel
-from redraft.server import bodies, wire
+from redraft.server import bodies, credentials, wire
 from redraft.server.auth_values import AssistantAction
 from redraft.server.handlers import Scope, in_scope
 from redraft.server.identity import Identity
@@ -62,8 +62,8 @@ def _settings(body: bodies.AssistantPatch) -> dict[str, Any]:
 
 
 def _shown(who: Identity, assistant: Assistant) -> Assistant:
-    """Settings often hold keys, so only admins see them."""
-    return assistant if who.is_admin else {**assistant, "config": {}, "context": {}}
+    """Hide the settings from all but admins, and the credentials in them from all."""
+    return credentials.without_any(assistant) if who.is_admin else {**assistant, "config": {}, "context": {}}
 
 
 def schemas_of(graph: Pregel) -> wire.Json:
@@ -147,7 +147,8 @@ class Assistants(Part):
         def change(tx: Transaction) -> Assistant:
             tx.lock(f"assistant:{seen['assistant_id']}")
             old = assistants.get(tx, seen["assistant_id"]) or seen
-            new = {**old, **changes, "metadata": old["metadata"] | changes["metadata"]}
+            new = credentials.replaced(old, changes)
+            new["metadata"] = old["metadata"] | changes["metadata"]
             new |= {"version": old["version"] + 1, "updated_at": wire.timestamp(now())}
             assistants.save(tx, new)
             return new

@@ -11,7 +11,7 @@ from uuid import uuid4
 from pydantic import ValidationError
 
 from redraft.errors import DamagedRecordError, StorageError
-from redraft.server import bodies, wire
+from redraft.server import bodies, credentials, wire
 from redraft.server.auth_values import CronAction, NewCron
 from redraft.server.handlers import in_scope
 from redraft.server.identity import Identity
@@ -31,13 +31,13 @@ _NOT_PAYLOAD = {*_TIMING, "cron_id", "thread_id", "metadata", "expect"}
 
 
 def _shown(who: Identity, cron: Cron) -> wire.Json:
-    """A payload often holds keys, so only admins see it."""
+    """Hide the payload from all but admins, and the credentials in it from all."""
     return {
         **{
             name: getattr(cron, name)
             for name in ("cron_id", "assistant_id", "thread_id", "metadata", *_TIMING)
         },
-        "payload": cron.payload if who.is_admin else {},
+        "payload": credentials.without_any(cron.payload) if who.is_admin else {},
         "user_id": cron.caller["name"],
         "next_run_date": cron.next_at and wire.timestamp(cron.next_at),
         "created_at": wire.timestamp(cron.created_at),
@@ -131,7 +131,7 @@ class Crons(Part):
             "assistant_id": old.payload["assistant_id"],
             "metadata": old.metadata | (asked.metadata or {}),
         }
-        body = _validated(old.payload | timing | changes | kept)
+        body = _validated(credentials.replaced(old.payload | timing, changes) | kept)
         cron = replace(await self._checked(who, cron_id, old.thread_id, body), created_at=old.created_at)
 
         def store(tx: Transaction) -> None:

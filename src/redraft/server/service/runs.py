@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from uuid import uuid4
 
 from redraft.checkpoint.threads import busy
+from redraft.constants import CONF
 from redraft.errors import StorageError
-from redraft.server import bodies, webhooks, wire
+from redraft.server import bodies, credentials, webhooks, wire
 from redraft.server.auth_values import NewRun, ThreadAction
 from redraft.server.handlers import Scope, in_scope
 from redraft.server.identity import Identity
@@ -15,7 +16,8 @@ from redraft.server.refusals import Refusal, blaming_input
 from redraft.server.service import admission
 from redraft.server.service.assistants import Assistants
 from redraft.server.service.base import Part, no_thread
-from redraft.server.storage import runs, threads
+from redraft.server.storage import assistants, runs, threads
+from redraft.server.storage.assistants import Assistant
 from redraft.server.storage.database import Transaction, now
 from redraft.server.storage.runs import Run
 from redraft.server.storage.threads import Thread
@@ -80,8 +82,7 @@ class Runs(Part):
                 )
             who.require_admin("choose a thread's graph")
         if not who.is_admin and thread.settings:
-            # A reviewer goes on with the settings that the thread has, whichever assistant they name.
-            assistant |= {"assistant_id": thread.settings["assistant_id"], "config": {}, "context": {}}
+            assistant |= await self._for_reviewer(thread)
         with blaming_input():
             request = admission.request_of(who, body, assistant, thread)
             await admission.settle(who, graph, thread, request)
@@ -100,6 +101,19 @@ class Runs(Part):
         if is_new and not in_scope(thread.metadata, scope):
             thread.metadata |= body.metadata
         return PreparedRun(run, thread, is_new, scope)
+
+    async def _for_reviewer(self, thread: Thread) -> Assistant:
+        """Return what a reviewer's run takes from an assistant, whichever one they name.
+
+        The thread has its assistant's settings already, but for credentials that it has forgotten.
+        """
+        assistant_id = thread.settings["assistant_id"]
+        stored = await self.db.read(assistants.get, assistant_id)
+        return {
+            "assistant_id": assistant_id,
+            "config": {CONF: credentials.configured(stored or {})},
+            "context": {},
+        }
 
     async def _thread_for(self, who: Identity, body: NewRun, scope: Scope) -> tuple[Thread, bool]:
         """Return a run's thread, and whether it is yet to be stored."""
@@ -202,4 +216,4 @@ class Runs(Part):
         run = await self.open_run(who, thread_id, run_id, "delete")
         if not run.is_finished:
             raise Refusal(409, f"Run {run.run_id} has not ended. Cancel it first.")
-        await self.db.write(runs.delete, run.run_id)
+        await self.db.write(runs.delete, run)

@@ -34,7 +34,7 @@ def _update_of(update: bodies.Update) -> tuple[Any, str | None]:
 
 
 class Threads(Part):
-    _adopted_until = 0
+    _adopted_until = _swept_until = 0
 
     async def adopt(self) -> None:
         """List the threads that the CLI or a program has written to the database."""
@@ -45,7 +45,11 @@ class Threads(Part):
         self._adopted_until = began - _CLOCK_SLACK
 
     async def sweep(self) -> None:
-        """Delete the temporary threads whose result has been kept for long enough."""
+        """Delete spent temporary threads, and the credentials of threads that ended without a run."""
+        began = now()
+        for thread_id in await self.db.read(threads.done_with_credentials, self._swept_until):
+            await self.db.write(threads.forget_credentials, thread_id, sync=False)
+        self._swept_until = began - _CLOCK_SLACK
         for thread_id in await self.db.read(threads.spent, now() - _TEMPORARY_MICROSECONDS):
             await self.db.call(self.site.saver.delete_thread, thread_id)
             await self.db.write(threads.delete, thread_id, sync=False)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from redraft.server import credentials
 from redraft.server.storage.database import Transaction, dump, now
 
 
@@ -35,6 +36,11 @@ def _select(tx: Transaction, rest: str = "", *parameters: Any) -> list[Cron]:
 
 
 def save(tx: Transaction, cron: Cron) -> None:
+    """Store a cron. One that is past its last time has no more use for its credentials, and loses them."""
+    if cron.enabled and cron.next_at is None:
+        cron = replace(
+            cron, payload=credentials.without_any(cron.payload), caller={**cron.caller, "user": None}
+        )
     tx.change(
         "INSERT INTO redraft_crons VALUES (?, ?, ?, ?, ?) "
         "ON CONFLICT (cron_id) DO UPDATE SET next_at = excluded.next_at, body = excluded.body",

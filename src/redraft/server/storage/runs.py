@@ -6,7 +6,8 @@ import json
 from dataclasses import dataclass, field, fields
 from typing import Any, Final
 
-from redraft.server.storage import deliveries
+from redraft.server import credentials
+from redraft.server.storage import deliveries, threads
 from redraft.server.storage.database import Transaction, dump, now
 
 _UNFINISHED: Final = "status IN ('pending', 'running')"
@@ -49,8 +50,11 @@ class Run:
         return {"assistant_id": self.assistant_id, **{name: self.request[name] for name in names}}
 
     def end(self, status: str, outcome: dict[str, Any]) -> None:
-        # What an Auth handler returned may hold secrets, and is needed no longer.
-        self.status, self.outcome, self.caller = status, outcome, {**self.caller, "user": None}
+        """Mark the run as ended, and drop the secrets that only its execution needed."""
+        self.status, self.outcome = status, outcome
+        self.request = credentials.without_any(self.request)
+        self.caller = {**self.caller, "user": None}
+        self.progress = {}  # It may hold the settings of the run before.
 
 
 _COLUMNS: Final = tuple(column.name for column in fields(Run))
@@ -74,11 +78,15 @@ def insert(tx: Transaction, run: Run) -> None:
 
 
 def save(tx: Transaction, run: Run) -> None:
+    """Store a run's changes. Its end also queues its webhooks, and lets its thread forget credentials."""
     run.updated_at = now()
-    columns = ", ".join(f"{name} = ?" for name in _CHANGING)
-    tx.change(f"UPDATE redraft_runs SET {columns} WHERE run_id = ?", *_values(run, _CHANGING), run.run_id)
-    if run.is_finished and run.request.get("webhooks"):
-        deliveries.add(tx, run)
+    names = (*_CHANGING, "request") if run.is_finished else _CHANGING
+    columns = ", ".join(f"{name} = ?" for name in names)
+    tx.change(f"UPDATE redraft_runs SET {columns} WHERE run_id = ?", *_values(run, names), run.run_id)
+    if run.is_finished:
+        threads.forget_credentials(tx, run.thread_id)
+        if run.request.get("webhooks"):
+            deliveries.add(tx, run)
 
 
 def get(tx: Transaction, run_id: str) -> Run | None:
@@ -91,8 +99,10 @@ def locked(tx: Transaction, run: Run) -> Run | None:
     return get(tx, run.run_id)
 
 
-def delete(tx: Transaction, run_id: str) -> None:
-    tx.change("DELETE FROM redraft_runs WHERE run_id = ?", run_id)
+def delete(tx: Transaction, run: Run) -> None:
+    tx.lock(f"thread:{run.thread_id}")
+    tx.change("DELETE FROM redraft_runs WHERE run_id = ?", run.run_id)
+    threads.forget_credentials(tx, run.thread_id)
 
 
 def of_thread(tx: Transaction, thread_id: str, status: str | None, limit: int, offset: int) -> list[Run]:
@@ -135,11 +145,11 @@ def begun_threads(tx: Transaction) -> set[str]:
 
 
 def ask_to_stop(tx: Transaction, run: Run, action: str) -> None:
-    """One that never began ends here. Any other is ended by whoever executes it."""
+    """Cancel a run. One that never began ends here, and any other is ended by whoever executes it."""
     run.cancel = "rollback" if run.cancel == "rollback" else action
     if run.attempt == 0:
         run.end("interrupted", {})
     if run.attempt == 0 and action == "rollback":
-        delete(tx, run.run_id)
+        delete(tx, run)
     else:
         save(tx, run)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final
 
+from redraft.server import credentials
 from redraft.server.storage.database import Transaction, dump, now
 
 _FROM: Final = "FROM redraft_served_threads t LEFT JOIN redraft_threads log ON log.thread_id = t.thread_id"
@@ -35,6 +36,8 @@ _NOW: Final = {
 }
 """By whether it is PostgreSQL. A time written into the statement would have it parsed anew on each call."""
 _LONGEST_HINT: Final = 500
+_IS_DONE: Final = """(t.temporary = 1 OR coalesce(log.status, 'idle') = 'idle') AND NOT EXISTS (
+    SELECT 1 FROM redraft_runs r WHERE r.thread_id = t.thread_id AND r.status IN ('pending', 'running'))"""
 
 
 @dataclass
@@ -104,6 +107,24 @@ def follow(tx: Transaction, thread: Thread, graph_id: str | None, settings: dict
         thread.graph_id, thread.settings = graph_id, settings
         thread.metadata |= {"graph_id": graph_id, "assistant_id": settings.get("assistant_id")}
         save(tx, thread)
+
+
+def forget_credentials(tx: Transaction, thread_id: str) -> None:
+    """Erase the credentials in a thread's `configurable`, unless something may still go on with them.
+
+    A thread that is paused or has failed keeps them, since the reviewer who continues it has none to give.
+    """
+    tx.lock(f"thread:{thread_id}")
+    for (stored,) in tx.rows(f"SELECT t.settings {_FROM} WHERE t.thread_id = ? AND {_IS_DONE}", thread_id):
+        if credentials.configured(settings := json.loads(stored)):
+            rest = dump(credentials.without_configured(settings))
+            tx.change("UPDATE redraft_served_threads SET settings = ? WHERE thread_id = ?", rest, thread_id)
+
+
+def done_with_credentials(tx: Transaction, since: int) -> list[str]:
+    """Return the threads that have become idle since then, and still hold credentials."""
+    query = f"SELECT t.thread_id, t.settings {_FROM} WHERE log.status = 'idle' AND log.updated_at >= ?"
+    return [id for id, stored in tx.rows(query, since) if credentials.configured(json.loads(stored))]
 
 
 def discard_if_done(tx: Transaction, thread_id: str, run_id: str) -> None:
