@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from redraft.checkpoint.threads import ThreadInfo, moment
 from redraft.constants import CONF
 from redraft.pregel import Pregel, launch
+from redraft.review.thread import head_of
 from redraft.server import wire
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
@@ -29,15 +30,15 @@ class GraphCall:
 
 
 def config_of(thread_id: str, checkpoint: dict[str, Any] | None = None) -> Any:
+    """Return the config that names a thread, or one of its checkpoints."""
     return {CONF: {**(checkpoint or {}), "thread_id": thread_id}}
 
 
-def head_of(state: StateSnapshot) -> str | None:
-    return state.config[CONF].get("checkpoint_id") if state.created_at else None
-
-
 def targets_of(goto: Any) -> list[Any]:
-    given = goto if isinstance(goto, list) else [goto] if goto else []
+    """Turn a request's `goto` into node names and `Send`s."""
+    if not goto:
+        return []
+    given = goto if isinstance(goto, list) else [goto]
     return [
         target if isinstance(target, str) else Send(target["node"], target.get("input")) for target in given
     ]

@@ -12,10 +12,11 @@ from redraft.pregel import Pregel, configs
 from redraft.pregel.reviewing import aserve, loop_driver
 from redraft.pregel.threads import idle_run
 from redraft.pregel.threads import locate as locate_in_log
+from redraft.review.thread import head_of
 from redraft.server import bodies, wire
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
-from redraft.server.running.calls import callers_own, config_and_context, config_of, head_of, targets_of
+from redraft.server.running.calls import callers_own, config_and_context, config_of, targets_of
 from redraft.server.service.base import moved_on
 from redraft.server.service.states import locate
 from redraft.server.storage.assistants import Assistant

@@ -3,31 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
 from typing import Any
 
 from redraft.pregel import Pregel
-from redraft.review.correction import subgraph_of
-from redraft.review.forecast import Preview
+from redraft.review import Preview
+from redraft.review.thread import graphs_along
 from redraft.server import wire
-from redraft.types import StateSnapshot
 
 Names = tuple[str, ...]
 """A node, after those whose subgraphs it is in."""
 
 
-def ahead(
-    graph: Pregel, settings: Mapping[str, Any], preview: Preview, state: StateSnapshot
-) -> list[wire.Json]:
-    """Return those on the old branch's route. A run's own breakpoints replace the outermost graph's."""
+def ahead(graph: Pregel, settings: Mapping[str, Any], preview: Preview, due: list[Names]) -> list[wire.Json]:
+    """Return the breakpoints on the old branch's route, as far as the nodes that are `due` on it."""
     return [
         {"path": list(names[:-1]), "node": names[-1], "when": when}
-        for names, when in dict.fromkeys(_passed(preview, state))
+        for names, when in dict.fromkeys(_passed(preview, due))
         if _is_set(graph, settings, names, when)
     ]
 
 
-def _passed(preview: Preview, state: StateSnapshot) -> Iterator[tuple[Names, str]]:
+def _passed(preview: Preview, due: list[Names]) -> Iterator[tuple[Names, str]]:
+    """Yield each place that the recompute passes, if it takes the old route."""
     own = preview.step
     yield (*own.path, own.node), "after"
     entered = {one.step.node for one in preview if not one.step.path and one.verdict != "reuse"}
@@ -37,22 +34,15 @@ def _passed(preview: Preview, state: StateSnapshot) -> Iterator[tuple[Names, str
         if step.path or step.checkpoint_id != own.checkpoint_id:  # The fork is past its own breakpoint.
             yield (*step.path, step.node), "before"
         yield (*step.path, step.node), "after"
-    for names in _due(state):
+    for names in due:
         yield from ((names, "before"), (names, "after"))
 
 
-def _due(state: StateSnapshot) -> Iterator[Names]:
-    for task in state.tasks:
-        if isinstance(task.state, StateSnapshot):
-            yield from ((task.name, *names) for names in _due(task.state))
-        elif task.name in state.next:
-            yield (task.name,)
-
-
 def _is_set(graph: Pregel, settings: Mapping[str, Any], names: Names, when: str) -> bool:
-    for outer, inner in pairwise(names):
-        if outer not in graph.nodes or (graph := subgraph_of(graph, outer, inner)) is None:
-            return False
+    """Say whether a node has a breakpoint. A run's own breakpoints replace the outermost graph's."""
+    graphs = graphs_along(graph, names)
+    if not graphs:
+        return False
     own = settings.get(f"interrupt_{when}") if len(names) == 1 else None
-    chosen = own or getattr(graph, f"interrupt_{when}_nodes") or ()
-    return names[-1] in graph.nodes and (chosen == "*" or names[-1] in chosen)
+    chosen = own or getattr(graphs[-1], f"interrupt_{when}_nodes") or ()
+    return names[-1] in graphs[-1].nodes and (chosen == "*" or names[-1] in chosen)

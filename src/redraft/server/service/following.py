@@ -9,10 +9,11 @@ from typing import Any
 
 from msgspec.json import encode
 
+from redraft.review.thread import head_of
 from redraft.server import wire
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
-from redraft.server.running.calls import config_of, head_of
+from redraft.server.running.calls import config_of
 from redraft.server.running.events import START, Event, Position
 from redraft.server.running.streaming import mode_of
 from redraft.server.service.base import POLL_SECONDS, Part

@@ -2,29 +2,32 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from redraft.checkpoint.codec import to_jsonable
-from redraft.review.policy import Policy
+from redraft.review.thread import GraphFields, ThreadView, audit_json, preview_json
 from redraft.server import bodies, wire
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal, blaming_input
-from redraft.server.running.calls import config_of, head_of, targets_of
+from redraft.server.running.calls import config_of, targets_of
 from redraft.server.service import breakpoints
 from redraft.server.service.base import Part, moved_on
 from redraft.server.service.runs import Runs
 from redraft.server.service.states import changed, locate
 from redraft.server.storage.runs import Run
 from redraft.server.storage.threads import Thread
+from redraft.types import Interrupt
+
+T = TypeVar("T")
 
 
-def _changes(changes: dict[str, tuple[Any, Any]]) -> Any:
-    return to_jsonable(
-        {name: {"before": before, "after": after} for name, (before, after) in changes.items()}
-    )
+def _answer(question: Interrupt, answer: Any) -> wire.Json:
+    return {"interrupt": wire.interrupt(question), "answer": answer}
 
 
 def _how(who: Identity, body: bodies.Correction) -> dict[str, Any]:
+    """Return the keywords of a correction, if the caller may use them."""
     how = {"by": who.name, "roles": who.roles, **body.model_dump(include={"reason", "expect", "later_runs"})}
     if body.later_runs == "drop":
         who.require_admin("drop a thread's later runs")
@@ -40,17 +43,28 @@ def _require_state(thread: Thread) -> None:
 
 
 class Review(Part):
-    def _page(self, items: list[Any], query: bodies.Listing) -> tuple[wire.Page, list[Any]]:
-        page, end = wire.Page(), query.offset + self.page_size(query.limit)
+    async def _page(self, items: list[T], query: bodies.Listing, show: Callable[[T], Any]) -> wire.Page:
+        end = query.offset + self.page_size(query.limit)
+        page = await self.db.call(wire.Page, map(show, items[query.offset : end]))
         page.next_offset = end if end < len(items) else None
-        return page, items[query.offset : end]
+        return page
+
+    async def _read(
+        self, who: Identity, thread_id: str, part: Callable[[ThreadView], list[T]], at: str | None = None
+    ) -> list[T]:
+        """Return a part of a thread's view, which is empty while the thread has no state."""
+        thread = await self.open_thread(who, thread_id)
+        if thread.version is None:
+            return []
+        return await self.db.call(part, ThreadView(self.graph_of(who, thread), thread.thread_id, at))
 
     async def editable(self, who: Identity, thread_id: str) -> dict[str, bool]:
         """Say for each field whether this caller may change it."""
-        graph = self.graph_of(who, await self.open_thread(who, thread_id))
-        return {name: Policy([graph]).allows(name, who.roles) for name in graph.plan.fields.names}
+        fields = GraphFields([self.graph_of(who, await self.open_thread(who, thread_id))])
+        return {name: fields.allows(name, who.roles) for name in fields.names}
 
     async def edit(self, who: Identity, thread_id: str, body: bodies.Edit) -> wire.Json:
+        """Replace the values of fields. No node runs."""
         thread, graph = await self.open_to_change(who, thread_id)
         _require_state(thread)
         with blaming_input():
@@ -82,36 +96,27 @@ class Review(Part):
         )
 
     async def steps(self, who: Identity, thread_id: str, query: bodies.StepList) -> wire.Page:
-        thread = await self.open_thread(who, thread_id)
-        config, found = config_of(thread.thread_id, {"checkpoint_id": query.checkpoint_id}), []
-        if thread.version is not None:
-            found = await self.db.call(self.graph_of(who, thread).get_steps, config)
-        page, steps = self._page(found, query)
-        page += await self.db.call(to_jsonable, steps)
-        return page
+        """Return a page of a branch's finished steps, oldest first."""
+        found = await self._read(who, thread_id, lambda view: view.steps, query.checkpoint_id)
+        return await self._page(found, query, to_jsonable)
 
     async def preview(self, who: Identity, thread_id: str, body: bodies.Correction) -> wire.Json:
+        """Check a correction, and forecast what it would run again. Nothing is stored."""
         how = _how(who, body)
         thread = await self.open_thread(who, thread_id)
         _require_state(thread)
         graph = self.graph_of(who, thread)
+
+        def forecast() -> wire.Json:
+            view = ThreadView(graph, thread.thread_id)
+            if body.expect not in (None, view.head):
+                raise moved_on(view.id, view.head)
+            preview = graph.preview_correction(config_of(view.id), body.step, body.values, **how)
+            ahead = breakpoints.ahead(graph, thread.settings, preview, view.due)
+            return {"checkpoint_id": view.head, **preview_json(preview), "breakpoints": ahead}
+
         with blaming_input():
-            state = await graph.aget_state(config_of(thread.thread_id), subgraphs=True)
-            head = head_of(state)
-            if body.expect not in (None, head):
-                raise moved_on(thread.thread_id, head)
-            config = config_of(thread.thread_id)
-            preview = await self.db.call(
-                lambda: graph.preview_correction(config, body.step, body.values, **how)
-            )
-        return {
-            "checkpoint_id": head,
-            "step": to_jsonable(preview.step),
-            "changes": _changes(preview.changes),
-            "steps": to_jsonable(list(preview)),
-            "breakpoints": await self.db.call(breakpoints.ahead, graph, thread.settings, preview, state),
-            "warnings": preview.warnings,
-        }
+            return await self.db.call(forecast)
 
     async def correct(self, who: Identity, thread_id: str, body: bodies.Correction) -> wire.Json:
         """Fork at the corrected step. `answer`, expecting the new head, then recomputes."""
@@ -124,11 +129,6 @@ class Review(Part):
             )
 
     async def audit(self, who: Identity, thread_id: str, query: bodies.Listing) -> wire.Page:
-        thread, found = await self.open_thread(who, thread_id), []
-        if thread.version is not None:
-            found = await self.db.call(self.graph_of(who, thread).get_audit, config_of(thread.thread_id))
-        page, entries = self._page(found, query)
-        for entry in entries:
-            answers = [{"interrupt": wire.interrupt(q), "answer": answer} for q, answer in entry.answers]
-            page.append(to_jsonable({**vars(entry), "changes": _changes(entry.changes), "answers": answers}))
-        return page
+        """Return a page of what people did to a thread, oldest first."""
+        found = await self._read(who, thread_id, lambda view: view.audit)
+        return await self._page(found, query, lambda entry: audit_json(entry, _answer))

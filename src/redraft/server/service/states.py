@@ -6,10 +6,11 @@ from typing import Any
 
 from redraft.constants import CONF
 from redraft.pregel import Pregel
+from redraft.review.thread import head_of
 from redraft.server import bodies, wire
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal, blaming_input
-from redraft.server.running.calls import config_of, head_of
+from redraft.server.running.calls import config_of
 from redraft.server.service.base import Part, moved_on
 from redraft.types import StateSnapshot
 
@@ -36,12 +37,13 @@ async def locate(
 
 
 def changed(config: Any) -> wire.Json:
+    """Return the reply to a change: the new head, in each form that a client reads."""
     checkpoint = wire.checkpoint(config)
     return {"checkpoint": checkpoint, CONF: checkpoint, "checkpoint_id": config[CONF]["checkpoint_id"]}
 
 
 def _before(given: Any) -> Any:
-    """Clients send an id, a checkpoint or a config."""
+    """Return the config for a history's `before`, which clients send as an id, a checkpoint or a config."""
     if isinstance(given, dict):
         inner = given.get(CONF)
         given = (inner if isinstance(inner, dict) else given).get("checkpoint_id")
@@ -52,14 +54,17 @@ def _before(given: Any) -> Any:
 
 class States(Part):
     async def latest(self, who: Identity, thread_id: str, query: bodies.StateQuery) -> wire.Json:
+        """Return the state at the thread's head."""
         return await self.at(who, thread_id, bodies.StateAt(**dict(query)))
 
     async def by_id(
         self, who: Identity, thread_id: str, checkpoint_id: str, query: bodies.StateQuery
     ) -> wire.Json:
+        """Return the state at a checkpoint of the outermost graph."""
         return await self.at(who, thread_id, bodies.StateAt(checkpoint_id=checkpoint_id, **dict(query)))
 
     async def at(self, who: Identity, thread_id: str, body: bodies.StateAt) -> wire.Json:
+        """Return the state at any checkpoint, or that of a subgraph."""
         thread, place = await self.open_thread(who, thread_id), body.place()
         config = config_of(thread.thread_id, place)
         state = StateSnapshot({}, (), config, None, None, None, (), ())
@@ -71,6 +76,7 @@ class States(Part):
         return wire.selected(wire.state(state), body.select)
 
     async def history(self, who: Identity, thread_id: str, body: bodies.History) -> list[wire.Json]:
+        """Return a page of past states, newest first."""
         thread, limit = await self.open_thread(who, thread_id), self.page_size(body.limit)
         if thread.version is None:
             return []
@@ -82,6 +88,7 @@ class States(Part):
             return await self.db.call(lambda: [wire.selected(wire.state(s), body.select) for s in states])
 
     async def update(self, who: Identity, thread_id: str, body: bodies.StateUpdate) -> wire.Json:
+        """Apply an update through the reducers, as if a node had returned it."""
         if body.as_node is not None:
             who.require_admin("update as a node")
         elif not isinstance(body.values, dict) or not body.values:
