@@ -14,8 +14,7 @@ from unittest.mock import patch
 from benchmarks.cases import CASES
 from benchmarks.compare import Result
 from benchmarks.worker import trial
-from redraft.checkpoint.sqlite.backend import SqliteBackend
-from redraft.checkpoint.sqlite.bundles import PAGE_BYTES
+from redraft.checkpoint.sqlite.backend import PAGE_BYTES, SqliteBackend
 
 ON_SQLITE = ("loop_sqlite", "chat", "agent", "pause_resume")
 Commit = tuple[bytes, bool]

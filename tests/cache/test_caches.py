@@ -115,8 +115,8 @@ def test_a_damaged_entry_is_a_miss_and_a_newer_format_an_error(path):
         cache.set({A: (1, None)})
         sql(path, "UPDATE redraft_cache SET value = x'02'")
         assert cache.get([A]) == {}
-    sql(path, "UPDATE redraft_cache_format SET version = 2")
-    with pytest.raises(StorageError, match=r"format 2.*Upgrade"):
+    sql(path, "UPDATE redraft_cache_format SET version = 99")
+    with pytest.raises(StorageError, match=r"format 99.*upgrade"):
         SqliteCache(path=path)
 
 

@@ -98,13 +98,13 @@ def test_a_damaged_thread_is_not_shortened_but_can_be_deleted(saver, sql):
 @on_databases
 def test_a_newer_format_is_refused(new_saver, sql):
     new_saver().setup()
-    sql("UPDATE redraft_log_format SET version = 3")
+    sql("UPDATE redraft_log_format SET version = 99")
     for use in (
         new_saver().setup,
         new_saver().list_threads,
         lambda: counter(new_saver(), 1).invoke({}, on()),
     ):
-        with pytest.raises(StorageError, match=r"format 3.*upgrade"):
+        with pytest.raises(StorageError, match=r"format 99.*upgrade"):
             use()
 
 

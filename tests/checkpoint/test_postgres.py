@@ -108,7 +108,7 @@ def test_many_may_set_up_at_once(new_saver):
     savers, gate = [new_saver() for _ in range(6)], threading.Barrier(6)
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda saver: (gate.wait(), saver.setup()), savers))
-    assert savers[0]._postgres.db.execute("SELECT version FROM redraft_log_format") == [(1,)]
+    assert savers[0].database.execute("SELECT count(*) FROM redraft_log_format") == [(1,)]
 
 
 def test_a_step_is_one_statement(saver, monkeypatch):
@@ -229,7 +229,7 @@ def test_an_idle_saver_gives_up_its_lease_and_takes_it_again(new_saver, monkeypa
     graph = counter(saver, 0, lambda n: seen.append(other._log.backend.alive(other._log.backend.thread("t"))))
     for _ in "ab":
         graph.invoke({}, on())
-        eventually(lambda: not other._postgres.db.execute("SELECT 1 FROM redraft_owners"))
+        eventually(lambda: not other.database.execute("SELECT 1 FROM redraft_owners"))
     assert seen == [True, True]
 
 
@@ -272,6 +272,6 @@ def test_all_works_behind_a_transaction_pooler(pooled_url):
             for _ in range(7):
                 time.sleep(0.2)
                 assert saver.get_thread("t").status == "busy"
-        assert saver._postgres.db.execute("SELECT 1 FROM pg_locks WHERE locktype = 'advisory'") == []
+        assert saver.database.execute("SELECT 1 FROM pg_locks WHERE locktype = 'advisory'") == []
         eventually(lambda: saver.get_thread("t").status == "error")
         assert counter(saver, 3).invoke(None, on())["log"] == [1, 2, 3]

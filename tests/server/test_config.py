@@ -88,7 +88,7 @@ async def test_the_app_can_be_mounted_and_then_asks_for_a_token(tmp_path):
 def test_a_newer_format_is_refused(tmp_path):
     db = ServerDatabase(str(tmp_path / "db"))
     with db.transaction(write=True) as tx:
-        tx.change("UPDATE redraft_server_format SET version = 2")
+        tx.change("UPDATE redraft_server_format SET version = 99")
     db.close()
-    with pytest.raises(StorageError, match="Upgrade Redraft"):
+    with pytest.raises(StorageError, match=r"format 99.*upgrade"):
         ServerDatabase(str(tmp_path / "db"))

@@ -94,8 +94,8 @@ def test_many_can_set_up_at_once(open_store):
 
 def test_a_newer_format_is_refused(open_store, sql):
     open_store().setup()
-    sql("UPDATE redraft_store_format SET version = 2")
-    with pytest.raises(StorageError, match=r"format 2.*upgrade"):
+    sql("UPDATE redraft_store_format SET version = 99")
+    with pytest.raises(StorageError, match=r"format 99.*upgrade"):
         open_store().get(NS, "k")
 
 

@@ -38,14 +38,6 @@ async def test_connections_and_pools_of_either_kind_serve(empty_url):
         assert len(store.search(NS)) == 5
 
 
-def test_each_schema_has_its_own_store(postgres_url):
-    with PostgresStore.from_conn_string(postgres_url) as public:
-        public.put(NS, "k", {})
-    with psycopg.connect(postgres_url, autocommit=True) as conn:
-        conn.execute("CREATE SCHEMA tenant; SET search_path = tenant, public")
-        assert PostgresStore(conn).search(()) == []
-
-
 def test_the_store_goes_on_after_a_restart(postgres_cluster, empty_url):
     with PostgresStore.from_conn_string(empty_url) as store:
         store.put(NS, "k", {"n": 1})

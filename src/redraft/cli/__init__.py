@@ -25,6 +25,7 @@ COMMANDS = {
     "history": "reports:history",
     "audit": "reports:audit",
     "draw": "drawing:draw",
+    "setup": "setting_up:setup",
     "prune": "maintenance:prune",
     "check": "maintenance:check",
     "serve": "serving:serve",

@@ -19,34 +19,28 @@ def note_other_database(saver: Any, db: str) -> None:
 
 
 def _place_of(saver: Any) -> str | None:
-    if (sqlite := getattr(saver, "_sqlite", None)) is not None:
-        return _sqlite_place(sqlite.db.path)
-    if (postgres := getattr(saver, "_postgres", None)) is None:
+    database: Any = getattr(saver, "database", None)
+    if not hasattr(database, "is_postgres"):
         return None
-    source = postgres.db._source
-    if hasattr(source, "params"):
-        return _postgres_place("", source.params())
-    if source.pool is None:
-        return _postgres_place(source._source.info.dsn, {})
-    from redraft.sql.postgres import _pool_params
-
-    return _postgres_place("", _pool_params(source.pool))
+    return _postgres_place(database.params()) if database.is_postgres else _sqlite_place(database.path)
 
 
 def _place_named(db: str) -> str:
     url = postgres_url(db)
-    return _sqlite_place(sqlite_path(db)) if url is None else _postgres_place(url, {})
+    if url is None:
+        return _sqlite_place(sqlite_path(db))
+    from redraft.sql.postgres import PostgresDatabase
+
+    return _postgres_place(PostgresDatabase(url).params())
 
 
 def _sqlite_place(path: str) -> str:
     return f"the SQLite database {':memory:' if path in ('', ':memory:') else os.path.realpath(path)}"
 
 
-def _postgres_place(url: str, params: dict[str, Any]) -> str:
+def _postgres_place(params: dict[str, Any]) -> str:
     """Name a database without its user and password."""
-    from redraft.sql.postgres import _parse
-
-    params = {"port": 5432, **_parse(url), **params}
+    params = {"port": 5432, **params}
     if params.get("host"):
         params.pop("hostaddr", None)  # An open connection reports the address that its host resolved to.
     return "the PostgreSQL database " + " ".join(f"{key}={params[key]}" for key in _PLACE if params.get(key))

@@ -7,6 +7,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -14,6 +15,7 @@ import psycopg
 import psycopg_pool
 
 from redraft.errors import StorageError
+from redraft.sql.conninfo import params_of, pool_params
 
 Connection = psycopg.Connection[Any]
 
@@ -42,13 +44,17 @@ def _is_open(conn: Connection) -> bool:
 
 
 class Borrowed:
-    """The user's sync connection or pool."""
+    """The user's sync connection or pool. `params()` says how to open another connection like theirs."""
 
     def __init__(self, source: Connection | psycopg_pool.ConnectionPool[Any]) -> None:
         self._source, self._pid = source, os.getpid()
         self.pool = source if isinstance(source, psycopg_pool.ConnectionPool) else None
         if isinstance(source, psycopg.Connection):
             self._lock = _locks.setdefault(source, threading.RLock())
+            known = {} if source.closed else params_of(source)  # A closed one is reported when it is used.
+            self.params: Callable[[], dict[str, Any]] = known.copy
+        else:
+            self.params = partial(pool_params, source)
 
     def take(self) -> Connection:
         if self._pid != os.getpid():

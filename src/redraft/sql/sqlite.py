@@ -7,12 +7,12 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary, WeakSet
 
-from redraft.engine.lazy import lazy
 from redraft.errors import DamagedRecordError, StorageError
 from redraft.sql.base import unstorable_text
 
@@ -58,6 +58,7 @@ def connect(path: str | os.PathLike[str]) -> sqlite3.Connection:
             factory=_Own,
             uri=name.startswith("file:"),
         )
+        conn.execute("PRAGMA secure_delete = ON").fetchall()  # Or an erased credential stays in the file.
     except sqlite3.Error as error:
         raise explain(error, name) from error
     conn.uri = name if name.startswith("file:") else None
@@ -116,17 +117,6 @@ def path_of(conn: sqlite3.Connection) -> str:
         raise explain(error, "of this connection") from error
 
 
-def lock_for(conn: sqlite3.Connection) -> threading.RLock:
-    """Return a lock to hold while using `conn`. A saver and a store may have borrowed the same one."""
-    return threading.RLock() if isinstance(conn, _Own) else _borrowed_lock
-
-
-def release(conn: sqlite3.Connection) -> None:
-    """Close a connection from `connect` or `adopt`, unless it is borrowed."""
-    if isinstance(conn, _Own):
-        conn.close()
-
-
 def enable_wal(conn: sqlite3.Connection) -> None:
     """Switch to write-ahead logging. SQLite does not wait for this lock by itself, so we do."""
     deadline = time.monotonic() + BUSY_SECONDS
@@ -157,71 +147,90 @@ def explain(error: sqlite3.Error | UnicodeEncodeError, path: str | os.PathLike[s
     return kind(f"Cannot use the SQLite database {name}: " + (f"{cause} ({error})." if cause else str(error)))
 
 
+class SqliteTransaction:
+    """A `Transaction` on a cursor."""
+
+    is_postgres = False
+
+    def __init__(self, cursor: sqlite3.Cursor) -> None:
+        self.conn, self._cursor = cursor.connection, cursor
+
+    def rows(self, sql: str, *parameters: Any) -> list[Any]:
+        return self._cursor.execute(sql, parameters).fetchall()
+
+    def change(self, sql: str, *parameters: Any) -> int:
+        return self._cursor.execute(sql, parameters).rowcount
+
+    @contextmanager
+    def stream(self, sql: str, *parameters: Any) -> Iterator[Iterator[Any]]:
+        with closing(_cursor(self.conn)) as cursor:
+            yield cursor.execute(sql, parameters)
+
+    def lock(self, name: str) -> None:
+        """Do nothing, since a transaction that writes has the whole file already."""
+
+    def tables(self, *names: str) -> set[str]:
+        return {name for name in names if self.rows("SELECT 1 FROM sqlite_master WHERE name = ?", name)}
+
+
 class SqliteDatabase:
-    """One connection and its lock, giving transactions whose errors are explained."""
+    """A `SqlDatabase` on one connection and its lock. It takes a path, or a connection to `adopt`."""
+
+    is_postgres = False
 
     def __init__(self, source: Any, *, page_bytes: int = 4096) -> None:
         self._page_bytes = page_bytes
         is_path = isinstance(source, str | os.PathLike)
         self.conn = connect(source) if is_path else adopt(source)
-        self.name = os.fspath(source) if is_path else path_of(self.conn)
-        self._lock = lock_for(self.conn)
+        self._location = os.fspath(source) if is_path else path_of(self.conn)
+        self.name = f"the SQLite database {self._location or ':memory:'}"
         self._wal_due = self.is_own = isinstance(self.conn, _Own)
+        # A saver and a store may have borrowed the same connection.
+        self._lock = threading.RLock() if self.is_own else _borrowed_lock
         self._syncs: bool | None = None
-        self._cursor: sqlite3.Cursor | None = None
         self.path = path_of(self.conn)
         """The database's file, or "" if it is in memory."""
         self._reopen = getattr(self.conn, "uri", None) or self.path
         if self.path:
             _on_files.add(self)
 
-    @lazy
+    @cached_property
     def conn(self) -> sqlite3.Connection:
         """A forked child's own connection."""
         return connect(self._reopen)
 
-    def _first_cursor(self) -> sqlite3.Cursor:
-        self._cursor = _cursor(self.conn)
-        return self._cursor
+    @property
+    def is_in_users_transaction(self) -> bool:
+        with self._lock:
+            return not self.is_own and self.conn.in_transaction
 
-    def execute(self, query: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        """Run one statement, as a transaction of its own, and return its rows."""
+    def scope(self) -> str:
+        return ""
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         with self._lock:
             try:
-                return (self._cursor or self._first_cursor()).execute(query, parameters).fetchall()
+                return _cursor(self.conn).execute(sql, parameters).fetchall()
             except (sqlite3.Error, UnicodeEncodeError) as error:
-                raise explain(error, self.name) from error
+                raise explain(error, self._location) from error
 
-    def write(
-        self, statement: str, parameters: Sequence[Any], sync: bool, then: Sequence[Statement] = ()
-    ) -> int | None:
-        """Commit a statement, and `then` others. Return the rowid of the connection's last insert.
-
-        If it changes no row, return None and leave the others out.
-        """
+    def write(self, sql: str, parameters: Sequence[Any], sync: bool, then: Sequence[Statement] = ()) -> bool:
+        """Commit a statement and, only if it changed a row, `then` others. Return whether it did."""
         with self._lock:
-            try:
-                if sync is not self._syncs:
-                    self._prepare_to_write(sync)
-                cursor = self._cursor or self._first_cursor()
-                if not then and self.is_own:
-                    return cursor.lastrowid or 0 if cursor.execute(statement, parameters).rowcount else None
-                commit, rollback = _begin(cursor, "BEGIN IMMEDIATE")
+            if self.is_own and not then and sync is self._syncs:  # A lone statement needs no BEGIN.
                 try:
-                    has_changed = cursor.execute(statement, parameters).rowcount
-                    for other, its in then if has_changed else ():
-                        cursor.execute(other, its)
-                    cursor.execute(commit)
-                except BaseException:
-                    if self.conn.in_transaction:
-                        cursor.execute(rollback)
-                    raise
-                return cursor.lastrowid or 0 if has_changed else None
-            except (sqlite3.Error, UnicodeEncodeError) as error:
-                raise explain(error, self.name) from error
+                    return self.conn.execute(sql, parameters).rowcount > 0
+                except (sqlite3.Error, UnicodeEncodeError) as error:
+                    raise explain(error, self._location) from error
+        with self.transaction(write=True, sync=sync) as tx:
+            if not tx.change(sql, *parameters):
+                return False
+            for other, its in then:
+                tx.change(other, *its)
+            return True
 
     @contextmanager
-    def transaction(self, *, write: bool, sync: bool = True) -> Iterator[sqlite3.Cursor]:
+    def transaction(self, *, write: bool, sync: bool = True) -> Iterator[SqliteTransaction]:
         with self._lock:
             try:
                 if write and sync is not self._syncs:
@@ -229,17 +238,19 @@ class SqliteDatabase:
                 cursor = _cursor(self.conn)
                 commit, rollback = _begin(cursor, "BEGIN IMMEDIATE" if write else "BEGIN")
                 try:
-                    yield cursor
+                    yield SqliteTransaction(cursor)
                     cursor.execute(commit)
                 except BaseException:
                     if self.conn.in_transaction:
                         cursor.execute(rollback)
                     raise
             except (sqlite3.Error, UnicodeEncodeError) as error:
-                raise explain(error, self.name) from error
+                raise explain(error, self._location) from error
+
+    def reading(self) -> AbstractContextManager[SqliteTransaction]:
+        return self.transaction(write=False)
 
     def _prepare_to_write(self, sync: bool) -> None:
-        """A write without `sync` survives the end of the process, but perhaps not a power cut."""
         if self._wal_due:
             if self.conn.execute("PRAGMA page_count").fetchall() == [(0,)]:
                 # Only a new file can choose these.
@@ -249,7 +260,7 @@ class SqliteDatabase:
             self._wal_due = False
         if self.is_own:
             self._syncs = None
-            (self._cursor or self._first_cursor()).executescript(_SYNC_EACH_COMMIT if sync else _SYNC_LATER)
+            self.conn.executescript(_SYNC_EACH_COMMIT if sync else _SYNC_LATER)
             self._syncs = sync
 
     def compact(self, thorough: bool) -> None:
@@ -265,12 +276,13 @@ class SqliteDatabase:
                 if thorough:
                     self.conn.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
             except sqlite3.Error as error:
-                raise explain(error, self.name) from error
+                raise explain(error, self._location) from error
 
     def close(self) -> None:
         with self._lock:
             _on_files.discard(self)
-            release(self.conn)
+            if self.is_own:
+                self.conn.close()
 
 
 _on_files: WeakSet[SqliteDatabase] = WeakSet()
@@ -288,7 +300,7 @@ def _after_fork(*, is_child: bool) -> None:
     for database in vars(_forking).pop("held", ()):
         if is_child and (conn := vars(database).pop("conn", None)) is not None:
             conn.close()
-            database._syncs = database._cursor = None
+            database._syncs = None
         database._lock.release()
 
 

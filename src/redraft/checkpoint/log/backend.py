@@ -8,6 +8,8 @@ from typing import Any, Protocol
 
 from redraft.checkpoint.log.rows import Row, ThreadRow
 from redraft.errors import DamagedRecordError, StorageError
+from redraft.sql.base import SqlDatabase, Transaction
+from redraft.sql.tables import Tables
 
 
 class Backend(Protocol):
@@ -60,30 +62,18 @@ class Backend(Protocol):
 
 
 class SqlBackend(ABC):
-    """What SQLite and PostgreSQL share: the format's version, and the care never to look empty wrongly."""
+    """What SQLite and PostgreSQL share: the care never to look empty wrongly."""
 
     blocking = True
-    name: str
-    newest_format: int
-    """A new database gets this. An older one keeps its own, so earlier releases can still share it."""
-    format = 0
     importing = False
     """Set by the importer, for which a thread that only LangGraph's tables hold is simply not there yet."""
-    _ready = _has_foreign = False
 
-    @abstractmethod
-    def _query(self, query: str, *parameters: Any) -> list[Any]:
-        """Run a statement whose parameters are `$1`, `$2` and so on."""
+    def __init__(self, db: SqlDatabase) -> None:
+        self._db, self.tables = db, Tables(db, "log", self._has_langgraphs_tables)
 
+    @staticmethod
     @abstractmethod
-    def _tables(self) -> tuple[bool, bool]:
-        """Say whether our tables exist, and whether LangGraph's do."""
-
-    @abstractmethod
-    def _is_in_users_transaction(self) -> bool: ...
-
-    @abstractmethod
-    def _create(self) -> None: ...
+    def _has_langgraphs_tables(tx: Transaction) -> bool: ...
 
     @abstractmethod
     def _thread(self, thread_id: str) -> list[Any]:
@@ -95,61 +85,40 @@ class SqlBackend(ABC):
     @abstractmethod
     def _delete(self, thread_id: str, expected: int | None, dismiss: bool) -> bool: ...
 
-    def setup(self) -> None:
-        if not self._exists():
-            self._create()
-            self._exists()
-
-    def _exists(self) -> bool:
-        """Say whether the tables are there. Reading creates nothing."""
-        if self._ready:
-            return True
-        ours, self._has_foreign = self._tables()
-        if ours:
-            [(found,)] = self._query("SELECT max(version) FROM redraft_log_format")
-            if found not in range(1, self.newest_format + 1):
-                is_newer = isinstance(found, int) and found > self.newest_format
-                raise StorageError(
-                    f"The threads in {self.name} have format {found}, and this Redraft reads up to "
-                    f"{self.newest_format}. "
-                    + ("A newer Redraft wrote them: upgrade." if is_newer else "Restore a backup.")
-                )
-            self._ready = not self._is_in_users_transaction()  # Rolling that back may take the tables too.
-        self.format = found if ours else 0
-        return ours
-
     def _read(self, query: str, *parameters: Any) -> list[Any]:
-        return self._query(query, *parameters) if self._ready or self._exists() else []
+        """Run a query, or return no rows if there are no tables. Reading creates nothing."""
+        return self._db.execute(query, parameters) if self.tables.look().format else []
 
     def thread(self, thread_id: str) -> ThreadRow | None:
         for row in self._thread(thread_id):
             if row[1] is None:
                 raise DamagedRecordError(_orphan(thread_id) + " Restore a backup, or delete the thread.")
-            return ThreadRow._make(row)
+            return ThreadRow(*row)
         if not self.importing and self._is_foreign(thread_id):
-            raise _not_imported(f"Thread {thread_id!r} in {self.name} was")
+            raise _not_imported(f"Thread {thread_id!r} in {self._db.name} was")
         return None
 
     def threads(self, status: str | None, limit: int | None, offset: int) -> list[ThreadRow]:
         found = self._threads(status, limit, offset)
         if not found and not self.importing and self._is_foreign(None) and not self._threads(None, 1, 0):
-            raise _not_imported(f"The threads in {self.name} were")
-        return [*map(ThreadRow._make, found)]
+            raise _not_imported(f"The threads in {self._db.name} were")
+        return [ThreadRow(*row) for row in found]
 
     def _is_foreign(self, thread_id: str | None) -> bool:
         """Say whether LangGraph's tables hold this thread, or any, that was not deleted here."""
-        if not self._has_foreign:
+        found = self.tables.look()
+        if not found.has_foreign:
             return False
-        query = "SELECT 1 FROM checkpoints WHERE " + ("true" if thread_id is None else "thread_id = $1")
-        if self.format:
+        query = "SELECT 1 FROM checkpoints WHERE " + ("true" if thread_id is None else "thread_id = ?")
+        if found.format:
             query += " AND CAST(thread_id AS text) NOT IN (SELECT thread_id FROM redraft_dismissed)"
-        return bool(self._query(f"{query} LIMIT 1", *(() if thread_id is None else (thread_id,))))
+        return bool(self._db.execute(f"{query} LIMIT 1", () if thread_id is None else (thread_id,)))
 
     def delete(self, thread_id: str, expected: int | None = None) -> bool:
-        exists, dismiss = self._exists(), self._is_foreign(thread_id)
-        if not exists and not dismiss:
+        dismiss = self._is_foreign(thread_id)
+        if not self.tables.look().format and not dismiss:
             return expected is None
-        self.setup()
+        self.tables.prepare()
         return self._delete(thread_id, expected, dismiss)
 
     def faults(self) -> list[str]:

@@ -12,9 +12,6 @@ from msgspec.msgpack import Decoder, Encoder
 from redraft.checkpoint.log.packing import Patch
 from redraft.errors import DamagedRecordError, StorageError
 
-FORMAT: Final = 2
-"""The newest. It differs from 1 only in how SQLite lays out rows, so PostgreSQL stays at 1."""
-
 SNAPSHOT: Final = 0
 """A checkpoint that stands alone."""
 WHOLE: Final = 1

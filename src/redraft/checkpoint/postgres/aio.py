@@ -12,8 +12,8 @@ __all__ = ["AsyncPostgresSaver", "AsyncShallowPostgresSaver", "Conn"]
 
 class AsyncPostgresSaver(BasePostgresSaver):
     async def setup(self) -> None:
-        """Create the tables. The first write does so too, and many processes may do it at once."""
-        await asyncio.to_thread(self._postgres.setup)
+        """Create or migrate the tables in the first schema of the path. Many processes may at once."""
+        await asyncio.to_thread(self._postgres.tables.setup)
 
 
 class AsyncShallowPostgresSaver(AsyncPostgresSaver):

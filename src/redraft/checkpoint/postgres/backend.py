@@ -10,7 +10,8 @@ from redraft.checkpoint.log.rows import Row, ThreadRow
 from redraft.checkpoint.postgres import statements as sql
 from redraft.checkpoint.postgres.lease import Lease
 from redraft.errors import StorageError
-from redraft.sql.postgres import PostgresDatabase, Transaction
+from redraft.sql.base import Transaction
+from redraft.sql.postgres import PostgresDatabase
 
 _BATCH_BYTES: Final = 32 << 20
 _LET_GO: Final = "SET LOCAL idle_in_transaction_session_timeout = '30s'"
@@ -18,10 +19,10 @@ _LET_GO: Final = "SET LOCAL idle_in_transaction_session_timeout = '30s'"
 
 
 class PostgresBackend(SqlBackend):
-    name = "the PostgreSQL database"
-    newest_format = sql.FORMAT
+    """A `Backend` whose runs hold a lease of so many seconds."""
 
     def __init__(self, db: PostgresDatabase, lease_seconds: float) -> None:
+        super().__init__(db)
         self.db, self._lease = db, Lease(db, lease_seconds)
         self.conditions: dict[str, tuple[str, tuple[Any, ...]]] = {}
         """By thread: SQL that must hold for any change to it, with `{}` for each of its values."""
@@ -30,22 +31,9 @@ class PostgresBackend(SqlBackend):
         self._lease.close()
         self.db.close()
 
-    def _query(self, query: str, *parameters: Any) -> list[Any]:
-        return self.db.execute(query, parameters)
-
-    def _tables(self) -> tuple[bool, bool]:
-        names = {name for (name,) in self.db.execute(sql.TABLES)}
-        return "redraft_log_format" in names, "checkpoint_blobs" in names
-
-    def _is_in_users_transaction(self) -> bool:
-        return self.db.is_in_users_transaction
-
-    def _create(self) -> None:
-        with self.db.transaction() as transaction:
-            transaction.lock("redraft_log_format")
-            if ("redraft_log_format",) not in transaction.run(sql.TABLES):
-                for statement in sql.SCHEMA.split(";"):
-                    transaction.execute(statement)
+    @staticmethod
+    def _has_langgraphs_tables(tx: Transaction) -> bool:
+        return tx.rows(sql.HAS_LANGGRAPHS_TABLES) == [(True,)]
 
     def _thread(self, thread_id: str) -> list[Any]:
         return self._read(sql.THREAD, thread_id)
@@ -57,8 +45,7 @@ class PostgresBackend(SqlBackend):
         return self._read(f"{sql.THREADS} WHERE status = $3 {page}", limit, offset, status)
 
     def swap(self, expected: int | None, new: ThreadRow, rows: Sequence[Row], sync: bool) -> bool:
-        if not self._ready:
-            self.setup()
+        self.tables.prepare()
         if not self.db.execute(*sql.commit(*self._change(expected, new), rows, sync)):
             return self._refused(new.thread_id, expected)
         if expected is not None and (old := self._lease.held.get(expected)):
@@ -105,13 +92,14 @@ class PostgresBackend(SqlBackend):
         return False
 
     def rewrite(self, expected: int | None, new: ThreadRow, rows: Sequence[Row]) -> bool:
-        self.setup()
-        with self.db.transaction() as transaction:
-            transaction.execute(_LET_GO)
-            if not transaction.run(*sql.commit(*self._change(expected, new), (), True)):
+        self.tables.prepare()
+        with self.db.transaction(write=True) as tx:
+            tx.change(_LET_GO)
+            change, values = sql.commit(*self._change(expected, new), (), True)
+            if not tx.rows(change, *values):
                 return False
-            transaction.run("DELETE FROM redraft_log WHERE thread_id = $1", (new.thread_id,))
-            _insert(transaction, new, rows)
+            tx.change("DELETE FROM redraft_log WHERE thread_id = $1", new.thread_id)
+            _insert(tx, new, rows)
             return True
 
     def segment(self, thread_id: str, ns: str, before: str) -> list[Row]:
@@ -123,30 +111,27 @@ class PostgresBackend(SqlBackend):
         return self._read(f"{sql.ROWS} AND ns = $2 ORDER BY checkpoint_id, seq", thread_id, ns)
 
     def _delete(self, thread_id: str, expected: int | None, dismiss: bool) -> bool:
-        with self.db.transaction() as transaction:
-            transaction.execute(_LET_GO)
+        with self.db.transaction(write=True) as tx:
+            tx.change(_LET_GO)
             # The thread's row goes first, which waits for an append that is under way.
-            gone = transaction.run(*self._guarded(sql.DELETE, (thread_id, expected)))
-            if expected is not None and not gone:
+            change, values = self._guarded(sql.DELETE, (thread_id, expected))
+            if not tx.rows(change, *values) and expected is not None:
                 return False
-            transaction.run(
+            tx.change(
                 "DELETE FROM redraft_log WHERE thread_id = $1 "
                 "AND NOT EXISTS (SELECT FROM redraft_threads WHERE thread_id = $1)",
-                (thread_id,),
+                thread_id,
             )
             if dismiss:
-                transaction.run(
-                    "INSERT INTO redraft_dismissed VALUES ($1) ON CONFLICT DO NOTHING", (thread_id,)
-                )
+                tx.change("INSERT INTO redraft_dismissed VALUES ($1) ON CONFLICT DO NOTHING", thread_id)
             return True
 
     def compact(self, thorough: bool) -> None:
-        if thorough and self._exists():  # Otherwise autovacuum gets to it.
+        if thorough and self.tables.look().format:  # Otherwise autovacuum gets to it.
             self.db.vacuum("redraft_log", "redraft_threads")
 
     def hold(self, version: int) -> None:
-        if not self._ready:
-            self.setup()
+        self.tables.prepare()
         self._lease.hold(version)
 
     def release(self, version: int) -> None:
@@ -156,12 +141,13 @@ class PostgresBackend(SqlBackend):
         return self._lease.alive(thread.thread_id, thread.version)
 
 
-def _insert(transaction: Transaction, thread: ThreadRow, rows: Sequence[Row]) -> None:
+def _insert(tx: Transaction, thread: ThreadRow, rows: Sequence[Row]) -> None:
     """Send a whole thread in parts, since one message to the server cannot pass a gigabyte."""
     start = size = 0
     for end, row in enumerate(rows, 1):
         size += len(row[3])
         if size >= _BATCH_BYTES or end == len(rows):
-            values = (thread.thread_id, thread.version, 0)
-            transaction.run(*sql.commit(sql.APPEND, values, rows[start:end], True))
+            claim = thread.thread_id, thread.version, 0
+            change, values = sql.commit(sql.APPEND, claim, rows[start:end], True)
+            tx.change(change, *values)
             start, size = end, 0

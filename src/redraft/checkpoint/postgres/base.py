@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Final, Self
 
 from redraft.checkpoint.log.saver import LogSaver
@@ -31,9 +32,8 @@ class BasePostgresSaver(LogSaver):
         """
         if not 0 < lease_seconds < float("inf"):
             raise ValueError(f"lease_seconds must be a number above 0, not {lease_seconds!r}")
-        self._postgres = PostgresBackend(
-            conn if isinstance(conn, PostgresDatabase) else PostgresDatabase(conn), lease_seconds
-        )
+        self.database = conn if isinstance(conn, PostgresDatabase) else PostgresDatabase(conn)
+        self._postgres = PostgresBackend(self.database, lease_seconds)
         self.conn, self.pipe = conn, pipe
         super().__init__(self._postgres, serde=serde)
 
@@ -50,6 +50,18 @@ class BasePostgresSaver(LogSaver):
         """Use the result as it is, or in `with` or `async with` to close it. `pipeline` changes nothing."""
         return cls(PostgresDatabase(conn_string, pool_config), serde=serde, lease_seconds=lease_seconds)
 
+    @contextmanager
+    def fenced(self, thread_id: str, condition: str, *values: Any) -> Iterator[None]:
+        """Within the block, change the thread only while a SQL condition holds. Each `{}` in it is a value.
+
+        The condition is part of each commit. A run that fails it ends as one that lost its thread.
+        """
+        self._postgres.conditions[thread_id] = condition, values
+        try:
+            yield
+        finally:
+            del self._postgres.conditions[thread_id]
+
     def close(self) -> None:
         self._postgres.close()
 
@@ -58,5 +70,5 @@ class PostgresSaver(BasePostgresSaver):
     """Keeps threads in PostgreSQL, for sync and async callers on any thread."""
 
     def setup(self) -> None:
-        """Create the tables. The first write does so too, and many processes may do it at once."""
-        self._postgres.setup()
+        """Create or migrate the tables in the first schema of the path. Many processes may at once."""
+        self._postgres.tables.setup()

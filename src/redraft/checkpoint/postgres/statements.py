@@ -1,4 +1,4 @@
-"""The log's tables and statements. A commit is one statement, so a client that freezes holds no lock."""
+"""The log's statements. A commit is one statement, so a client that freezes holds no lock."""
 
 from __future__ import annotations
 
@@ -9,30 +9,10 @@ from typing import Any, Final
 
 from redraft.checkpoint.log.rows import WHOLE, Row
 
-FORMAT: Final = 1
-SCHEMA: Final = f"""
-CREATE TABLE redraft_threads (
-    thread_id text COLLATE "C" PRIMARY KEY, version bigint NOT NULL, status text NOT NULL,
-    updated_at bigint NOT NULL, summary bytea NOT NULL,
-    owner bigint, ticket bigint, commits bigint NOT NULL DEFAULT 0) WITH (fillfactor = 70);
-CREATE INDEX redraft_threads_by_time ON redraft_threads (updated_at);
-CREATE INDEX redraft_threads_by_status ON redraft_threads (status, updated_at);
-CREATE TABLE redraft_log (
-    seq bigint GENERATED ALWAYS AS IDENTITY, kind smallint NOT NULL, thread_id text COLLATE "C" NOT NULL,
-    ns text COLLATE "C" NOT NULL, checkpoint_id text COLLATE "C" NOT NULL, body bytea NOT NULL,
-    PRIMARY KEY (thread_id, ns, checkpoint_id, seq));
-CREATE TABLE redraft_owners (
-    owner bigint PRIMARY KEY, lease interval NOT NULL, renewed_at timestamptz NOT NULL,
-    server timestamptz NOT NULL, issued bigint NOT NULL, held bigint[] NOT NULL, locked boolean NOT NULL);
-CREATE TABLE redraft_dismissed (thread_id text COLLATE "C" PRIMARY KEY);
-CREATE TABLE redraft_log_format (version integer NOT NULL);
-INSERT INTO redraft_log_format VALUES ({FORMAT})"""
-
-# Unlike `to_regclass`, this sees tables that were made while the transaction waited for its lock.
-TABLES: Final = """
-SELECT relname::text FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
-WHERE nspname = ANY (current_schemas(false)) AND relname IN ('redraft_log_format', 'checkpoint_blobs')
-    AND (relname = 'redraft_log_format' OR has_table_privilege(pg_class.oid, 'SELECT'))"""
+HAS_LANGGRAPHS_TABLES: Final = """
+SELECT count(*) = 2 FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+WHERE nspname = current_schema() AND relname IN ('checkpoints', 'checkpoint_blobs')
+    AND has_table_privilege(pg_class.oid, 'SELECT')"""
 
 THREADS: Final = "SELECT thread_id, version, status, updated_at, summary FROM redraft_threads"
 THREAD: Final = f"""{THREADS} WHERE thread_id = $1 UNION ALL

@@ -12,10 +12,13 @@ __all__ = ["SqliteSaver"]
 
 
 class SqliteSaver(LogSaver):
+    """Keeps threads in SQLite, for sync and async callers on any thread."""
+
     def __init__(self, conn: Any, *, serde: Any = None) -> None:
         """Take a sqlite3 or aiosqlite connection."""
         self._sqlite = SqliteBackend(conn)
-        self.conn = self._sqlite.db.conn if isinstance(conn, str | os.PathLike) else conn
+        self.database = self._sqlite.db
+        self.conn = self.database.conn if isinstance(conn, str | os.PathLike) else conn
         super().__init__(self._sqlite, serde=serde)
 
     @classmethod
@@ -24,8 +27,8 @@ class SqliteSaver(LogSaver):
         return cls(conn_string, serde=serde)
 
     def setup(self) -> Any:
-        """Create the tables. The first write does so too."""
-        self._sqlite.setup()
+        """Create or migrate the tables. The first write does so too, and many processes may at once."""
+        self._sqlite.tables.setup()
 
     def close(self) -> None:
         self._sqlite.close()

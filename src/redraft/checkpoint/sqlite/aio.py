@@ -11,4 +11,4 @@ __all__ = ["AsyncSqliteSaver"]
 
 class AsyncSqliteSaver(SqliteSaver):
     async def setup(self) -> None:
-        await asyncio.to_thread(self._sqlite.setup)
+        await asyncio.to_thread(self._sqlite.tables.setup)

@@ -1,8 +1,4 @@
-"""Several records in one row of a SQLite log, from format 2 on.
-
-A new row changes a page of the table and a page of its index, and SQLite writes each changed page at every
-commit. A record that joins the row before it changes one page, and repeats no thread id or namespace.
-"""
+"""Reading the rows of a SQLite log that hold several records. Only format 2 wrote such bundles."""
 
 from __future__ import annotations
 
@@ -11,51 +7,14 @@ from operator import itemgetter
 from typing import Final
 
 from msgspec import DecodeError
-from msgspec.msgpack import Decoder, Encoder
+from msgspec.msgpack import Decoder
 
-from redraft.checkpoint.log.rows import AMEND, DIFF, Row
+from redraft.checkpoint.log.rows import Row
 
-PAGE_BYTES: Final = 2048
-"""Half the usual size, since a commit writes whole pages for a record that is mostly far smaller."""
-_MOST_BYTES: Final = PAGE_BYTES - 150
-"""So that a row stays within a page."""
-_FULL: Final = 0x9F
-_MARKS: Final = frozenset(bytes((mark,)) for mark in range(0x92, _FULL + 1))
+_MARKS: Final = frozenset(bytes((mark,)) for mark in range(0x92, 0xA0))
 """MessagePack counts an array of up to 15 items in its first byte. A lone record begins with 0 or 1."""
-_encode_into = Encoder().encode_into
 _decode = Decoder(list[tuple[str, int, bytes]]).decode
 _place, _id = itemgetter(0, 1), itemgetter(1)
-
-
-class Bundle:
-    """A row that more records may join. It has the id and kind of its first."""
-
-    def __init__(self, first: Row) -> None:
-        self.first, self.body = first, bytearray()
-        self.seq = 0
-        """Its place in the table, once it is stored."""
-        self._ns, self._last = first[0], first[1]
-
-    def takes(self, row: Row) -> bool:
-        """Add a record to the body, unless it needs a row of its own."""
-        ns, id, kind, record = row
-        body = self.body
-        follows = id > self._last if kind == DIFF else DIFF < kind <= AMEND and id == self._last
-        if not follows or ns != self._ns:
-            return False
-        if not body:
-            _encode_into([self.first[1:]], body)
-        if len(body) + len(record) > _MOST_BYTES or body[0] == _FULL:
-            return False
-        _encode_into((id, kind, record), body, -1)
-        body[0] += 1
-        self._last = id
-        return True
-
-
-def begun_by(row: Row) -> Bundle | None:
-    """Readers find a snapshot by its row's kind, and read on from its id. A task's may lie before that."""
-    return Bundle(row) if row[2] == DIFF and len(row[3]) < _MOST_BYTES else None
 
 
 def unbundled(rows: list[Row]) -> list[Row]:

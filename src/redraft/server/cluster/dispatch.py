@@ -9,14 +9,11 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
 from typing import Final
 
 from procrastinate import App
-from procrastinate.schema import SchemaManager
 
-from redraft.checkpoint.threads import moment
-from redraft.server.cluster import events, jobs
+from redraft.server.cluster import events, jobs, queue
 from redraft.server.cluster.fencing import FencedExecutor
 from redraft.server.running.dispatch import LocalDispatch
 from redraft.server.site import Site
@@ -72,35 +69,20 @@ class QueueDispatch:
 
     def __init__(self, site: Site, workers: int = 256, drain_seconds: float = 25) -> None:
         self._workers, self._drain_seconds, self._lease = workers, drain_seconds, site.limits.lease_seconds
-        with site.db.transaction(write=True) as tx:
-            _create_tables(tx)
+        queue.create_queue(site.db)
         self._db = site.db
         site.events = self._events = events.TableEventLog(site.db)
         self._executor = FencedExecutor(site, self._events)
         self._threads = _Threads(site, self._executor, workers, drain_seconds) if workers else None
-        connector = jobs.connector(site.saver._log.backend.db.params())
+        connector = jobs.connector(site.saver.database.params())
         self._app = App(connector=connector)
         self._app.job_manager = self._jobs = jobs.PatientManager(connector)
-        self._attend = self._task("redraft.attend", self._on_attend)
-        self._wake = self._task("redraft.wake", self._on_wake)
-        # Without a pool, this only ever uses the connection of the transaction that it is given.
-        self._enqueuer = App(connector=jobs.connector({}))
+        self._app.task(name=queue.ATTEND, queue=jobs.QUEUE, retry=True)(self._on_attend)
+        self._app.task(name=queue.WAKE, queue=jobs.QUEUE, retry=True)(self._on_wake)
         self._chores: list[asyncio.Task[None]] = []
 
-    def _task(self, name: str, function: Callable[..., Awaitable[None]]) -> str:
-        self._app.task(name=name, queue=jobs.QUEUE, retry=True)(function)
-        return name
-
     def enqueue(self, tx: Transaction, run: Run) -> None:
-        task = self._enqueuer.configure_task
-        if run.not_before:  # A job that is not due would hold up later ones with the same lock.
-            job = task(
-                self._wake, queue=jobs.QUEUE, connection=tx.raw.conn, schedule_at=moment(run.not_before)
-            )
-        else:
-            job = task(self._attend, queue=jobs.QUEUE, connection=tx.raw.conn, lock=_lock(run.thread_id))
-        with jobs.as_storage_error():
-            job.defer(thread_id=run.thread_id, due=run.not_before)
+        queue.enqueue(tx, run)
 
     async def notify(self, run: Run) -> None:
         """Other processes learn of a cancellation from the run's row."""
@@ -108,7 +90,7 @@ class QueueDispatch:
             self._threads.stop(run.run_id)
 
     async def _on_wake(self, thread_id: str, due: int) -> None:
-        job = self._app.configure_task(self._attend, lock=_lock(thread_id))
+        job = self._app.configure_task(queue.ATTEND, lock=queue.lock_of(thread_id))
         await job.defer_async(thread_id=thread_id, due=due)
 
     async def _on_attend(self, thread_id: str, due: int) -> None:
@@ -163,19 +145,3 @@ class QueueDispatch:
                 log("jobs left for rescue", logging.WARNING)
             await self._app.close_async()
         self._events.stop()
-
-
-def _lock(thread_id: str) -> str:
-    return f"redraft:{thread_id}"
-
-
-def _create_tables(tx: Transaction) -> None:
-    tx.lock("schema")
-    query = "SELECT tablename FROM pg_tables WHERE schemaname = ANY (current_schemas(false))"
-    found = {name for (name,) in tx.rows(query)}
-    for table, schema in (
-        ("redraft_events", events.SCHEMA),
-        ("procrastinate_jobs", SchemaManager.get_schema()),
-    ):
-        if table not in found:
-            tx.raw.execute(schema)

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from time import monotonic
-from typing import Any, Final
+from typing import Any, Final, cast
 
 import psycopg
 from msgspec import msgpack
@@ -20,23 +20,21 @@ from redraft.errors import StorageError
 from redraft.server.running.events import Event, Position
 from redraft.server.storage.database import ServerDatabase, now
 from redraft.server.telemetry import log
+from redraft.sql.postgres import PostgresDatabase
 
-SCHEMA: Final = """
-CREATE TABLE redraft_events (
-    run_id text NOT NULL, attempt integer NOT NULL, last bigint NOT NULL,
-    at timestamptz NOT NULL DEFAULT now(), body bytea NOT NULL, PRIMARY KEY (run_id, attempt, last));
-CREATE INDEX redraft_events_by_age ON redraft_events (at)"""
-_INSERT: Final = """
+_CHANNEL: Final = "'redraft_events_' || to_hex(hashtextextended(current_schema(), 0))"
+"""Channels belong to the whole database, so each schema has its own."""
+_INSERT: Final = f"""
 WITH added AS (
     INSERT INTO redraft_events (run_id, attempt, last, body)
     SELECT run_id, attempt, last, body
     FROM unnest($1::text[], $2::integer[], $3::bigint[], $4::bytea[]) AS given (run_id, attempt, last, body)
     JOIN redraft_runs USING (run_id, attempt)
     ON CONFLICT DO NOTHING RETURNING run_id, attempt, last)
-SELECT count(pg_notify('redraft_events', concat_ws(' ', run_id, attempt, last))),
+SELECT count(pg_notify({_CHANNEL}, concat_ws(' ', run_id, attempt, last))),
        set_config('synchronous_commit', 'off', true)
 FROM added"""
-_CLOSE: Final = "SELECT pg_notify('redraft_events', $1)::text, set_config('synchronous_commit', 'off', true)"
+_CLOSE: Final = f"SELECT pg_notify({_CHANNEL}, $1)::text, set_config('synchronous_commit', 'off', true)"
 _READ: Final = """
 SELECT status IN ('pending', 'running'), batch.attempt, batch.body FROM redraft_runs LEFT JOIN LATERAL (
     SELECT attempt, last, body FROM redraft_events
@@ -64,7 +62,7 @@ _OVERHEAD: Final = 200
 
 class TableEventLog:
     def __init__(self, db: ServerDatabase) -> None:
-        self._db, self._sql = db, db.saver._log.backend.db
+        self._db, self._sql = db, cast(PostgresDatabase, db.sql)
         self._unwritten: list[tuple[str, Event]] = []
         self._size = 0
         self._waiters: dict[str, dict[asyncio.Future[None], Position]] = {}
@@ -160,7 +158,8 @@ class TableEventLog:
     def _listen(self) -> None:
         while not self._stopped.is_set():
             with suppress(psycopg.Error), psycopg.connect(autocommit=True, **self._sql.params()) as conn:
-                conn.execute("LISTEN redraft_events")
+                [(channel,)] = conn.execute(f"SELECT {_CHANNEL}")
+                conn.execute(f"LISTEN {channel}")
                 while not self._stopped.is_set():
                     for note in conn.notifies(timeout=1):
                         run_id, attempt, last = note.payload.split()

@@ -24,18 +24,18 @@ class FencedExecutor(Executor):
 
     def __init__(self, site: Site, events: TableEventLog) -> None:
         super().__init__(site)
-        self._events, self._conditions = events, site.saver._log.backend.conditions
+        self._events = events
         self._attempts: dict[str, int] = {}
 
     async def _attempt(self, run: Run, info: ThreadInfo | None, signal: asyncio.Future[None]) -> bool:
-        self._conditions[run.thread_id] = _IS_LATEST, (run.run_id, run.attempt)
         self._attempts[run.run_id] = run.attempt
         try:
-            if run.attempt > 1:  # The attempt before could commit until this one was recorded.
-                info = await self.db.call(self.site.saver.get_thread, run.thread_id)
-            return await super()._attempt(run, info, signal)
+            with self.site.saver.fenced(run.thread_id, _IS_LATEST, run.run_id, run.attempt):
+                if run.attempt > 1:  # The attempt before could commit until this one was recorded.
+                    info = await self.db.call(self.site.saver.get_thread, run.thread_id)
+                return await super()._attempt(run, info, signal)
         finally:
-            del self._conditions[run.thread_id], self._attempts[run.run_id]
+            del self._attempts[run.run_id]
 
     async def _record(self, run: Run, status: str, outcome: dict[str, Any]) -> Run | None:
         await self.db.call(self._events.flush)  # Readers stop once the run's row says that it has ended.

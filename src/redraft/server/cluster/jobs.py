@@ -17,7 +17,7 @@ from procrastinate.jobs import Job
 from procrastinate.manager import JobManager
 
 from redraft.server.telemetry import log
-from redraft.sql.postgres import explain
+from redraft.sql.postgres_errors import explain
 
 QUEUE: Final = "redraft"
 _RETRY_SECONDS: Final = 0.5
@@ -27,7 +27,7 @@ _RECOUNT_SECONDS: Final = 10.0
 _MAY_RESCUE: Final = """
 SELECT set_config('idle_in_transaction_session_timeout', %(milliseconds)s::text, true),
        pg_postmaster_start_time() + %(milliseconds)s * interval '1 ms' < now()
-       AND pg_try_advisory_xact_lock(hashtextextended('redraft-server:rescue', 0))"""
+       AND pg_try_advisory_xact_lock(hashtextextended(current_schema() || '.redraft:rescue', 0))"""
 
 
 def connector(params: dict[str, Any]) -> PsycopgConnector:

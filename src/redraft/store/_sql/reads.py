@@ -7,11 +7,12 @@ from itertools import takewhile
 from typing import Any
 
 from redraft.checkpoint import codec
+from redraft.sql.base import Transaction
 from redraft.store._expiry import to_datetime
 from redraft.store._index import Vector
 from redraft.store._matching import compile_filter, page, select_namespaces
 from redraft.store._sql import rows
-from redraft.store._sql.dialect import Dialect, Query, Session
+from redraft.store._sql.dialect import Dialect, Query
 from redraft.store.base import GetOp, Item, ListNamespacesOp, Op, Result, SearchItem, SearchOp
 
 _COLUMNS = "namespace, key, created_at, updated_at, lifetime, value"
@@ -20,8 +21,8 @@ _COLUMNS = "namespace, key, created_at, updated_at, lifetime, value"
 class Reader:
     """The reads of one batch. `renewals` gathers the rows whose expiry they put off."""
 
-    def __init__(self, dialect: Dialect, session: Session, cutoff: int | None) -> None:
-        self._dialect, self._session = dialect, session
+    def __init__(self, dialect: Dialect, tx: Transaction, cutoff: int | None) -> None:
+        self._dialect, self._tx = dialect, tx
         self._live = [] if cutoff is None else [Query("(expires_at IS NULL OR expires_at > ?)", [cutoff])]
         self._opaque_count = codec.opaque_count()
         self.renewals: set[tuple[str, str]] = set()
@@ -38,14 +39,14 @@ class Reader:
     def _get(self, op: GetOp) -> Item | None:
         address = rows.pack_namespace(op.namespace), rows.pack_key(op.key)
         where, params = _all(Query("namespace = ? AND key = ?", address), *self._live)
-        for row in self._session.fetch(f"SELECT {_COLUMNS} FROM redraft_store WHERE {where}", params):
+        for row in self._tx.rows(f"SELECT {_COLUMNS} FROM redraft_store WHERE {where}", *params):
             return Item(**self._fields(row, _value(row), op.refresh_ttl))
         return None
 
     def _list(self, op: ListNamespacesOp) -> list[tuple[str, ...]]:
         prefixes = [path for kind, path in op.match_conditions or () if kind == "prefix"]
         where, params = _all(*(_under(list(takewhile("*".__ne__, path))) for path in prefixes), *self._live)
-        found = self._session.fetch(f"SELECT DISTINCT namespace FROM redraft_store WHERE {where}", params)
+        found = self._tx.rows(f"SELECT DISTINCT namespace FROM redraft_store WHERE {where}", *params)
         return select_namespaces((rows.unpack_namespace(text) for (text,) in found), op)
 
     def _search(self, op: SearchOp, query: Vector | None) -> list[SearchItem]:
@@ -64,7 +65,7 @@ class Reader:
             order = "updated_at DESC, namespace, key"
             yield Query(f"SELECT {_COLUMNS}, NULL FROM redraft_store WHERE {where} ORDER BY {order}", params)
             return
-        for scores in self._dialect.scores(self._session, query, scope, op.offset + op.limit):
+        for scores in self._dialect.scores(self._tx, query, scope, op.offset + op.limit):
             best = f"SELECT namespace, key, MAX(score) AS score FROM ({scores.sql}) AS parts GROUP BY 1, 2"
             yield Query(
                 f"SELECT {_COLUMNS}, score FROM ({best}) AS best JOIN redraft_store USING (namespace, key) "
@@ -75,9 +76,9 @@ class Reader:
     def _page(self, candidates: Query, op: SearchOp) -> list[tuple[Any, dict[str, Any]]]:
         if not op.filter:
             sql, params = f"{candidates.sql} LIMIT ? OFFSET ?", [*candidates.params, op.limit, op.offset]
-            return [(row, _value(row)) for row in self._session.fetch(sql, params)]
+            return [(row, _value(row)) for row in self._tx.rows(sql, *params)]
         passes = compile_filter(op.filter)
-        with self._session.stream(*candidates) as stream:
+        with self._tx.stream(candidates.sql, *candidates.params) as stream:
             return page(((row, value) for row in stream if passes(value := _value(row))), op)
 
     def _fields(self, row: Any, value: dict[str, Any], refresh: bool) -> dict[str, Any]:

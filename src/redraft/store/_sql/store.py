@@ -10,12 +10,15 @@ from datetime import datetime
 from typing import Any, TypeAlias
 
 from redraft.checkpoint import codec
+from redraft.errors import StorageError
+from redraft.sql.base import SqlDatabase, Transaction
+from redraft.sql.tables import Tables
 from redraft.store import _expiry
 from redraft.store._builtin import Batch, BuiltinStore, SyncSweeping, Write
-from redraft.store._sql import rows, schema, writes
+from redraft.store._sql import rows, writes
 from redraft.store._sql.dialect import Dialect
 from redraft.store._sql.reads import Reader
-from redraft.store.base import Item, PutOp, Result, TTLConfig
+from redraft.store.base import GetOp, Item, PutOp, Result, TTLConfig
 
 Deserializer: TypeAlias = Callable[[bytes], dict[str, Any]]
 
@@ -25,13 +28,15 @@ class SqlStore(BuiltinStore):
 
     def __init__(
         self,
+        db: SqlDatabase,
         dialect: Dialect,
         deserializer: Deserializer | None,
         index: Mapping[str, Any] | None,
         ttl: TTLConfig | None,
     ) -> None:
         super().__init__(index, ttl)
-        self._dialect, self._deserializer = dialect, deserializer
+        self._db, self._dialect, self._deserializer = db, dialect, deserializer
+        self._tables = Tables(db, "store")
         self._setup_lock = threading.Lock()
         self.is_setup = False
 
@@ -40,7 +45,8 @@ class SqlStore(BuiltinStore):
 
         An item that is here already, and no older, is left alone. LangGraph's tables may be present.
         """
-        self._setup(importing=True)
+        self._tables.prepare()
+        self._prepare_search()
         listed = list(items)
         batch = self._plan(PutOp(item.namespace, item.key, item.value, None, ttl) for item, ttl, _ in listed)
         self._embed(batch)
@@ -52,41 +58,83 @@ class SqlStore(BuiltinStore):
                     updated_at=_expiry.from_datetime(item.updated_at),
                     expires_at=_expiry.from_datetime(expiry) if expiry else None,
                 )
-        with self._dialect.session(write=True) as session:
-            changes = {at: row for at, row in changes.items() if writes.is_newer(session, at, row)}
-            writes.write(session, changes, (), _expiry.now())
+        with self._db.transaction(write=True) as tx:
+            changes = {at: row for at, row in changes.items() if writes.is_newer(tx, at, row)}
+            writes.write(tx, changes, (), _expiry.now())
         return len(changes)
 
     def close(self) -> None:
         super().close()
-        self._dialect.close()
+        self._db.close()
 
-    def _setup(self, *, importing: bool = False) -> None:
+    def _setup(self) -> None:
+        self._refuse_foreign()
+        self._tables.setup()
+        self._prepare_search()
+
+    def _open(self, *, write: bool) -> bool:
+        """Return whether there are tables. Only a write creates or migrates them."""
+        if not self._tables.look().format:
+            self._refuse_foreign()
+            if not write:
+                return False
+        if write:
+            self._tables.prepare()
+        if not self.is_setup:
+            self._prepare_search()
+        return True
+
+    def _refuse_foreign(self) -> None:
+        """Raise if there are items in LangGraph's tables, and we have no tables yet."""
+        theirs = {"store", "store_migrations"}
+        with self._db.transaction(write=False) as tx:
+            if tx.tables("redraft_store", *theirs) == theirs and tx.rows("SELECT 1 FROM store LIMIT 1"):
+                raise StorageError(
+                    f"The store in {self._db.name} was written by LangGraph, whose tables Redraft does not "
+                    "read. Copy its items with `redraft import SOURCE --db TARGET`. The two may be the same "
+                    "database."
+                )
+
+    def _prepare_search(self) -> None:
         with self._setup_lock:
-            schema.ensure_tables(self._dialect, importing=importing)
             if self._index:
-                self._index.dims = schema.check_dims(self._dialect, self._index.dims)
-                self._dialect.prepare_search()
+                with self._db.transaction(write=False) as tx:
+                    self._index.dims = self._checked_dims(tx, self._index.dims)
+                    self._dialect.prepare_search(tx)
             self.is_setup = True
+
+    def _checked_dims(self, tx: Transaction, dims: int | None) -> int | None:
+        """Return the size of vectors, which must be that of any already stored."""
+        found = tx.rows(f"SELECT {self._dialect.vector_dims} FROM redraft_store_vectors LIMIT 1")
+        stored: int | None = found[0][0] if found else dims
+        if dims and stored != dims:
+            raise StorageError(
+                f"The store in {self._db.name} holds vectors of {stored} dimensions, but the index has "
+                f"{dims}. Use the earlier model, or empty the table redraft_store_vectors and put the items "
+                "again."
+            )
+        return stored
 
     def _freeze(self, value: dict[str, Any]) -> bytes:
         return rows.pack_value(value)
 
     def _apply(self, batch: Batch) -> list[Result]:
-        if not self.is_setup:
-            self._setup()
+        if not self._open(write=bool(batch.writes)):
+            return [None if isinstance(op, GetOp) else [] for op in batch.ops]
         results: list[Result] = [None] * len(batch.ops)
         renewals: set[writes.RowKey] = set()
         if not all(isinstance(op, PutOp) for op in batch.ops):
-            with self._dialect.session(write=False) as session:
-                reader = Reader(self._dialect, session, self._cutoff())
+            with self._db.transaction(write=False) as tx:
+                reader = Reader(self._dialect, tx, self._cutoff())
                 results, renewals = [reader.read(op, batch.queries) for op in batch.ops], reader.renewals
             self._deserialize(results)
+        if renewals:
+            self._tables.prepare()
         if batch.writes or renewals:
             now = _expiry.now()
             changes = {_at(*at): self._row(w, batch, now) if w else None for at, w in batch.writes.items()}
-            with self._dialect.session(write=True) as session:
-                writes.write(session, changes, renewals, now)
+            with self._db.transaction(write=True) as tx:
+                writes.write(tx, changes, renewals, now)
         return results
 
     def _row(self, write: Write, batch: Batch, now: int) -> writes.Row:
@@ -103,9 +151,8 @@ class SqlStore(BuiltinStore):
                         item.value = self._deserializer(json.dumps(codec.to_jsonable(item.value)).encode())
 
     def _sweep(self) -> int:
-        if not self.is_setup:
-            self._setup()
-        return writes.sweep(self._dialect, _expiry.now())
+        self._open(write=True)
+        return writes.sweep(self._db, self._dialect, _expiry.now())
 
 
 def _at(namespace: tuple[str, ...], key: str) -> writes.RowKey:
@@ -114,13 +161,13 @@ def _at(namespace: tuple[str, ...], key: str) -> writes.RowKey:
 
 class SyncSqlStore(SqlStore, SyncSweeping):
     def setup(self) -> None:
-        """Create or check the tables. First use does so too, and any number of processes may at once."""
+        """Create or migrate the tables. The first write does so too, and many processes may at once."""
         self._setup()
 
 
 class AsyncSqlStore(SqlStore):
     async def setup(self) -> None:
-        """Create or check the tables. First use does so too, and any number of processes may at once."""
+        """Create or migrate the tables. The first write does so too, and many processes may at once."""
         await asyncio.to_thread(self._setup)
 
     async def sweep_ttl(self) -> int:

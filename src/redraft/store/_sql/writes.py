@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from redraft.store._sql.dialect import Dialect, Session
+from redraft.sql.base import SqlDatabase, Transaction
+from redraft.store._sql.dialect import Dialect
 
 
 class _Statement(NamedTuple):
@@ -17,11 +18,11 @@ class _Statement(NamedTuple):
     joiner: str = ", "
     most: int = 100
 
-    def run(self, session: Session, rows: Sequence[Sequence[Any]]) -> None:
+    def run(self, tx: Transaction, rows: Sequence[Sequence[Any]]) -> None:
         for start in range(0, len(rows), self.most):
             chunk = rows[start : start + self.most]
             sql = self.sql.format(self.joiner.join([self.part] * len(chunk)))
-            session.run(sql, [param for row in chunk for param in row])
+            tx.change(sql, *(param for row in chunk for param in row))
 
 
 _AT = "(namespace = ? AND key = ?)"
@@ -51,33 +52,31 @@ class Row(NamedTuple):
 
 
 def write(
-    session: Session, changes: Mapping[RowKey, Row | None], renewals: Iterable[RowKey], now: int
+    tx: Transaction, changes: Mapping[RowKey, Row | None], renewals: Iterable[RowKey], now: int
 ) -> None:
     steps: dict[RowKey, tuple[_Statement, tuple[Any, ...]]] = {at: (_RENEW, (now, *at)) for at in renewals}
     for at, row in changes.items():
         steps[at] = (_DELETE, at) if row is None else (_PUT, (*at, *row[:-1]))
     # Rows are locked in one order, and before their vectors, so that two batches cannot deadlock.
     for statement, group in groupby((steps[at] for at in sorted(steps)), key=lambda step: step[0]):
-        statement.run(session, [params for _, params in group])
-    _DELETE_VECTORS.run(session, list(changes))
+        statement.run(tx, [params for _, params in group])
+    _DELETE_VECTORS.run(tx, list(changes))
     vectors = [(*at, *part) for at, row in changes.items() if row for part in enumerate(row.vectors)]
-    _PUT_VECTORS.run(session, vectors)
+    _PUT_VECTORS.run(tx, vectors)
 
 
-def is_newer(session: Session, at: RowKey, row: Row) -> bool:
-    return not session.fetch(
-        f"SELECT 1 FROM redraft_store WHERE {_AT} AND updated_at >= ?", [*at, row.updated_at]
-    )
+def is_newer(tx: Transaction, at: RowKey, row: Row) -> bool:
+    return not tx.rows(f"SELECT 1 FROM redraft_store WHERE {_AT} AND updated_at >= ?", *at, row.updated_at)
 
 
-def sweep(dialect: Dialect, now: int) -> int:
+def sweep(db: SqlDatabase, dialect: Dialect, now: int) -> int:
     """In short transactions, so that writers never wait for long."""
     find = f"SELECT namespace, key FROM redraft_store WHERE expires_at <= ? LIMIT ? {dialect.skip_locked}"
     count = 0
     while True:
-        with dialect.session(write=True) as session:
-            expired = session.fetch(find, [now, _SWEEP_SIZE])
-            write(session, dict.fromkeys(expired), (), now)
+        with db.transaction(write=True) as tx:
+            expired = tx.rows(find, now, _SWEEP_SIZE)
+            write(tx, dict.fromkeys(expired), (), now)
         count += len(expired)
         if len(expired) < _SWEEP_SIZE:
             return count

@@ -61,7 +61,7 @@ class BasePostgresStore(SqlStore):
     ) -> None:
         """`conn` is a psycopg connection or pool, sync or async, which stays yours to close, or a URL."""
         database = conn if isinstance(conn, PostgresDatabase) else PostgresDatabase(conn)
-        super().__init__(Postgres(database, index or {}), deserializer, index, ttl)
+        super().__init__(database, Postgres(index or {}), deserializer, index, ttl)
         self.conn, self.pipe = conn, pipe
 
     @classmethod

@@ -28,7 +28,7 @@ class BaseSqliteStore(SqlStore):
     ) -> None:
         """`conn` is a sqlite3 or aiosqlite connection, which stays yours to close, or a path."""
         database = SqliteDatabase(conn)
-        super().__init__(Sqlite(database), deserializer, index, ttl)
+        super().__init__(database, Sqlite(), deserializer, index, ttl)
         self.conn = database.conn if isinstance(conn, str | os.PathLike) else conn
 
     @classmethod
