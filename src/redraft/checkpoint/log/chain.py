@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Iterable, Mapping
 
 from msgspec import Struct, structs
 
-from redraft.checkpoint.log.packing import Packed, Patch, diff, parts_of, patched, size_of
+from redraft.checkpoint.log.packing import WORTH_SHARING, Packed, Patch, diff, parts_of, patched, size_of
 from redraft.checkpoint.log.rows import (
     AMEND,
     DIFF,
@@ -82,7 +82,12 @@ class Stored(Struct, eq=False, gc=False):
         """Return what `resolve` turns back into these values."""
         patches = []
         for name, packed in values:
-            patches.append((name, diff(packed, parts_of(self.fields.get(name)), self.given(name))))
+            patch: Patch
+            if isinstance(packed, bytes) and len(packed) < WORTH_SHARING:
+                patch = packed
+            else:
+                patch = diff(packed, parts_of(self.fields.get(name)), self.given(name))
+            patches.append((name, patch))
         return patches
 
     def resolve(self, name: str, patch: Patch) -> Packed:

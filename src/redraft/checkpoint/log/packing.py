@@ -23,7 +23,8 @@ Patch: TypeAlias = bytes | int | list[Any] | None
 """An encoded value; or its place in the pool; or a kind, then parts and `[start, count]` runs of the pool."""
 
 IMMUTABLE: Final = frozenset((str, int, float, bool, bytes, type(None)))
-_WORTH_SHARING: Final = 16
+WORTH_SHARING: Final = 16
+"""A value of fewer bytes is stored again rather than referred to."""
 _WORTH_EXTENDING: Final = 64
 
 
@@ -163,7 +164,7 @@ def size_of(packed: Packed) -> int:
 def diff(packed: Packed, old: list[bytes], new: Sequence[bytes] = (), grew: bool = False) -> Patch:
     """Return the patch that builds a value from the pool `old + new`. If it `grew`, it starts with `old`."""
     if isinstance(packed, bytes):
-        if len(packed) >= _WORTH_SHARING and packed in (pool := [*old, *new]):
+        if len(packed) >= WORTH_SHARING and packed in (pool := [*old, *new]):
             return pool.index(packed)
         return packed
     kind, parts = packed

@@ -56,8 +56,8 @@ class LogRecorder:
 
     def _pack_task(self, stored: Stored, record: Record) -> StoredTask:
         sends: list[Any] = []
-        goto = _without_sends(record.goto, sends)
-        routes = _without_sends(record.routes, sends)
+        goto = _without_sends(record.goto, sends) if record.goto else ()
+        routes = _without_sends(record.routes, sends) if record.routes else ()
         writes = []
         for name, value in record.writes:
             if name in self.fields.untracked:
@@ -67,10 +67,11 @@ class LogRecorder:
         if sends:
             writes.append((TASKS, self.tracker.write(record, TASKS, self.tracker.storable(sends))))
         microseconds = floor(record.seconds * 1e6)
-        row = TaskRow(record.key, record.status, stored.patches(writes), record.fingerprint, microseconds)
-        row.routes, row.goto, row.extra = routes, goto, _extras(record)
-        if record.name != record.key:
-            row.name = record.name
+        name = "" if record.name == record.key else record.name
+        patches, extra = stored.patches(writes), _extras(record) if record.__dict__ else b""
+        row = TaskRow(
+            record.key, record.status, patches, record.fingerprint, microseconds, routes, name, goto, extra
+        )
         return StoredTask(row, writes, stored.fields)
 
     def _apply(self, changes: Changes, base: Stored | None) -> tuple[Fields, dict[str, Patch]]:
@@ -105,7 +106,8 @@ class LogRecorder:
             if base is None:
                 changed = head.values
             else:
-                tasks = [self._pack_task(base, record) for record in finished]
+                for record in finished:
+                    tasks.append(self._pack_task(base, record))
             changes = self.tracker.changes(head, changed)
             input = None if head.input is MISSING else self._pack_input(head.input)
             notes = _notes(head) if base is None or head.notes is not self.notes else base.notes
@@ -239,7 +241,7 @@ class ExitRecorder:
             self.inner.checkpoint(head, self.inner.fields.names)
 
 
-def _without_sends(targets: Sequence[Any], sends: list[Any]) -> Sequence[str | None]:
+def _without_sends(targets: Sequence[Any], sends: list[Any]) -> list[str | None]:
     """Return the targets with None in the place of each Send, and add those to `sends`."""
     names: list[str | None] = []
     for target in targets:
@@ -248,7 +250,7 @@ def _without_sends(targets: Sequence[Any], sends: list[Any]) -> Sequence[str | N
         else:
             names.append(None)
             sends.append(target)
-    return names or ()  # A row leaves out an empty tuple, which is its default.
+    return names
 
 
 def _is_keyed(input: Any) -> bool:

@@ -89,12 +89,14 @@ class Tracker:
     def _change(self, head: Checkpoint, name: str, value: Any) -> Live | bytes | None:
         is_small = type(value) in SMALL
         before = self.live.get(name)
-        if before is not None and (grown := self._appended(name, value, before)) is not None:
+        if before is None and is_small:
+            return encode(value)
+        if before is None:
+            return None if value is MISSING else self._field(name, value)
+        if (grown := self._appended(name, value, before)) is not None:
             return grown
         after = None if is_small or value is MISSING else self._field(name, value)
-        if before is None:
-            is_mutated = False
-        elif before.value is value:
+        if before.value is value:
             is_mutated = self._came_back_changed(head, name, after)
         else:
             is_mutated = _was_changed(before, after)
