@@ -15,5 +15,6 @@ def test_any_graph_is_drawn_whole_without_overlaps():
         assert ([box.name for box in picture.boxes], len(picture.arrows)) == (names, len(pairs))
         for box in picture.boxes:
             assert box.width / 2 <= box.x <= picture.width - box.width / 2
+            assert box.height / 2 <= box.y <= picture.height - box.height / 2
         for one, other in combinations(picture.boxes, 2):
             assert one.y != other.y or abs(one.x - other.x) >= (one.width + other.width) / 2

@@ -1,7 +1,7 @@
 """Draws a graph as boxes and lines of ASCII, top to bottom.
 
-Nodes are put in layers. An edge that spans several gets a waypoint in each, so every line joins
-neighbouring layers. No two lines share a column or a stretch of a row: they cross, but never merge.
+`layout.py` puts the nodes in layers. An edge that spans several gets a waypoint in each, so every line
+joins neighbouring layers. No two lines share a column or a stretch of a row: they cross, but never merge.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from rich.cells import cell_len
 
-from redraft.constants import END, START
+from redraft.integrations.layout import Place, arrange
 
 if TYPE_CHECKING:
     from langchain_core.runnables.graph import Edge, Graph
@@ -31,11 +31,13 @@ class _Item:
     """A node's box, or a waypoint of an edge with the edge's label."""
 
     text: str
+    place: Place
     boxed: bool = True
     loop: Edge | None = None
     above: list[_Line] = field(default_factory=list)
     below: list[_Line] = field(default_factory=list)
-    rank: float = 0
+    rank: int = 0
+    """Its order from the left."""
     x: int = 0
 
     @property
@@ -68,12 +70,10 @@ class _Line:
 
 
 def draw_text(graph: Graph) -> str:
-    """The drawing. Conditional edges are dotted, and `v` or `^` marks where an edge arrives."""
-    layers = _layers(graph)
-    _order(layers)
+    """Return the drawing. Conditional edges are dotted, and `v` or `^` marks where an edge arrives."""
     canvas: _Canvas = defaultdict(dict)
     y = 0
-    for layer in layers:
+    for layer in _layers(graph):
         _place(layer)
         y = _draw_lines(canvas, [line for item in layer for line in item.above], y)
         height = _HEIGHT if any(item.boxed for item in layer) else 1
@@ -96,71 +96,42 @@ def _label(edge: Edge) -> str:
 # --- Layout ---
 
 
-def _downhill(graph: Graph) -> dict[str, int]:
-    """Number the nodes so that only the edges which close a cycle lead to a lower number."""
-    targets = defaultdict(list)
-    for edge in graph.edges:
-        targets[edge.source].append(edge.target)
-    finished: list[str] = []
-    seen: set[str] = set()
-    stack = [("", iter(sorted(graph.nodes, key=lambda name: name != START)))]
-    while stack:
-        name = next((name for name in stack[-1][1] if name not in seen), None)
-        if name is None:
-            finished.append(stack.pop()[0])
-        else:
-            seen.add(name)
-            stack.append((name, iter(targets[name])))
-    return {name: number for number, name in enumerate(reversed(finished[:-1]))}
-
-
 def _layers(graph: Graph) -> list[list[_Item]]:
-    items = {name: _Item(_printable(name)) for name in graph.nodes}
-    number = _downhill(graph)
-    over: dict[str, list[tuple[str, Edge]]] = {name: [] for name in items}
+    """Return the boxes and waypoints of each layer from left to right, joined by their lines."""
+    links = [(edge.source, edge.target) for edge in graph.edges]
+    labelled = [(edge.source, edge.target) for edge in graph.edges if _label(edge)]
+    places, bends = arrange(list(graph.nodes), links, labelled)
+    boxes = {name: _Item(_printable(name), place) for name, place in places.items()}
+    items = list(boxes.values())
     for edge in graph.edges:
-        upper, lower = sorted(edge[:2], key=number.__getitem__)
-        if upper == lower:
-            items[upper].loop = edge
+        source, target = boxes[edge.source], boxes[edge.target]
+        if source is target:
+            source.loop = edge
         else:
-            over[lower].append((upper, edge))
-    depth: dict[str, int] = {}
-    for name in number:  # A label needs a waypoint to stand beside.
-        depth[name] = max((depth[upper] + 1 + bool(_label(edge)) for upper, edge in over[name]), default=0)
-    if END in depth:
-        depth[END] = max(depth.values())
-    layers: list[list[_Item]] = [[] for _ in range(max(depth.values(), default=-1) + 1)]
-    for name, item in items.items():
-        layers[depth[name]].append(item)
-        for upper, edge in over[name]:
-            _connect(items[upper], item, layers[depth[upper] + 1 : depth[name]], edge, edge.source == name)
-    return layers
+            items += _connect(source, target, bends[edge.source, edge.target], edge)
+    layers: dict[int, list[_Item]] = defaultdict(list)
+    # Mirrored, since the layout tends to put what was declared first on the right.
+    for rank, item in enumerate(sorted(items, key=lambda item: -item.place.x)):
+        item.rank = rank
+        layers[item.place.layer].append(item)
+    for item in items:
+        item.above.sort(key=lambda line: line.upper.rank)
+        item.below.sort(key=lambda line: line.lower.rank)
+    return [layers[number] for number in sorted(layers)]
 
 
-def _connect(upper: _Item, lower: _Item, between: list[list[_Item]], edge: Edge, upward: bool) -> None:
-    path = [upper]
-    for layer in between:
-        path.append(_Item(_label(edge) if len(path) == 1 else "", boxed=False))
-        layer.append(path[-1])
-    for first, second in pairwise([*path, lower]):
-        first.below.append(line := _Line(first, second, edge.conditional, upward))
+def _connect(source: _Item, target: _Item, bends: list[Place], edge: Edge) -> list[_Item]:
+    """Join two boxes by lines, and return the waypoints between them."""
+    upward = source.place.layer > target.place.layer
+    upper, lower = (target, source) if upward else (source, target)
+    waypoints = [_Item("", bend, boxed=False) for bend in bends]
+    if waypoints:
+        waypoints[0].text = _label(edge)
+    for first, second in pairwise([upper, *waypoints, lower]):
+        line = _Line(first, second, edge.conditional, upward)
+        first.below.append(line)
         second.above.append(line)
-
-
-def _order(layers: list[list[_Item]]) -> None:
-    """Reduce crossings: sweep down, up and down, sorting each layer by where its neighbours are."""
-    for downward in (True, False, True):
-        for layer in layers if downward else reversed(layers):
-            for item in layer:
-                near = [n.upper for n in item.above] if downward else [n.lower for n in item.below]
-                item.rank = fmean(other.rank for other in near) if near else item.rank
-            layer.sort(key=lambda item: item.rank)
-            for index, item in enumerate(layer):
-                item.rank = index
-    for layer in layers:
-        for item in layer:
-            item.above.sort(key=lambda line: line.upper.rank)
-            item.below.sort(key=lambda line: line.lower.rank)
+    return waypoints
 
 
 def _place(layer: list[_Item]) -> None:
