@@ -5,7 +5,7 @@ import os
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks import commits, compare, peers, scale
+from benchmarks import compare, peers, scale
 from benchmarks.cases import CASES
 from benchmarks.database import temporary_database
 
@@ -52,7 +52,7 @@ def main() -> None:
         for result in compare.compare(names, args.rounds):
             print(compare.row(result), flush=True)
             results.append(result)
-    rest = [compare.summary(results), commits.report(results, args.rounds)]
+    rest = [compare.summary(results)]
     if not args.workloads:
         rest.append(peers.report(args.rounds))
     rest = list(filter(None, rest))

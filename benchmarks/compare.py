@@ -36,24 +36,21 @@ def compare(names: Iterable[str], rounds: int) -> Iterator[Result]:
 
 LEGEND = (
     "Times are each side's best round, and ratios are LangGraph's over Redraft's. The median ratio is of "
-    "each round's own CPU ratio. The floor is the target for both CPU ratios. docs/performance.md says what "
-    "each workload does, and what its size counts."
+    "each round's own CPU ratio. docs/performance.md says what each workload does, and what its size counts."
 )
 HEADER = (
-    "| Workload | Size | Redraft CPU ms | LangGraph CPU ms | CPU ratio | Median ratio | Floor "
-    "| Redraft wall ms | LangGraph wall ms | Wall ratio |\n|---" + "|--:" * 9 + "|"
+    "| Workload | Size | Redraft CPU ms | LangGraph CPU ms | CPU ratio | Median ratio "
+    "| Redraft wall ms | LangGraph wall ms | Wall ratio |\n|---" + "|--:" * 8 + "|"
 )
 
 
 def row(result: Result) -> str:
-    case = CASES[result.name]
-    is_met = min(result.ratio(), result.median_ratio) >= case.floor
-    judged = [f"{result.median_ratio:.1f}", f"{case.floor:g}" + ("" if is_met else " (missed)")]
-    cells = [result.name, case.size]
-    for figure in ("cpu_s", "wall_s"):
-        cells += [f"{side[figure] * 1000:.1f}" for side in (result.ours, result.theirs)]
-        cells += [f"{result.ratio(figure):.1f}", *(judged if figure == "cpu_s" else [])]
-    return "| " + " | ".join(map(str, cells)) + " |"
+    def times(figure: str) -> list[float]:
+        return [result.ours[figure] * 1000, result.theirs[figure] * 1000, result.ratio(figure)]
+
+    figures = [*times("cpu_s"), result.median_ratio, *times("wall_s")]
+    cells = [result.name, str(CASES[result.name].size), *(f"{figure:.1f}" for figure in figures)]
+    return "| " + " | ".join(cells) + " |"
 
 
 def summary(results: list[Result]) -> str:
@@ -75,26 +72,20 @@ def summary(results: list[Result]) -> str:
 
 
 def chart(results: list[Result]) -> str:
-    """Return an SVG with a bar for each median ratio, and a tick at its floor."""
+    """Return an SVG with a bar for each median ratio."""
     left, width, pitch = 150, 480, 22
-    scale = width / max(max(result.median_ratio, CASES[result.name].floor) for result in results)
+    scale = width / max(result.median_ratio for result in results)
     height = 44 + pitch * len(results)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 700 {height}" font-family="sans-serif" '
         f'font-size="12"><rect width="700" height="{height}" fill="#fff"/>',
-        '<text x="12" y="20" font-size="14">LangGraph\'s CPU time over Redraft\'s '
-        "(median; tick: floor)</text>",
+        '<text x="12" y="20" font-size="14">LangGraph\'s CPU time over Redraft\'s (median)</text>',
     ]
     for index, result in enumerate(results):
-        y, bar, tick = (
-            34 + pitch * index,
-            result.median_ratio * scale,
-            left + CASES[result.name].floor * scale,
-        )
+        y, bar = 34 + pitch * index, result.median_ratio * scale
         parts += [
             f'<text x="{left - 8}" y="{y + 12}" text-anchor="end">{result.name}</text>',
             f'<rect x="{left}" y="{y}" width="{bar:.0f}" height="16" fill="#6b9bd1"/>',
-            f'<path d="M{tick:.0f} {y}v16" stroke="#222" stroke-width="2"/>',
-            f'<text x="{max(left + bar, tick) + 6:.0f}" y="{y + 12}">{result.median_ratio:.1f}</text>',
+            f'<text x="{left + bar + 6:.0f}" y="{y + 12}">{result.median_ratio:.1f}</text>',
         ]
     return "\n".join([*parts, "</svg>\n"])
