@@ -1,6 +1,6 @@
 """Every database in fixtures/ was written by `write`, once, in the format that it is named for.
 
-They are never written again. For a new format, add one: python -m tests.checkpoint.test_format
+They are never written again. To add one when a format is released: python -m tests.checkpoint.test_format
 """
 
 import shutil
@@ -13,6 +13,7 @@ from langchain_core.messages import AIMessage
 
 from redraft.checkpoint.check import check
 from redraft.checkpoint.urls import open_saver, open_store
+from redraft.sql import migrations
 from redraft.types import Command
 from tests.support.stored_graphs import counter, nested, on, reviewed, step_of
 
@@ -32,9 +33,9 @@ def write(path):
         store.put(("users", "ann"), "likes", {"animal": "cats"})
 
 
-@pytest.mark.parametrize("number", [1, 2])
-def test_a_database_of_each_format_reads_and_continues(number, tmp_path):
-    path = shutil.copy(FIXTURES / f"format-{number}.sqlite", tmp_path)
+@pytest.mark.parametrize("name", sorted(path.name for path in FIXTURES.glob("*.sqlite")))
+def test_a_database_of_each_format_reads_and_continues(name, tmp_path):
+    path = shutil.copy(FIXTURES / name, tmp_path)
     with open_saver(path) as saver, open_store(path) as store:
         assert check(saver).problems == []
         assert [(thread.thread_id, thread.next) for thread in saver.list_threads("interrupted")] == [
@@ -56,3 +57,11 @@ def test_a_database_of_each_format_reads_and_continues(number, tmp_path):
         assert calls == ["send"]
         assert graph.invoke(None, on("corrected"))["draft"] == "About dogs"
         assert store.get(("users", "ann"), "likes").value == {"animal": "cats"}
+        assert saver.database.execute("SELECT * FROM redraft_log_format") == [(migrations.newest(),)]
+        assert saver.database.execute("SELECT 1 FROM sqlite_master WHERE name LIKE '%by_time'") == []
+
+
+if __name__ == "__main__":
+    target = FIXTURES / f"format-{migrations.newest()}.sqlite"
+    target.touch(exist_ok=False)
+    write(target)

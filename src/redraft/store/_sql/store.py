@@ -98,7 +98,7 @@ class SqlStore(BuiltinStore):
     def _prepare_search(self) -> None:
         with self._setup_lock:
             if self._index:
-                with self._db.transaction(write=False) as tx:
+                with self._db.transaction(write=False) as tx:  # A read-only file can be searched too.
                     self._index.dims = self._checked_dims(tx, self._index.dims)
                     self._dialect.prepare_search(tx)
             self.is_setup = True
