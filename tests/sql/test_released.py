@@ -8,10 +8,12 @@ import tarfile
 
 import psycopg
 import pytest
+from click.testing import CliRunner
 
 from redraft.cache.sqlite import SqliteCache
 from redraft.checkpoint.check import check
 from redraft.checkpoint.urls import open_saver, open_store
+from redraft.cli import main
 from redraft.errors import StorageError
 from redraft.types import Command
 from tests.sql.released import COMMIT, FOLDER, INDEX, TOKEN, graphs
@@ -95,11 +97,15 @@ def test_a_read_only_database_is_read_as_it_is(old, kind):
         location = f"{old}?options=-cdefault_transaction_read_only%3Don"
     with open_saver(location) as saver, open_store(location, index=INDEX) as store:
         asking = graphs.asking.copy({"checkpointer": saver})
+        saver.setup()
+        store.setup()
         assert (check(saver).threads, check(saver).problems) == (8, [])
         assert asking.get_state(on("question")).values["draft"] == "Better"
         assert store.search(ANN, query="tea")[0].key == "evening"
         with pytest.raises(StorageError, match=r"read-only.*still have format [12].*redraft setup"):
             asking.invoke(Command(resume="yes"), on("question"))
+    ended = CliRunner().invoke(main, ["setup", "--db", location])
+    assert ended.exit_code == 1 and "read-only" in ended.stderr
 
 
 @pytest.mark.parametrize("kind", ["postgres"])
@@ -109,6 +115,7 @@ def test_a_role_that_may_not_migrate_reads_and_is_told_who_may(old):
             "CREATE ROLE old_reader LOGIN; GRANT SELECT ON ALL TABLES IN SCHEMA public TO old_reader"
         )
     with open_saver(old.replace("postgres@", "old_reader@")) as saver:
+        saver.setup()
         assert saver.get_thread("question").next == ("ask",)
         with pytest.raises(StorageError, match=r"permission was denied.*redraft setup"):
             saver.delete_thread("question")
@@ -130,6 +137,7 @@ def test_the_release_refuses_a_database_once_it_is_migrated(old, release):
     program = """
 import sys
 from redraft.checkpoint.urls import open_saver, open_store
+from redraft.cli import main
 from redraft.errors import StorageError
 for read in (open_saver(sys.argv[1]).list_threads, open_store(sys.argv[1]).list_namespaces):
     try:

@@ -96,9 +96,9 @@ def test_a_first_schema_that_is_missing_does_not_give_way_to_the_next(path, sche
 
 def test_a_first_schema_that_the_user_may_not_use_is_refused(path, admin):
     admin.execute("CREATE ROLE outsider LOGIN")
-    with open_saver(path("tenant,public").replace("postgres@", "outsider@")) as saver:
-        with pytest.raises(StorageError, match="grant USAGE"):
-            saver.list_threads()
+    url = path("tenant,public").replace("postgres@", "outsider@")
+    with open_saver(url) as saver, pytest.raises(StorageError, match="grant USAGE"):
+        saver.list_threads()
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_the_default_path_serves_until_the_user_gets_a_schema_of_their_name(post
         counter(saver, 1).invoke({}, on())
     admin.execute("CREATE SCHEMA postgres")
     with open_saver(postgres_url) as saver:
-        with pytest.raises(StorageError, match="put 'public' first.*in 'postgres'"):
+        with pytest.raises(StorageError, match=r"put 'public' first.*in 'postgres'"):
             saver.list_threads()
         saver.setup()
         assert saver.list_threads() == []

@@ -9,7 +9,11 @@ from typing import Any, Protocol
 from redraft.errors import StorageError
 
 
-class Reader(Protocol):
+class WriteDeniedError(StorageError):
+    """The database is read-only, or this user lacks a right."""
+
+
+class ReadTransaction(Protocol):
     """Runs queries. Rows are tuples."""
 
     is_postgres: bool
@@ -18,7 +22,7 @@ class Reader(Protocol):
         """Run a statement, and return its rows."""
 
 
-class Transaction(Reader, Protocol):
+class Transaction(ReadTransaction, Protocol):
     """Runs statements that commit together."""
 
     def change(self, sql: str, *parameters: Any) -> int:
@@ -54,7 +58,7 @@ class SqlDatabase(Protocol):
         A write without `sync` survives the end of the process, but perhaps not a power cut.
         """
 
-    def reading(self) -> AbstractContextManager[Reader]:
+    def reading(self) -> AbstractContextManager[ReadTransaction]:
         """Like a transaction that only reads, but without a BEGIN and a COMMIT where those gain nothing."""
 
     def scope(self) -> str:

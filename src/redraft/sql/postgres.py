@@ -14,7 +14,7 @@ from itertools import count
 from typing import Any
 
 from redraft.errors import StorageError
-from redraft.sql.base import Reader
+from redraft.sql.base import ReadTransaction
 
 try:
     import psycopg
@@ -170,7 +170,7 @@ class PostgresDatabase:
         with self._connection() as conn, self._begin(conn) as tx:
             yield tx
 
-    def reading(self) -> AbstractContextManager[Reader]:
+    def reading(self) -> AbstractContextManager[ReadTransaction]:
         return nullcontext(_SingleStatements(self))
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:

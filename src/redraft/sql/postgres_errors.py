@@ -6,7 +6,7 @@ import psycopg
 import psycopg_pool
 
 from redraft.errors import DamagedRecordError, StorageError
-from redraft.sql.base import unstorable_text
+from redraft.sql.base import WriteDeniedError, unstorable_text
 
 # By SQLSTATE, or by its class.
 _CAUSES = {
@@ -21,6 +21,12 @@ _CAUSES = {
     "08": "the connection was lost. Check the server and the network, then try again",
     "40": "the transaction collided with another. Try again",
     "XX00": "the server found corrupt data or failed. Read its log",
+}
+_KINDS = {
+    "XX001": DamagedRecordError,
+    "XX002": DamagedRecordError,
+    "25006": WriteDeniedError,
+    "42501": WriteDeniedError,
 }
 
 
@@ -39,5 +45,5 @@ def explain(error: psycopg.Error | UnicodeEncodeError) -> StorageError:
         cause = "an id or a name holds a NUL character, which it cannot store. Use another"
     elif not state and isinstance(error, psycopg.OperationalError):
         cause = "the connection failed or was lost. Check that the server is up and that the URL is right"
-    kind = DamagedRecordError if state in ("XX001", "XX002") else StorageError
+    kind = _KINDS.get(state, StorageError)
     return kind("Cannot use the PostgreSQL database: " + (f"{cause} ({detail})." if cause else detail))

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary, WeakSet
 
 from redraft.errors import DamagedRecordError, StorageError
-from redraft.sql.base import unstorable_text
+from redraft.sql.base import WriteDeniedError, unstorable_text
 
 BUSY_SECONDS = 30.0
 Statement: TypeAlias = tuple[str, Sequence[Any]]
@@ -34,6 +34,7 @@ _CAUSES = {
     sqlite3.SQLITE_CANTOPEN: "it cannot be opened. Check that it is a file that this user may read and write",
     sqlite3.SQLITE_IOERR: "the disk failed to read or write. Check its free space, quota and health",
 }
+_KINDS = {sqlite3.SQLITE_CORRUPT: DamagedRecordError, sqlite3.SQLITE_READONLY: WriteDeniedError}
 
 
 class _Own(sqlite3.Connection):
@@ -143,7 +144,7 @@ def explain(error: sqlite3.Error | UnicodeEncodeError, path: str | os.PathLike[s
         cause = "its connection is bound to one thread. Open it with check_same_thread=False"
     elif "closed database" in str(error):
         cause = "it was closed, as at the end of a `with` block. Open it again"
-    kind = DamagedRecordError if code == sqlite3.SQLITE_CORRUPT else StorageError
+    kind = _KINDS.get(code, StorageError)
     return kind(f"Cannot use the SQLite database {name}: " + (f"{cause} ({error})." if cause else str(error)))
 
 

@@ -7,7 +7,7 @@ from typing import Final, NamedTuple
 
 from redraft.errors import StorageError
 from redraft.sql import migrations, search_path
-from redraft.sql.base import SqlDatabase, Transaction
+from redraft.sql.base import SqlDatabase, Transaction, WriteDeniedError
 from redraft.sql.migrations import Part
 
 _CONTENTS: Final[dict[Part, str]] = {
@@ -51,8 +51,16 @@ class Tables:
         self._bring_up(self.look())
 
     def setup(self) -> None:
-        """Create the tables or migrate them, whatever a later schema has."""
-        self._bring_up(self._look(ignore_later_schemas=True))
+        """Create the tables or migrate them, whatever a later schema has.
+
+        Tables that this user may not migrate are left as they are, since programs that only read call it too.
+        """
+        found = self._look(ignore_later_schemas=True)
+        try:
+            self._bring_up(found)
+        except WriteDeniedError:
+            if not found.format:
+                raise
 
     def _look(self, *, ignore_later_schemas: bool) -> Found:
         scope = self._db.scope()
@@ -89,9 +97,9 @@ class Tables:
         try:
             with self._db.transaction(write=True, sync=False) as tx:  # Whatever is synced later covers this.
                 self._migrate(tx)
-        except StorageError as error:
+        except WriteDeniedError as error:
             if found.format:
-                raise type(error)(
+                raise WriteDeniedError(
                     f"{error} The tables still have format {found.format}, which can be read but not "
                     "written. `redraft setup` migrates them, given a user who may change them."
                 ) from error
