@@ -39,6 +39,7 @@ def keeps_log(saver: Any) -> bool:
 
 
 def journal_for(saver: Any, thread_id: str, config: dict[str, Any]) -> Journal:
+    """Return one call's journal: on the saver's log if it may be used, else on the saver interface."""
     if keeps_log(saver):
         return LogJournal(saver._log, thread_id)
     from redraft.checkpoint.whole.journal import WholeJournal

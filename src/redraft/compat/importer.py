@@ -27,6 +27,8 @@ __all__ = ["ImportReport", "import_database"]
 
 @dataclass
 class ImportReport:
+    """What `import_database` copied, and what it left."""
+
     imported: list[str] = field(default_factory=list)
     present: list[str] = field(default_factory=list)
     """Threads of which the target had the latest state already, or had gone on from it."""

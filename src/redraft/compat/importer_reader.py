@@ -76,6 +76,7 @@ def _record(journal: LogJournal, ns: str, line: list[Whole]) -> None:
 
 
 def main() -> None:
+    """Read the source that standard input names, and write its threads and items to standard output."""
     pipe = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # The application may print.
 

@@ -28,6 +28,8 @@ class Refusal(Exception):
 
 
 class Source:
+    """A database that LangGraph wrote, read through LangGraph's own savers."""
+
     def __init__(self, location: str, folder: str) -> None:
         url = postgres_url(location)
         try:
@@ -81,6 +83,7 @@ class Source:
         return {name for (name,) in self._query(query, table)}
 
     def threads(self) -> list[str]:
+        """Return the ids of its threads, in order."""
         if not self._columns("checkpoints"):
             return []
         return [str(id) for (id,) in self._query("SELECT DISTINCT thread_id FROM checkpoints ORDER BY 1")]

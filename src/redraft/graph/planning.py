@@ -88,6 +88,7 @@ def _node(builder: StateGraph, name: str, spec: StateNodeSpec, views: dict[Any, 
 
 
 def handler_name(name: str, spec: StateNodeSpec) -> str:
+    """Return the name of the node that handles this node's errors: its own, or the graph's default."""
     return f"__error_handler__{name}" if spec.error_handler else "__default_error_handler__"
 
 

@@ -63,6 +63,7 @@ def split(hint: Any) -> tuple[Any, list[Any]]:
 
 
 def channel_of(name: str, hint: Any) -> BaseChannel | ManagedValueSpec:
+    """Return the channel, or the managed value, that a field's annotation asks for."""
     kind, extras = split(hint)
     channel: BaseChannel | None = None
     for extra in extras:
@@ -139,6 +140,7 @@ def _result_hint(function: Any) -> Any:
 
 
 def is_schema(hint: Any) -> bool:
+    """Say whether an annotation is a class with named fields."""
     try:
         return isinstance(hint, type) and bool(names := annotations_of(hint)) and ROOT not in names
     except NameError:
@@ -146,6 +148,7 @@ def is_schema(hint: Any) -> bool:
 
 
 def literals(hint: Any) -> tuple[Any, ...]:
+    """Return the values of a `Literal`, or none for any other annotation."""
     return get_args(hint) if get_origin(hint) is Literal else ()
 
 

@@ -75,6 +75,8 @@ class StateNodeSpec:
 
 
 class BranchSpec(NamedTuple):
+    """A conditional edge: its router, the node for each answer, and the schema that the router reads."""
+
     path: Any
     ends: dict[Hashable, str] | None
     input_schema: Any = None
@@ -273,17 +275,21 @@ class StateGraph(_Typed[StateT, ContextT, InputT, OutputT]):
         return self
 
     def set_entry_point(self, key: str) -> Self:
+        """Add an edge from `START` to a node."""
         return self.add_edge(START, key)
 
     def set_conditional_entry_point(
         self, path: Any, path_map: Mapping[Any, str] | Sequence[str] | None = None
     ) -> Self:
+        """Let a router choose the first nodes, like `add_conditional_edges(START, ...)`."""
         return self.add_conditional_edges(START, path, path_map)
 
     def set_finish_point(self, key: str) -> Self:
+        """Add an edge from a node to `END`."""
         return self.add_edge(key, END)
 
     def validate(self, interrupt: Iterable[str] | None = None) -> Self:
+        """Raise `ValueError` if the graph has no entry, or an edge or a breakpoint names an unknown node."""
         edges = [*self.edges, *((start, end) for starts, end in self.waiting_edges for start in starts)]
         sources = {start for start, _ in edges} | {
             source for source, routers in self.branches.items() if routers
@@ -342,6 +348,8 @@ class StateGraph(_Typed[StateT, ContextT, InputT, OutputT]):
 
 
 class CompiledStateGraph(Pregel, _Typed[StateT, ContextT, InputT, OutputT]):
+    """A graph that can be run, as `StateGraph.compile` returns it."""
+
     builder: StateGraph
 
     def __init__(self, builder: StateGraph) -> None:

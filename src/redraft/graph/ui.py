@@ -24,6 +24,8 @@ __all__ = [
 
 
 class UIMessage(TypedDict):
+    """A component for a client to show, by name and with its properties."""
+
     type: Literal["ui"]
     id: str
     name: str
@@ -32,6 +34,8 @@ class UIMessage(TypedDict):
 
 
 class RemoveUIMessage(TypedDict):
+    """Takes the `UIMessage` with this id out of the state."""
+
     type: Literal["remove-ui"]
     id: str
 

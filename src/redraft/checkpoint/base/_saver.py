@@ -31,16 +31,19 @@ class BaseCheckpointSaver(Generic[V]):
 
     @property
     def config_specs(self) -> builtins.list[Any]:
+        """The configurable fields that the saver declares. None, by default."""
         return []
 
     def _lacks(self, method: str) -> NotImplementedError:
         return NotImplementedError(f"The saver {type(self).__name__} does not implement `{method}`")
 
     def get(self, config: Config) -> Checkpoint | None:
+        """Like `get_tuple`, but return only the checkpoint."""
         found = self.get_tuple(config)
         return found.checkpoint if found else None
 
     async def aget(self, config: Config) -> Checkpoint | None:
+        """The async form of `get`."""
         found = await self.aget_tuple(config)
         return found.checkpoint if found else None
 
@@ -49,6 +52,7 @@ class BaseCheckpointSaver(Generic[V]):
         raise self._lacks("get_tuple")
 
     async def aget_tuple(self, config: Config) -> CheckpointTuple | None:
+        """The async form of `get_tuple`."""
         raise self._lacks("aget_tuple")
 
     def list(
@@ -70,6 +74,7 @@ class BaseCheckpointSaver(Generic[V]):
         before: Config | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
+        """The async form of `list`."""
         raise self._lacks("alist")
         yield  # Makes this an async generator, like the methods that override it.
 
@@ -90,6 +95,7 @@ class BaseCheckpointSaver(Generic[V]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> Config:
+        """The async form of `put`."""
         raise self._lacks("aput")
 
     def put_writes(
@@ -101,12 +107,15 @@ class BaseCheckpointSaver(Generic[V]):
     async def aput_writes(
         self, config: Config, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
+        """The async form of `put_writes`."""
         raise self._lacks("aput_writes")
 
     def delete_thread(self, thread_id: str) -> None:
+        """Delete all the checkpoints and writes of a thread."""
         raise self._lacks("delete_thread")
 
     async def adelete_thread(self, thread_id: str) -> None:
+        """The async form of `delete_thread`."""
         raise self._lacks("adelete_thread")
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
@@ -114,12 +123,15 @@ class BaseCheckpointSaver(Generic[V]):
         raise self._lacks("delete_for_runs")
 
     async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
+        """The async form of `delete_for_runs`."""
         raise self._lacks("adelete_for_runs")
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        """Copy all the checkpoints and writes of a thread to another id."""
         raise self._lacks("copy_thread")
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        """The async form of `copy_thread`."""
         raise self._lacks("acopy_thread")
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
@@ -127,12 +139,15 @@ class BaseCheckpointSaver(Generic[V]):
         raise self._lacks("prune")
 
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        """The async form of `prune`."""
         raise self._lacks("aprune")
 
     def get_transcript(self, *, config: Config, ref: Any) -> Any:
+        """Part of LangGraph's interface. Redraft has no transcripts, and never calls it."""
         raise self._lacks("get_transcript")
 
     async def aget_transcript(self, *, config: Config, ref: Any) -> Any:
+        """The async form of `get_transcript`."""
         raise self._lacks("aget_transcript")
 
     def get_delta_channel_history(
@@ -148,6 +163,7 @@ class BaseCheckpointSaver(Generic[V]):
     async def aget_delta_channel_history(
         self, *, config: Config, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
+        """The async form of `get_delta_channel_history`."""
         history = _History(channels)
         found = await self.aget_tuple(config) if channels else None
         while parent := history.wants_parent(found):

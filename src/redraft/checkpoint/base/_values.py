@@ -31,6 +31,8 @@ class TranscriptConflictError(Exception):
 
 
 class CheckpointMetadata(TypedDict, total=False):
+    """How a checkpoint came about. It also holds plain values from the run's config."""
+
     source: Literal["input", "loop", "update", "fork"]
     step: int
     parents: dict[str, str]
@@ -40,6 +42,8 @@ class CheckpointMetadata(TypedDict, total=False):
 
 
 class Checkpoint(TypedDict):
+    """A thread's state after one step, in the form that LangGraph's savers store."""
+
     v: int
     id: str
     ts: str
@@ -50,6 +54,8 @@ class Checkpoint(TypedDict):
 
 
 class CheckpointTuple(NamedTuple):
+    """A checkpoint with its config, its parent's, and what tasks have written since."""
+
     config: Config
     checkpoint: Checkpoint
     metadata: CheckpointMetadata
@@ -58,6 +64,8 @@ class CheckpointTuple(NamedTuple):
 
 
 class DeltaChannelHistory(TypedDict):
+    """What it takes to rebuild a `DeltaChannel` at a checkpoint."""
+
     writes: list[PendingWrite]
     """Oldest first."""
     seed: NotRequired[Any]
@@ -65,10 +73,12 @@ class DeltaChannelHistory(TypedDict):
 
 
 def writes_sort_key(task_path: str, task_id: str = "", idx: int = 0) -> tuple[str, str, int]:
+    """Return the key by which a checkpoint's pending writes are ordered."""
     return task_path, task_id, idx
 
 
 def get_checkpoint_id(config: Config) -> str | None:
+    """Return the id of the checkpoint that a config names, or None."""
     return cast("str | None", config[CONF].get("checkpoint_id"))
 
 
@@ -84,6 +94,7 @@ def get_checkpoint_metadata(config: Config, metadata: CheckpointMetadata) -> Che
 
 
 def get_serializable_checkpoint_metadata(config: Config, metadata: CheckpointMetadata) -> CheckpointMetadata:
+    """Like `get_checkpoint_metadata`, without the key `writes`."""
     merged = get_checkpoint_metadata(config, metadata)
     return cast(CheckpointMetadata, {key: value for key, value in merged.items() if key != "writes"})
 
@@ -102,6 +113,7 @@ def copy_checkpoint(checkpoint: Checkpoint) -> Checkpoint:
 
 
 def empty_checkpoint() -> Checkpoint:
+    """Return a checkpoint with a new id and no values."""
     nothing: Any = {"channel_values": {}, "channel_versions": {}, "versions_seen": {}}
     return create_checkpoint(nothing, None, -2)
 

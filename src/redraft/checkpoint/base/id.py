@@ -36,10 +36,12 @@ class UUID(uuid.UUID):
 
     @property
     def subsec(self) -> builtins.int:
+        """The 20 bits that follow the version, which hold a fraction of the time in some layouts."""
         return (self.int >> 64 & 0xFFF) << 8 | self.int >> 54 & 0xFF
 
     @property
     def time(self) -> builtins.int:
+        """The timestamp: in milliseconds for version 7, and in units of 100 ns for versions 1 and 6."""
         if self.version == 6:
             return self.int >> 80 << 12 | self.int >> 64 & 0xFFF
         return self.int >> 80 if self.version == 7 else super().time

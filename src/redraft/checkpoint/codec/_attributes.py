@@ -12,6 +12,7 @@ _NOT_STATE = ("__dict__", "__weakref__", "__orig_class__", "__suppress_context__
 
 @lru_cache(maxsize=1024)
 def slots(cls: type) -> dict[str, Any]:
+    """Return the descriptors of the slots that hold an instance's state, by name."""
     return {
         name: member
         for base in reversed(cls.__mro__)

@@ -18,6 +18,8 @@ from redraft.checkpoint.codec._models import build_model
 
 
 class Layout(NamedTuple):
+    """How one class of message is stored."""
+
     module: str
     name: str
     defaults: dict[str, Any]
@@ -65,6 +67,7 @@ def _fits(cls: Any, layout: Layout) -> bool:
 
 
 def code_of(cls: type) -> int | None:
+    """Return the code of a class's compact form, or None if it has none or its fields have changed."""
     for code, layout in LAYOUTS.items():
         if (cls.__module__, cls.__qualname__) == layout[:2] and _fits(cls, layout):
             return code

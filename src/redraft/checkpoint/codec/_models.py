@@ -18,6 +18,7 @@ def _dataclass_fields(cls: type) -> dict[str, dataclasses.Field[Any]]:
 
 
 def split_dataclass(value: Any, _attempt: Attempt) -> list[Any]:
+    """Return a dataclass's fields, and its other attributes."""
     cls: type = type(value)
     rest = attributes(value)
     fields = {}
@@ -30,6 +31,7 @@ def split_dataclass(value: Any, _attempt: Attempt) -> list[Any]:
 
 
 def build_dataclass(cls: type, stored: dict[str, Any], rest: dict[str, Any]) -> Any:
+    """Rebuild a dataclass without calling it. A field that was added since gets its default."""
     fields = _dataclass_fields(cls)
     if stored.keys() != fields.keys():
         stored = {name: item for name, item in stored.items() if name in fields}
@@ -72,6 +74,7 @@ def _with_private_defaults(cls: Any, stored: dict[str, Any], fields: dict[str, A
 
 
 def split_model(value: Any, attempt: Attempt) -> list[Any]:
+    """Return a pydantic model's fields, those that were set, its extras, private and other attributes."""
     cls = type(value)
     rest = instance_dict(value)
     fields = {name: rest.pop(name) for name in cls.__pydantic_fields__ if name in rest}
@@ -93,6 +96,7 @@ def build_model(
     private: dict[str, Any] | None,
     rest: dict[str, Any],
 ) -> Any:
+    """Rebuild a pydantic model without running its validators."""
     if extra is None and cls.model_config.get("extra") == "allow":
         extra = {}
     if fields.keys() != cls.__pydantic_fields__.keys():
@@ -126,6 +130,7 @@ def _current_fields(cls: Any, stored: dict[str, Any], extra: dict[str, Any]) -> 
 
 
 def split_model_v1(value: Any, attempt: Attempt) -> list[Any]:
+    """Like `split_model`, for pydantic 1."""
     cls = type(value)
     extra = instance_dict(value)
     fields = {name: extra.pop(name) for name in cls.__fields__ if name in extra}
@@ -136,6 +141,7 @@ def split_model_v1(value: Any, attempt: Attempt) -> list[Any]:
 def build_model_v1(
     cls: Any, stored: dict[str, Any], given: list[str], extra: dict[str, Any], private: dict[str, Any]
 ) -> Any:
+    """Like `build_model`, for pydantic 1."""
     fields = {
         name: stored[name] if name in stored else field.get_default()
         for name, field in cls.__fields__.items()

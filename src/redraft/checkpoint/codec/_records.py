@@ -209,6 +209,8 @@ def _build_object(cls: Any, found: dict[str, Any]) -> Any:
 
 
 class Kind(NamedTuple):
+    """How the instances of one kind of class are taken apart, rebuilt, and shown without their class."""
+
     split: Callable[[Any, Attempt], list[Any]]
     build: Callable[..., Any]
     describe: Callable[..., dict[str, Any]]
@@ -257,6 +259,7 @@ def kind_of(cls: type) -> int | None:
 
 
 def build(code: int, ref: str, *parts: Any) -> Any:
+    """Rebuild an instance of the class named `ref`, or raise `Unresolved` if no loaded class fits."""
     cls = known.get(ref)
     if cls is None or kind_of(cls) != code:
         fitting = (c for c in candidates(ref) if kind_of(c) == code or (code == codes.CLASS and kind_of(c)))

@@ -15,6 +15,8 @@ from redraft.checkpoint.codec._opaque import Opaque
 
 
 class Form(NamedTuple):
+    """How a value of one well-known type is taken apart and rebuilt."""
+
     module: str
     split: Callable[[Any], Sequence[Any]]
     build: Callable[..., Any]
@@ -181,6 +183,7 @@ def name_of(cls: type) -> str | None:
 
 
 def build(name: str, *parts: Any) -> Any:
+    """Rebuild a value of a well-known type, or raise `Unresolved` if this process lacks the type."""
     form = FORMS[name]
     if len(parts) != len(form.parts) or not all(map(isinstance, parts, form.parts)):
         if any(type(part) is Opaque for part in parts):

@@ -26,6 +26,8 @@ Fields = dict[str, Packed]
 
 
 class StoredTask(Struct, gc=False):
+    """A task's row, with its writes resolved but still encoded."""
+
     row: TaskRow
     writes: list[tuple[str, Packed]]
     fields: Fields
@@ -48,6 +50,7 @@ class Stored(Struct, eq=False, gc=False):
     """The fields that were changed in place during its step, as they were before."""
 
     def copy(self) -> Stored:
+        """Return a copy to which tasks can be added."""
         return structs.replace(self, tasks=self.tasks.copy())
 
     def size(self) -> int:
@@ -68,6 +71,7 @@ class Stored(Struct, eq=False, gc=False):
         return copy
 
     def given(self, name: str) -> list[bytes]:
+        """Return the parts of what the checkpoint's input holds for a field."""
         return parts_of(self.input.get(name)) if self.input else []
 
     def written(self) -> dict[str, list[bytes]]:
@@ -95,9 +99,11 @@ class Stored(Struct, eq=False, gc=False):
         return patched(patch, parts_of(self.fields.get(name)), self.given(name))
 
     def resolve_input(self, patches: Mapping[str, Patch]) -> Fields:
+        """Return the next checkpoint's input."""
         return {name: self.resolve(name, patch) for name, patch in patches.items()}
 
     def add_task(self, row: TaskRow) -> None:
+        """Take in a task's row. It replaces an earlier one of the same task."""
         writes = []
         for name, patch in row.writes:
             writes.append((name, patch if type(patch) is bytes else self.resolve(name, patch)))
@@ -106,6 +112,7 @@ class Stored(Struct, eq=False, gc=False):
     def apply(
         self, row: StepRow, written: Callable[[], dict[str, list[bytes]]], spend: bool = False
     ) -> Fields:
+        """Return the fields after a row's patches. With `spend`, its own may be used up for them."""
         fields, pools = self.fields.copy(), None
         for name, patch in row.fields.items():
             if type(patch) is bytes:
@@ -118,6 +125,7 @@ class Stored(Struct, eq=False, gc=False):
         return fields
 
     def amend(self, row: StepRow) -> None:
+        """Take in an AMEND row."""
         if mutated := row.extra.get("mutated"):
             before = {name: self.fields[name] for name in mutated if name in self.fields}
             self.unmutated = before | (self.unmutated or {})

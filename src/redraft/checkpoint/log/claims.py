@@ -43,20 +43,24 @@ if hasattr(os, "register_at_fork"):
 
 
 def holder(version: int) -> Claim | None:
+    """Return the claim of this process on a version of a thread, if there is one."""
     claim = active.get(version)
     return None if claim is None else claim()
 
 
 def open_stream(thread_id: str) -> Claim | None:
+    """Return the claim of the thread's latest stream, unless that has ended."""
     claim = streams.get(thread_id) if streams else None
     return None if claim is None or claim.ended else claim
 
 
 def new_version() -> int:
+    """Return a version for a thread's row, which no other writer will choose."""
     return _random.getrandbits(62)
 
 
 def lost(thread_id: str) -> ConflictError:
+    """Return the error for a call whose thread is no longer as it expected."""
     return ConflictError(
         f"Thread {thread_id!r} was changed, taken over or deleted by someone else, so this call "
         "stores nothing more. Read the thread again, then decide."
@@ -89,6 +93,7 @@ class Claim:
         self._task, _awaited[key] = ref(task), self
 
     def park(self, consumer: object | None, group: TaskGroup | None = None) -> None:
+        """Note that the run waits for its stream's consumer; or, with None, that it goes on."""
         self.consumer, self.group = consumer, group
         if not self.parkings:
             streams[self.thread_id] = self
@@ -97,6 +102,7 @@ class Claim:
             raise lost(self.thread_id)
 
     def drop(self, *, abandoned: bool = False) -> None:
+        """End the claim without I/O."""
         raise NotImplementedError
 
     def finish_writing(self) -> None:
@@ -104,12 +110,14 @@ class Claim:
         raise NotImplementedError
 
     def displace(self) -> None:
+        """Cancel the run's tasks and end its claim, to make way for a newcomer."""
         if self.group is not None:
             self.group.cancel()
         self.drop(abandoned=True)
 
 
 def current_task() -> Any:
+    """Return the running asyncio task or None, without importing asyncio."""
     asyncio = sys.modules.get("asyncio")
     return asyncio.current_task() if asyncio and asyncio._get_running_loop() else None
 

@@ -73,6 +73,7 @@ def in_full(stored: Stored) -> Checkpoint:
 
 
 def opaque_in(head: Checkpoint) -> dict[str, str]:
+    """Return, by field, the name of a class that its value needs and this process has not loaded."""
     own_inputs = [head.input, *(send.arg for send in head.frontier.sends)]
     holders = [*head.values.items(), *(w for r in head.tasks.values() for w in r.writes), ("", own_inputs)]
     found = ((name, find_opaque(value)) for name, value in holders)
@@ -95,6 +96,7 @@ def _frontier_of(stored: Stored) -> Frontier:
 
 
 def values_of(fields: Fields) -> dict[str, Any]:
+    """Decode the fields, leaving out the Sends."""
     values = {}
     for name, packed in fields.items():
         if name != TASKS:
@@ -103,6 +105,7 @@ def values_of(fields: Fields) -> dict[str, Any]:
 
 
 def record_of(task: StoredTask) -> Record:
+    """Decode a task."""
     row = task.row
     record = Record(row.key, row.name or row.key)
     record.status, record.fingerprint, record.seconds = row.status, row.fingerprint, row.microseconds / 1e6

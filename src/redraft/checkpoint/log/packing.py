@@ -39,6 +39,7 @@ class Live(Struct):
 
 
 def items_of(value: Any) -> list[Any] | None:
+    """Return a list's items, or a dict's keys and values by turns. Other values have none."""
     if type(value) is list:
         return value.copy()
     return list(chain.from_iterable(value.items())) if type(value) is dict else None
@@ -135,6 +136,7 @@ def was_changed(before: Live, after: Live | None) -> bool:
 
 
 def unpack(packed: Packed) -> Any:
+    """Decode a value, into objects that nobody else has."""
     if type(packed) is bytes:
         return decode(packed)
     kind, parts = packed
@@ -152,12 +154,14 @@ def canonical(packed: Packed | None) -> Any:
 
 
 def parts_of(packed: Packed | None) -> list[bytes]:
+    """Return the parts of a value, which must not be changed. A value that is not split is its own part."""
     if packed is None:
         return []
     return [packed] if isinstance(packed, bytes) else packed[1]
 
 
 def size_of(packed: Packed) -> int:
+    """Return the bytes in a value's parts."""
     return len(packed) if isinstance(packed, bytes) else sum(map(len, packed[1]))
 
 

@@ -85,6 +85,7 @@ class LogSaver(Closing, BaseCheckpointSaver[str]):
     async def alist_threads(
         self, status: ThreadStatus | None = None, limit: int = 50, offset: int = 0
     ) -> builtins.list[ThreadInfo]:
+        """The async form of `list_threads`."""
         return await self._off_loop(self.list_threads, status, limit, offset)
 
     def get_thread(self, thread_id: str) -> ThreadInfo | None:

@@ -14,10 +14,14 @@ __all__ = ["InMemorySaver", "MemorySaver", "PersistentDict"]
 
 
 class PersistentDict(Unsupported):
+    """Unsupported: it would keep an in-memory saver's threads in a pickle."""
+
     _advice = "To keep threads in a file, use SqliteSaver."
 
 
 class InMemorySaver(LogSaver):
+    """Keeps threads in this process, by the same rules as the savers on a database."""
+
     def __init__(self, *, serde: Any = None, factory: Any = defaultdict) -> None:
         if factory is not defaultdict:
             raise UnsupportedError(f"InMemorySaver(factory=...) is unsupported. {PersistentDict._advice}")

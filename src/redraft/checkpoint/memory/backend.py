@@ -14,6 +14,8 @@ _id = itemgetter(1)
 
 
 class MemoryBackend:
+    """The log's `Backend` in dicts, behind one lock."""
+
     blocking = False
 
     def __init__(self) -> None:

@@ -44,6 +44,7 @@ class SerializerCompat(SerializerProtocol):
 
 
 def maybe_add_typed_methods(serde: SerializerProtocol | UntypedSerializerProtocol) -> SerializerProtocol:
+    """Return the serializer, wrapped in `SerializerCompat` if it has only `dumps` and `loads`."""
     return serde if isinstance(serde, SerializerProtocol) else SerializerCompat(serde)
 
 

@@ -25,11 +25,13 @@ class EncryptedSerializer(SerializerProtocol):
         self.serde = JsonPlusSerializer() if serde is None else serde
 
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
+        """Serialize and encrypt a value. The cipher's name is added to the tag."""
         tag, plaintext = self.serde.dumps_typed(obj)
         name, ciphertext = self.cipher.encrypt(plaintext)
         return f"{tag}+{name}", ciphertext
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
+        """Decrypt and read a value. One that was stored without a cipher is read as it is."""
         tag, plus, name = data[0].partition("+")
         if not plus:
             return self.serde.loads_typed(data)

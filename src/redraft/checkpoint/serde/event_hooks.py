@@ -10,6 +10,8 @@ __all__ = ["SerdeEvent", "SerdeEventListener", "emit_serde_event", "register_ser
 
 
 class SerdeEvent(TypedDict):
+    """What a listener is told about a class that a serializer met."""
+
     kind: str
     module: str
     name: str

@@ -109,11 +109,13 @@ class JsonPlusSerializer(SerializerProtocol):
                 self.with_msgpack_allowlist(allowed)
 
     def with_msgpack_allowlist(self, extra_allowlist: Iterable[Any]) -> Self:
+        """Register any classes listed, so that stored values resolve to them. Return this serializer."""
         for entry in extra_allowlist:
             codec.register_types(entry)
         return self
 
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
+        """Return a tag and the bytes of a value, or raise `UnstorableValueError`."""
         if obj is None:
             return "null", EMPTY_BYTES
         if type(obj) is bytes:
@@ -123,6 +125,7 @@ class JsonPlusSerializer(SerializerProtocol):
         return "msgpack", codec.encode(obj)
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
+        """Return the value that a tag and its bytes stand for."""
         tag, blob = data
         match tag:
             case "null":

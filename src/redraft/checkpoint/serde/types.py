@@ -25,6 +25,8 @@ class _DeltaSnapshot(NamedTuple):
 
 
 class ChannelProtocol(Protocol[Value, Update, Stored]):
+    """What a saver may assume of a channel."""
+
     @property
     def ValueType(self) -> Any: ...
 
@@ -44,5 +46,7 @@ class ChannelProtocol(Protocol[Value, Update, Stored]):
 
 @runtime_checkable
 class SendProtocol(Protocol):
+    """What a saver may assume of a `Send`."""
+
     node: str
     arg: Any
