@@ -68,7 +68,8 @@ class LogRecorder:
             writes.append((TASKS, self.tracker.write(record, TASKS, self.tracker.storable(sends))))
         microseconds = floor(record.seconds * 1e6)
         name = "" if record.name == record.key else record.name
-        patches, extra = stored.patches(writes), _extras(record) if record.__dict__ else b""
+        patches = stored.patches(writes)
+        extra = _extras(record) if record.__dict__ else b""
         row = TaskRow(
             record.key, record.status, patches, record.fingerprint, microseconds, routes, name, goto, extra
         )
