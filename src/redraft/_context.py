@@ -1,4 +1,4 @@
-"""The running task, and the hooks that higher layers fill so that lower ones need not import them."""
+"""The running task, and a way to act on a module once someone else has imported it."""
 
 from __future__ import annotations
 
@@ -21,9 +21,6 @@ TASK_KEY = "__redraft_task"
 class TaskContext(Protocol):
     """What code inside a node may ask of its task."""
 
-    read_store: bool
-    wrote_store: bool
-
     @property
     def config(self) -> dict[str, Any]: ...
 
@@ -39,6 +36,9 @@ class TaskContext(Protocol):
     def ask(self, question: Any, schema: Any) -> Any:
         """Return the answer to a question, or pause the run for one."""
 
+    def note_store_use(self, *, write: bool) -> None:
+        """Record that the task used the store."""
+
     def wants(self, mode: str) -> bool:
         """Say whether anyone listens to a stream mode."""
 
@@ -48,6 +48,8 @@ class TaskContext(Protocol):
 
 CURRENT: ContextVar[TaskContext | None] = ContextVar("redraft_task", default=None)
 SCOPE: ContextVar[str] = ContextVar("redraft_scope", default="")
+TOOL: ContextVar[str] = ContextVar("redraft_tool", default="")
+"""The name of the tool that this code runs in, if any."""
 
 
 def current_task(config: Mapping[str, Any] | None = None) -> TaskContext | None:
@@ -71,14 +73,7 @@ def scope(name: str) -> Iterator[None]:
 def note_store_use(*, write: bool) -> None:
     """Record on the running task, if any, that it used the store. Correction depends on this."""
     if (task := CURRENT.get()) is not None:
-        if write:
-            task.wrote_store = True
-        else:
-            task.read_store = True
-
-
-config_hooks: list[Callable[[TaskContext, dict[str, Any]], None]] = []
-"""Each is called with a task and its `configurable`, when that task's config is first built."""
+        task.note_store_use(write=write)
 
 
 class _ImportWatcher:

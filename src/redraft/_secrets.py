@@ -11,7 +11,9 @@ _WORDS: Final = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _CREDENTIAL: Final = re.compile(
     r"(key|token|secret|password|passwd|pwd|passphrase|cookie|authori[sz]ation|credential|jwt|bearer)s?$"
 )
-_ORDINARY: Final = re.compile(r"(mon|don|tur|hoc|joc|whis|hot)keys?$")
+_ORDINARY: Final = re.compile(
+    r"(mon|don|tur|hoc|joc|whis|hot)keys?$|^(sort|cache|partition|foreign|lookup|input|output|messages?|state)keys?$"
+)
 _AMOUNT: Final = re.compile(
     r"(max|min|num|total|input|output|prompt|completion|reasoning|thinking|budget)tokens"
     r"|(max|min)[a-z]*tokens|^maxtoken$|^tokens$|tokens?(limit|count|budget|usage|used|per)"
@@ -27,6 +29,8 @@ def is_credential(name: object) -> bool:
     words = [word.lower() for word in _WORDS.findall(str(name))]
     if _AMOUNT.search("".join(words)):
         words = [word for word in words if not word.endswith(("token", "tokens"))]
+    if _ORDINARY.fullmatch("".join(words)):
+        return False
     candidates = [*words, "".join(words)]
     return any(_CREDENTIAL.search(word) and not _ORDINARY.search(word) for word in candidates)
 

@@ -21,6 +21,7 @@ __all__ = [
     "GraphDrained",
     "GraphInterrupt",
     "GraphRecursionError",
+    "InvalidAnswerError",
     "InvalidEditError",
     "InvalidUpdateError",
     "MissingNodeError",
@@ -33,6 +34,7 @@ __all__ = [
     "TaskNotFound",
     "ThreadBusyError",
     "ThreadNotFoundError",
+    "UnfinishedCorrectionError",
     "UnknownClassError",
     "UnknownInterruptError",
     "UnstorableValueError",
@@ -190,12 +192,22 @@ class InvalidEditError(_FieldError, ValueError):
     """The edit names an unknown field or step, has the wrong type, or failed the field's check."""
 
 
+class InvalidAnswerError(InvalidEditError):
+    """An answer does not fit the JSON Schema of its question, which stays open."""
+
+    _invalid_resume = True
+
+
 class ConflictError(Exception):
     """The thread is no longer where the caller expected it. Read it again, then decide."""
 
 
 class ThreadBusyError(ConflictError):
     """A run is executing on the thread."""
+
+
+class UnfinishedCorrectionError(ConflictError):
+    """The thread takes no new input until its correction is finished or rejected."""
 
 
 class ThreadNotFoundError(LookupError):

@@ -402,11 +402,11 @@ def test_the_preview_warns_that_a_later_step_overwrites_the_corrected_field():
     assert not graph.preview_correction(THREAD, "editor", {"final": "Mine"}).warnings
 
 
-@pytest.mark.parametrize(("by", "kinds"), [("ana", ["correction"]), ("bob", ["correction", "answer"])])
-def test_running_ones_own_correction_is_not_audited_as_an_approval(by, kinds):
+@pytest.mark.parametrize("by", ["ana", "bob"])
+def test_running_a_correction_is_not_audited_as_an_approval(by):
     graph = started(build(researcher, writer))
     graph.correct_step(THREAD, "researcher", RIGHT, by="ana")
 
     graph.invoke(None, THREAD, by=by)
 
-    assert [entry.kind for entry in graph.get_audit(THREAD)] == kinds
+    assert [entry.kind for entry in graph.get_audit(THREAD)] == ["correction"]

@@ -32,18 +32,12 @@ def update_by_command(graph, **who):
     graph.invoke(Command(update={"amount": 900}), THREAD, **who)
 
 
-def update_with_a_bad_answer(graph, **who):
-    with pytest.raises(ValidationError):
-        graph.invoke(Command(resume="maybe", update={"amount": 900}), THREAD, **who)
-
-
 def update_inside(graph, **who):
     graph.update_state(inner(graph), {"amount": 900}, **who)
 
 
 CHANGES = {
     "update": (pay, update_by_command),
-    "update with a bad answer": (pay, update_with_a_bad_answer),
     "update of a subgraph": (("desk", build(pay).compile()), update_inside),
     "second question": (ask_twice, answer),
     "next pause of a subgraph": (("desk", build(ask, pay).compile()), answer),
@@ -75,11 +69,12 @@ def test_a_program_without_reviewers_gets_no_checkpoint_for_their_sake(change):
     assert head(graph) == seen
 
 
-def test_a_refused_answer_alone_leaves_the_head():
+@pytest.mark.parametrize("update", [None, {"amount": 900}])
+def test_a_refused_answer_leaves_the_head(update):
     graph = started(build(pay), {"amount": 9})
     seen = head(graph)
     with pytest.raises(ValidationError):
-        go_on(graph, "maybe", by="ana", expect=seen)
+        graph.invoke(Command(resume="maybe", update=update), THREAD, by="ana", expect=seen)
     assert go_on(graph, True, by="ana", expect=seen)["final"] == "Paid 9"
 
 
@@ -104,8 +99,8 @@ def test_a_late_answer_does_not_go_to_the_question_after_one_whose_node_then_fai
 def test_an_answer_at_a_later_breakpoint_of_a_subgraph_waits_for_its_question():
     desk = build(ask, pay).compile(interrupt_before=["pay"])
     graph = started(build(("desk", desk)), {"amount": 9})
-    go_on(graph, "one", by="bo")
-    assert go_on(graph, True, by="bo", expect=head(graph))["final"] == "Paid 9"
+    go_on(graph, "one")
+    assert go_on(graph, True)["final"] == "Paid 9"
 
 
 def test_the_config_of_an_edited_subgraph_goes_on_without_a_fork():
@@ -120,8 +115,8 @@ def test_the_config_of_an_edited_subgraph_goes_on_without_a_fork():
 
 def test_an_answer_that_reaches_no_question_is_warned_of():
     graph = started(build(ask))
-    with pytest.warns(UserWarning, match="none with the id 'a{32}' is open"):
+    with pytest.warns(UserWarning, match="no open question with the id 'a{32}'"):
         assert asked(go_on(graph, {"a" * 32: "yes"})) == ["First?"]
     go_on(graph, "yes")
-    with pytest.warns(UserWarning, match="its run has ended"):
+    with pytest.warns(UserWarning, match="has ended its run"):
         assert go_on(graph, "late")["note"] == "yes"

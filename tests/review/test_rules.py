@@ -279,13 +279,6 @@ def test_a_worker_asks_again_only_if_what_it_was_sent_has_changed():
     assert (asked(result), result["log"]) == (["Go?"], ["yes"])
 
 
-def test_new_input_warns_that_it_leaves_a_correction_unfinished():
-    graph = started(newsroom())
-    graph.correct_step(THREAD, "researcher", {"research": "9 m"}, by="ana")
-    with pytest.warns(UserWarning, match="correction unfinished"):
-        graph.invoke({"topic": "waves"}, THREAD)
-
-
 @pytest.mark.parametrize(
     ("later_runs", "research", "topic"), [("replay", "9 m7 m", "waves"), ("drop", "9 m", "tides")]
 )

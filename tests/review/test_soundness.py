@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from redraft.checkpoint.memory import InMemorySaver
 from redraft.config import get_config
 from redraft.errors import GraphRecursionError
-from redraft.review import matching
+from redraft.review.correction import matching
 from redraft.types import Command
 from tests.review import graphs
 

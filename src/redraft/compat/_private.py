@@ -1,14 +1,13 @@
-"""Private names that libraries expect on public modules and in a node's config."""
+"""Private names that libraries expect on public modules."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
 from types import ModuleType
 from typing import Any, NoReturn
 
-from redraft._context import TaskContext, config_hooks, when_imported
+from redraft._context import when_imported
 from redraft.compat._internal import _constants
 
 _BORROWED = {
@@ -30,21 +29,8 @@ _BORROWED = {
 
 
 def attach() -> None:
-    config_hooks.append(_add_state_access)
     for module, homes in _BORROWED.items():
         when_imported(module, partial(_lend, homes))
-
-
-def _add_state_access(task: TaskContext, configurable: dict[str, Any]) -> None:
-    configurable[_constants.CONFIG_KEY_READ] = partial(_read, task)
-    configurable[_constants.CONFIG_KEY_SEND] = task.write
-
-
-def _read(task: TaskContext, select: str | Sequence[str], fresh: bool = False) -> Any:
-    state = task.read(fresh)
-    if isinstance(select, str):
-        return state.get(select)
-    return {name: state[name] for name in select if name in state}
 
 
 def _lend(homes: dict[str, str], module: ModuleType) -> None:

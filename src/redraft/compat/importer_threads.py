@@ -128,7 +128,7 @@ class _Thread:
             if key is not None and (
                 record := tasks.record_of(writes, (key, dict(head.frontier.entries())[key]))
             ):
-                head.note(record)
+                head.tasks[key] = record
                 self._identify(ns, head, id, key)
             elif is_live and head.frontier.entries():
                 what = (
@@ -228,7 +228,7 @@ class _Thread:
             head = caller.head
             if caller.key not in head.tasks:
                 name = dict(head.frontier.entries())[caller.key]
-                head.note(Record(caller.key, name).copy(status=PAUSED))
+                head.tasks[caller.key] = Record(caller.key, name).copy(status=PAUSED)
             record = head.tasks[caller.key]
             record.answers = {**record.answers, **answers}
 

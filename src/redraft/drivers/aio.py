@@ -19,7 +19,8 @@ from redraft.drivers.futures import TaskFuture, resolve
 from redraft.drivers.pool import WorkerPool
 from redraft.drivers.thread_calls import ThreadCall, call_storage
 from redraft.engine.effects import CALL, IO, SLEEP, WAIT, Abandoned, Steps
-from redraft.engine.run import Chunk, Run
+from redraft.engine.listeners import Chunk
+from redraft.engine.run import Run
 from redraft.errors import NodeCancelledError
 
 T = TypeVar("T")
@@ -109,8 +110,8 @@ async def _see_through(async_function: Any, arguments: tuple[Any, ...]) -> Any:
 
 
 async def stream(run: Run, steps: Steps[Any]) -> AsyncGenerator[Chunk, None]:
-    assert run.stream is not None
-    chunks, journal = run.stream.chunks, run.journal if run.parent is None else None
+    assert run.listeners.stream is not None
+    chunks, journal = run.listeners.stream.chunks, run.writer.journal if run.parent is None else None
     error: BaseException | None = None
     turn_ends = monotonic() + _TURN_SECONDS
     try:
@@ -120,7 +121,7 @@ async def stream(run: Run, steps: Steps[Any]) -> AsyncGenerator[Chunk, None]:
                 await asyncio.sleep(0)
                 turn_ends = monotonic() + _TURN_SECONDS
             if journal is not None:
-                journal.park(asyncio.current_task(), run.stream.group)
+                journal.park(asyncio.current_task(), run.listeners.stream.group)
             while chunks:
                 yield chunks.popleft()
             try:

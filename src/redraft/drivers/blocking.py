@@ -14,7 +14,8 @@ from typing import Any, Final, TypeVar
 from redraft.drivers.calls import call
 from redraft.drivers.pool import WorkerPool
 from redraft.engine.effects import CALL, IO, SLEEP, WAIT, Abandoned, Steps
-from redraft.engine.run import Chunk, Run
+from redraft.engine.listeners import Chunk
+from redraft.engine.run import Run
 
 T = TypeVar("T")
 EMITTED: Final[Any] = object()
@@ -54,14 +55,14 @@ def _refuse(task: Any) -> Any:
 
 
 def stream(run: Run, steps: Steps[Any]) -> Generator[Chunk, None, None]:
-    assert run.stream is not None
-    chunks, journal = run.stream.chunks, run.journal if run.parent is None else None
+    assert run.listeners.stream is not None
+    chunks, journal = run.listeners.stream.chunks, run.writer.journal if run.parent is None else None
     error: BaseException | None = None
     try:
         while serve(steps, error) is EMITTED:
             error = None
             if journal is not None:
-                journal.park(threading.get_ident(), run.stream.group)
+                journal.park(threading.get_ident(), run.listeners.stream.group)
             while chunks:
                 yield chunks.popleft()
             try:

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import partial
+from time import time
 from types import ModuleType
 from typing import Any
 
 from redraft._context import CURRENT, SCOPE, when_imported
-from redraft.constants import PREVIOUS
+from redraft.constants import CONF, PREVIOUS
 from redraft.engine.model.plan import Action
 from redraft.engine.task import Task
 from redraft.errors import NodeError
-from redraft.runtime import ExecutionInfo, RunControl, Runtime
+from redraft.runtime import ExecutionInfo, Runtime
 
 
 class LazyConfig(Mapping[str, Any]):
@@ -65,9 +66,9 @@ _EXTRAS: dict[str, Callable[[Task], Any]] = {
     "config": lambda task: task.config,
     "runtime": lambda task: task.runtime,
     "writer": lambda task: partial(task.emit, "custom"),
-    "store": lambda task: task.run.store,
+    "store": lambda task: task.run.services.store,
     "previous": lambda task: task.head.values.get(PREVIOUS),
-    "error": lambda task: None if task.caught is None else NodeError(task.name, task.caught),
+    "error": lambda task: None if task.record.caught is None else NodeError(task.name, task.record.caught),
 }
 _scope, _enter = SCOPE.get, CURRENT.set
 
@@ -98,13 +99,14 @@ def _has_default(function: Callable[..., Any], name: str) -> bool:
 
 
 def runtime_of(task: Task) -> Runtime[Any]:
-    from time import time
-
-    run = task.run
-    run_id = run.config.get("run_id") or run.config["configurable"].get("run_id") or run.run_id
-    thread_id = run.config["configurable"].get("thread_id")
-    if run.control is None:
-        run.control = RunControl()
+    """Return the `Runtime` that a task's code is given."""
+    options, services = task.run.options, task.run.services
+    configurable = options.config[CONF]
+    given_ids = (outer.run.options.run_id for outer in task.lineage())
+    run_id, thread_id = (
+        configurable.get("run_id") or next(filter(None, given_ids), None),
+        configurable.get("thread_id"),
+    )
     info = ExecutionInfo(
         task.head.stamp(),
         task.ns,
@@ -115,12 +117,12 @@ def runtime_of(task: Task) -> Runtime[Any]:
         task.first_attempt_at or time(),
     )
     return Runtime(
-        context=run.context,
-        store=run.store,
+        context=options.context,
+        store=services.store,
         stream_writer=partial(task.emit, "custom"),
         heartbeat=task.heartbeat,
         previous=task.head.values.get(PREVIOUS),
         execution_info=info,
-        server_info=run.server_info,
-        control=run.control,
+        server_info=services.server_info,
+        control=services.control,
     )

@@ -1,174 +1,187 @@
-"""Taking in the answers that a `Command` brings to a paused thread."""
+"""The answers that one call brings to a thread, until its tasks have taken them."""
 
 from __future__ import annotations
 
-import re
 import warnings
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from redraft.engine.model.fields import are_equal
-from redraft.engine.model.records import DONE, PAUSED, Checkpoint, Record
-from redraft.engine.run import Run
-from redraft.engine.snapshot import open_questions
-from redraft.errors import ConflictError
+from redraft.engine.model.records import EMPTY, GATE, Answered, Checkpoint, Record
+from redraft.engine.writer import Writer
 from redraft.types import Interrupt
 
 
-def is_addressed(resume: Any, known: Iterable[str]) -> bool:
-    """Say whether a `resume` maps interrupt ids to answers, rather than being one answer."""
-    if not isinstance(resume, dict):
-        return False
-    ids = set(known)
-    return all(key in ids or (isinstance(key, str) and re.fullmatch("[0-9a-f]{32}", key)) for key in resume)
+class HeldUpdate(NamedTuple):
+    """A `Command`'s update, which is stored only once the answers beside it are accepted."""
+
+    head: Checkpoint
+    """The head as the update would leave it."""
+    store: Callable[[], None]
 
 
-def address(resume: Any, questions: list[Interrupt]) -> dict[str, Any]:
-    """Return the answers by id, given the questions that are open."""
-    ids = {question.id for question in questions}
-    if is_addressed(resume, ids):
-        return dict(resume)
-    if len(ids) > 1:
-        raise RuntimeError(
-            "When there are multiple pending interrupts, you must specify the interrupt id when resuming. "
-            f"Pass Command(resume={{id: answer}}) with ids from {sorted(ids)}."
-        )
-    return dict.fromkeys(ids, resume)
+class Answers:
+    """Shared by all the graphs of a call. Its tasks use it under `questions.LOCK`."""
+
+    may_release: bool = True
+    """Whether the call lets the run past a breakpoint at which it waited."""
+    held: HeldUpdate | None = None
+    _has_released = _minds_early = False
+    _unvalidated: Mapping[str, Answered] = EMPTY
+    """By id: the answers that count only once their node has asked again."""
+    _awaited: Collection[str] = ()
+    """The ids of those that the held update waits for."""
+    _heirs: Mapping[str, str] = EMPTY
+    """By the key of a Send that the update made anew: the id of the question of the one that it replaces."""
+    _early: Sequence[Any] = ()
+    """An answer that was given with no question open."""
+    _for_fork: Sequence[tuple[Any, Any]] = ()
+    """The values of a past checkpoint's questions, with the answers to give when its fork asks again."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+
+    def release_breakpoint(self) -> bool:
+        """Say whether the run may pass a breakpoint at which it waited, and audit who lets it."""
+        if self.may_release and not self._has_released and self._writer.actor.by is not None:
+            self._has_released = True
+            self._writer.audit("answer")
+        return self.may_release
+
+    def hold_breakpoints(self) -> None:
+        self.may_release = False
+
+    def give_early(self, answer: Any, *, is_warned_of: bool) -> None:
+        self._early, self._minds_early = (answer,), self._writer.is_reviewed and not is_warned_of
+
+    def give_to_fork(self, answers: Iterable[Answered]) -> None:
+        self._for_fork = [(question.value, answer) for question, answer in answers]
+
+    def give(self, taken: Mapping[str, Any], update: HeldUpdate | None, replaced: Mapping[str, str]) -> None:
+        """Take in answers to the head's open questions, and store those that count at once.
+
+        `update` came beside them, and `replaced` maps the keys of the Sends that it changes to the new.
+        """
+        unvalidated, awaited, heirs = {}, set(), {}
+        for record in self._writer.head.node_records():
+            for question in record.questions:
+                if question.id not in taken:
+                    continue
+                if update is not None and record.key not in update.head.tasks:
+                    if not (record.key in replaced and self._can_pass_on(record)):
+                        _warn(
+                            self._writer,
+                            f"the update withdrew the question {question.id!r}, so its answer is not used",
+                        )
+                        continue
+                    heirs[replaced[record.key]] = question.id
+                    awaited.add(question.id)
+                elif record.key != GATE and (
+                    question.response_schema is not None or not self.covers(record, question.id)
+                ):
+                    awaited.add(question.id)
+                unvalidated[question.id] = question, taken[question.id]
+        self._unvalidated, self._awaited, self._heirs, self.held = unvalidated, awaited, heirs, update
+        if update is None or not awaited:
+            self.store_update()
+
+    def _can_pass_on(self, record: Record) -> bool:
+        """Say whether the answer to a Send's question may go to the first that its replacement asks."""
+        return len(record.all_questions) == 1 and self.covers(record, record.interrupts[0].id)
+
+    def covers(self, record: Record, id: str) -> bool:
+        """Say whether the caller has seen, or made, every edit since a question was asked."""
+        actor = self._writer.actor
+        return bool(actor.expect) or all(by == actor.by for by, _ in record.unseen.get(id, ()))
+
+    def store_update(self) -> None:
+        """Store the held update, if any, and the answers that need no more checking."""
+        held, self.held = self.held, None
+        if held is not None:
+            held.store()
+        stored = []
+        for record in self._writer.head.node_records():
+            ready = [
+                q.id for q in record.questions if q.id in self._unvalidated and q.id not in self._awaited
+            ]
+            if ready:
+                answered = record.copy()
+                for id in ready:
+                    self._note(answered, self._unvalidated[id])
+                    stored.append(self._unvalidated[id])
+                self._writer.keep(answered)
+        if stored:
+            self._writer.audit("answer", answers=stored)
+
+    def drop_update(self) -> None:
+        """Forget the held update, and every answer beside it."""
+        self.held, self._unvalidated, self._awaited, self._heirs = None, EMPTY, (), EMPTY
+
+    def waits_for(self, record: Record) -> bool:
+        """Say whether a task of the outermost graph has yet to accept an answer."""
+        return record.key in self._heirs or any(question.id in self._awaited for question in record.questions)
+
+    def has_answer(self, id: str) -> bool:
+        return id in self._unvalidated
+
+    def find(self, holder: Record, question: Interrupt) -> Answered | None:
+        """Return this call's answer to a question. `holder` is the task of the outermost graph around it."""
+        if (old := self._heirs.get(holder.key)) is not None:
+            self._heirs = {key: id for key, id in self._heirs.items() if id != old}
+            self._unvalidated = {**self._unvalidated, question.id: (question, self._unvalidated[old][1])}
+            self._awaited = {*self._awaited, question.id} - {old}
+        return self._unvalidated.get(question.id)
+
+    def find_unaddressed(self, question: Interrupt, *, may_be_early: bool) -> Answered | None:
+        """Return, and use up, an answer that was given before the question had this id."""
+        for entry in self._for_fork:
+            if are_equal(entry[0], question.value):
+                self._for_fork = [other for other in self._for_fork if other is not entry]
+                return question, entry[1]
+        if self._early and may_be_early:
+            (answer,), self._early = self._early, ()
+            return question, answer
+        return None
+
+    def accept(self, holder: Record, answered: Answered) -> bool:
+        """Store an answer that fits. Return False if it must wait until others are known to fit too."""
+        id = answered[0].id
+        self._awaited = set(self._awaited) - {id}
+        if self.held is not None:
+            if self._awaited:
+                return False
+            self.store_update()
+        stored = self._writer.head.tasks.get(holder.key)
+        if stored is None or id not in stored.answers:
+            self._writer.audit("answer", answers=[answered])
+        self._note(holder, answered)
+        for pair in stored.answers.values() if stored is not None else ():
+            if pair[0].id in self._unvalidated:
+                self._note(holder, pair)
+        return True
+
+    def _note(self, record: Record, answered: Answered) -> None:
+        id, by = answered[0].id, self._writer.actor.by
+        record.answers = {**record.answers, id: answered}
+        if by is not None:
+            record.answered_by = {**record.answered_by, id: by}
+        if id in record.unseen:
+            record.unseen = {other: edits for other, edits in record.unseen.items() if other != id}
+
+    def retire(self, id: str) -> None:
+        """Learn that a question has changed, so that its answer is not used."""
+        if self.held is not None and id in self._awaited:
+            self.drop_update()
+            _warn(
+                self._writer,
+                "an edit changed the question, so the answer and the update beside it are not used",
+            )
+
+    def warn_of_early(self) -> None:
+        """Warn if no question took an early answer. Programs without reviewers often pass `True` as one."""
+        if self._early and self._minds_early:
+            _warn(self._writer, "no question was open or asked, and the run went on whatever the answer said")
 
 
-def deliver(run: Run, resume: Any) -> None:
-    """Give the answers in a `Command` to the paused tasks of the outermost graph."""
-    questions = open_questions(run.head)
-    earlier = _awaiting_their_node(run.head) if run.head.tasks else {}
-    if not questions and not is_addressed(resume, ()):
-        _keep_spare(run, resume, earlier)
-        return
-    answers = address(resume, questions)
-    if earlier and not is_addressed(resume, answers):
-        raise RuntimeError(
-            f"A node of thread {run.thread_id!r} did not finish after its answer, so this answer may be for "
-            f"it or for {min(answers)!r}: you must specify the interrupt id. "
-            "To only run that node again, call invoke(None, config)."
-        )
-    closed = answers.keys() - {question.id for question in questions}
-    if closed and not run.unasked:
-        _judge_late(run, {id: answers[id] for id in closed}, earlier, is_all=len(closed) == len(answers))
-    if accepted := _hand_out(run, answers):
-        run.audit("answer", answers=list(accepted.values()))
-    elif not run.offered and (not answers or earlier or _has_failed(run.head)):
-        audit_approval(run)
-
-
-def _judge_late(run: Run, late: dict[str, Any], earlier: dict[str, Any], *, is_all: bool) -> None:
-    """Refuse or warn of the answers whose questions are not open. One that is merely repeated may pass."""
-    given = {id: answer for record in _begun(run.head) for id, (_, answer) in record.answers.items()}
-    unknown = late.keys() - given.keys()
-    if run.actor.expect or (is_all and run.actor.by is not None and _has_unstarted(run.head)):
-        raise ConflictError(
-            f"Thread {run.thread_id!r} has no open question with the id {min(late)!r}. Someone may have "
-            "answered it. Read the thread again. To go on without an answer, call invoke(None, config)."
-        )
-    if not all(are_equal(late[id], given[id]) for id in late.keys() - unknown):
-        _contradict(run)
-    elif unknown and (is_all or run.is_reviewed):  # Others may send all their answers each time.
-        _warn_of_unused(run, f"none with the id {min(unknown)!r} is open")
-    elif is_all and earlier.keys().isdisjoint(late):
-        _warn_of_unused(run, f"the one with the id {min(late)!r} has been answered")
-
-
-def _hand_out(run: Run, answers: dict[str, Any]) -> dict[str, tuple[Interrupt, Any]]:
-    """Keep and return the answers that count at once. Offer those that must first fit a schema."""
-    accepted: dict[str, tuple[Interrupt, Any]] = {}
-    offered: dict[str, tuple[Interrupt, Any]] = {}
-    for record in [record for key, record in run.head.tasks.items() if "|" not in key]:
-        given = {q.id: (q, answers[q.id]) for q in record.questions if q.id in answers}
-        offered |= {id: pair for id, pair in given.items() if pair[0].response_schema is not None}
-        if sure := {id: pair for id, pair in given.items() if id not in offered}:
-            answered = record.copy(answers={**record.answers, **sure})
-            run.keep(answered)
-            run.head.note(answered)
-            accepted |= sure
-    run.offered = offered
-    return accepted
-
-
-def audit_approval(run: Run) -> None:
-    """Note who lets a run go on without answering an open question."""
-    if run.actor.by is not None and run.parent is None and not run.unasked and run.head.frontier.entries():
-        run.audit("answer")
-
-
-def _keep_spare(run: Run, answer: Any, earlier: dict[str, Any]) -> None:
-    """Keep an answer that finds no question open for the first that the next step asks, if it is no retry."""
-    if run.actor.expect and (earlier or _has_asked(run.head)):
-        raise _already_answered(run)
-    if earlier:
-        if not any(are_equal(answer, other) for other in earlier.values()):
-            _contradict(run)
-    elif run.actor.by is not None and not run.actor.expect and _has_failed(run.head):
-        _warn_of_unused(run, "its run had failed, and goes on without it")  # It may be a retry of the last.
-    elif run.head.frontier.entries():
-        run.spare = (answer,)
-        run.minds_spare = run.is_reviewed and not run.unasked  # Others often pass a breakpoint with `True`.
-    elif "recall" in run.notes:
-        run.spare = (answer,)
-    else:
-        _warn_of_unused(run, "its run has ended")
-    audit_approval(run)
-
-
-def warn_of_spare(run: Run) -> None:
-    if run.minds_spare and run.spare:
-        _warn_of_unused(run, "none was open or asked, and the run went on whatever the answer said")
-
-
-def _begun(head: Checkpoint) -> list[Record]:
-    return [head.tasks[key] for key, _ in head.frontier.entries() if key in head.tasks]
-
-
-def _has_unstarted(head: Checkpoint) -> bool:
-    """Say whether going on would start what may be waiting at a breakpoint."""
-    begun = _begun(head)
-    return len(begun) < len(head.frontier.entries()) or any(
-        record.status == PAUSED and not record.interrupts for record in begun
-    )
-
-
-def _has_failed(head: Checkpoint) -> bool:
-    return any(record.error for record in _begun(head))
-
-
-def _has_asked(head: Checkpoint) -> bool:
-    return any(record.interrupts for record in _begun(head))
-
-
-def _awaiting_their_node(head: Checkpoint) -> dict[str, Any]:
-    """Return, by id, the answers after which a task failed or was cut short."""
-    found: dict[str, Any] = {}
-    for record in _begun(head):
-        if record.answers and record.status != DONE:
-            # A task that was answered in advance has not paused.
-            last = [q.id for q in record.interrupts] or (record.answers if record.error else ())
-            found |= {id: record.answers[id][1] for id in last if id in record.answers}
-    return found
-
-
-def _contradict(run: Run) -> None:
-    """The earlier answer stands, so a reviewer who gives another must not be the one who sets it going."""
-    if run.actor.by is not None:
-        raise _already_answered(run)
-    message = f"Thread {run.thread_id!r} goes on with an earlier answer, not with this one."
-    warnings.warn(message, stacklevel=2)
-
-
-def _already_answered(run: Run) -> ConflictError:
-    return ConflictError(
-        f"Thread {run.thread_id!r} has no open question for this answer: someone has answered it. Read the "
-        "thread again. To go on with that answer, call invoke(None, config). To ask again, first call "
-        'update_state(config, None, "__copy__").'
-    )
-
-
-def _warn_of_unused(run: Run, cause: str) -> None:
-    message = f"The answer for thread {run.thread_id!r} reaches no question: {cause}. Read the thread again."
-    warnings.warn(message, stacklevel=2)
+def _warn(writer: Writer, what: str) -> None:
+    warnings.warn(f"In thread {writer.thread_id!r}, {what}. Read the thread again.", stacklevel=2)

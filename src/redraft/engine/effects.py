@@ -23,6 +23,7 @@ WAIT: Final = 3
 """`(WAIT, group, seconds)`: return the results of the jobs that ended, at the first or on `wake()`."""
 EMIT: Final = 4
 """`(EMIT,)`: hand the chunks that have gathered to whoever iterates over the run."""
+EMITTING: Final = (EMIT,)
 
 
 class Abandoned(BaseException):

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from time import monotonic, perf_counter, time
 from typing import Any
 
-from redraft.engine import report
-from redraft.engine.effects import CALL, IO, SLEEP, WAIT, Steps, perform
-from redraft.engine.model.plan import Action, Node
-from redraft.engine.model.records import DONE, FAILED, PAUSED, PENDING, WROTE
-from redraft.engine.questions import LOCK
+from redraft.engine.effects import CALL, IO, SLEEP, WAIT, Steps, TaskGroup, perform
+from redraft.engine.model.addresses import path_of
+from redraft.engine.model.fields import Values
+from redraft.engine.model.plan import Action, Node, Router
+from redraft.engine.model.records import DONE, FAILED, PAUSED, WROTE, Record
+from redraft.engine.ports import Revision
+from redraft.engine.run import Run
 from redraft.engine.task import Task
 from redraft.engine.writes import read_route
 from redraft.errors import (
@@ -22,30 +24,31 @@ from redraft.errors import (
     ParentCommand,
     is_invalid_resume,
 )
-from redraft.types import Interrupt, RetryPolicy
+from redraft.types import Interrupt, RetryPolicy, Send
 
 
 def execute(task: Task) -> Steps[Task]:
-    """Return the last attempt, whose status tells how it went. Only cancellation is raised."""
+    """Return the last attempt, whose record tells how it went. Only cancellation is raised."""
     run, node = task.run, task.node
-    if node.guarded or task.timeout or run.watchers or task.reviser:
+    if node.guarded or task.timeout or task.revision or run.listeners.observers:
         task = yield from _guarded(task)
     else:
         try:
-            if task.status != WROTE:
-                yield from call_node(task, task.input())
+            if task.record.status != WROTE:
+                yield from _call_node(task, task.input())
             if node.routers:
                 yield from _route(task)
-            task.status = DONE
+            task.record.status = DONE
         except Exception as error:
             _fail(task, error)
         finally:
             task.over = True
-    if run.recorder is not None and not task.fingerprint and task.caller is None:
-        own = node.fingerprint + node.inner_fingerprint if task.children else node.fingerprint
-        task.fingerprint = own + run.context_print
-    if task.has_config:
-        task.let_go()
+    record = task.record
+    if run.writer.journal is not None and not record.fingerprint and task.caller is None:
+        record.fingerprint = node.code_print(calls_graphs=bool(record.children)) + run.options.context_print
+    if record.tool_results and record.status == DONE:
+        record.tool_results = ()
+    task.let_go()
     if run.parent is not None or task.caller is not None:
         _tell_outer_tasks(task)
     return task
@@ -53,54 +56,97 @@ def execute(task: Task) -> Steps[Task]:
 
 def _tell_outer_tasks(task: Task) -> None:
     """Pass on what a correction must know before it reuses a task that this one is part of."""
-    rerun = task.node.rerun
-    if not (task.asked or task.read_store or task.wrote_store or rerun != "auto"):
+    record, rerun = task.record, task.node.rerun
+    if not (record.asked or record.read_store or record.wrote_store or rerun != "auto"):
         return
-    outer = task.outer
-    if outer is not None and (task.caller is not None or task.run.recorder is None):
+    around = [outer.record for outer in task.lineage()[1:]]
+    if task.caller is not None or task.run.writer.journal is None:
         # This one will not be looked at by itself.
-        outer.read_store |= task.read_store
-        outer.wrote_store |= task.wrote_store or rerun == "ask"
-        outer.asked = [*outer.asked, *task.asked]
+        around[0].read_store |= record.read_store
+        around[0].wrote_store |= record.wrote_store or rerun == "ask"
+        around[0].asked = [*around[0].asked, *record.asked]
         if rerun != "always":
             return
-    for outer in task.lineage()[1:]:
+    for outer in around:
         outer.must_enter = True
 
 
-def _attempt(task: Task, argument: Any = None) -> Steps[Any]:
+def _attempt(task: Task, argument: Any) -> Steps[Any]:
     result = None
-    if task.status != WROTE:
-        call = call_node(task, task.input() if argument is None else argument)
-        result = yield from (call if task.reviser is None else task.reviser(task, call))
+    if task.record.status != WROTE:
+        if task.revision is None or task.record.handled:
+            result = yield from _call_node(task, argument)
+        else:
+            result = yield from _revise(task, task.revision, argument)
     yield from _route(task)
-    task.status = DONE
+    task.record.status = DONE
+    return result
+
+
+def _revise(task: Task, revision: Revision, argument: Any) -> Steps[Any]:
+    """Call a node during a correction, unless a person keeps its earlier run."""
+    result = None
+    if not task.record.held:
+        if (kept := revision.keep(task)) is not None:
+            task.apply(kept)
+            return None
+        try:
+            result = yield from _call_node(task, argument)
+        finally:
+            revision.note_effects(task)
+    task.record.held = yield from revision.can_hold(task)
+    task.apply((yield from revision.settle(task)))
+    task.record.held = False
     return result
 
 
 def _route(task: Task) -> Steps[None]:
-    task.status = WROTE
+    record = task.record
+    record.status = WROTE
     for router in task.node.routers:
         state = task.state_for(router.view)
-        if task.run.watchers:
+        if observers := task.run.listeners.observers:
             body = perform((CALL, task, router.action, state))
-            for watcher in task.run.watchers:
-                body = watcher.router(task, router, state, body)
+            for observer in observers:
+                body = observer.router(task, router, state, body)
             choice = yield from body
         else:
             choice = yield (CALL, task, router.action, state)
-        routes = read_route(router, choice)
-        task.routes = [*task.routes, *routes] if task.routes else routes
+        record.routes = [*record.routes, *read_route(router, choice)]
 
 
-def call_node(task: Task, argument: Any) -> Steps[Any]:
+class RunRouting:
+    """Calls routers for an edit, with a run's config and context."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def choose(self, node: Node, router: Router, values: Values) -> Steps[list[str | Send]]:
+        head, limit = self._run.head, self._run.options.limit
+        task = Task(self._run, head, node, Record(node.name, node.name))
+        state = router.view(values, head.step + 1, self._run.stop or head.step + limit)
+        try:
+            return read_route(router, (yield (CALL, task, router.action, state)))
+        except Exception as error:
+            error.add_note(
+                f"The router {router.name!r} failed on the changed state, so nothing was changed. "
+                "If it reads the run's context or config, pass those with the change."
+            )
+            raise
+
+    def may_read(self, router: Router, names: Collection[str]) -> bool:
+        read = self._run.services.host.fields_read_by(router)
+        return bool(names) if read is None else any(name in read for name in names)
+
+
+def _call_node(task: Task, argument: Any) -> Steps[Any]:
     action, result = task.node.action, argument
     if action is not None:
         started = perf_counter()
         try:
             result = yield (CALL, task, action, argument)
             if type(result) is not dict and task.node.view and hasattr(type(result), "ainvoke"):
-                task.read_all = True
+                task.record.read_all = True
                 result = yield (CALL, task, Action(result), argument)
         except ParentCommand as rising:
             command = rising.args[0]
@@ -109,41 +155,60 @@ def call_node(task: Task, argument: Any) -> Steps[Any]:
             result, task.was_handed = replace(command, graph=None), True
         except BaseException as error:
             if task.group is not None and not isinstance(error, GeneratorExit):
-                yield from _end_calls(task, error)
+                yield from _end_calls(task.group, error)
             raise
         finally:
-            task.seconds += perf_counter() - started
+            task.record.seconds += perf_counter() - started
     if task.group is not None:
-        yield from _await_calls(task)
+        yield from _await_calls(task.group)
     task.take(result)
     return result
 
 
-def _fail(task: Task, error: Exception) -> None:
+def _end_calls(group: TaskGroup, error: BaseException) -> Steps[None]:
+    """Let the task functions of a node that paused go on, and stop those of one that failed."""
     if isinstance(error, GraphInterrupt):
-        task.status, task.writes, task.interrupts = PAUSED, task.writes if task.held else [], error.args[0]
-        task.error = None
+        yield from _await_calls(group, error.args[0])
+    group.cancel()
+    while group.busy:
+        yield (WAIT, group, None)
+
+
+def _await_calls(group: TaskGroup, asked: Sequence[Interrupt] = ()) -> Steps[None]:
+    """Wait for the task functions that a node started, and pause if any of them did."""
+    paused: list[Record] = []
+    while group.busy:
+        ended = yield (WAIT, group, None)
+        paused += [task.record for task in ended if task and task.record.status == PAUSED]
+    if paused:
+        paused.sort(key=lambda record: path_of(record.key)[2])
+        questions = [*(question for record in paused for question in record.interrupts), *asked]
+        raise GraphInterrupt(tuple({question.id: question for question in questions}.values()))
+
+
+def _fail(task: Task, error: Exception) -> None:
+    """Note on a task's record the pause or the error that ended it."""
+    record = task.record
+    if isinstance(error, GraphInterrupt):
+        record.status, record.interrupts, record.error = PAUSED, error.args[0], None
     else:
         if not isinstance(error, GraphBubbleUp):
             error.add_note(f"During task with name '{task.node.name}' and id '{task.id}'")
-        task.error = error
-        if task.status != WROTE:
-            task.status, task.writes = FAILED, task.writes if task.held else []
-    task.routes, task.folded = (), None
+        record.status, record.error = WROTE if record.status == WROTE else FAILED, error
+    if record.status != WROTE and not record.held:
+        record.writes = []
+    record.routes, task.folded = (), None
 
 
 def _guarded(task: Task) -> Steps[Task]:
-    node = task.node
-    if task.caught is not None and node.handler is not None:
+    """Run a task under its cache, retries and error handler."""
+    node, cache = task.node, task.run.services.cache
+    if task.record.caught is not None and node.handler is not None:
         return (yield from _handle(task, node.handler))
     task.first_attempt_at = time()
     key = None
-    if (
-        node.cache is not None
-        and task.run.cache is not None
-        and task.status != WROTE
-        and not task.skips_cache
-    ):
+    skips_cache = task.record.status == WROTE or (task.revision is not None and task.revision.skips_cache)
+    if node.cache is not None and cache is not None and not skips_cache:
         try:
             key = yield from _consult_cache(task)
         except Exception as error:
@@ -153,7 +218,7 @@ def _guarded(task: Task) -> Steps[Task]:
         try:
             yield from _bounded(task)
             if key is not None and not task.cached and node.cache is not None:
-                cache, entry = task.run.cache, {key: ([task.writes, list(task.goto)], node.cache.ttl)}
+                entry = {key: ([task.record.writes, list(task.record.goto)], node.cache.ttl)}
                 yield (IO, cache.set, cache.aset, (entry,))
             return task
         except Exception as error:
@@ -163,7 +228,7 @@ def _guarded(task: Task) -> Steps[Task]:
                 _fail(task, error)
                 if final or node.handler is None:
                     return task
-                task.caught = error
+                task.record.caught = error
                 yield from _keep_failure(task)
                 return (yield from _handle(task, node.handler))
         finally:
@@ -173,32 +238,32 @@ def _guarded(task: Task) -> Steps[Task]:
 
 
 def _consult_cache(task: Task) -> Steps[Any]:
-    run = task.run
-    assert run.cache_key is not None
-    key = run.cache_key(task, task.input())
-    found = yield (IO, run.cache.get, run.cache.aget, ([key],))
+    """Give a task its cached result, if there is one. Return its key."""
+    cache, record = task.run.services.cache, task.record
+    key = task.run.services.host.cache_key(task, task.input())
+    found = yield (IO, cache.get, cache.aget, ([key],))
     if key in found:
-        writes, task.goto = found[key]
-        task.writes, task.status, task.cached = [tuple(write) for write in writes], WROTE, True
+        writes, record.goto = found[key]
+        record.writes, record.status, task.cached = [tuple(write) for write in writes], WROTE, True
     return key
 
 
 def _keep_failure(task: Task) -> Steps[None]:
-    """So that a crash in the handler does not run the node again."""
+    """Store a node's error, so that a crash in its handler does not run the node again."""
     with suppress(Exception):  # The scheduler's next commit reports a storage fault.
-        task.run.keep(task.copy(status=FAILED, writes=[], goto=()))
-        yield from perform(task.run.commit())
+        task.run.writer.keep(task.record.copy(status=FAILED, writes=[], goto=()))
+        yield from perform(task.run.writer.commit())
 
 
 def _handle(failed: Task, handler: Node) -> Steps[Task]:
+    """Run a node's error handler in its place."""
     task = failed.again(handler)
-    task.attempt, task.handled = 1, True
-    task.timeout = task.reviser = task.source = None
-    if not isinstance(task.caught, BaseException):
-        task.caught = RuntimeError(repr(task.caught))
+    task.attempt, task.timeout, task.record.source, task.record.handled = 1, None, None, True
+    if not isinstance(task.record.caught, BaseException):
+        task.record.caught = RuntimeError(repr(task.record.caught))
     task = yield from _guarded(task)
-    if task.status == DONE:
-        task.caught = None
+    if task.record.status == DONE:
+        task.record.caught = None
     return task
 
 
@@ -218,13 +283,13 @@ def _applies(rule: Any, error: Exception) -> bool:
     return isinstance(error, tuple(rule)) if isinstance(rule, Sequence) else bool(rule(error))
 
 
-def _watched(task: Task) -> Steps[Any]:
-    if not task.run.watchers or task.status == WROTE:
-        return (yield from _attempt(task))
+def _observed(task: Task) -> Steps[Any]:
+    if task.record.status == WROTE:
+        return (yield from _attempt(task, None))
     argument = task.input()
     body = _attempt(task, argument)
-    for watcher in task.run.watchers:
-        body = watcher.node(task, argument, body)
+    for observer in task.run.listeners.observers:
+        body = observer.node(task, argument, body)
     return (yield from body)
 
 
@@ -240,12 +305,12 @@ def _bounded(task: Task) -> Steps[None]:
     """Make one attempt, within its time limits."""
     policy = task.timeout = task.timeout or task.node.timeout
     if policy is None:
-        yield from _watched(task)
+        yield from _observed(task)
         return
     limits: dict[Any, Any] = {"run": policy.run_timeout, "idle": policy.idle_timeout}
     started = task.alive_at = monotonic()
-    group = task.run.driver.task_group(None)
-    group.start([_caught(_watched(task))])
+    group = task.run.services.driver.task_group(None)
+    group.start([_caught(_observed(task))])
     try:
         while True:
             since = {"run": started, "idle": task.alive_at}
@@ -263,76 +328,6 @@ def _bounded(task: Task) -> Steps[None]:
         task.over = True
         group.cancel()
         # A thread cannot be stopped, so it is left behind. A coroutine is given the time to clean up.
-        while group.busy and task.run.driver.is_async:
+        while group.busy and task.run.services.driver.is_async:
             yield (WAIT, group, None)
         raise
-
-
-def call(caller: Task, node: Node, argument: Any) -> Any:
-    """Start a task function from inside a node, and return the future of its result."""
-    run = caller.run
-    task = Task(run, f"{caller.key}|{caller.number('call')}", node)
-    task.caller, task.arg, task.head, task.resumes = caller, argument, caller.head, caller.resumes
-    task.recalled = caller.recalled
-    caller.progress()
-    with LOCK:
-        if caller.group is None:
-            caller.group = run.driver.task_group(run.concurrency)
-    return caller.group.spawn(_execute_call(task), _result_of)
-
-
-def _execute_call(task: Task) -> Steps[Task]:
-    run, head = task.run, task.head
-    earlier = head.tasks.get(task.key)
-    if earlier is not None and earlier.name == task.name:
-        if earlier.status == DONE:
-            task.status, task.writes = DONE, earlier.writes
-            report.started(task)
-            return task
-        task.answers = earlier.answers
-    if task.caller is not None and task.caller.over:
-        return task
-    report.started(task)
-    task = yield from execute(task)
-    try:
-        if task.caller is not None and not task.caller.over:
-            run.keep(task)
-            head.note(task)
-            yield from perform(run.commit())
-            report.ended(task)
-    except Exception as error:
-        task.status, task.error = FAILED, error
-    return task
-
-
-def _result_of(task: Task) -> Any:
-    if task.status == DONE:
-        return task.writes[0][1]
-    if task.status == PAUSED:
-        raise GraphInterrupt(task.interrupts)
-    if task.status == PENDING:
-        raise RuntimeError(f"The task {task.name!r} was called after the node that called it had ended")
-    assert isinstance(task.error, BaseException)
-    raise task.error
-
-
-def _end_calls(task: Task, error: BaseException) -> Steps[None]:
-    """Let the task functions of a node that paused go on, and stop those of one that failed."""
-    assert task.group is not None
-    if isinstance(error, GraphInterrupt):
-        yield from _await_calls(task, error.args[0])
-    task.group.cancel()
-    while task.group.busy:
-        yield (WAIT, task.group, None)
-
-
-def _await_calls(task: Task, asked: Sequence[Interrupt] = ()) -> Steps[None]:
-    """Wait for the task functions that a node started, and pause if any of them did."""
-    assert task.group is not None
-    paused: list[Task] = []
-    while task.group.busy:
-        paused += [ended for ended in (yield (WAIT, task.group, None)) if ended and ended.status == PAUSED]
-    if paused:
-        paused.sort(key=lambda ended: int(ended.key.rpartition("|")[2]))
-        questions = [*(question for ended in paused for question in ended.interrupts), *asked]
-        raise GraphInterrupt(tuple({question.id: question for question in questions}.values()))

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
 
 from redraft.engine.effects import Effect, Steps, TaskGroup
-from redraft.engine.model.plan import Plan
+from redraft.engine.model.fields import Values
+from redraft.engine.model.plan import Node, Plan, Router
 from redraft.engine.model.records import AuditRecord, Checkpoint, Record, ThreadStatus
-from redraft.types import Durability, Interrupt
+from redraft.types import Durability, Interrupt, Send
+
+if TYPE_CHECKING:
+    from redraft.engine.run import Run
+    from redraft.engine.task import Task
 
 
 class Recorder(Protocol):
@@ -38,6 +43,10 @@ class Journal(Protocol):
     """False for a saver that keeps whole checkpoints, and so offers no `acts` or `line`."""
     is_inherited: bool
     """True in a process that was forked during the run. Its parent goes on, so it must not end the run."""
+
+    @property
+    def status(self) -> ThreadStatus | None:
+        """The thread's status when it was opened, where the saver keeps one."""
 
     def open(self) -> Steps[None]:
         """Get ready to write. Raise `ThreadBusyError` if a run is executing."""
@@ -80,3 +89,103 @@ class Journal(Protocol):
 
     def drop(self, *, abandoned: bool = False) -> None:
         """End the claim without I/O. What was not committed is lost."""
+
+
+class Guard(Protocol):
+    """The field policy, for one caller on one thread."""
+
+    @property
+    def is_declared(self) -> bool:
+        """Whether the graph says who may change what."""
+
+    def screen(self, before: Values, update: Any) -> None:
+        """Refuse an update, as it was given, before its unknown keys are dropped and its reducers run."""
+
+    def check(self, before: Values, after: Values) -> None:
+        """Refuse a change from outside that the field policy or the schema does not allow."""
+
+
+class Routing(Protocol):
+    """Calls routers for an edit, outside any step."""
+
+    def choose(self, node: Node, router: Router, values: Values) -> Steps[list[str | Send]]:
+        """Return where a router leads from this state."""
+
+    def may_read(self, router: Router, names: Collection[str]) -> bool:
+        """Say whether a router's choice may depend on any of these fields."""
+
+
+class Observer(Protocol):
+    """Sees a run's nodes and routers, as a tracer does. Each method wraps `body`."""
+
+    def node(self, task: Task, argument: Any, body: Steps[Any]) -> Steps[Any]: ...
+
+    def router(self, task: Task, router: Router, state: Any, body: Steps[Any]) -> Steps[Any]: ...
+
+    def resumed(self) -> Steps[None]:
+        """Learn that the run goes on from a stored checkpoint."""
+
+
+class Revision(Protocol):
+    """The decision that a task of a recompute has to run, and what its earlier run has left it."""
+
+    source: str | None
+    """The id of the recorded step that it runs again."""
+    earlier_answers: Sequence[tuple[Any, Any]]
+    """The values of that step's questions, with their answers, if those still apply."""
+    skips_cache: bool
+    kept_calls: Mapping[str, Any]
+    """By tool call id: the results that a person chose to keep."""
+
+    def keep(self, task: Task) -> Record | None:
+        """Before the node is called: return its earlier record, if a person wants that to stand."""
+
+    def note_effects(self, task: Task) -> None:
+        """After the node was called, however that ended."""
+
+    def can_hold(self, task: Task) -> Steps[bool]:
+        """Say whether the node's result can wait, should `settle` pause."""
+
+    def settle(self, task: Task) -> Steps[Record]:
+        """Return the task's record with the corrections that still apply. It may ask a person."""
+
+    def reuse_in(self, run: Run) -> Steps[Reuse]:
+        """Return what a graph that the task calls may reuse."""
+
+
+class Reuse(Protocol):
+    """The recorded steps that one run of one graph may reuse after a correction."""
+
+    def catch_up(self, run: Run) -> Steps[None]:
+        """Between two steps: do again what people did at this point of the old branch."""
+
+    def was_approved(self, run: Run) -> bool:
+        """Say whether a person has passed a breakpoint in this very state."""
+
+    def decide(
+        self, tasks: Sequence[Task], only: Container[str] | None = None
+    ) -> Mapping[str, Record | Revision]:
+        """Return, by key, the record that stands for a task or how to run it.
+
+        A step's tasks are decided together, since each recorded step may stand for just one.
+        """
+
+
+class Host(Protocol):
+    """Makes what the engine hands on without knowing it, each when it is first needed."""
+
+    def runtime(self, task: Task) -> Any: ...
+
+    def callbacks(self, task: Task) -> Any:
+        """Return LangChain's callbacks for a task that no tracer watches, or None."""
+
+    def configurable(self, task: Task) -> Mapping[str, Any]:
+        """Return further keys for the `configurable` of a task."""
+
+    def cache_key(self, task: Task, argument: Any) -> Any: ...
+
+    def fields_read_by(self, router: Router) -> Collection[str] | None:
+        """Return the fields that a router's choice may depend on, or None for all."""
+
+    def reuse(self, run: Run) -> Steps[Reuse | None]:
+        """Return what a run on a corrected branch may reuse."""

@@ -1,13 +1,15 @@
-"""The questions that nodes ask, and finding the answer to each."""
+"""The questions that nodes ask: giving each its id, and finding its answer."""
 
 from __future__ import annotations
 
 from _thread import RLock
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from redraft._context import SCOPE
+from redraft.engine.interrupts import require_fit
 from redraft.engine.model.fields import are_equal, deep_copy
-from redraft.engine.model.records import PAUSED, Record
+from redraft.engine.model.records import DONE, GATE, PAUSED, Answered, Record
 from redraft.errors import GraphInterrupt
 from redraft.types import Interrupt
 
@@ -19,96 +21,152 @@ LOCK = RLock()
 """Guards the little that tasks on several threads change in the task around them."""
 
 
-def ask(task: Task, value: Any, schema: Any) -> Any:
-    """Return the answer to a task's next question, or raise `GraphInterrupt`."""
+def ask(task: Task, value: Any, schema: Any, *, is_own: bool = True) -> Any:
+    """Return the answer to a task's next question, or raise `GraphInterrupt`.
+
+    A question that is not the node's own, but a correction's, leaves no trace in what the node asked.
+    """
     scope = SCOPE.get()
-    position = task.number(f"ask{scope}")
+    prefix, position = f"{task.ns}{scope}#", task.number(f"ask{scope}")
     holders = task.lineage()
-    top = holders[-1]
-    root = top.run
-    prefix = f"{task.ns}{scope}#"
-    question = Interrupt.from_ns(value, f"{prefix}{position}")
-    if schema is not None:
-        question.response_schema = _json_schema(schema)
+    top, answers = holders[-1], task.run.answers
     with LOCK:
-        if top.interrupts or top.answers or task.asked:
-            question.id = _unswapped(task, top, question, prefix)
-        known = top.answers.get(question.id)
-        found = known or root.offered.get(question.id) or _unaddressed(task, root, question)
+        id = _identify(task, top.record, value, prefix, position)
+        question = Interrupt(value, id, response_schema=_json_schema(schema))
+        if id in top.record.unseen:
+            question = _after_edit(top, question)
+        stored = top.record.answers.get(question.id)
+        carried = _carried_over(task, question) if is_own and stored is None else None
+        found = stored or answers.find(top.record, question) or carried or _unaddressed(task, question)
     if found is None:
         raise GraphInterrupt((question,))
-    try:
-        # The node may change its answer, and must get the same one should it start again.
-        answer = _parse(found[1] if isinstance(found[1], (str, int)) else deep_copy(found[1]), schema)
-    except ValueError:
-        with LOCK:
-            if all(other.id != question.id for other in top.interrupts):  # It was answered in advance.
-                top.interrupts = (*top.interrupts, question)
-        raise
+    is_new = stored is None and found is not carried
+    answer = _validated(top, question, found[1], schema, is_new)
     with LOCK:
-        task.asked = [*task.asked, question.id]
+        if is_new and not task.over and not answers.accept(top.record, found):
+            raise GraphInterrupt((question,))
+        if is_own:
+            task.record.asked = [*task.record.asked, question.id]
         for holder in holders:
-            holder.remember(*found)
-        if known is None and not task.over:
-            root.keep(_as_paused(top))
-            if found[0] is not question:
-                root.audit("answer", answers=[found])
+            holder.record.answers = {**holder.record.answers, question.id: found}
+        if stored is None and not task.over:
+            _keep_answers(top)
     return answer
 
 
-def _as_paused(task: Task) -> Record:
-    """Return what must be known of a task that is under way, should it have to start again."""
-    record = Record(task.key, task.name)
-    record.assume(task, but=("children", "held"))
-    record.status, record.writes = PAUSED, []
-    return record
+def ask_between_steps(run: Run, topic: str, values: Mapping[str, Any], schema: Any) -> dict[str, Any]:
+    """Return, by key, the answers to questions that no node asks. Pause for the first that has none."""
+    head = run.head
+    gate = head.tasks.get(GATE) or Record(GATE, GATE)
+    holder = run.parent.lineage()[-1].record if run.parent else gate
+    answers = {}
+    for key, value in values.items():
+        question = Interrupt.from_ns(
+            value, f"{run.ns} {head.anchor or head.stamp()} {topic} {key}", response_schema=schema
+        )
+        if (answered := answer_given(run, holder, question)) is None:
+            run.writer.keep(gate.copy(status=PAUSED, interrupts=(question,), answers=holder.answers))
+            raise GraphInterrupt((question,))
+        answers[key] = answered[1]
+    if GATE in head.tasks:
+        run.writer.keep(gate.copy(status=DONE, answers=holder.answers))
+        del head.tasks[GATE]
+    return answers
 
 
-def _unaddressed(task: Task, root: Run, question: Interrupt) -> tuple[Interrupt, Any] | None:
-    """Find an answer that was given before the question had this id."""
-    before = task.prior.get(len(task.asked))
-    if before is not None and are_equal(before[0], question.value):
-        return question, before[1]
-    if root.resumed is None:
-        return None
-    asked = Interrupt(question.value, question.id, response_schema=question.response_schema)
-    for entry in root.unasked:
-        if are_equal(entry[0], question.value):
-            root.unasked = [other for other in root.unasked if other is not entry]
-            return asked, entry[1]
-    if root.spare and not _is_past_its_step(task, root):
-        (answer,), root.spare = root.spare, ()
-        return asked, answer
+def answer_given(run: Run, holder: Record, question: Interrupt) -> Answered | None:
+    """Return the answer to a question that has its id already, once it is known to fit its JSON Schema."""
+    with LOCK:
+        if question.id not in holder.answers and (found := run.answers.find(holder, question)) is not None:
+            require_fit(question, found[1])
+            run.answers.accept(holder, found)
+        return holder.answers.get(question.id)
+
+
+def _keep_answers(top: Task) -> None:
+    """Store what must be known of a task that is under way, should it have to start again."""
+    top.run.writer.keep(top.record.copy(status=PAUSED, writes=[], children=(), held=False))
+
+
+def _identify(task: Task, holder: Record, value: Any, prefix: str, position: int) -> str:
+    """Return the id of a question: that of its position, unless racing code asked it in another before."""
+    own = _id_at(holder, prefix, position)
+    earlier, asked = holder.all_questions, task.record.asked
+    if own not in asked and (own not in earlier or are_equal(earlier[own].value, value)):
+        return own
+    ids = (_id_at(holder, prefix, other) for other in range(len(earlier) + 1))
+    free = [id for id in ids if id not in asked]
+    for id in free:
+        if id in earlier and are_equal(earlier[id].value, value):
+            return id
+    return own if own in free else free[0]
+
+
+def _id_at(holder: Record, prefix: str, position: int) -> str:
+    id = Interrupt.from_ns(None, f"{prefix}{position}").id
+    while id in holder.retired:
+        id = _successor(id)
+    return id
+
+
+def _successor(id: str) -> str:
+    return Interrupt.from_ns(None, id).id
+
+
+def _after_edit(top: Task, question: Interrupt) -> Interrupt:
+    """Return a question that was first asked before an edit. If it has changed, it gets a new id."""
+    record, answers, id = top.record, top.run.answers, question.id
+    if answers.has_answer(id) and answers.covers(record, id):
+        return question
+    earlier = record.all_questions.get(id)
+    record.unseen = {other: edits for other, edits in record.unseen.items() if other != id}
+    if earlier is None or are_equal(earlier.value, question.value):
+        return question
+    renewed = Interrupt(question.value, _successor(id), response_schema=question.response_schema)
+    record.retired = [*record.retired, id]
+    record.answers = {other: pair for other, pair in record.answers.items() if other != id}
+    record.interrupts = [*(other for other in record.interrupts if other.id != id), renewed]
+    answers.retire(id)
+    return renewed
+
+
+def _carried_over(task: Task, question: Interrupt) -> Answered | None:
+    """Return the answer that this very question got before a correction."""
+    earlier = task.revision.earlier_answers if task.revision and task.caller is None else ()
+    position = len(task.record.asked)
+    if position < len(earlier) and are_equal(earlier[position][0], question.value):
+        return question, earlier[position][1]
     return None
 
 
-def _is_past_its_step(task: Task, root: Run) -> bool:
-    """Where a subgraph was waiting, a reviewer's answer is for its next step, not for all that follow.
-
-    A correction starts the subgraph anew, and what it then asks may rest on the corrected value.
-    """
+def _unaddressed(task: Task, question: Interrupt) -> Answered | None:
+    """Return an answer without this question's id. It serves only the step that the thread waited at."""
+    root = task.run.root
+    if root.resumed is None:
+        return None
     moved_on = [outer.run for outer in task.lineage() if outer.run.resumed is None]
-    if not moved_on:
-        return False
-    return "recall" in root.notes or (root.is_reviewed and any(run.continues for run in moved_on))
+    # A correction starts a subgraph anew, and what that then asks may rest on the corrected value.
+    is_later = bool(moved_on) and (
+        root.reuse is not None or (root.writer.is_reviewed and any(run.continues for run in moved_on))
+    )
+    return root.answers.find_unaddressed(question, may_be_early=not is_later)
 
 
-def _unswapped(task: Task, top: Task, question: Interrupt, prefix: str) -> str:
-    """Return the id under which this very question was asked, if racing code reached it out of turn."""
-    earlier = {q.id: q for q in (*top.interrupts, *(q for q, _ in top.answers.values()))}
-    own = earlier.get(question.id)
-    if own is None and question.id not in task.asked:
-        return question.id
-    if own is not None and question.id not in task.asked and are_equal(own.value, question.value):
-        return question.id
-    ids = [Interrupt.from_ns(None, f"{prefix}{i}").id for i in range(len(earlier) + 1)]
-    free = [id for id in ids if id not in task.asked]
-    same = (id for id in free if id in earlier and are_equal(earlier[id].value, question.value))
-    return next(same, question.id if question.id in free else free[0])
+def _validated(top: Task, question: Interrupt, answer: Any, schema: Any, is_new: bool) -> Any:
+    """Return a copy of the answer, as its schema has it. The node may change it, and then start again."""
+    try:
+        if is_new and isinstance(schema, dict) and top.run.writer.actor.reviews:
+            require_fit(question, answer)
+        return _parse(answer if isinstance(answer, str | int) else deep_copy(answer), schema)
+    except ValueError:
+        with LOCK:
+            if question.id not in top.record.all_questions:  # It was answered in advance.
+                top.record.interrupts = (*top.record.interrupts, question)
+        raise
 
 
 def _json_schema(schema: Any) -> Any:
-    if isinstance(schema, dict):
+    if schema is None or isinstance(schema, dict):
         return schema
     from pydantic import TypeAdapter
 

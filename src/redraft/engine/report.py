@@ -4,28 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from time import time_ns
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from redraft.constants import INTERRUPT, RETURN
 from redraft.engine import snapshot
 from redraft.engine.model.addresses import PULL
 from redraft.engine.model.fields import Keys, Values, Writes
+from redraft.engine.model.notes import RESERVED
 from redraft.engine.model.records import DONE, PAUSED
+from redraft.engine.run import Run
+from redraft.engine.task import Task
 from redraft.errors import GraphBubbleUp
 from redraft.types import Interrupt
 
-if TYPE_CHECKING:
-    from redraft.engine.run import Run
-    from redraft.engine.task import Task
-
 
 def wants_details(run: Run, mode: str) -> bool:
-    return mode in run.modes or "debug" in run.modes
+    return mode in run.listeners.modes or "debug" in run.listeners.modes
 
 
 def _detail(run: Run, mode: str, kind: str, step: int, payload: dict[str, Any]) -> None:
     run.emit(mode, payload)
-    if "debug" in run.modes:
+    if "debug" in run.listeners.modes:
         now = snapshot.timestamp(time_ns() // 1000)
         run.emit("debug", {"step": step, "timestamp": now, "type": kind, "payload": payload})
 
@@ -39,9 +38,9 @@ def started(task: Task) -> None:
     except Exception:  # The task itself is about to fail with this.
         argument = None
     payload = {"id": task.id, "name": task.name, "input": argument, "triggers": task.triggers}
-    given = {**run.config.get("metadata", {}), **(task.node.metadata or {})}
-    metadata = {k: v for k, v in given.items() if k not in snapshot.RESERVED}
-    if tags := [*run.config.get("tags", ()), *task.node.tags]:
+    given = {**run.options.config.get("metadata", {}), **(task.node.metadata or {})}
+    metadata = {k: v for k, v in given.items() if k not in RESERVED}
+    if tags := [*run.options.config.get("tags", ()), *task.node.tags]:
         metadata["tags"] = tags
     if metadata:
         payload["metadata"] = metadata
@@ -49,29 +48,31 @@ def started(task: Task) -> None:
 
 
 def ended(task: Task) -> None:
-    run = task.run
-    if task.node.hidden or not run.modes or isinstance(task.error, GraphBubbleUp):
+    run, record = task.run, task.record
+    if task.node.hidden or not run.listeners.modes or isinstance(record.error, GraphBubbleUp):
         return
-    if task.status == PAUSED and (task.caller is not None or not task.interrupts):
+    if record.status == PAUSED and (task.caller is not None or not record.interrupts):
         return  # Its caller tells of the question, or its subgraph is at a breakpoint.
-    writes = task.writes if task.shown is None or task.status != DONE else task.shown
-    if task.status == DONE and "updates" in run.modes:
-        chunk = {task.node.name: _update(writes, RETURN if task.caller else run.shown_keys)}
+    writes = record.writes if task.shown is None or record.status != DONE else task.shown
+    if record.status == DONE and "updates" in run.listeners.modes:
+        chunk = {task.node.name: _update(writes, RETURN if task.caller else run.options.shown_keys)}
         if task.cached:
             chunk["__metadata__"] = {"cached": True}
-        elif task.origin != "ran":
-            chunk["__metadata__"] = {task.origin: True}
+        elif record.origin != "ran":
+            chunk["__metadata__"] = {record.origin: True}
         run.emit("updates", chunk)
     if wants_details(run, "tasks") and not (task.cached and task.attempt == 0):
         payload = {
             "id": task.id,
             "name": task.node.name,
-            "error": task.error,
-            "result": snapshot.result_of(writes, (RETURN,) if task.caller else _names(run.stream_keys)),
-            "interrupts": _as_dicts(task.interrupts if task.status == PAUSED else ()),
+            "error": record.error,
+            "result": snapshot.result_of(
+                writes, (RETURN,) if task.caller else _names(run.options.stream_keys)
+            ),
+            "interrupts": _as_dicts(record.interrupts if record.status == PAUSED else ()),
         }
-        if task.origin != "ran":
-            payload["origin"] = task.origin
+        if record.origin != "ran":
+            payload["origin"] = record.origin
         _detail(run, "tasks", "task_result", task.head.step + 1, payload)
 
 
@@ -94,21 +95,23 @@ def _as_dicts(interrupts: Sequence[Interrupt]) -> list[dict[str, Any]]:
 
 def values(run: Run, current: Values, written: Any = None) -> None:
     """Tell of the state, unless the fields just `written` are none of those streamed."""
-    if "values" in run.modes and (written is None or any(name in written for name in _names(run.shown_keys))):
-        run.emit("values", run.plan.fields.select(current, run.shown_keys))
+    if "values" in run.listeners.modes and (
+        written is None or any(name in written for name in _names(run.options.shown_keys))
+    ):
+        run.emit("values", run.plan.fields.select(current, run.options.shown_keys))
 
 
 def paused(run: Run, interrupts: Sequence[Interrupt]) -> None:
     run.emit("updates", {INTERRUPT: tuple(interrupts)})
-    if interrupts and "values" in run.modes:
-        state = run.plan.fields.select(run.head.values, run.shown_keys)
+    if interrupts and "values" in run.listeners.modes:
+        state = run.plan.fields.select(run.head.values, run.options.shown_keys)
         run.emit("values", {**(state if isinstance(state, dict) else {}), INTERRUPT: tuple(interrupts)})
 
 
 def checkpoint(run: Run) -> None:
-    if run.recorder is None or not wants_details(run, "checkpoints"):
+    if run.writer.recorder is None or not wants_details(run, "checkpoints"):
         return
-    state = snapshot.Reader(run.graph, run.plan, run.thread_id, run.ns).snapshot(run.head, latest=False)
+    state = snapshot.Reader(run.graph, run.writer.thread_id, run.ns).snapshot(run.head, latest=False)
     tasks = []
     by_name = run.head.source != "update"  # LangGraph's order in this stream.
     for task in sorted(state.tasks, key=lambda t: t.name if by_name and t.path[0] == PULL else ""):

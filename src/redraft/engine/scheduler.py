@@ -7,14 +7,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from redraft.constants import END, START
-from redraft.engine import report, snapshot
-from redraft.engine.answers import warn_of_spare
-from redraft.engine.effects import Abandoned, Steps, perform
+from redraft.engine import branches, breakpoints, report, snapshot, start, step
+from redraft.engine.effects import EMITTING, Abandoned, Steps, perform
 from redraft.engine.execute import execute
-from redraft.engine.model.records import DONE, WROTE, ThreadStatus
-from redraft.engine.opening import leave_seen_head
+from redraft.engine.model.records import DONE, RETURNED, ThreadStatus
 from redraft.engine.run import Run
-from redraft.engine.step import EMITTING, advance, check_before_question, due_tasks, halt, run_tasks
+from redraft.engine.task import Task
 from redraft.errors import (
     ErrorCode,
     GraphBubbleUp,
@@ -30,17 +28,18 @@ from redraft.types import Command, Interrupt
 
 
 class Outcome(NamedTuple):
+    """What a run returns: its output, and the questions at which it paused."""
+
     value: Any
     interrupts: Sequence[Interrupt] = ()
 
 
-def conduct(run: Run, opening: Steps[None]) -> Steps[Outcome]:
+def run_to_pause(run: Run, input: Any) -> Steps[Outcome]:
     """Take a run from its input to its end or its next pause."""
-    owns_thread = run.parent is None and run.journal is not None
-    abandoned = has_begun = False
+    journal, is_abandoned = run.writer.journal, False
     try:
-        yield from opening
-        has_begun = True
+        if not (yield from start.begin(run, input)):
+            return (yield from _stay(run))
         try:
             yield from _schedule(run)
         except GraphInterrupt as pause:
@@ -48,83 +47,78 @@ def conduct(run: Run, opening: Steps[None]) -> Steps[Outcome]:
         except GeneratorExit:
             raise
         except BaseException as error:
-            abandoned = not isinstance(error, Exception)
+            is_abandoned = not isinstance(error, Exception)
             yield from _fail(run, error)
             raise
-        yield from _close(run, "idle")
-        warn_of_spare(run)
-        if run.stream is not None:
-            yield EMITTING
-        output = run.plan.fields.select(run.head.values, run.output_keys)
-        return Outcome(output if isinstance(run.output_keys, str) else output or None)
+        return (yield from _end(run))
     finally:
-        # Tasks refer to the run, and a cycle would keep the state until a collection.
-        run.finished = ()
-        if has_begun and run.head.tasks:
-            run.head.tasks = {}
-        if owns_thread and run.journal is not None:
-            run.journal.drop(abandoned=abandoned)
-        for name, release in run.plan.fields.releases if has_begun else ():
-            release(run.head.values.get(name))
+        run.let_go()
+        if journal is not None and run.parent is None:
+            journal.drop(abandoned=is_abandoned)
 
 
 def _schedule(run: Run) -> Steps[None]:
-    recall, modes, parent = run.recall, run.modes, run.parent
-    journal, syncs = run.journal, run.durability == "sync"
-    before, after = (run.before, run.after) if recall is None else ((), ())
-    chunks = run.stream.chunks if run.stream is not None else ()
-    is_watched = bool(modes or run.step_timeout)
+    writer, options, reuse, listeners = run.writer, run.options, run.reuse, run.listeners
+    chunks = listeners.stream.chunks if listeners.stream is not None else ()
+    control, parent = run.services.control, run.parent
+    has_breakpoints = bool(options.before or options.after)
+    is_watched = bool(listeners.modes or options.step_timeout)
     while True:
-        if recall is not None:
-            yield from recall.enter(run)
-        head = run.head
-        frontier = head.frontier
-        if modes:
+        if reuse is not None:
+            yield from reuse.catch_up(run)
+        head = writer.head
+        if listeners.modes:
             report.checkpoint(run)
         if head.step >= run.stop:
             raise _out_of_steps(run)
-        if not frontier.due and not frontier.sends:
+        if not head.frontier.due and not head.frontier.sends:
             return
-        if before and run.resumed is None and at_breakpoint(run):
-            run.halt = "interrupt_before"
-            raise GraphInterrupt()
-        tasks = due_tasks(run)
+        if has_breakpoints or run.resumed is not None:
+            breakpoints.stop_before_step(run)
+        if parent is None and run.answers.held is not None:
+            tasks = yield from step.try_answers(run)
+        else:
+            tasks = step.due_tasks(run, head)
         first = tasks[0]
-        # Taking in the input and reusing a step call no node, so a crash would cost nothing.
-        calls = first.node.action is not None or len(tasks) > 1
-        if recall is not None:
-            recall.prepare(run, tasks)
-            calls = any(task.status not in (DONE, WROTE) for task in tasks)
-        if journal is not None and (calls or chunks) and (io := journal.commit(syncs)):
+        if writer.journal is not None and (chunks or _calls_a_node(tasks)) and (io := writer.commit()):
             yield io
         if chunks:
             yield EMITTING
-        if run.control is not None and run.control.drain_reason is not None and START not in frontier.due:
-            raise GraphDrained(run.control.drain_reason)
+        if control.drain_reason is not None and _can_drain(run):
+            raise GraphDrained(control.drain_reason)
         if parent is not None and parent.over:
             raise Abandoned
         if is_watched or len(tasks) > 1 or head.tasks:
-            tasks, unkept = yield from run_tasks(run, tasks)
+            tasks, unkept = yield from step.run_tasks(run, tasks)
         else:
-            checked = journal is not None and first.node.may_ask and check_before_question(run)
+            is_settled = first.node.may_ask and step.settle_before_question(run)
             tasks[0] = first = yield from execute(first)
             unkept = tasks
-            if first.status != DONE:
-                halt(run, tasks, unkept, checked)
-        advance(run, tasks, unkept)
-        if after and any(name in after for name in run.head.ran):
-            run.halt = "interrupt_after"
+            if first.record.status != DONE:
+                step.halt(run, tasks, unkept, is_settled)
+        step.advance(run, tasks, unkept)
+        if has_breakpoints and breakpoints.pause_after_step(run):
             report.checkpoint(run)
             raise GraphInterrupt()
 
 
-def at_breakpoint(run: Run) -> bool:
-    return any(name in run.before for _, name in run.head.frontier.entries())
+def _calls_a_node(tasks: Sequence[Task]) -> bool:
+    """Taking in the input and reusing a step call none, so a crash there would cost nothing."""
+    for task in tasks:  # noqa: SIM110 - this runs for every step
+        if task.node.action is not None and task.record.status not in RETURNED:
+            return True
+    return False
+
+
+def _can_drain(run: Run) -> bool:
+    """A subgraph that keeps no checkpoints would start over, so it finishes before its thread drains."""
+    starts_over = run.writer.journal is None and run.root.writer.journal is not None
+    return START not in run.head.frontier.due and not starts_over
 
 
 def _out_of_steps(run: Run) -> GraphRecursionError:
     message = (
-        f"Recursion limit of {run.limit} reached without hitting a stop condition. "
+        f"Recursion limit of {run.options.limit} reached without hitting a stop condition. "
         "If the graph needs more steps, raise `recursion_limit` in the config."
     )
     return GraphRecursionError(
@@ -132,68 +126,103 @@ def _out_of_steps(run: Run) -> GraphRecursionError:
     )
 
 
+def _end(run: Run) -> Steps[Outcome]:
+    yield from _close(run, "idle")
+    if run.listeners.stream is not None:
+        yield EMITTING
+    keys = run.options.output_keys
+    output = run.plan.fields.select(run.head.values, keys)
+    return Outcome(output if isinstance(keys, str) else output or None)
+
+
 def _pause(run: Run, pause: GraphInterrupt) -> Steps[Outcome]:
-    interrupts = pause.args[0]
-    leave_seen_head(run)  # Otherwise a second approval of the last pause would pass for one of this.
+    _leave_seen_head(run)  # Otherwise a second approval of the last pause would pass for one of this.
     yield from _close(run, "interrupted")
-    warn_of_spare(run)
-    head = run.head
-    if run.modes:
-        asking = [r for key, r in head.tasks.items() if "|" not in key and r.questions and interrupts]
+    outcome = yield from _show_pause(run, pause.args[0])
+    if run.parent is not None:
+        raise pause
+    return outcome
+
+
+def _stay(run: Run) -> Steps[Outcome]:
+    """Return the thread as it is, to a call whose answers change nothing."""
+    assert run.writer.journal is not None
+    run.writer.journal.drop()
+    if snapshot.unfinished(run.plan, run.head):
+        return (yield from _show_pause(run, snapshot.open_questions(run.head)))
+    if run.listeners.stream is not None:
+        yield EMITTING
+    return Outcome(run.plan.fields.select(run.head.values, run.options.output_keys))
+
+
+def _show_pause(run: Run, interrupts: Sequence[Interrupt]) -> Steps[Outcome]:
+    head, keys = run.head, run.options.output_keys
+    if run.listeners.modes:
+        asking = [record for record in head.node_records() if record.questions and interrupts]
         for record in asking:
             report.paused(run, record.questions)
         if not asking and run.parent is None:
             report.paused(run, ())
         if run.parent is None and (written := snapshot.writes_of(run.plan, snapshot.finished(head))):
             report.values(run, snapshot.overlaid(run.plan, head), dict(written))
-    if run.stream is not None:
+    if run.listeners.stream is not None:
         yield EMITTING
-    if run.parent is not None:
-        raise pause
-    output = run.plan.fields.select(snapshot.overlaid(run.plan, head), run.output_keys)
-    return Outcome(None if run.output_keys == END else output, interrupts)  # Not an entrypoint's last result.
+    if run.parent is not None or keys == END:  # An entrypoint's last result is not this run's.
+        return Outcome(None, interrupts)
+    return Outcome(run.plan.fields.select(snapshot.overlaid(run.plan, head), keys), interrupts)
+
+
+def _leave_seen_head(run: Run) -> None:
+    """Give the thread a new head if it has changed under the old one, which a reviewer may `expect`."""
+    if run.head.id == run.found and run.writer.is_reviewed:
+        branches.renew_head(run.writer)
 
 
 def _fail(run: Run, error: BaseException) -> Steps[None]:
-    if isinstance(error, ParentCommand) and error.args[0].graph == Command.PARENT and run.parent is not None:
-        error.args = (replace(error.args[0], graph=run.parent.ns),)
-    can_go_on = (
-        isinstance(error, GraphBubbleUp) or not isinstance(error, Exception) or is_invalid_resume(error)
-    )
-    if run.journal is not None and run.journal.is_inherited:
+    journal, parent = run.writer.journal, run.parent
+    if isinstance(error, ParentCommand) and error.args[0].graph == Command.PARENT and parent is not None:
+        error.args = (replace(error.args[0], graph=parent.ns),)
+    if journal is not None and journal.is_inherited:
         return
+    is_failure = isinstance(error, Exception) and not isinstance(error, GraphBubbleUp)
+    if is_failure and parent is not None:
+        parent.note_questions(snapshot.open_questions(run.head))
     try:
-        if run.has_amended and isinstance(error, Exception) and not isinstance(error, GraphBubbleUp):
-            leave_seen_head(run)
-        yield from _close(run, "interrupted" if can_go_on else "error")
+        if is_failure and run.writer.has_amended:
+            _leave_seen_head(run)
+        yield from _close(run, "error" if is_failure and not is_invalid_resume(error) else "interrupted")
     except Exception as second:
         if type(second) is not type(error) and isinstance(error, Exception):
             error.add_note(
                 f"The thread stays at its last commit, as the end of the run was not stored: {second}"
             )
-    if run.stream is not None and isinstance(error, Exception):
+    if run.listeners.stream is not None and isinstance(error, Exception):
         yield EMITTING
 
 
 def _close(run: Run, status: ThreadStatus) -> Steps[None]:
-    head, journal = run.head, run.journal
-    if run.recorder is None or journal is None:
+    """Store where the run has got to. The outermost graph then lets go of the thread."""
+    writer, parent = run.writer, run.parent
+    if writer.journal is None:
         return
     refused = None
     try:
-        if run.parent is None or status != "idle" or run.caller is not None or run.durability != "exit":
-            run.recorder.settle(head)
-            run.recorder.flush(head)
+        if (
+            parent is not None
+            and status == "idle"
+            and writer.durability == "exit"
+            and "caller" not in writer.notes
+        ):
+            parent.note_unstored(writer)
         else:
-            run.parent.owner.unstored = [*run.parent.owner.unstored, run]
+            writer.flush()
     except UnstorableValueError as error:
         refused, status = error, "error"
-    if run.parent is not None:
+    if parent is None:
+        yield from writer.close(status)
+        run.answers.warn_of_early()
+    elif status != "interrupted" or run.listeners.stream is not None:
         # A breakpoint is stored with the pause of the task around it, or a crash would pass it unseen.
-        if status != "interrupted" or run.stream is not None:
-            yield from perform(run.commit())
-    else:
-        due, questions = snapshot.unfinished(run.plan, head), snapshot.open_questions(head)
-        yield from journal.close(status if due or status == "error" else "idle", due, questions)
+        yield from perform(writer.commit())
     if refused is not None:
         raise refused

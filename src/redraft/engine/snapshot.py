@@ -5,23 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 from time import gmtime, strftime
-from typing import Any
+from typing import Any, cast
 
 from redraft.constants import CONF, RETURN
-from redraft.engine.model.addresses import PULL, path_of, task_id
+from redraft.engine.model.addresses import inside, path_of
 from redraft.engine.model.fields import Values, Writes
-from redraft.engine.model.plan import Plan
-from redraft.engine.model.records import DONE, GATE, WROTE, Checkpoint, Record, metadata_of
+from redraft.engine.model.plan import Graph, Plan
+from redraft.engine.model.records import DONE, GATE, RETURNED, Checkpoint, Record, metadata_of
 from redraft.types import Interrupt, PregelTask, StateSnapshot
-
-RESERVED = frozenset(
-    (
-        *("thread_id", "checkpoint_id", "checkpoint_ns", "checkpoint_map"),
-        *(f"langgraph_{name}" for name in ("step", "node", "triggers", "path", "checkpoint_ns")),
-    )
-)
-"""Keys of a config that say where a task is, and so are not the user's metadata."""
-_RETURNED = frozenset((DONE, WROTE))
 
 
 @lru_cache(maxsize=16)
@@ -35,11 +26,10 @@ def timestamp(microseconds: int) -> str:
 
 def finished(head: Checkpoint) -> list[Record]:
     """Return the tasks whose nodes have returned, in the order in which their writes apply."""
-    for any_task in head.tasks.values():
-        if any_task.status in _RETURNED:
-            records = map(head.tasks.get, head.frontier.write_order())
-            return [record for record in records if record is not None and record.status in _RETURNED]
-    return []
+    if not any(record.status in RETURNED for record in head.tasks.values()):
+        return []
+    records = map(head.tasks.get, head.frontier.write_order())
+    return [record for record in records if record is not None and record.status in RETURNED]
 
 
 def writes_of(plan: Plan, records: Iterable[Record]) -> Writes:
@@ -55,7 +45,7 @@ def overlaid(plan: Plan, head: Checkpoint) -> Values:
     for name in dict(writes):
         try:
             own = [write for write in writes if write[0] == name]
-            values = fields.merge(values, fields.fold(values, own, whole_step=False, trial=True))
+            values = fields.merge(values, fields.try_fold(values, own))
         except Exception:  # The writes that failed the run must not keep anyone from looking at it.
             continue
     return values
@@ -77,26 +67,19 @@ def unfinished(plan: Plan | None, head: Checkpoint) -> tuple[str, ...]:
     """Return the names of the nodes that have yet to run."""
     entries, tasks = head.frontier.entries(plan), head.tasks
     if not entries:
-        return (GATE,) if GATE in tasks and tasks[GATE].questions else ()
-    names = []
-    for key, name in entries:
-        if key not in tasks or tasks[key].status != DONE:
-            names.append(name)
+        return (GATE,) if head.gate_questions else ()
+    names = [name for key, name in entries if key not in tasks or tasks[key].status != DONE]
     return tuple(names or [name for _, name in entries])
 
 
-def open_questions(head: Checkpoint) -> list[Any]:
-    questions: list[Interrupt] = []
-    for key, record in head.tasks.items():
-        if "|" not in key:
-            questions += record.questions
-    return questions
+def open_questions(head: Checkpoint) -> list[Interrupt]:
+    return [question for record in head.node_records() for question in record.questions]
 
 
 def config_of(thread_id: str, ns: str, checkpoint_id: str, head: Checkpoint) -> Any:
     """Return the config of `head`, or of its parent."""
     place: dict[str, Any] = {"thread_id": thread_id, "checkpoint_ns": ns, "checkpoint_id": checkpoint_id}
-    if "parents" in head.notes and (parents := head.notes["parents"]):
+    if parents := head.notes.get("parents"):
         place["checkpoint_map"] = {**parents, ns: checkpoint_id}
     return {CONF: place}
 
@@ -104,15 +87,15 @@ def config_of(thread_id: str, ns: str, checkpoint_id: str, head: Checkpoint) -> 
 class Reader:
     """Shows the checkpoints of one graph in one thread."""
 
-    def __init__(self, graph: Any, plan: Plan, thread_id: str, ns: str) -> None:
-        self.plan, self.thread_id, self.ns = plan, thread_id, ns
+    def __init__(self, graph: Graph, thread_id: str, ns: str) -> None:
+        self.plan, self.thread_id, self.ns = graph.plan, thread_id, ns
         self.subgraphs = graph.subgraphs_by_node
 
     def snapshot(self, head: Checkpoint, *, latest: bool) -> StateSnapshot:
         """`latest` shows a step in progress as far as it has got."""
         plan, records = self.plan, head.tasks
         entries = head.frontier.entries(plan)
-        if GATE in records and records[GATE].questions:
+        if head.gate_questions:
             entries.append((GATE, GATE))
         tasks, names = [], []
         interrupts: list[Interrupt] = []
@@ -120,34 +103,30 @@ class Reader:
             tasks.append(task := self._task(head, key, name, records.get(key), latest or key == GATE))
             names.append(name)
             interrupts += task.interrupts
-        fields = (
+        return StateSnapshot(
             plan.fields.select(overlaid(plan, head) if latest else head.values, plan.stream_keys),
             unfinished(plan, head) if latest else tuple(names),
             config_of(self.thread_id, self.ns, head.stamp(), head),
-            metadata_of(head),
+            cast(Any, metadata_of(head)),
             timestamp(head.at),
             config_of(self.thread_id, self.ns, head.parent, head) if head.parent else None,
             tuple(tasks),
             tuple(interrupts),
         )
-        return tuple.__new__(StateSnapshot, fields)
 
     def _task(self, head: Checkpoint, key: str, name: str, record: Record | None, latest: bool) -> PregelTask:
-        id = head.task_id(self.ns, key) if latest else task_id(head.anchor or head.stamp(), self.ns, key)
+        id, path = head.task_id(self.ns, key), path_of(key)
         state: Any = None
         if name in self.subgraphs:
-            ns = f"{self.ns}|{name}:{id}" if self.ns else f"{name}:{id}"
-            state = {CONF: {"thread_id": self.thread_id, "checkpoint_ns": ns}}
-        path = (PULL, key) if key == name else path_of(key)
+            state = {CONF: {"thread_id": self.thread_id, "checkpoint_ns": inside(self.ns, name, id)}}
         if record is None:
             return PregelTask(id, name, path, None, (), state, None)
-        interrupts, error = record.questions if latest else tuple(record.interrupts), record.error
-        if error is not None and not isinstance(error, str):
-            error = repr(error)
-        return tuple.__new__(PregelTask, (id, name, path, error, interrupts, state, self._result(record)))
+        interrupts = record.questions if latest else tuple(record.interrupts)
+        error: Any = repr(record.error) if isinstance(record.error, BaseException) else record.error
+        return PregelTask(id, name, path, error, interrupts, state, self._result(record))
 
     def _result(self, record: Record) -> Any:
-        if record.status not in (DONE, WROTE):
+        if record.status not in RETURNED:
             return None
         keys = self.plan.stream_keys
         if not isinstance(keys, str):

@@ -2,118 +2,103 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from time import monotonic
 from typing import Any
 
-from redraft._context import TASK_KEY, config_hooks
+from redraft._context import TASK_KEY, scope
 from redraft.channels.base import MISSING
 from redraft.constants import CONF, TASKS
 from redraft.engine import questions
-from redraft.engine.effects import Steps, TaskGroup
-from redraft.engine.model.addresses import PUSH, path_of, task_id
+from redraft.engine.effects import TaskGroup
+from redraft.engine.model.addresses import PUSH, inside, is_sent, path_of, task_id
 from redraft.engine.model.fields import Values, View, Writes
 from redraft.engine.model.plan import Node
-from redraft.engine.model.records import EMPTY, PENDING, Record
+from redraft.engine.model.records import EMPTY, Checkpoint, Record
+from redraft.engine.ports import Revision
 from redraft.engine.run import Run
+from redraft.engine.writer import Writer
 from redraft.engine.writes import read_result, warn_of_unknown
 from redraft.errors import UnknownClassError
 from redraft.managed.base import Progress
 from redraft.types import Interrupt, TimeoutPolicy
 
+_KEPT_BY_A_RETRY = ("read_store", "wrote_store", "repeated", "tokens", "seconds")
 
-class Task(Record):
-    __slots__ = (
-        "run",
-        "node",
-        "head",
-        "arg",
-        "caller",
-        "timeout",
-        "over",
-        "folded",
-        "shown",
-        "group",
-        "reviser",
-        "has_config",
-    )
 
-    arg: Any
+class Task:
+    """A node being run. Its `record` is what is stored of it; the rest ends with the process."""
+
+    arg: Any = MISSING
     """Its own input, where that is not the state."""
-    caller: Task | None
+    caller: Task | None = None
     """For a task function: the task that called it."""
-    timeout: TimeoutPolicy | None
-    over: bool
-    """Nobody waits for it any longer, though its code may still be running."""
-    folded: Values | None
-    """The changes that its writes make by themselves, if a router has needed them."""
-    shown: Writes | None
-    """The writes as the node gave them, where they were prepared for their reducer."""
-    group: TaskGroup | None
-    reviser: Callable[[Task, Steps[Any]], Steps[Any]] | None
-    """Wraps the node's call during a correction."""
-    has_config: bool
-    """Whether its `config` or its `runtime` was asked for."""
+    timeout: TimeoutPolicy | None = None
+    revision: Revision | None = None
+    """How it differs from a fresh run, during a correction."""
     attempt: int = 1
     first_attempt_at: float | None = None
     resumes: bool = False
     """Whether the graphs and task functions that it calls may have begun before."""
+    was_waiting: bool = False
+    """Its step had ended in a pause, so anyone could see where its subgraphs wait."""
+    over: bool = False
+    """Nobody waits for it any longer, though its code may still be running."""
     alive_at: float = 0.0
     cached: bool = False
-    callbacks: Any = None
-    span: Any = None
-    unstored: Sequence[Run] = ()
-    """The subgraphs that ended under `durability="exit"`."""
     was_handed: bool = False
     """Its result is a `Command` that a subgraph addressed to it."""
-    skips_cache: bool = False
-    recalled: Any = None
-    """What a correction knows of the graphs that this task calls."""
-    prior: Mapping[int, tuple[Any, Any]] = {}
-    """By position: the questions and answers of the step that this one runs again."""
-    kept_calls: Mapping[str, Any] = EMPTY
-    """By tool call id: the results that a person chose to keep."""
+    folded: Values | None = None
+    """The changes that its writes make by themselves, if a router has needed them."""
+    shown: Writes | None = None
+    """The writes as the node gave them, where they were prepared for their reducer."""
+    group: TaskGroup | None = None
+    """The task functions that it has called."""
+    unstored: Sequence[Writer] = ()
+    """The subgraphs that ended under `durability="exit"`."""
+    callbacks: Any = None
+    span: Any = None
     _id = ""
     _config: dict[str, Any] | None = None
     _runtime: Any = None
 
-    def __init__(self, run: Run, key: str, node: Node) -> None:
-        self.key = key
-        self.name = node.name
-        self.run = run
-        self.node = node
-        self.head = run.head
-        self.arg = MISSING
-        self.status = PENDING
-        self.writes = []
-        self.seconds = 0.0
-        self.fingerprint = b""
-        self.over = self.has_config = False
-        self.caller = self.timeout = self.reviser = self.group = self.folded = self.shown = None
-        self.goto = self.routes = ()
+    def __init__(self, run: Run, head: Checkpoint, node: Node, record: Record) -> None:
+        self.run, self.head, self.node, self.record = run, head, node, record
+
+    @property
+    def key(self) -> str:
+        return self.record.key
+
+    @property
+    def name(self) -> str:
+        return self.record.name
 
     def again(self, node: Node | None = None) -> Task:
         """Return a fresh attempt. This one's code, if still running, can no longer affect the run."""
         self.over = True
-        task = Task(self.run, self.key, node or self.node)
-        lasting = (
-            "caught",
-            "read_store",
-            "wrote_store",
-            "arg",
-            "caller",
-            "timeout",
-            "first_attempt_at",
-            "interrupts",
-            "answers",
-            "head",
-            "source",
+        record = self.record.restarted()
+        for name in _KEPT_BY_A_RETRY:
+            setattr(record, name, getattr(self.record, name))
+        task = Task(self.run, self.head, node or self.node, record)
+        task.arg, task.caller, task.timeout, task.revision = (
+            self.arg,
+            self.caller,
+            self.timeout,
+            self.revision,
         )
-        for name in (*lasting, "reviser", "recalled", "prior", "kept_calls", "repeated", "tokens", "seconds"):
-            setattr(task, name, getattr(self, name))
-        task.name, task.attempt, task.resumes = self.name, self.attempt + 1, True
+        task.attempt, task.first_attempt_at, task.resumes = self.attempt + 1, self.first_attempt_at, True
         return task
+
+    def apply(self, decision: Record | Revision) -> None:
+        """Take on a correction's decision: the record that stands for this task, or how to run it."""
+        if isinstance(decision, Record):
+            if decision.writes is not self.record.writes:
+                self.shown = None
+            self.record = decision
+        else:
+            self.revision = decision
+            self.record.source = decision.source or self.record.source
 
     def number(self, kind: str) -> int:
         """Count this task's questions, calls or subgraphs, from any thread."""
@@ -124,7 +109,7 @@ class Task(Record):
     def id(self) -> str:
         if not self._id:
             run = self.run
-            if run.parent is not None and run.recorder is None:
+            if run.parent is not None and run.writer.journal is None:
                 # A graph that keeps nothing starts over on resume, and must ask under the same ids.
                 self._id = task_id(str(self.head.step), run.ns, self.key)
             else:
@@ -133,8 +118,7 @@ class Task(Record):
 
     @property
     def ns(self) -> str:
-        outer = self.caller.ns if self.caller else self.run.ns
-        return f"{outer}|{self.name}:{self.id}" if outer else f"{self.name}:{self.id}"
+        return inside(self.caller.ns if self.caller else self.run.ns, self.name, self.id)
 
     @property
     def outer(self) -> Task | None:
@@ -147,53 +131,61 @@ class Task(Record):
 
     def lineage(self) -> list[Task]:
         """Return this task and those around it, from the inside out."""
-        tasks = [task := self]
-        while (outer := task.caller or task.run.parent) is not None:
-            tasks.append(task := outer)
+        tasks = [self]
+        while (outer := tasks[-1].outer) is not None:
+            tasks.append(outer)
         return tasks
 
     @property
     def triggers(self) -> tuple[str, ...]:
-        return (PUSH,) if self.caller or self.key.startswith(":") else self.node.triggers
+        return (PUSH,) if self.caller or is_sent(self.key) else self.node.triggers
 
     def input(self) -> Any:
+        """Return what the node is called with."""
         head, view = self.head, self.node.view
-        if head.opaque:
-            self._require_classes(("",) if self.arg is not MISSING or view is None else view.names)
         if self.arg is not MISSING or view is None:
+            if head.opaque:
+                self._require_classes(("",))
             return self.arg
-        return head.values.copy() if view.copies else view(head.values, head.step + 1, self.run.stop)
+        if head.opaque:
+            self._require_classes(view.names)
+        return view(head.values, head.step + 1, self.run.stop)
 
     def _require_classes(self, names: Iterable[str]) -> None:
         for name in names:
             if missing := self.head.opaque.get(name):
                 where = f"field {name!r}" if name else "its input"
                 raise UnknownClassError(
-                    f"Node {self.name!r} of thread {self.run.thread_id!r} cannot be given {where}: it holds "
-                    f"a {missing}, a class that is not loaded. Import it, or name it in the state's schema."
+                    f"Node {self.name!r} of thread {self.run.writer.thread_id!r} cannot be given {where}: "
+                    f"it holds a {missing}, a class that is not loaded. "
+                    "Import it, or name it in the state's schema."
                 )
 
     def take(self, result: Any) -> None:
-        """Read the node's result."""
-        plan = self.run.plan
-        fields = plan.fields
-        if type(result) is dict and result and self.node.view is not None and fields.keys.issuperset(result):
+        """Read the node's result into its record."""
+        record, fields = self.record, self.run.plan.fields
+        if type(result) is dict and self.node.view is not None and result and fields.keys.issuperset(result):
             writes = [*result.items()]
-        elif self.node.to_writes is not None:
-            writes = self.node.to_writes(result)
-        elif self.node.action is None:
-            # A subgraph is given its parent's whole state.
-            who = "The input" if self.run.parent is None else None
-            writes, self.goto = read_result(plan, result, who, plan.input_keys)
         else:
-            # A subgraph returns its whole state, private fields too.
-            who = None if self.children or self.node.action.is_graph else f"Node {self.name!r}"
-            writes, self.goto = read_result(plan, result, who, fields.by_name)
-        if self.writes:
-            writes = self.writes + writes
+            writes = self._read(result)
+        if record.writes:
+            writes = record.writes + writes
         if fields.prepared:
             self.shown, writes = writes, fields.prepare(writes)
-        self.writes = writes
+        record.writes = writes
+
+    def _read(self, result: Any) -> Writes:
+        plan, node, record = self.run.plan, self.node, self.record
+        if node.to_writes is not None:
+            return node.to_writes(result)
+        # A subgraph is given its parent's whole state and returns its own, so unknown keys are no mistake.
+        if node.action is None:
+            who = "The input" if self.run.parent is None else None
+            writes, record.goto = read_result(plan, result, who, plan.input_keys)
+        else:
+            who = None if record.children or node.is_graph else f"Node {self.name!r}"
+            writes, record.goto = read_result(plan, result, who, plan.fields.by_name)
+        return writes
 
     def state_for(self, view: View) -> Any:
         """Return what a router sees: the state after this task's own writes."""
@@ -201,21 +193,19 @@ class Task(Record):
         if self.folded is None:
             frontier = head.frontier
             is_alone = len(frontier.due) + len(frontier.sends) == 1 and not self.node.guarded
-            writes = self.live_writes if self.spent else self.writes
-            self.folded = fields.fold(head.values, writes, trial=not is_alone)
-        values = fields.merge(head.values, self.folded)
-        return values if view.copies else view(values, head.step + 1, self.run.stop)
+            self.folded = fields.fold(head.values, self.record.live_writes, trial=not is_alone)
+        return view(fields.merge(head.values, self.folded), head.step + 1, self.run.stop)
 
     @property
     def metadata(self) -> dict[str, Any]:
-        run, ns = self.run, self.ns
+        run = self.run
         metadata = {
-            **run.config.get("metadata", EMPTY),
+            **run.options.config.get("metadata", EMPTY),
             "langgraph_step": self.head.step + 1,
             "langgraph_node": self.node.name,
             "langgraph_triggers": self.triggers,
             "langgraph_path": path_of(self.key),
-            "langgraph_checkpoint_ns": ns,
+            "langgraph_checkpoint_ns": self.ns,
             **(self.node.metadata or EMPTY),
         }
         if run.parent is not None:
@@ -224,27 +214,29 @@ class Task(Record):
 
     @property
     def parents(self) -> dict[str, str]:
-        return {**self.run.notes.get("parents", EMPTY), self.run.ns: self.head.stamp()}
+        return {**self.run.writer.notes.get("parents", EMPTY), self.run.ns: self.head.stamp()}
 
     @property
     def config(self) -> dict[str, Any]:
-        if (config := self._config) is None:
-            run = self.run
-            configurable = {
-                **run.config[CONF],
-                "checkpoint_map": self.parents,
-                "checkpoint_id": None,
-                "checkpoint_ns": self.ns,
-                TASK_KEY: self,
-            }
-            for hook in config_hooks:
-                hook(self, configurable)
-            config = {**run.config, "metadata": self.metadata, CONF: configurable}
-            if (callbacks := self.callbacks or run.make_callbacks(self)) is not None:
-                config["callbacks"] = callbacks
-            if self.node.tags:
-                config["tags"] = [*config.get("tags", ()), *self.node.tags]
-            self._config, self.has_config = config, True
+        if self._config is None:
+            self._config = self._make_config()
+        return self._config
+
+    def _make_config(self) -> dict[str, Any]:
+        given, host = self.run.options.config, self.run.services.host
+        configurable = {
+            **given[CONF],
+            **host.configurable(self),
+            "checkpoint_map": self.parents,
+            "checkpoint_id": None,
+            "checkpoint_ns": self.ns,
+            TASK_KEY: self,
+        }
+        config = {**given, "metadata": self.metadata, CONF: configurable}
+        if (callbacks := self.callbacks or host.callbacks(self)) is not None:
+            config["callbacks"] = callbacks
+        if self.node.tags:
+            config["tags"] = [*config.get("tags", ()), *self.node.tags]
         return config
 
     def report_to(self, callbacks: Any) -> None:
@@ -253,10 +245,9 @@ class Task(Record):
 
     @property
     def runtime(self) -> Any:
-        if (runtime := self._runtime) is None:
-            runtime = self._runtime = self.run.make_runtime(self)
-            self.has_config = True
-        return runtime
+        if self._runtime is None:
+            self._runtime = self.run.services.host.runtime(self)
+        return self._runtime
 
     def let_go(self) -> None:
         """Drop what refers back to it, or the state would outlive the run until the next collection."""
@@ -275,10 +266,10 @@ class Task(Record):
     def read(self, fresh: bool = False) -> dict[str, Any]:
         if self.caller is not None:
             return self.caller.read(fresh)
-        fields, values = self.run.plan.fields, self.head.values
-        self.read_all = True
-        if fresh and self.writes:
-            values = fields.merge(values, fields.fold(values, self.writes, whole_step=False, trial=True))
+        fields, values, writes = self.run.plan.fields, self.head.values, self.record.writes
+        self.record.read_all = True
+        if fresh and writes:
+            values = fields.merge(values, fields.try_fold(values, writes))
         state: dict[str, Any] = fields.select(values, fields.names)
         progress = Progress(self.head.step + 1, self.run.stop)
         return state | {name: manager.get(progress) for name, manager in fields.managed.items()}
@@ -288,34 +279,67 @@ class Task(Record):
             return self.caller.write(writes)
         if self.over:
             return None
-        plan, writes = self.run.plan, list(writes)
+        plan, record, writes = self.run.plan, self.record, list(writes)
         self.progress()
         warn_of_unknown(plan, (name for name, _ in writes), f"Node {self.name!r}")
-        self.routes = [*self.routes, *(value for name, value in writes if name == TASKS)]
         added = plan.fields.prepare([write for write in writes if write[0] in plan.fields.by_name])
         with questions.LOCK:
-            self.writes = self.writes + added
+            record.routes = [*record.routes, *(value for name, value in writes if name == TASKS)]
+            record.writes = record.writes + added
 
     def ask(self, question: Any, schema: Any) -> Any:
         return questions.ask(self, question, schema)
 
-    def called(self, child: Run) -> None:
-        """Note a graph that this task calls, so that its steps can be found."""
-        owner = self.owner
-        with questions.LOCK:
-            owner.children = [*owner.children, child.ns if child.journal is not None else ""]
-        for task in self.lineage() if child.caller or child.before or child.after else ():
-            task.must_enter = True
+    def ask_aside(self, topic: str, question: Any, schema: Any) -> Any:
+        """Ask apart from the node's own questions, which keep their positions."""
+        with scope(f"review {topic}"):
+            return questions.ask(self, question, schema, is_own=False)
 
-    def remember(self, question: Interrupt, answer: Any) -> None:
-        if question.id not in self.answers:
-            self.answers = {**self.answers, question.id: (question, answer)}
+    def note_store_use(self, *, write: bool) -> None:
+        if write:
+            self.record.wrote_store = True
+        else:
+            self.record.read_store = True
+
+    def note_tokens(self, tokens: int) -> None:
+        for task in self.lineage():
+            task.record.tokens += tokens
+
+    def note_repeat(self) -> None:
+        """Note that a person lets this task repeat a side effect."""
+        for task in self.lineage():
+            task.record.repeated = True
+
+    def note_tool_results(self, messages: Sequence[Any]) -> None:
+        """Keep the results of the tool calls that finished beside one that did not."""
+        record = self.owner.record
+        with questions.LOCK:
+            by_call = {message.tool_call_id: message for message in (*record.tool_results, *messages)}
+            record.tool_results = list(by_call.values())
+
+    def note_questions(self, asked: Sequence[Interrupt]) -> None:
+        """Keep open the questions of a graph that this task called, and that failed beside them."""
+        with questions.LOCK:
+            record = self.owner.record
+            if new := [question for question in asked if question.id not in record.all_questions]:
+                record.interrupts = [*record.interrupts, *new]
+
+    def note_unstored(self, subgraph: Writer) -> None:
+        self.owner.unstored = [*self.owner.unstored, subgraph]
+
+    def note_subgraph(self, ns: str, *, must_enter: bool) -> None:
+        """Note a graph that this task calls, so that its steps can be found."""
+        record = self.owner.record
+        with questions.LOCK:
+            record.children = [*record.children, ns]
+        if must_enter:
+            for task in self.lineage():
+                task.record.must_enter = True
 
     def wants(self, mode: str) -> bool:
-        return mode in self.run.modes
+        return mode in self.run.listeners.modes
 
     def emit(self, mode: str, data: Any) -> None:
         if not self.over:
             self.progress()
-            if mode in self.run.modes:
-                self.run.emit(mode, data)
+            self.run.emit(mode, data)

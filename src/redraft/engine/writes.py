@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
+from redraft._hints import nearest
 from redraft.constants import END, ROOT
 from redraft.engine.model.fields import Writes
 from redraft.engine.model.plan import Plan, Router
@@ -77,17 +78,6 @@ def _pairs(plan: Plan, update: Any, *, in_command: bool) -> Iterable[tuple[str, 
 
 def _is_pair(item: Any) -> bool:
     return isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str)
-
-
-def nearest(name: str, names: Iterable[str]) -> str:
-    """Return a hint at what a mistyped name may have meant."""
-    from difflib import get_close_matches
-
-    by_case = {candidate.casefold(): candidate for candidate in names}
-    close = get_close_matches(str(name).casefold(), by_case, n=1, cutoff=0.5)
-    if close:
-        return f"Did you mean {by_case[close[0]]!r}?"
-    return f"Choose from: {', '.join(map(repr, list(by_case.values())[:20]))}."
 
 
 def warn_of_unknown(plan: Plan, names: Iterable[str], who: str) -> None:

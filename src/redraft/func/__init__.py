@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from redraft._context import CURRENT
 from redraft.channels import LastValue
 from redraft.constants import END, PREVIOUS, RETURN, START
-from redraft.engine.execute import call
+from redraft.engine.functions import call
 from redraft.engine.model.fields import Fields, Writes
 from redraft.engine.model.plan import Action, Node, Plan, as_policies
 from redraft.engine.task import Task

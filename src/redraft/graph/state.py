@@ -7,10 +7,10 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self
 
+from redraft._hints import nearest
 from redraft.channels import BaseChannel, LastValue
 from redraft.constants import END, START
 from redraft.engine.model.plan import Rerun
-from redraft.engine.writes import nearest
 from redraft.graph import schemas
 from redraft.graph.planning import handler_name, make_plan
 from redraft.managed.base import ManagedValueMapping

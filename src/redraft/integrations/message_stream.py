@@ -13,19 +13,20 @@ from langchain_core.outputs import LLMResult
 
 from redraft.constants import TAG_NOSTREAM
 from redraft.engine.effects import Steps
+from redraft.engine.listeners import Stream
+from redraft.engine.model.addresses import parts_of
 from redraft.engine.model.plan import Router
-from redraft.engine.run import Stream
 from redraft.engine.task import Task
 from redraft.types import Command
 
 
 class MessageStream(BaseCallbackHandler):
-    """A callback handler for models, and a watcher of nodes."""
+    """A callback handler for models, and an observer of nodes."""
 
     is_passive = run_inline = True
 
     def __init__(self, stream: Stream, ns: str) -> None:
-        self._stream, self._path = stream, tuple(ns.split("|")) if ns else ()
+        self._stream, self._path = stream, parts_of(ns)
         self._models: dict[UUID, dict[str, Any]] = {}
         self._seen: set[str | None] = set()
 
@@ -35,7 +36,7 @@ class MessageStream(BaseCallbackHandler):
         if message.id is None:
             message.id = str(uuid4())
         self._seen.add(message.id)
-        path = tuple(metadata.get("langgraph_checkpoint_ns", "").split("|")[:-1])
+        path = parts_of(metadata.get("langgraph_checkpoint_ns", ""))[:-1]
         if self._stream.subgraphs or len(path) <= len(self._path):
             self._stream.put((path, "messages", (message, metadata)))
 
@@ -78,6 +79,9 @@ class MessageStream(BaseCallbackHandler):
 
     def router(self, task: Task, router: Router, state: Any, body: Steps[Any]) -> Steps[Any]:
         return body
+
+    def resumed(self) -> Steps[None]:
+        yield from ()
 
 
 def _messages_in(value: Any, depth: int = 0) -> Iterator[BaseMessage]:

@@ -20,6 +20,7 @@ from redraft._context import CURRENT
 from redraft.callbacks import GraphCallbackHandler, GraphInterruptEvent, GraphResumeEvent
 from redraft.constants import TAG_HIDDEN
 from redraft.engine.effects import IO, Steps
+from redraft.engine.model.addresses import parts_of
 from redraft.engine.model.plan import Router
 from redraft.engine.run import Run
 from redraft.engine.scheduler import Outcome
@@ -44,8 +45,7 @@ class Meter(BaseCallbackHandler):
         current.progress()
         messages = (getattr(choices[0], "message", None) for choices in response.generations if choices)
         tokens = sum((getattr(m, "usage_metadata", None) or {}).get("total_tokens", 0) for m in messages)
-        for task in current.lineage() if tokens else ():
-            task.tokens += tokens
+        current.note_tokens(tokens)
 
 
 _METER = Meter()
@@ -75,22 +75,20 @@ def combine(first: Any, second: Any) -> Any:
 def traced(run: Run, callbacks: Any, name: str, input: Any, steps: Steps[Outcome]) -> Steps[Outcome]:
     """Wrap a run in a callback run, if any handler but our own is there."""
     handlers = callbacks.handlers if isinstance(callbacks, BaseCallbackManager) else callbacks or ()
-    if handlers:
-        run.handlers = [
-            *run.handlers,
-            *(h for h in handlers if not _is_active(h) and h not in (_METER, *run.handlers)),
-        ]
+    for handler in handlers:
+        if not _is_active(handler) and handler is not _METER:
+            run.listeners.add_handler(handler)
     if run.parent is not None and not any(map(_is_active, handlers)):
         return steps
-    kind = AsyncCallbackManager if run.driver.is_async else CallbackManager
+    kind = AsyncCallbackManager if run.services.driver.is_async else CallbackManager
     manager = kind.configure(callbacks)
     if not any(map(_is_active, manager.handlers)):
         return steps
     if manager.parent_run_id == _UNTRACED:
         manager.parent_run_id = None
-    manager.add_tags(run.config.get("tags", []))
-    manager.add_metadata({"ls_integration": "langgraph", **run.config.get("metadata", {})})
-    for handler in (_METER, *run.handlers):
+    manager.add_tags(run.options.config.get("tags", []))
+    manager.add_metadata({"ls_integration": "langgraph", **run.options.config.get("metadata", {})})
+    for handler in (_METER, *run.listeners.handlers):
         manager.add_handler(handler, inherit=True)
     return Tracer(run).graph(manager, name, input, steps)
 
@@ -119,11 +117,11 @@ class Tracer:
 
     def graph(self, manager: Any, name: str, input: Any, steps: Steps[Outcome]) -> Steps[Outcome]:
         run = self.run
-        self.handle = yield from _call(manager.on_chain_start, None, input, name=name, run_id=run.run_id)
+        self.handle = yield from _call(
+            manager.on_chain_start, None, input, name=name, run_id=run.options.run_id
+        )
         self.listeners = [h for h in manager.handlers if isinstance(h, GraphCallbackHandler)]
-        run.watchers = [*run.watchers, self]
-        if self.listeners:
-            run.on_resume = self._resumed
+        run.listeners.observe(self)
         outcome: Outcome = yield from _span(
             self.handle, self._noting_pause(steps), lambda outcome: outcome.value
         )
@@ -131,18 +129,17 @@ class Tracer:
 
     def _noting_pause(self, steps: Steps[Outcome]) -> Steps[Outcome]:
         outcome = yield from steps
-        if self.listeners and (outcome.interrupts or self.run.halt != "pending"):
+        if self.listeners and (outcome.interrupts or self.run.paused_at != "pending"):
             yield from self._tell("on_interrupt", GraphInterruptEvent, tuple(outcome.interrupts))
         return outcome
 
-    def _resumed(self, run: Run) -> Steps[None]:
-        return self._tell("on_resume", GraphResumeEvent)
+    def resumed(self) -> Steps[None]:
+        if self.listeners:
+            yield from self._tell("on_resume", GraphResumeEvent)
 
     def _tell(self, method: str, kind: Any, *rest: Any) -> Steps[None]:
         run = self.run
-        event = kind(
-            self.handle.run_id, run.halt, run.head.stamp(), tuple(filter(None, run.ns.split("|"))), *rest
-        )
+        event = kind(self.handle.run_id, run.paused_at, run.head.stamp(), parts_of(run.ns), *rest)
         yield (IO, handle_event, ahandle_event, (self.listeners, method, None, event))
 
     def node(self, task: Task, argument: Any, body: Steps[Any]) -> Steps[Any]:
@@ -163,7 +160,7 @@ class Tracer:
     def _streamed(self, handle: Any, body: Steps[Any]) -> Steps[Any]:
         """Give `astream_events` a node's result as its one chunk."""
         result = yield from body
-        for handler in handle.handlers if self.run.driver.is_async else ():
+        for handler in handle.handlers if self.run.services.driver.is_async else ():
             if _is_active(handler) and hasattr(handler, "tap_output_aiter"):
                 yield (IO, None, _tap, (handler, handle.run_id, result))
         return result

@@ -90,6 +90,18 @@ def _messages(part: Any, key: str | None) -> list[Any]:
     return convert_to_messages(written if isinstance(written, list) else [written] if written else [])
 
 
+def answers_in(result: Any, key: str | None) -> list[ToolMessage]:
+    """Return the `ToolMessage`s in what `checked` returned."""
+    parts = result if isinstance(result, list) else [result]
+    messages = (
+        message
+        for part in parts
+        if isinstance(part, ToolMessage | Command)
+        for message in _messages(part, key)
+    )
+    return [message for message in messages if isinstance(message, ToolMessage)]
+
+
 def combined(results: list[Any], key: str | None) -> Any:
     """Return one update if the tools gave only messages, and otherwise a list of updates and commands."""
     parts = [part for result in results for part in (result if isinstance(result, list) else [result])]

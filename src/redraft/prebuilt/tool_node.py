@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any, Literal
 
@@ -15,7 +15,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as make_tool
 from pydantic import ValidationError
 
-from redraft._context import current_task, scope
+from redraft._context import TOOL, current_task, scope
 from redraft.constants import ROOT
 from redraft.engine.model.fields import Writes
 from redraft.engine.task import Task
@@ -41,7 +41,7 @@ from redraft.prebuilt._tool_request import (
     ToolCallWrapper,
     ToolRuntime,
 )
-from redraft.prebuilt._tool_results import checked, combined, msg_content_output
+from redraft.prebuilt._tool_results import answers_in, checked, combined, msg_content_output
 from redraft.runtime import Runtime
 from redraft.types import Command
 
@@ -123,7 +123,7 @@ class ToolNode(RunnableCallable):
             return combined([self._run(requests[0], key, nullcontext())], key)
         with get_executor_for_config(config) as pool:
             futures = [pool.submit(self._run, request, key, apart) for request, apart in _scoped(requests)]
-        return combined([future.result() for future in futures], key)
+        return _all_results(futures, key, config)
 
     async def _afunc(self, input: Any, config: RunnableConfig, runtime: Runtime[Any]) -> Any:
         requests, key = self._requests(input, config, runtime), self._key(input)
@@ -132,7 +132,7 @@ class ToolNode(RunnableCallable):
         runs = [asyncio.create_task(self._arun(request, key, apart)) for request, apart in _scoped(requests)]
         # No call outlives the node, and the one that fails or asks is the first in order, not in time.
         await asyncio.gather(*runs, return_exceptions=True)
-        return combined([run.result() for run in runs], key)
+        return _all_results(runs, key, config)
 
     def _calls(self, input: Any) -> list[ToolCall]:
         if _is_bare(input):
@@ -218,7 +218,8 @@ class ToolNode(RunnableCallable):
             return self._unknown(request.tool_call)
         call = self._filled(request, tool)
         try:
-            return checked(tool.invoke(call, request.runtime.config), request.tool_call, key)
+            with _inside(tool):
+                return checked(tool.invoke(call, request.runtime.config), request.tool_call, key)
         except Exception as error:
             return self._failure(error, request.tool_call, tool)
 
@@ -227,7 +228,8 @@ class ToolNode(RunnableCallable):
             return self._unknown(request.tool_call)
         call = self._filled(request, tool)
         try:
-            return checked(await tool.ainvoke(call, request.runtime.config), request.tool_call, key)
+            with _inside(tool):
+                return checked(await tool.ainvoke(call, request.runtime.config), request.tool_call, key)
         except Exception as error:
             return self._failure(error, request.tool_call, tool)
 
@@ -268,7 +270,25 @@ class ToolNode(RunnableCallable):
 def _kept(request: ToolCallRequest) -> Any:
     """Return the result that a person chose to keep during a correction, if this call has one."""
     task = current_task(request.runtime.config)
-    return task.kept_calls.get(str(request.tool_call["id"])) if isinstance(task, Task) else None
+    revision = task.revision if isinstance(task, Task) else None
+    return None if revision is None else revision.kept_calls.get(str(request.tool_call["id"]))
+
+
+def _all_results(calls: Sequence[Any], key: str | None, config: RunnableConfig) -> Any:
+    """Combine the results of ended calls. If one paused or failed, note those that finished, and raise."""
+    finished = [call.result() for call in calls if not call.cancelled() and call.exception() is None]
+    if len(finished) < len(calls) and isinstance(task := current_task(config), Task):
+        task.note_tool_results([message for result in finished for message in answers_in(result, key)])
+    return combined([call.result() for call in calls], key)
+
+
+@contextmanager
+def _inside(tool: BaseTool) -> Iterator[None]:
+    token = TOOL.set(tool.name)
+    try:
+        yield
+    finally:
+        TOOL.reset(token)
 
 
 def _error_message(content: Any, call: ToolCall) -> ToolMessage:

@@ -7,6 +7,7 @@ from typing import Any
 
 from redraft._context import current_task
 from redraft.constants import CONF, INTERRUPT
+from redraft.engine.questions import answer_given
 from redraft.engine.task import Task
 from redraft.errors import GraphInterrupt, ParentCommand
 from redraft.pregel import _remote_wire as wire
@@ -33,7 +34,7 @@ class RemoteCall:
         self.modes, self.tagged = as_list(asked), not isinstance(asked, str)
         self.subgraphs, self.version = options.get("subgraphs", False), options.get("version", "v1")
         check_version(self.version)
-        streams = self.task.run.streams if self.task else ()
+        streams = self.task.run.listeners.streams if self.task else ()
         self.listeners = [stream for stream in streams if stream.subgraphs]
         self.questions: list[Any] | None = None
 
@@ -47,13 +48,11 @@ class RemoteCall:
         assert self.task is not None
         if (state.metadata or {}).get(_CALLER) != self.caller:
             return
-        *_, top = self.task.lineage()
-        given = {**top.run.offered, **top.answers}
-        answers = {q.id: given[q.id][1] for q in state.interrupts if q.id in given}
+        top = self.task.lineage()[-1]
+        given = filter(None, (answer_given(top.run, top.record, question) for question in state.interrupts))
+        answers = {question.id: answer for question, answer in given}
         if state.interrupts and not answers:
             raise GraphInterrupt(state.interrupts)
-        if offered := [given[id] for id in answers if id not in top.answers]:
-            top.run.audit("answer", answers=offered)
         self.input = Command(resume=answers) if answers else None
 
     def arguments(self) -> dict[str, Any]:

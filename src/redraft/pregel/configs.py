@@ -7,15 +7,15 @@ from collections.abc import Mapping
 from typing import Any, Final
 
 from redraft._context import TASK_KEY
+from redraft._secrets import is_credential
 from redraft.constants import CONF
-from redraft.engine.snapshot import RESERVED
+from redraft.engine.model.notes import RESERVED, Notes, plain_values
 
 DEFAULT_RECURSION_LIMIT: Final = int(os.environ.get("LANGGRAPH_DEFAULT_RECURSION_LIMIT", "10007"))
 _KEYS: Final = frozenset(
     (CONF, "tags", "metadata", "callbacks", "run_name", "run_id", "max_concurrency", "recursion_limit")
 )
 _COORDINATES: Final = ("checkpoint_ns", "checkpoint_id", "checkpoint_map", TASK_KEY)
-_PRIMITIVES: Final = (str, int, float, bool)
 _NOT_CONTEXT: Final = RESERVED | {"run_id", "assistant_id", "graph_id"}
 
 
@@ -72,25 +72,24 @@ def detach(config: dict[str, Any], given: Mapping[str, Any]) -> None:
     }
 
 
-def stored_metadata(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the plain values of a config, which each checkpoint keeps for filtering."""
-    given = config.get("metadata", {})
-    if RESERVED.issuperset(config[CONF]) and RESERVED.issuperset(given):
-        return {}
-    return {
-        key: value
-        for source in (config[CONF], given)
-        for key, value in source.items()
-        if isinstance(value, _PRIMITIVES) and key not in RESERVED and not key.startswith("__")
-    }
+def notes_of(config: Mapping[str, Any]) -> Notes:
+    """Return the notes that hold a config's plain values, which each checkpoint keeps for filtering."""
+    metadata = plain_values(config)
+    return {"metadata": metadata} if metadata else {}
 
 
-def settings(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the configurable values that a node's output may depend on."""
-    if _NOT_CONTEXT.issuperset(config[CONF]):
-        return {}
-    return {
+def context_print(context: Any, config: Mapping[str, Any]) -> bytes:
+    """Return a digest of the context and the settings that a node's output may depend on.
+
+    Credentials are left out, since a new key is no reason to run a step again.
+    """
+    settings = {
         key: value
         for key, value in config[CONF].items()
-        if key not in _NOT_CONTEXT and not key.startswith(("__", "langgraph_"))
+        if key not in _NOT_CONTEXT and not key.startswith(("__", "langgraph_")) and not is_credential(key)
     }
+    if context is None and not settings:
+        return b""
+    from redraft.review.fingerprints import digest
+
+    return digest(context, settings)

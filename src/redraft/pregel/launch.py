@@ -4,136 +4,201 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cache
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, get_args
 
 from redraft._context import SCOPE, TASK_KEY, current_task
 from redraft.constants import CONF, CONFIG_KEY_CHECKPOINTER
-from redraft.drivers.calls import ambient_config, runtime_of
-from redraft.engine import opening
+from redraft.drivers.calls import ambient_config
 from redraft.engine.effects import Driver, Steps
-from redraft.engine.model.addresses import without_ids
-from redraft.engine.model.records import EMPTY, NOBODY, Actor
-from redraft.engine.run import Run, Stream
-from redraft.engine.scheduler import Outcome, conduct
+from redraft.engine.listeners import Stream
+from redraft.engine.model.addresses import call_suffix, without_ids
+from redraft.engine.model.notes import Notes
+from redraft.engine.model.records import EMPTY
+from redraft.engine.options import CallOptions, Services
+from redraft.engine.ports import Journal
+from redraft.engine.run import Run
+from redraft.engine.scheduler import Outcome, run_to_pause
 from redraft.engine.task import Task
+from redraft.engine.writer import Writer
 from redraft.pregel import configs
-from redraft.types import StreamMode, ensure_valid_checkpointer
+from redraft.pregel.host import CALLBACKS_MODULE, HOST
+from redraft.pregel.keywords import actor_of
+from redraft.review.policy import Policy
+from redraft.runtime import RunControl, ServerInfo
+from redraft.types import Durability, StreamMode, ensure_valid_checkpointer
 
 if TYPE_CHECKING:
     from redraft.pregel.main import Pregel
 
 _LIVE_MODES = frozenset(("messages", "custom", "tools"))
-_WHO = frozenset(Actor._fields)
-_CALLBACKS = "langchain_core.callbacks.manager"
 RUNTIME_KEY = "__pregel_runtime"
 
 
 def new_run(
-    graph: Pregel, driver: Driver, given: Mapping[str, Any] | None, options: Mapping[str, Any]
+    graph: Pregel,
+    driver: Driver,
+    given: Mapping[str, Any] | None,
+    keywords: Mapping[str, Any],
+    *,
+    streams: bool = False,
 ) -> Run:
-    ambient = ambient_config()
-    config = configs.for_call(graph.config, ambient, given)
-    run = Run(graph, graph.plan, driver, config)
+    """Return the run for a call, inside the running task unless the caller asked for a thread of its own."""
+    config = configs.for_call(graph.config, ambient_config(), given)
     parent = _parent(graph, config, (given or EMPTY).get(CONF) or EMPTY)
-    run.make_runtime, run.make_callbacks, run.make_recall = runtime_of, _callbacks_of, _recall_of
-    run.limit = config.setdefault("recursion_limit", configs.DEFAULT_RECURSION_LIMIT)
-    if run.limit < 1:
-        raise ValueError("recursion_limit must be at least 1")
-    run.concurrency, run.step_timeout = config.get("max_concurrency"), graph.step_timeout
-    run.run_id = config.pop("run_id", None)
-    run.store, run.cache = graph.store, graph.cache
-    run.output_keys = run.shown_keys = graph.output_channels
-    run.stream_keys = graph.stream_channels
-    _take_options(run, graph, options)
-    if parent is None:
-        _as_root(run, actor_of(options))
-    else:
-        _as_child(run, parent, options.get("durability"))
-    if run.journal is not None:
-        storing().prepare(run)
-    if run.cache is not None:
-        from redraft.pregel.caching import cache_key
-
-        run.cache_key = cache_key
-    return run
-
-
-def _take_options(run: Run, graph: Pregel, options: Mapping[str, Any]) -> None:
-    run.control = options.get("control")
-    if (context := options.get("context")) is not None:
-        run.context = context_of(graph, context)
-    if names := options.get("interrupt_before") or graph.interrupt_before_nodes:
-        run.before = _breakpoints(graph, names)
-    if names := options.get("interrupt_after") or graph.interrupt_after_nodes:
-        run.after = _breakpoints(graph, names)
-    if (durability := options.get("durability")) is not None:
-        if durability not in ("sync", "async", "exit"):
-            raise ValueError(f"durability must be 'sync', 'async' or 'exit', not {durability!r}")
-        run.durability = durability
-    if (keys := options.get("output_keys")) is not None:
-        if unknown := ({keys} if isinstance(keys, str) else set(keys)) - set(graph.channels):
-            raise ValueError(f"Key {min(unknown)} not in channels")
-        run.output_keys = run.shown_keys = run.stream_keys = keys
-
-
-def actor_of(options: Mapping[str, Any]) -> Actor:
-    if _WHO.isdisjoint(options):
-        return NOBODY
-    roles, expect = options.get("roles") or (), options.get("expect")
-    for name in ("by", "reason", "expect"):
-        if not isinstance(options.get(name), str | None):
-            raise TypeError(f"`{name}` must be a string, not {type(options[name]).__name__}")
-    return Actor(
-        options.get("by"), options.get("reason"), (roles,) if isinstance(roles, str) else roles, expect
-    )
+    actor = actor_of(keywords)
+    if parent is not None:
+        outer = parent.run
+        services = _services_inside(graph, outer.services, keywords, driver)
+        options = call_options(graph, config, keywords, outer.options.context, services, streams=streams)
+        return Run(graph, options, services, _writer_inside(graph, parent, config, keywords), parent)
+    _note_ids(config)
+    services = services_of(graph, driver, config, keywords, saver_of(graph, config))
+    fallback = getattr(config[CONF].get(RUNTIME_KEY), "context", None)
+    options = call_options(graph, config, keywords, context_of(graph, fallback), services, streams=streams)
+    if services.saver is None:
+        if actor.expect is not None:
+            raise ValueError("No checkpointer set, so there is no head to `expect`")
+        return Run(
+            graph,
+            options,
+            services,
+            Writer(graph.plan, None, durability=_durability(keywords, "async")),
+            None,
+        )
+    journal = journal_of(graph, services.saver, config)
+    guard, notes = Policy([graph], journal.thread_id, actor.roles), _notes(graph, config, keywords)
+    writer = Writer(graph.plan, journal, "", actor, guard, notes, _durability(keywords, "async"))
+    return Run(graph, options, services, writer, None)
 
 
 def _parent(graph: Pregel, config: dict[str, Any], given: Mapping[str, Any]) -> Task | None:
-    """Return the task that the graph runs inside of, unless the caller asked for a thread of its own."""
     task = current_task(config)
     if not isinstance(task, Task):
         return None
     has_saver = graph.checkpointer not in (None, True, False)
     is_apart = False
     if "thread_id" in given:
-        is_elsewhere = str(given["thread_id"]) != str(task.run.config[CONF].get("thread_id"))
+        is_elsewhere = str(given["thread_id"]) != str(task.run.options.config[CONF].get("thread_id"))
         if TASK_KEY in given:
             is_apart = is_elsewhere and has_saver
         else:
-            is_apart = is_elsewhere or (has_saver and graph.checkpointer is not task.run.saver)
-    if not is_apart and not (task.over and task.status):
+            is_apart = is_elsewhere or (has_saver and graph.checkpointer is not task.run.services.saver)
+    if not is_apart and not (task.over and task.record.status):
         return task
     configs.detach(config, given)
     return None
 
 
-def _as_root(run: Run, actor: Actor) -> None:
-    configurable = run.config[CONF]
-    run.actor = actor
-    saver = saver_of(run.graph, run.config)
-    if (runtime := configurable.get(RUNTIME_KEY)) is not None:
-        run.store = run.store if runtime.store is None else runtime.store
-        run.context = context_of(run.graph, runtime.context) if run.context is None else run.context
-        run.server_info, run.control = runtime.server_info, run.control or runtime.control
-    if run.server_info is None and ("assistant_id" in configurable or "graph_id" in configurable):
-        from redraft.runtime import ServerInfo
+def call_options(
+    graph: Pregel,
+    config: dict[str, Any],
+    keywords: Mapping[str, Any],
+    context: Any,
+    services: Services,
+    *,
+    streams: bool = False,
+) -> CallOptions:
+    """Return how a graph is called. `context` applies unless the call gives its own."""
+    limit = config.setdefault("recursion_limit", configs.DEFAULT_RECURSION_LIMIT)
+    if limit < 1:
+        raise ValueError("recursion_limit must be at least 1")
+    if keywords.get("context") is not None:
+        context = context_of(graph, keywords["context"])
+    output_keys, stream_keys = graph.output_channels, graph.stream_channels
+    if (keys := keywords.get("output_keys")) is not None:
+        if unknown := ({keys} if isinstance(keys, str) else set(keys)) - set(graph.channels):
+            raise ValueError(f"Key {min(unknown)} not in channels")
+        output_keys = stream_keys = keys
+    return CallOptions(
+        config=config,
+        context=context,
+        context_print=b"" if services.saver is None else configs.context_print(context, config),
+        run_id=config.pop("run_id", None),
+        limit=limit,
+        concurrency=config.get("max_concurrency"),
+        step_timeout=graph.step_timeout,
+        before=_nodes(graph, keywords.get("interrupt_before") or graph.interrupt_before_nodes),
+        after=_nodes(graph, keywords.get("interrupt_after") or graph.interrupt_after_nodes),
+        output_keys=output_keys,
+        stream_keys=stream_keys,
+        shown_keys=stream_keys if streams else output_keys,
+    )
 
-        ids = (str(configurable.get(key, "")) for key in ("assistant_id", "graph_id"))
-        run.server_info = ServerInfo(next(ids), next(ids), configurable.get("langgraph_auth_user"))
-    metadata = run.config.setdefault("metadata", {})
+
+def services_of(
+    graph: Pregel, driver: Driver, config: Mapping[str, Any], keywords: Mapping[str, Any], saver: Any
+) -> Services:
+    """Return what an outermost graph may use. A `Runtime` in the config comes before the graph's own."""
+    configurable = config[CONF]
+    store, control, info = graph.store, keywords.get("control"), None
+    if (runtime := configurable.get(RUNTIME_KEY)) is not None:
+        store = store if runtime.store is None else runtime.store
+        control, info = control or runtime.control, runtime.server_info
+    if info is None and ("assistant_id" in configurable or "graph_id" in configurable):
+        assistant_id, graph_id = (str(configurable.get(key, "")) for key in ("assistant_id", "graph_id"))
+        info = ServerInfo(assistant_id, graph_id, configurable.get("langgraph_auth_user"))
+    return Services(driver, HOST, saver, store, graph.cache, control or RunControl(), info)
+
+
+def _services_inside(graph: Pregel, outer: Services, keywords: Mapping[str, Any], driver: Driver) -> Services:
+    return outer._replace(
+        driver=driver,
+        saver=None if graph.checkpointer is False else outer.saver,
+        store=graph.store if outer.store is None else outer.store,
+        cache=graph.cache if outer.cache is None else outer.cache,
+        control=keywords.get("control") or outer.control,
+    )
+
+
+def _writer_inside(
+    graph: Pregel, parent: Task, config: Mapping[str, Any], keywords: Mapping[str, Any]
+) -> Writer:
+    """A subgraph shares the journal of the graph around it, under a namespace of its own."""
+    outer, scope = parent.run.writer, SCOPE.get()
+    index = parent.number(f"graph{scope}")
+    ns, durability = parent.ns + call_suffix(scope, index), _durability(keywords, outer.durability)
+    if graph.checkpointer is False or outer.journal is None:
+        return Writer(graph.plan, None, ns, outer.actor, durability=durability)
+    graph.register_types()
+    notes = Notes(parents=parent.parents) | _notes(graph, config, keywords)
+    if graph.checkpointer is True:
+        notes["caller"], ns = f"{parent.id}|{scope}{index}", without_ids(ns)
+    return Writer(graph.plan, outer.journal, ns, outer.actor, None, notes, durability)
+
+
+def _notes(graph: Pregel, config: Mapping[str, Any], keywords: Mapping[str, Any]) -> Notes:
+    notes = configs.notes_of(config)
+    before, after = keywords.get("interrupt_before"), keywords.get("interrupt_after")
+    if before or after:
+        notes["breakpoints"] = [sorted(_nodes(graph, before)), sorted(_nodes(graph, after))]
+    return notes
+
+
+def _note_ids(config: dict[str, Any]) -> None:
+    metadata = config.setdefault("metadata", {})
     for key in ("thread_id", "run_id", "assistant_id", "graph_id"):
-        if key in configurable:
-            metadata.setdefault(key, configurable[key])
-    if saver is not None:
-        run.saver, run.journal = saver, storing().journal_of(run.graph, saver, run.config)
-    elif actor.expect is not None:
-        raise ValueError("No checkpointer set, so there is no head to `expect`")
+        if key in config[CONF]:
+            metadata.setdefault(key, config[CONF][key])
+
+
+def _durability(keywords: Mapping[str, Any], default: Durability) -> Durability:
+    durability: Durability | None = keywords.get("durability")
+    if durability not in (None, "sync", "async", "exit"):
+        raise ValueError(f"durability must be 'sync', 'async' or 'exit', not {durability!r}")
+    return durability or default
+
+
+def _nodes(graph: Pregel, names: str | Iterable[str] | None) -> Collection[str]:
+    if not names:
+        return ()
+    if names == "*":
+        return {name for name, node in graph.plan.nodes.items() if not node.hidden}
+    return {names} if isinstance(names, str) else set(names)
 
 
 def saver_of(graph: Pregel, config: Mapping[str, Any]) -> Any:
+    """Return the saver of an outermost graph, or None."""
     if graph.checkpointer is False:
         return None
     saver = ensure_valid_checkpointer(config[CONF].get(CONFIG_KEY_CHECKPOINTER, graph.checkpointer))
@@ -142,106 +207,55 @@ def saver_of(graph: Pregel, config: Mapping[str, Any]) -> Any:
     return saver
 
 
-@cache
-def storing() -> Any:
-    """Return that module. An import statement would take microseconds on every call."""
-    return import_module("redraft.pregel.storing")
+def journal_of(graph: Pregel, saver: Any, config: dict[str, Any]) -> Journal:
+    """Return the journal of the thread that a config names. A graph without a saver never loads this code."""
+    from redraft.checkpoint.journals import journal_for
 
-
-def _as_child(run: Run, parent: Task, durability: Any) -> None:
-    outer, graph = parent.run, run.graph
-    scope = SCOPE.get()
-    index = parent.number(f"graph{scope}")
-    run.parent, run.ns = parent, parent.ns + _suffix(scope, index)
-    if graph.checkpointer is not False and outer.journal is not None:
-        run.saver, run.journal = outer.saver, outer.journal
-        if graph.checkpointer is True:
-            run.caller, run.ns = f"{parent.id}|{scope}{index}", without_ids(run.ns)
-        graph.register_types()
-    parent.called(run)
-    run.notes = {"parents": parent.parents} if run.journal is not None else EMPTY
-    run.store = run.store if outer.store is None else outer.store
-    run.cache = run.cache if outer.cache is None else outer.cache
-    run.context = outer.context if run.context is None else run.context
-    run.durability = durability or outer.durability
-    run.control, run.server_info = run.control or outer.control, outer.server_info
-    run.run_id = run.run_id or outer.run_id
-    run.handlers = outer.handlers
-    if outer.streams:
-        run.streams = [stream for stream in outer.streams if stream.subgraphs]
-        run.modes = frozenset().union(*(stream.modes for stream in run.streams))
-        run.watchers = [stream.watcher for stream in run.streams if stream.watcher is not None]
-
-
-def _suffix(scope: str, index: int) -> str:
-    """Tell apart the graphs that one task calls. Concurrent tool calls must not depend on who came first."""
-    if not scope:
-        return f"|{index}" if index else ""
-    from zlib import crc32
-
-    return f"|{crc32(scope.encode(errors='surrogatepass'))}{index:03d}"
+    thread_id = config[CONF].get("thread_id")
+    if thread_id is None:
+        raise ValueError(
+            "Checkpointer requires one or more of the following 'configurable' keys: thread_id. "
+            "Pass a config such as {'configurable': {'thread_id': '1'}}."
+        )
+    graph.register_types()
+    return journal_for(saver, str(thread_id), config)
 
 
 def context_of(graph: Pregel, context: Any) -> Any:
+    """Return a context as the class that the graph declares for it."""
     schema = graph.context_schema
     if isinstance(context, dict) and isinstance(schema, type) and not issubclass(schema, dict):
         return schema(**context)
     return context
 
 
-def _breakpoints(graph: Pregel, names: str | Iterable[str]) -> Collection[str]:
-    if names == "*":
-        return {name for name, node in graph.plan.nodes.items() if not node.hidden}
-    return {names} if isinstance(names, str) else set(names)
-
-
-def _callbacks_of(task: Task) -> Any:
-    if _CALLBACKS not in sys.modules:
-        return None
-    from redraft.integrations.tracing import passive_manager
-
-    return passive_manager(task.run.handlers)
-
-
-def _recall_of(run: Run) -> Steps[Any]:
-    from redraft.review.recall import make_recall
-
-    return make_recall(run)
-
-
-def listen(run: Run, modes: Sequence[StreamMode], subgraphs: bool) -> None:
+def listen(run: Run, modes: Sequence[StreamMode], subgraphs: bool, *, is_eager: bool) -> None:
     """Give the run a stream of its own."""
-    if unknown := set(modes).difference(StreamMode.__args__):  # type: ignore[attr-defined]
-        raise ValueError(f"Unknown stream mode {min(unknown)!r}. Choose from: {StreamMode.__args__}")  # type: ignore[attr-defined]
-    run.stream = stream = Stream(modes, subgraphs)
-    run.streams, run.modes = [*run.streams, stream], stream.modes.union(run.modes)
-    run.live = subgraphs or run.graph.stream_eager or not _LIVE_MODES.isdisjoint(modes)
+    if unknown := set(modes).difference(get_args(StreamMode)):
+        raise ValueError(f"Unknown stream mode {min(unknown)!r}. Choose from: {get_args(StreamMode)}")
+    stream, listeners = Stream(modes, subgraphs), run.listeners
     if "messages" in modes:
         from redraft.integrations.message_stream import MessageStream
 
-        stream.watcher = watcher = MessageStream(stream, run.ns)
-        run.watchers, run.handlers = [*run.watchers, watcher], [*run.handlers, watcher]
+        stream.observer = MessageStream(stream, run.ns)
+        listeners.add_handler(stream.observer)
     if "tools" in modes:
         from redraft.integrations.tool_stream import ToolStreamHandler
 
-        if not any(isinstance(handler, ToolStreamHandler) for handler in run.handlers):
-            run.handlers = [*run.handlers, ToolStreamHandler()]
+        if not any(isinstance(handler, ToolStreamHandler) for handler in listeners.handlers):
+            listeners.add_handler(ToolStreamHandler())
+    listeners.listen(stream, is_live=subgraphs or is_eager or not _LIVE_MODES.isdisjoint(modes))
 
 
 def steps_of(run: Run, input: Any) -> Steps[Outcome]:
     """Return the whole run, inside a callback run if anyone is there to see it."""
-    steps = conduct(run, opening.begin(run, input))
-    callbacks, name = run.config.pop("callbacks", None), run.config.pop("run_name", None)
-    if callbacks or (run.parent is None and (_CALLBACKS in sys.modules or _tracing_is_on())):
-        return _traced()(run, callbacks, name or run.graph.get_name(), input, steps)
+    steps, config = run_to_pause(run, input), run.options.config
+    callbacks, name = config.pop("callbacks", None), config.pop("run_name", None)
+    if callbacks or (run.parent is None and (CALLBACKS_MODULE in sys.modules or _tracing_is_on())):
+        from redraft.integrations.tracing import traced
+
+        return traced(run, callbacks, name or run.graph.get_name(), input, steps)
     return steps
-
-
-@cache
-def _traced() -> Callable[..., Steps[Outcome]]:
-    from redraft.integrations.tracing import traced
-
-    return traced
 
 
 def _tracing_is_on() -> bool:

@@ -6,7 +6,7 @@ import copy
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import aclosing, closing
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from redraft.constants import START
 from redraft.drivers import blocking
@@ -15,36 +15,21 @@ from redraft.engine.effects import Driver, Steps
 from redraft.engine.model.fields import Keys, View
 from redraft.engine.model.plan import Node, Plan
 from redraft.engine.run import Run
+from redraft.engine.scheduler import Outcome
 from redraft.errors import UnsupportedError
-from redraft.pregel import configs, launch, output, threads
-from redraft.pregel.reviewing import Reviewable, Who, aserve, loop_driver
+from redraft.pregel import changes, configs, launch, output, threads
+from redraft.pregel.keywords import RunOptions, UpdateOptions
+from redraft.pregel.reviewing import Reviewable, aserve, loop_driver
 from redraft.pregel.runnable import LikeRunnable
-from redraft.types import All, Checkpointer, Durability, StateSnapshot, StateUpdate, StreamMode
+from redraft.types import All, Checkpointer, StateSnapshot, StateUpdate, StreamMode
 
 if TYPE_CHECKING:
     from langchain_core.runnables import RunnableConfig
 
     from redraft.cache.base import BaseCache
-    from redraft.runtime import RunControl
     from redraft.store.base import BaseStore
 
 __all__ = ["NodeBuilder", "Pregel"]
-
-
-class CallOptions(Who, total=False):
-    """The keywords of `invoke` and `stream`. Others are ignored, as a Runnable's must be."""
-
-    context: Any
-    stream_mode: StreamMode | Sequence[StreamMode] | None
-    print_mode: StreamMode | Sequence[StreamMode]
-    output_keys: str | Sequence[str] | None
-    interrupt_before: All | Sequence[str] | None
-    interrupt_after: All | Sequence[str] | None
-    durability: Durability | None
-    control: RunControl | None
-    subgraphs: bool
-    debug: bool | None
-    version: Literal["v1", "v2"]
 
 
 class CompiledNode:
@@ -66,6 +51,7 @@ class Pregel(Reviewable, LikeRunnable):
 
     _is_compiled_graph = True
     plan: Plan
+    """The graph as the engine sees it."""
     _state_view: View | None = None
     _output_view: View | None = None
 
@@ -126,14 +112,18 @@ class Pregel(Reviewable, LikeRunnable):
         return action and find_subgraph(action.source, is_wanted)
 
     def register_types(self) -> None:
-        from redraft.checkpoint.journals import register_schemas
+        """Let stored values resolve to the classes that the graph's schemas name."""
+        if not self.plan.registered:
+            from redraft.checkpoint.journals import register_schemas
 
-        register_schemas(self.plan)
+            register_schemas(self.plan)
 
-    def _listening(self, driver: Driver, config: Any, options: dict[str, Any]) -> tuple[Run, output.Format]:
-        run = launch.new_run(self, driver, config, options)
-        form, run.shown_keys = output.Format(self, run, options), run.stream_keys
-        launch.listen(run, [*form.modes, *form.printed], form.subgraphs)
+    def _listening(
+        self, driver: Driver, config: Any, options: Mapping[str, Any]
+    ) -> tuple[Run, output.Format]:
+        run = launch.new_run(self, driver, config, options, streams=True)
+        form = output.Format(self, run, options)
+        launch.listen(run, [*form.modes, *form.printed], form.subgraphs, is_eager=self.stream_eager)
         return run, form
 
     def _prints(self, options: Mapping[str, Any]) -> bool:
@@ -141,21 +131,22 @@ class Pregel(Reviewable, LikeRunnable):
             options.get("print_mode") or (self.debug if options.get("debug") is None else options["debug"])
         )
 
-    def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Unpack[CallOptions]) -> Any:
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Unpack[RunOptions]) -> Any:
         """Run to the end or the next pause, and return the state. Input None continues the thread."""
         if options.get("stream_mode", "values") != "values":
             return list(self.stream(input, config, **_with_output(self, options)))
         output.check_version(version := options.get("version", "v1"))
         if self._prints(options):
             run, form = self._listening(DRIVER, config, {**_with_output(self, options), "stream_mode": []})
-            for chunk in blocking.stream(run, _keeping_outcome(run, input)):
+            outcomes: list[Outcome] = []
+            for chunk in blocking.stream(run, _keeping(outcomes, launch.steps_of(run, input))):
                 form(chunk)
-            return output.result_of(run, run.outcome, version)
+            return output.result_of(self, run, outcomes[0], version)
         run = launch.new_run(self, DRIVER, config, options)
-        return output.result_of(run, serve(launch.steps_of(run, input)), version)
+        return output.result_of(self, run, serve(launch.steps_of(run, input)), version)
 
     async def ainvoke(
-        self, input: Any, config: RunnableConfig | None = None, **options: Unpack[CallOptions]
+        self, input: Any, config: RunnableConfig | None = None, **options: Unpack[RunOptions]
     ) -> Any:
         from redraft.drivers import aio
 
@@ -166,28 +157,29 @@ class Pregel(Reviewable, LikeRunnable):
             run, form = self._listening(
                 loop_driver(), config, {**_with_output(self, options), "stream_mode": []}
             )
-            async for chunk in aio.stream(run, _keeping_outcome(run, input)):
+            outcomes: list[Outcome] = []
+            async for chunk in aio.stream(run, _keeping(outcomes, launch.steps_of(run, input))):
                 form(chunk)
-            return output.result_of(run, run.outcome, version)
+            return output.result_of(self, run, outcomes[0], version)
         run = launch.new_run(self, loop_driver(), config, options)
-        return output.result_of(run, await aio.serve(launch.steps_of(run, input)), version)
+        return output.result_of(self, run, await aio.serve(launch.steps_of(run, input)), version)
 
     def stream(
-        self, input: Any, config: RunnableConfig | None = None, **options: Unpack[CallOptions]
+        self, input: Any, config: RunnableConfig | None = None, **options: Unpack[RunOptions]
     ) -> Iterator[Any]:
         """Run as `invoke` does, yielding chunks of the chosen `stream_mode` on the way."""
-        run, form = self._listening(DRIVER, config, dict(options))
+        run, form = self._listening(DRIVER, config, options)
         with closing(blocking.stream(run, launch.steps_of(run, input))) as chunks:
             for chunk in chunks:
                 if (shaped := form(chunk)) is not output.SKIP:
                     yield shaped
 
     async def astream(
-        self, input: Any, config: RunnableConfig | None = None, **options: Unpack[CallOptions]
+        self, input: Any, config: RunnableConfig | None = None, **options: Unpack[RunOptions]
     ) -> AsyncIterator[Any]:
         from redraft.drivers import aio
 
-        run, form = self._listening(loop_driver(), config, dict(options))
+        run, form = self._listening(loop_driver(), config, options)
         async with aclosing(aio.stream(run, launch.steps_of(run, input))) as chunks:
             async for chunk in chunks:
                 if (shaped := form(chunk)) is not output.SKIP:
@@ -232,7 +224,7 @@ class Pregel(Reviewable, LikeRunnable):
         values: Any,
         as_node: str | bool | None = None,
         task_id: str | None = None,
-        **who: Unpack[Who],
+        **who: Unpack[UpdateOptions],
     ) -> RunnableConfig:
         """Apply values through the reducers, as if `as_node` had returned them."""
         return self.bulk_update_state(config, [[(values, as_node, task_id)]], **who)
@@ -243,7 +235,7 @@ class Pregel(Reviewable, LikeRunnable):
         values: Any,
         as_node: str | bool | None = None,
         task_id: str | None = None,
-        **who: Unpack[Who],
+        **who: Unpack[UpdateOptions],
     ) -> RunnableConfig:
         return await self.abulk_update_state(config, [[(values, as_node, task_id)]], **who)
 
@@ -251,20 +243,18 @@ class Pregel(Reviewable, LikeRunnable):
         self,
         config: RunnableConfig,
         supersteps: Sequence[Sequence[StateUpdate | tuple[Any, ...]]],
-        **who: Unpack[Who],
+        **who: Unpack[UpdateOptions],
     ) -> RunnableConfig:
         """Apply several steps of updates, all or none."""
-        return serve(self._change(DRIVER, config, who, threads.updating(supersteps), creates=True))
+        return serve(changes.update(self, DRIVER, config, supersteps, who))
 
     async def abulk_update_state(
         self,
         config: RunnableConfig,
         supersteps: Sequence[Sequence[StateUpdate | tuple[Any, ...]]],
-        **who: Unpack[Who],
+        **who: Unpack[UpdateOptions],
     ) -> RunnableConfig:
-        return await aserve(
-            self._change(loop_driver(), config, who, threads.updating(supersteps), creates=True)
-        )
+        return await aserve(changes.update(self, loop_driver(), config, supersteps, who))
 
     def get_subgraphs(
         self, *, namespace: str | None = None, recurse: bool = False
@@ -312,12 +302,12 @@ class Pregel(Reviewable, LikeRunnable):
         return self
 
 
-def _with_output(graph: Pregel, options: CallOptions) -> CallOptions:
+def _with_output(graph: Pregel, options: RunOptions) -> RunOptions:
     return {**options, "output_keys": options.get("output_keys") or graph.output_channels}
 
 
-def _keeping_outcome(run: Run, input: Any) -> Steps[None]:
-    run.outcome = yield from launch.steps_of(run, input)
+def _keeping(outcomes: list[Outcome], steps: Steps[Outcome]) -> Steps[None]:
+    outcomes.append((yield from steps))
 
 
 class NodeBuilder:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from redraft.constants import INTERRUPT, ROOT
-from redraft.engine.run import Chunk, Run
+from redraft.engine.listeners import Chunk
+from redraft.engine.model.addresses import parts_of
+from redraft.engine.run import Run
 from redraft.engine.scheduler import Outcome
 from redraft.types import GraphOutput, StreamMode
 
@@ -21,12 +23,12 @@ def check_version(version: str) -> None:
         raise ValueError(f"version must be 'v1' or 'v2', not {version!r}")
 
 
-def result_of(run: Run, outcome: Outcome, version: str) -> Any:
+def result_of(graph: Pregel, run: Run, outcome: Outcome, version: str) -> Any:
     value, interrupts = outcome
-    if interrupts and isinstance(run.output_keys, str) and run.output_keys != ROOT:
+    if interrupts and isinstance(run.options.output_keys, str) and run.options.output_keys != ROOT:
         value = None  # An entrypoint that paused has returned nothing.
     if version == "v2":
-        return GraphOutput(_coerced(run.graph._output_view, value), tuple(interrupts))
+        return GraphOutput(_coerced(graph._output_view, value), tuple(interrupts))
     if not interrupts:
         return value
     return {**(value if isinstance(value, dict) else {}), INTERRUPT: list(interrupts)}
@@ -43,11 +45,11 @@ def as_list(modes: StreamMode | Sequence[StreamMode] | None) -> list[StreamMode]
 class Format:
     """Turns a run's chunks into what one call to `stream` yields."""
 
-    def __init__(self, graph: Pregel, run: Run, options: dict[str, Any]) -> None:
+    def __init__(self, graph: Pregel, run: Run, options: Mapping[str, Any]) -> None:
         asked = options.get("stream_mode")
         if asked is None:
             asked = "values" if run.parent is not None else graph.stream_mode
-        self.graph, self.path = graph, tuple(run.ns.split("|")) if run.ns else ()
+        self.graph, self.path = graph, parts_of(run.ns)
         self.modes, self.tagged = as_list(asked), not isinstance(asked, str)
         self.subgraphs, self.version = options.get("subgraphs", False), options.get("version", "v1")
         check_version(self.version)

@@ -2,48 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, Unpack
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
 
 from redraft.constants import CONF
 from redraft.drivers.blocking import DRIVER, serve
+from redraft.engine import start
 from redraft.engine.effects import Driver, Steps
-from redraft.engine.run import Run
+from redraft.engine.interrupts import Verdict
+from redraft.engine.writer import Writer
 from redraft.errors import ThreadNotFoundError
-from redraft.pregel import configs, threads
+from redraft.pregel import changes, configs, launch, threads
+from redraft.pregel.keywords import (
+    CorrectionOptions,
+    EditOptions,
+    PreviewOptions,
+    RunOptions,
+    Why,
+    require_only,
+)
+from redraft.pregel.threads import Place
 from redraft.review.policy import Editable, Policy
 
 if TYPE_CHECKING:
     from langchain_core.runnables import RunnableConfig
 
+    from redraft.pregel.main import Pregel
     from redraft.review import AuditEntry, Preview, Step
 
 T = TypeVar("T")
-
-
-class Why(TypedDict, total=False):
-    reason: str | None
-    roles: Collection[str]
-    expect: str | None
-    """The checkpoint id that the caller saw last. If the thread has moved on, nothing is done.
-
-    "" expects a thread that has no checkpoint yet.
-    """
-
-
-class Who(Why, total=False):
-    by: str | None
-
-
-class How(Why, total=False):
-    goto: Any
-    """Replaces the route that the step chose with `Command(goto=...)`."""
-    later_runs: Literal["replay", "drop"] | None
-
-
-class Foreseen(How, Who, total=False):
-    context: Any
-    """The context that the run will continue with. Left out, it is taken to be unchanged."""
 
 
 def loop_driver() -> Driver:
@@ -58,14 +45,6 @@ async def aserve(steps: Steps[T]) -> T:
     return await serve(steps)
 
 
-def _only(options: Mapping[str, Any], allowed: Any) -> None:
-    """A mistyped `expect` or `roles` must not pass for none."""
-    for name in options.keys() - allowed.__optional_keys__:
-        raise TypeError(
-            f"Unexpected keyword argument {name!r}. Choose from: {sorted(allowed.__optional_keys__)}"
-        )
-
-
 def _outermost(config: Mapping[str, Any]) -> dict[str, Any]:
     """Steps are named across all subgraphs, so a subgraph's config stands for its thread."""
     config = configs.merge(config)
@@ -75,112 +54,191 @@ def _outermost(config: Mapping[str, Any]) -> dict[str, Any]:
     return config
 
 
+def _at_head(config: Mapping[str, Any]) -> dict[str, Any]:
+    """An edit or a rejection never forks: `expect` is the way to say which checkpoint it was meant for."""
+    return configs.merge(config, {CONF: {"checkpoint_id": None}})
+
+
+def _edit(
+    graph: Pregel, driver: Driver, config: Any, values: Any, keywords: Mapping[str, Any]
+) -> Steps[RunnableConfig]:
+    from redraft.review.audit import edit
+
+    def how(place: Place, writer: Writer, at_head: bool) -> Steps[None]:
+        policy = Policy(place.graphs, writer.thread_id, writer.actor.roles)
+        return edit(writer, changes.routing_at(place, writer, driver, keywords), policy, values)
+
+    require_only(keywords, EditOptions)
+    return changes.change(graph, _at_head(config), keywords, how)
+
+
+def _reject(graph: Pregel, config: Any, keywords: Mapping[str, Any]) -> Steps[RunnableConfig]:
+    from redraft.review.rejection import reject
+
+    require_only(keywords, Why)
+    return changes.change(
+        graph, _at_head(_outermost(config)), keywords, lambda place, writer, at_head: reject(writer)
+    )
+
+
+def _check_input(
+    graph: Pregel, driver: Driver, input: Any, config: Any, keywords: Mapping[str, Any]
+) -> Steps[Verdict]:
+    run = launch.new_run(graph, driver, config, keywords)
+    if run.writer.journal is None or run.parent is not None:
+        raise ValueError("check_input needs the outermost graph of a thread, compiled with a checkpointer")
+    try:
+        return (yield from start.check(run, input))
+    finally:
+        run.writer.journal.drop()
+
+
+def _audit(graph: Pregel, config: Any) -> Steps[list[AuditEntry]]:
+    from redraft.review.audit import read_audit
+
+    return read_audit(threads.locate(graph, _outermost(config)).journal)
+
+
+def _read(place: Place, keywords: Mapping[str, Any], feature: str) -> Steps[Writer]:
+    """Return a writer at the checkpoint that a config names, for a call that stores nothing."""
+    from redraft.review.audit import require_log
+
+    require_log(place.journal, feature)
+    writer, wanted = changes.writer_at(place, keywords), place.config[CONF].get("checkpoint_id")
+    if (head := (yield from place.journal.load("", wanted))) is None:
+        where = f" with a checkpoint {wanted!r}" if wanted else ""
+        raise ThreadNotFoundError(f"There is no thread {writer.thread_id!r}{where}")
+    writer.adopt((yield from place.journal.load("")) if head.is_correction_fork else head)
+    return writer
+
+
+def _steps(graph: Pregel, config: Any) -> Steps[list[Step]]:
+    from redraft.review.steps import list_steps
+
+    place = threads.locate(graph, _outermost(config))
+    writer = yield from _read(place, {}, "get_steps")
+    return (yield from list_steps(place.journal, writer.head.id))
+
+
+def _preview(
+    graph: Pregel, config: Any, step: str | Step, values: Any, keywords: Mapping[str, Any]
+) -> Steps[Preview]:
+    from redraft.review.correction import fork, preview
+
+    require_only(keywords, PreviewOptions)
+    place = threads.locate(graph, _outermost(config))
+    writer = yield from _read(place, keywords, "Correction")
+    checked = yield from fork.check(
+        graph, writer, step, values, keywords.get("goto"), keywords.get("later_runs")
+    )
+    context_print = None
+    if "context" in keywords:
+        context_print = configs.context_print(launch.context_of(graph, keywords["context"]), place.config)
+    return (yield from preview.forecast(checked, context_print))
+
+
+def _correct(
+    graph: Pregel, config: Any, step: str | Step, values: Any, keywords: Mapping[str, Any]
+) -> Steps[RunnableConfig]:
+    from redraft.review.audit import require_name
+    from redraft.review.correction import fork
+
+    def how(place: Place, writer: Writer, at_head: bool) -> Steps[None]:
+        checked = yield from fork.check(
+            graph, writer, step, values, keywords.get("goto"), keywords.get("later_runs")
+        )
+        fork.apply(writer, checked)
+
+    require_only(keywords, PreviewOptions)
+    require_name(keywords["by"])
+    return changes.change(graph, _outermost(config), keywords, how)
+
+
 class Reviewable:
+    """The methods for reviewers. Each has an async twin with the prefix `a`."""
+
     editable: Mapping[str, Editable] | None = None
 
-    def _change(
-        self, driver: Driver, config: Any, options: Mapping[str, Any], how: threads.Change, *, creates: bool
-    ) -> Steps[RunnableConfig]:
-        _only(options, Who if creates else Foreseen)
-        return threads.change(self, driver, config, options, how, creates=creates)  # type: ignore[arg-type]
-
-    def _edit(
-        self, driver: Driver, config: Any, values: Mapping[str, Any], who: Mapping[str, Any]
-    ) -> Steps[RunnableConfig]:
-        from redraft.review.audit import edit
-
-        def how(run: Run, at_head: bool) -> Steps[None]:
-            edit(run, Policy(threads.locate(self, config).graphs), values)  # type: ignore[arg-type]
-            yield from ()
-
-        _only(who, Who)
-        # An edit never forks: `expect` is the way to say which checkpoint it was meant for.
-        latest = configs.merge(config, {CONF: {"checkpoint_id": None}})
-        return self._change(driver, latest, who, how, creates=False)
+    @property
+    def _graph(self) -> Pregel:
+        return cast("Pregel", self)
 
     def edit_state(
-        self, config: RunnableConfig, values: Mapping[str, Any], *, by: str, **why: Unpack[Why]
+        self, config: RunnableConfig, values: Mapping[str, Any], *, by: str, **why: Unpack[EditOptions]
     ) -> RunnableConfig:
-        """Replace the values of fields, without reducers, and change nothing else. Return the new head."""
-        return serve(self._edit(DRIVER, config, values, {**why, "by": by}))
+        """Replace the values of fields, without reducers, and return the new head's config.
+
+        Whatever runs next sees the edit: pending Sends are made again by their router.
+
+        Raises:
+            EditDeniedError: A field is not editable, or not by these roles.
+            InvalidEditError: A field is unknown, or its value has the wrong type or fails its check.
+            ConflictError: The head is not `expect`, or a run is executing.
+        """
+        return serve(_edit(self._graph, DRIVER, config, values, {**why, "by": by}))
 
     async def aedit_state(
-        self, config: RunnableConfig, values: Mapping[str, Any], *, by: str, **why: Unpack[Why]
+        self, config: RunnableConfig, values: Mapping[str, Any], *, by: str, **why: Unpack[EditOptions]
     ) -> RunnableConfig:
-        return await aserve(self._edit(loop_driver(), config, values, {**why, "by": by}))
+        return await aserve(_edit(self._graph, loop_driver(), config, values, {**why, "by": by}))
 
-    def _audit(self, config: Any) -> Steps[list[AuditEntry]]:
-        from redraft.review.audit import read_audit
+    def reject(self, config: RunnableConfig, *, by: str, **why: Unpack[Why]) -> RunnableConfig:
+        """End a paused or failed run without running what is due, and return the new head's config.
 
-        return read_audit(threads.locate(self, _outermost(config)).journal)  # type: ignore[arg-type]
+        Tool calls that now will never be made get an error message with the reason.
+
+        Raises:
+            ConflictError: No run is paused or failed, or the head is not `expect`.
+        """
+        return serve(_reject(self._graph, config, {**why, "by": by}))
+
+    async def areject(self, config: RunnableConfig, *, by: str, **why: Unpack[Why]) -> RunnableConfig:
+        return await aserve(_reject(self._graph, config, {**why, "by": by}))
+
+    def check_input(self, input: Any, config: RunnableConfig, **options: Unpack[RunOptions]) -> Verdict:
+        """Raise what `invoke` would before its first node, and say what its answers would do.
+
+        Nothing is stored. A reviewer's answers are also checked against their questions' JSON Schemas.
+        """
+        return serve(_check_input(self._graph, DRIVER, input, config, options))
+
+    async def acheck_input(
+        self, input: Any, config: RunnableConfig, **options: Unpack[RunOptions]
+    ) -> Verdict:
+        return await aserve(_check_input(self._graph, loop_driver(), input, config, options))
 
     def get_audit(self, config: RunnableConfig) -> list[AuditEntry]:
         """Return all that people did to the thread, on all branches, oldest first."""
-        return serve(self._audit(config))
+        return serve(_audit(self._graph, config))
 
     async def aget_audit(self, config: RunnableConfig) -> list[AuditEntry]:
-        return await aserve(self._audit(config))
-
-    def _reading(self, driver: Driver, config: Any, options: Mapping[str, Any], feature: str) -> Steps[Run]:
-        from redraft.review.audit import require_log
-
-        place = threads.locate(self, _outermost(config))  # type: ignore[arg-type]
-        require_log(place.journal, feature)
-        run, wanted = threads.idle_run(place, driver, options), place.config[CONF].get("checkpoint_id")
-        run.head = yield from place.journal.load("", wanted)
-        if run.head is None:
-            where = f" with a checkpoint {wanted!r}" if wanted else ""
-            raise ThreadNotFoundError(f"There is no thread {run.thread_id!r}{where}")
-        return run
-
-    def _steps(self, driver: Driver, config: Any) -> Steps[list[Step]]:
-        from redraft.review.steps import list_steps
-
-        return (yield from list_steps((yield from self._reading(driver, config, {}, "get_steps"))))
+        return await aserve(_audit(self._graph, config))
 
     def get_steps(self, config: RunnableConfig) -> list[Step]:
         """Return the finished steps of this branch, those in subgraphs included, oldest first."""
-        return serve(self._steps(DRIVER, config))
+        return serve(_steps(self._graph, config))
 
     async def aget_steps(self, config: RunnableConfig) -> list[Step]:
-        return await aserve(self._steps(loop_driver(), config))
-
-    def _preview(
-        self, driver: Driver, config: Any, step: str | Step, values: Any, how: Mapping[str, Any]
-    ) -> Steps[Preview]:
-        from redraft.review import correction
-        from redraft.review.fingerprints import context_print
-        from redraft.review.forecast import forecast
-
-        _only(how, Foreseen)
-        run = yield from self._reading(driver, config, how, "Correction")
-        checked = yield from correction.check(run, step, values, how.get("goto"), how.get("later_runs"))
-        context = context_print(run.context, configs.settings(run.config)) if "context" in how else None
-        return (yield from forecast(checked, context))
+        return await aserve(_steps(self._graph, config))
 
     def preview_correction(
-        self, config: RunnableConfig, step: str | Step, values: Mapping[str, Any], **how: Unpack[Foreseen]
+        self,
+        config: RunnableConfig,
+        step: str | Step,
+        values: Mapping[str, Any],
+        **how: Unpack[PreviewOptions],
     ) -> Preview:
         """Check a correction, and forecast what it would run again. No node is called and nothing stored."""
-        return serve(self._preview(DRIVER, config, step, values, how))
+        return serve(_preview(self._graph, config, step, values, how))
 
     async def apreview_correction(
-        self, config: RunnableConfig, step: str | Step, values: Mapping[str, Any], **how: Unpack[Foreseen]
+        self,
+        config: RunnableConfig,
+        step: str | Step,
+        values: Mapping[str, Any],
+        **how: Unpack[PreviewOptions],
     ) -> Preview:
-        return await aserve(self._preview(loop_driver(), config, step, values, how))
-
-    def _correct(
-        self, driver: Driver, config: Any, step: str | Step, values: Any, how: Mapping[str, Any]
-    ) -> Steps[RunnableConfig]:
-        from redraft.review import correction
-        from redraft.review.audit import require_values
-
-        def change(run: Run, at_head: bool) -> Steps[None]:
-            checked = yield from correction.check(run, step, values, how.get("goto"), how.get("later_runs"))
-            correction.apply(run, checked)
-
-        require_values(values, how["by"])
-        return self._change(driver, _outermost(config), how, change, creates=False)
+        return await aserve(_preview(self._graph, config, step, values, how))
 
     def correct_step(
         self,
@@ -189,10 +247,13 @@ class Reviewable:
         values: Mapping[str, Any],
         *,
         by: str,
-        **how: Unpack[How],
+        **how: Unpack[CorrectionOptions],
     ) -> RunnableConfig:
-        """Replace keys in what a step wrote, and fork there. `invoke(None, config)` then recomputes."""
-        return serve(self._correct(DRIVER, config, step, values, {**how, "by": by}))
+        """Replace keys in what a step wrote, and fork there. `invoke(None, config)` then recomputes.
+
+        The config that it returns always stands for the corrected thread, however far that has got.
+        """
+        return serve(_correct(self._graph, config, step, values, {**how, "by": by}))
 
     async def acorrect_step(
         self,
@@ -201,6 +262,6 @@ class Reviewable:
         values: Mapping[str, Any],
         *,
         by: str,
-        **how: Unpack[How],
+        **how: Unpack[CorrectionOptions],
     ) -> RunnableConfig:
-        return await aserve(self._correct(loop_driver(), config, step, values, {**how, "by": by}))
+        return await aserve(_correct(self._graph, config, step, values, {**how, "by": by}))

@@ -8,15 +8,15 @@ from redraft.review.policy import Editable
 if TYPE_CHECKING:
     from redraft.checkpoint.threads import ThreadInfo
     from redraft.review.audit import AuditEntry
-    from redraft.review.forecast import Forecast, Preview
+    from redraft.review.correction.preview import Forecast, Preview
     from redraft.review.steps import Step
 
 __all__ = ["AuditEntry", "Editable", "Forecast", "Preview", "Step", "ThreadInfo"]
 
 _HOMES = {
     "AuditEntry": "review.audit",
-    "Forecast": "review.forecast",
-    "Preview": "review.forecast",
+    "Forecast": "review.correction.preview",
+    "Preview": "review.correction.preview",
     "Step": "review.steps",
     "ThreadInfo": "checkpoint.threads",
 }

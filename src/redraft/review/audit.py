@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal
+from typing import Any
 
 from redraft.engine import edits, snapshot
 from redraft.engine.effects import Steps
-from redraft.engine.model.records import AuditRecord
-from redraft.engine.ports import Journal
-from redraft.engine.run import Run
+from redraft.engine.model.plan import Plan
+from redraft.engine.model.records import AuditKind, AuditRecord
+from redraft.engine.ports import Journal, Routing
+from redraft.engine.writer import Writer
 from redraft.errors import InvalidEditError, ThreadNotFoundError, UnsupportedError
 from redraft.review.policy import Policy, refusing
 from redraft.types import Interrupt
@@ -19,7 +20,9 @@ from redraft.types import Interrupt
 
 @dataclass(frozen=True)
 class AuditEntry:
-    kind: Literal["edit", "correction", "update", "answer"]
+    """One thing that a person did to a thread."""
+
+    kind: AuditKind
     by: str | None
     reason: str | None
     at: datetime
@@ -31,6 +34,8 @@ class AuditEntry:
     step: str | None = None
     """The id of the step that was corrected."""
     checkpoint_ns: str = ""
+    left_behind: tuple[AuditEntry, ...] = ()
+    """For the rejection of an unfinished correction: the later edits that were not applied again."""
 
 
 def require_log(journal: Journal, feature: str) -> None:
@@ -42,41 +47,49 @@ def require_log(journal: Journal, feature: str) -> None:
         )
 
 
-def require_values(values: Any, by: Any = "someone") -> None:
+def require_values(values: Any) -> None:
     if not isinstance(values, Mapping):
         raise InvalidEditError(
             f"Expected a dict of fields and their new values, but got {type(values).__name__}"
         )
+
+
+def require_name(by: Any) -> None:
     if not isinstance(by, str) or not by.strip():
         raise InvalidEditError("Say who makes this change: `by` must be a name")
 
 
 def read_audit(journal: Journal) -> Steps[list[AuditEntry]]:
+    """Return all that people did to a thread, oldest first."""
     require_log(journal, "get_audit")
     acts = yield from journal.acts()
     if not acts and (yield from journal.load("")) is None:
         raise ThreadNotFoundError(f"There is no thread {journal.thread_id!r}")
     corrections = {act.checkpoint_id: act for act in acts if act.kind == "correction"}
-    epoch = datetime.fromtimestamp(0, UTC)
-    return [
-        AuditEntry(
-            act.kind,
-            act.by,
-            act.reason,
-            epoch + timedelta(microseconds=act.at),
-            act.checkpoint_id,
-            dict(act.changes),
-            tuple((question, answer) for question, answer in act.answers),
-            act.details.get("step"),
-            act.ns,
-        )
-        for act in acts
-        if act.source is None and not _sets_off(act, corrections.get(act.checkpoint_id))
-    ]
+    entries: dict[str, AuditEntry] = {}
+    for act in acts:
+        if act.source is None and not _sets_off(act, corrections.get(act.checkpoint_id)):
+            entries[act.id] = _entry(act, entries)
+    return list(entries.values())
+
+
+def _entry(act: AuditRecord, earlier: Mapping[str, AuditEntry]) -> AuditEntry:
+    return AuditEntry(
+        kind=act.kind,
+        by=act.by,
+        reason=act.reason,
+        at=datetime.fromtimestamp(0, UTC) + timedelta(microseconds=act.at),
+        checkpoint_id=act.checkpoint_id,
+        changes=dict(act.changes),
+        answers=tuple((question, answer) for question, answer in act.answers),
+        step=act.details.get("step"),
+        checkpoint_ns=act.ns,
+        left_behind=tuple(earlier[id] for id in act.details.get("left_behind", ()) if id in earlier),
+    )
 
 
 def _sets_off(act: AuditRecord, correction: AuditRecord | None) -> bool:
-    """Starting the run of one's own correction is a part of it, and no approval of its result."""
+    """Say whether a record only started its author's correction, which older threads hold as an approval."""
     return (
         correction is not None
         and (act.kind, act.by) == ("answer", correction.by)
@@ -85,15 +98,19 @@ def _sets_off(act: AuditRecord, correction: AuditRecord | None) -> bool:
     )
 
 
-def edit(run: Run, policy: Policy, values: Mapping[str, Any]) -> None:
-    require_values(values, run.actor.by)
+def edit(writer: Writer, routing: Routing, policy: Policy, values: Mapping[str, Any]) -> Steps[None]:
+    """Replace the values of fields at the writer's head, if the policy allows it."""
+    require_values(values)
+    require_name(writer.actor.by)
     if not values:
         raise InvalidEditError("An edit must name at least one field")
-    policy.permit(run, values)
-    given = {name: prepared(run, name, value) for name, value in values.items()}
-    edits.replace_values(run, policy.validate(run, snapshot.overlaid(run.plan, run.head), given))
+    policy.permit(values)
+    given = {name: prepared(writer.plan, name, value) for name, value in values.items()}
+    valid = policy.validate(snapshot.overlaid(writer.plan, writer.head), given)
+    yield from edits.edit(writer, routing, edits.Change(valid))
 
 
-def prepared(run: Run, name: str, value: Any) -> Any:
+def prepared(plan: Plan, name: str, value: Any) -> Any:
+    """Return a value as its field's reducer would be given it."""
     with refusing(name):
-        return run.plan.fields.prepare([(name, value)])[0][1]
+        return plan.fields.prepare([(name, value)])[0][1]

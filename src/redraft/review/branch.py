@@ -12,15 +12,16 @@ from redraft.checkpoint.log.opened import record_of, values_of
 from redraft.constants import START, TASKS
 from redraft.engine.effects import Steps
 from redraft.engine.lazy import lazy
-from redraft.engine.model.records import DONE, EMPTY, GATE, PENDING, WROTE, AuditRecord, Checkpoint, Record
+from redraft.engine.model.addresses import inside, is_sent, remembers
+from redraft.engine.model.notes import Fix, Gaps
+from redraft.engine.model.records import DONE, EMPTY, PENDING, WROTE, AuditRecord, Checkpoint, Record
 from redraft.engine.ports import Journal
-from redraft.review.fixes import Fix, corrected
+from redraft.review.fixes import corrected
 
 Position = tuple[str, int, int]
 """A node, how many steps of the run it had been in before, and which of its tasks in this step."""
 Place = frozenset[tuple[str, int]]
 """The nodes that are due, each with the number of steps that it has been in."""
-Gaps = Sequence[Sequence[str]]
 
 
 class Entry:
@@ -52,7 +53,7 @@ class Entry:
 
     @property
     def is_sent(self) -> bool:
-        return self.key.startswith(":")
+        return is_sent(self.key)
 
     @property
     def fields(self) -> Fields:
@@ -67,9 +68,7 @@ class Entry:
 
     @property
     def arg(self) -> Any:
-        return (
-            self.checkpoint.frontier.sends[int(self.key[1:])].arg if self.is_sent else self.checkpoint.input
-        )
+        return self.checkpoint.frontier.send_for(self.key).arg if self.is_sent else self.checkpoint.input
 
     @property
     def step_id(self) -> str:
@@ -134,7 +133,7 @@ class Branch:
         counts, self.unrecorded = self.counts, "skipped" in chain[0].stored.row.extra
         first, head = chain[0], chain[-1]
         self.is_pruned = first.step > (0 if first.source == "update" else -1)
-        self.is_recomputing = "recall" in head.notes and bool(head.frontier.entries() or GATE in head.tasks)
+        self.is_recomputing = head.is_correcting
         for checkpoint, following in zip(chain, [*chain[1:], None], strict=True):
             if checkpoint.mutated:
                 self.mutated.setdefault(self.run, set()).update(checkpoint.mutated)
@@ -209,7 +208,7 @@ class Archive:
         writes: dict[str | None, Any] = {}
         for act in acts:
             if act.source in writes:  # It was done again, and still stands for what the person wrote.
-                act = act._replace(details={**act.details, "writes": writes[act.source]})
+                act = act._replace(details=act.details | {"writes": writes[act.source]})
             if "writes" in act.details:
                 writes[act.id] = act.details["writes"]
             self._acts.setdefault(act.checkpoint_id, []).append(act)
@@ -241,6 +240,10 @@ class Archive:
             branch.apply(self.fixes)
         return branch
 
+    @property
+    def acts(self) -> list[AuditRecord]:
+        return [act for acts in self._acts.values() for act in acts]
+
     def acts_on(self, checkpoint: Checkpoint) -> Sequence[AuditRecord]:
         return self._acts.get(checkpoint.id, ())
 
@@ -250,12 +253,12 @@ class Archive:
             return []
         namespaces = entry.record.children
         if not namespaces and not entry.is_finished:  # It was cut off, but its subgraph may have begun.
-            namespaces = [f"{entry.ns}|{entry.name}:{entry.id}".lstrip("|")]
+            namespaces = [inside(entry.ns, entry.name, entry.id)]
         branches = []
         for ns in dict.fromkeys(filter(None, namespaces)):
             line = yield from self.line(ns)
             # A task that was reused whole points into a branch that has been left.
-            caller = "" if ":" in ns else entry.id
+            caller = entry.id if remembers(ns) else ""
             heads = _heads(line, caller, gaps) or (_heads(line, caller, ()) if entry.is_finished else [])
             for head in heads:
                 if (branch := (yield from self.branch(ns, head, gaps))) is not None:

@@ -27,9 +27,8 @@ def same(one: Any, other: Any) -> bool:
     return bool(form(one) == form(other))
 
 
-def context_print(context: Any, settings: Mapping[str, Any]) -> bytes:
-    if context is None and not settings:
-        return b""
+def digest(context: Any, settings: Mapping[str, Any]) -> bytes:
+    """Return a short digest of a run's context and settings."""
     return blake2b(repr((_digestible(context), _digestible(settings))).encode(), digest_size=4).digest()
 
 

@@ -1,38 +1,13 @@
-"""What a corrected branch notes about its corrections, and how those change a task's record."""
+"""How a correction changes a task's record."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from copy import deepcopy
-from typing import Any, TypedDict
+from typing import Any
 
-from redraft.engine.model.fields import Values, Writes
+from redraft.engine.model.fields import Writes
 from redraft.engine.model.records import Record
-
-
-class Fix(TypedDict):
-    """One step's correction, kept until the recompute has been there."""
-
-    values: Values
-    goto: list[Any] | None
-    checkpoint: str
-    around: list[str]
-    """The ids of the tasks that the step ran inside of."""
-
-
-class Note(TypedDict):
-    """Stored under `recall` in the notes of a corrected branch."""
-
-    layers: list[list[Any]]
-    """The old branches, newest first: each one's head, then the rest of a `Layer`."""
-    fixes: dict[str, Fix]
-    """By step id. There are several if one correction followed another before that was recomputed."""
-    step: str
-    """The id of the step that was corrected last."""
-    before: dict[str, str]
-    """By namespace: the checkpoint of that step, or of a task around it."""
-    since: str
-    """Sorts before the ids of the new branch's checkpoints, and after all others."""
 
 
 def corrected(record: Record, values: Mapping[str, Any], goto: list[Any] | None = None) -> Record:
@@ -50,10 +25,6 @@ def replace(record: Record, name: str, values: list[Any]) -> None:
     at = next((i for i, write in enumerate(record.writes) if write[0] == name), len(record.writes))
     others = [write for write in record.writes if write[0] != name]
     record.writes = [*others[:at], *((name, value) for value in values), *others[at:]]
-
-
-def is_corrected(record: Record) -> bool:
-    return bool(record.replaced or record.rerouted)
 
 
 def original_writes(record: Record) -> Writes:

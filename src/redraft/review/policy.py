@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from redraft._hints import nearest
 from redraft.channels.base import MISSING
 from redraft.constants import ROOT
 from redraft.engine.lazy import lazy
 from redraft.engine.model.fields import Values
 from redraft.engine.model.plan import Plan
-from redraft.engine.run import Run
-from redraft.engine.writes import nearest, read_result
+from redraft.engine.writes import read_result
 from redraft.errors import EditDeniedError, InvalidEditError
 
 
@@ -70,10 +70,15 @@ class _AnyName:
 
 
 class Policy:
-    """The rules for one graph, given the graphs around it from the outermost in."""
+    """The rules for one graph, given the graphs around it from the outermost in, and a caller's roles."""
 
-    def __init__(self, graphs: Sequence[Any]) -> None:
-        self.graphs = graphs
+    def __init__(self, graphs: Sequence[Any], thread_id: str = "", roles: Collection[str] = ()) -> None:
+        self.graphs, self.thread_id, self.roles = graphs, thread_id, roles
+
+    @property
+    def plan(self) -> Plan:
+        plan: Plan = self.graphs[-1].plan
+        return plan
 
     @lazy
     def is_declared(self) -> bool:
@@ -94,12 +99,13 @@ class Policy:
         rules = self.rules(name)
         return rules is not None and all(r.roles is None or not set(r.roles).isdisjoint(roles) for r in rules)
 
-    def permit(self, run: Run, names: Iterable[str]) -> None:
-        fields, roles = run.plan.fields, run.actor.roles
+    def permit(self, names: Iterable[str]) -> None:
+        """Raise unless the caller may change all these fields."""
+        fields, roles = self.plan.fields, self.roles
         for name in names:
             if name not in fields.by_name:
                 hint = nearest(name, fields.names)
-                raise InvalidEditError(f"Thread {run.thread_id!r} has no field {name!r}. {hint}", field=name)
+                raise InvalidEditError(f"Thread {self.thread_id!r} has no field {name!r}. {hint}", field=name)
             if self.allows(name, roles):
                 continue
             if (rules := self.rules(name)) is None:
@@ -110,32 +116,32 @@ class Policy:
                     r.roles for r in rules if r.roles is not None and set(r.roles).isdisjoint(roles)
                 )
                 cause = f"may be changed only with one of these roles: {', '.join(sorted(needed))}"
-            raise EditDeniedError(f"The field {name!r} of thread {run.thread_id!r} {cause}.", field=name)
+            raise EditDeniedError(f"The field {name!r} of thread {self.thread_id!r} {cause}.", field=name)
 
-    def screen(self, run: Run, before: Values, update: Any) -> None:
+    def screen(self, before: Values, update: Any) -> None:
         """With `editable`, refuse a key that is no field, and a write that its reducer cannot take."""
         if not self.is_declared:
             return
-        fields = run.plan.fields
-        writes, _ = read_result(run.plan, update, None, _AnyName(fields.managed))
-        self.permit(run, dict(writes))
+        fields = self.plan.fields
+        writes, _ = read_result(self.plan, update, None, _AnyName(fields.managed))
+        self.permit(dict(writes))
         for name in dict(writes):
             own = [write for write in writes if write[0] == name]
             with refusing(name):
-                fields.fold(before, fields.prepare(own), whole_step=False, trial=True)
+                fields.try_fold(before, fields.prepare(own))
 
-    def __call__(self, run: Run, before: Values, after: Values) -> None:
+    def check(self, before: Values, after: Values) -> None:
         """Check an update. Its types count only with `editable` or a pydantic state, as in LangGraph."""
-        if run.plan.has_pydantic_state or self.is_declared:
-            self.validate(run, before, after)
+        if self.plan.has_pydantic_state or self.is_declared:
+            self.validate(before, after)
 
-    def validate(self, run: Run, before: Values, after: Values) -> Values:
+    def validate(self, before: Values, after: Values) -> Values:
         """Check a change in full. Return the new values as their types would have them."""
         from redraft.review.validation import conform
 
-        self.permit(run, after)
+        self.permit(after)
         given = {name: value for name, value in after.items() if value is not MISSING}
-        conformed = conform(run.plan, before, given)
+        conformed = conform(self.plan, before, given)
         for name, value in conformed.items():
             for check in (rule.check for rule in self.rules(name) or () if rule.check is not None):
                 try:

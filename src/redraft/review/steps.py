@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import Any, Literal
 
+from redraft._hints import nearest
 from redraft.engine import snapshot
 from redraft.engine.effects import Steps
-from redraft.engine.run import Run
-from redraft.engine.writes import nearest
+from redraft.engine.model.addresses import remembers
+from redraft.engine.model.plan import Graph
+from redraft.engine.ports import Journal
 from redraft.errors import InvalidEditError
 from redraft.review.branch import Archive, Branch, Path
 
@@ -39,7 +41,7 @@ class Step:
 def step_of(path: Path) -> Step:
     record = path[-1].record
     is_borrowed = any(
-        e.record.origin == "reused" or (e.id not in inner.ns and ":" in inner.ns)
+        e.record.origin == "reused" or (e.id not in inner.ns and not remembers(inner.ns))
         for e, inner in pairwise(path)
     )
     return Step(
@@ -56,10 +58,15 @@ def step_of(path: Path) -> Step:
     )
 
 
-def list_steps(run: Run) -> Steps[list[Step]]:
-    assert run.journal is not None
-    archive = yield from Archive.open(run.journal)
-    branch = yield from archive.branch("", run.head.id)
+def subgraph_of(graph: Graph, name: str, inner_node: str) -> Any:
+    """Return the graph in reach of a node that has the given node, or None."""
+    return graph.find_subgraph(name, lambda found: inner_node in found.plan.nodes)
+
+
+def list_steps(journal: Journal, head_id: str) -> Steps[list[Step]]:
+    """Return the finished steps of the branch that ends at a checkpoint, oldest first."""
+    archive = yield from Archive.open(journal)
+    branch = yield from archive.branch("", head_id)
     paths = (yield from archive.walk(branch)) if branch else []
     return [step_of(path) for path in paths if path[-1].is_finished]
 

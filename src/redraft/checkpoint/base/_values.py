@@ -11,7 +11,8 @@ from redraft.channels.base import MISSING
 from redraft.checkpoint.base.id import uuid6
 from redraft.checkpoint.serde.types import ERROR, INTERRUPT, RESUME, SCHEDULED, ChannelProtocol
 from redraft.constants import CONF
-from redraft.engine.snapshot import RESERVED, timestamp
+from redraft.engine.model.notes import RESERVED, plain_values
+from redraft.engine.snapshot import timestamp
 from redraft.errors import EmptyChannelError
 
 Config: TypeAlias = Any
@@ -84,11 +85,7 @@ def get_checkpoint_id(config: Config) -> str | None:
 
 def get_checkpoint_metadata(config: Config, metadata: CheckpointMetadata) -> CheckpointMetadata:
     """Add a config's plain values to the metadata. Text loses NUL, which PostgreSQL's JSON cannot hold."""
-    merged: dict[str, Any] = dict(metadata)
-    for source in (config.get("metadata"), config.get(CONF)):
-        for key, value in (source or {}).items():
-            if isinstance(value, str | int | float) and key not in RESERVED and not key.startswith("__"):
-                merged.setdefault(key, value)
+    merged: dict[str, Any] = {**metadata, **plain_values(config), **metadata}
     clean = {k: v.replace("\0", "") if isinstance(v, str) else v for k, v in merged.items()}
     return cast(CheckpointMetadata, clean)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from redraft.channels.base import MISSING
@@ -12,6 +12,7 @@ from redraft.checkpoint.log.packing import unpack
 from redraft.constants import TASKS
 from redraft.engine.lazy import lazy
 from redraft.engine.model.frontier import Frontier
+from redraft.engine.model.notes import NO_NOTES, Notes
 from redraft.engine.model.records import EMPTY, Checkpoint, Record
 
 
@@ -24,7 +25,7 @@ class Opened(Checkpoint):
         self.step, self.source, self.ran = row.step, row.source, row.ran
         self.anchor, self.mutated, self.opaque = None, (), EMPTY
         if not stored.notes:
-            self.notes = EMPTY
+            self.notes = NO_NOTES
         if stored.input is None:
             self.input = MISSING
         if row.extra:
@@ -35,8 +36,8 @@ class Opened(Checkpoint):
         return values_of(self.stored.fields)
 
     @lazy
-    def notes(self) -> Mapping[str, Any]:
-        return decode(self.stored.notes) if self.stored.notes else EMPTY
+    def notes(self) -> Notes:
+        return decode(self.stored.notes) if self.stored.notes else NO_NOTES
 
     @lazy
     def input(self) -> Any:

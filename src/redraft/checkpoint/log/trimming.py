@@ -26,7 +26,7 @@ from redraft.checkpoint.log.rows import (
 )
 from redraft.checkpoint.log.tail_counts import missing_rows
 from redraft.engine import snapshot
-from redraft.engine.model.records import GATE, Checkpoint
+from redraft.engine.model.records import Checkpoint
 
 Line = dict[str, Checkpoint]
 """The checkpoints of one namespace by id, oldest first."""
@@ -64,10 +64,7 @@ class Contents:
 
     def is_correcting(self) -> bool:
         """Say whether a correction is unfinished. It reads the branches that it replaces, in full."""
-        head = self.head
-        if head is None or "recall" not in head.notes:
-            return False
-        return self.thread.status != "idle" or bool(head.frontier.entries()) or GATE in head.tasks
+        return self.head is not None and self.head.is_correcting
 
     def latest(self, count: int) -> Kept:
         """Return the last checkpoints on the head's branch, and what they need of the subgraphs."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Any, Final
+from typing import Any, Final, cast
 
 from redraft.channels.base import MISSING
 from redraft.checkpoint import base
@@ -15,6 +15,7 @@ from redraft.checkpoint.whole.tasks import BRANCH, JOIN_PREFIX, PRIVATE, tracked
 from redraft.constants import CONF, START, TASKS
 from redraft.engine.model.addresses import task_id
 from redraft.engine.model.frontier import EDGE, JOIN, Frontier
+from redraft.engine.model.notes import Notes
 from redraft.engine.model.records import Checkpoint, metadata_of
 from redraft.engine.snapshot import timestamp
 
@@ -49,6 +50,8 @@ def controls_of(head: Checkpoint, seen: Seen, untracked: Collection[str] = ()) -
         "due": (dict(frontier.due), implied.due),
         "deferred": (dict(frontier.deferred), implied.deferred),
         "commanded": (list(frontier.commanded), []),
+        "numbers": (list(frontier.numbers), []),
+        "issued": (frontier.issued, 0),
         "ran": (list(head.ran), _ran_last(seen, head.source)),
         "anchor": (head.anchor, None),
         "notes": ({k: v for k, v in head.notes.items() if k not in ("metadata", "parents")}, {}),
@@ -116,7 +119,8 @@ class Whole(Checkpoint):
         versions = {k: v for k, v in checkpoint.get("channel_versions", {}).items() if k not in self.amended}
         seen, private = checkpoint.get("versions_seen", {}), channels.get(PRIVATE, {})
         frontier = _frontier_of(channels, versions, seen)
-        vars(frontier).update({k: private[k] for k in ("due", "deferred", "commanded") if k in private})
+        frontier.due = private.get("due", frontier.due)
+        frontier.take_extras(private)
         values = {name: value for name, value in channels.items() if is_state(name)}
         super().__init__(metadata.get("step", -1), metadata.get("source", "loop"), values, frontier)
         self.id, self.at = checkpoint["id"], microseconds(checkpoint.get("ts"))
@@ -125,7 +129,7 @@ class Whole(Checkpoint):
         self.ran = private.get("ran", _ran_last(seen, self.source))
         users = {name: value for name, value in metadata.items() if name not in _OWN_METADATA}
         notes = {"parents": metadata.get("parents"), "metadata": users, **private.get("notes", {})}
-        self.notes = {name: note for name, note in notes.items() if note}
+        self.notes = cast(Notes, {name: note for name, note in notes.items() if note})
         entries = {task_id(self.anchor or self.id, ns, entry[0]): entry for entry in frontier.entries()}
         grouped = tasks.by_task(saved.pending_writes or ())
         records = (tasks.record_of(writes, entries.get(id)) for id, writes in grouped.items())

@@ -9,13 +9,14 @@ from contextlib import contextmanager
 from typing import Any, Final, NamedTuple
 from weakref import WeakValueDictionary, ref
 
+from redraft._secrets import is_credential
 from redraft.checkpoint.base import CheckpointTuple
 from redraft.checkpoint.log import claims
 from redraft.checkpoint.log.recorder import ExitRecorder
 from redraft.checkpoint.threads import busy
 from redraft.checkpoint.whole.channels import Whole
 from redraft.checkpoint.whole.recorder import WholeRecorder
-from redraft.constants import CONF
+from redraft.constants import CONF, CONFIG_KEY_UNSTORED
 from redraft.engine.clock import clock
 from redraft.engine.effects import IO, Effect, Steps, perform
 from redraft.engine.model.plan import Plan
@@ -46,16 +47,20 @@ _turns_lock = threading.RLock()
 
 class WholeJournal(claims.Claim):
     is_log = False
+    status: ThreadStatus | None = None
 
     def __init__(self, saver: Any, thread_id: str, config: Mapping[str, Any]) -> None:
         self.saver, self.thread_id = saver, thread_id
         self.lock = threading.RLock()
         self._config = {name: config[name] for name in ("metadata", "tags") if name in config}
+        left_out = ("checkpoint_id", "checkpoint_map", *config.get(CONF, {}).get(CONFIG_KEY_UNSTORED, ()))
         self._configurable = {
             name: value
             for name, value in config.get(CONF, {}).items()
-            if not name.startswith("__pregel") and name not in ("checkpoint_id", "checkpoint_map")
+            if not name.startswith("__pregel") and name not in left_out
         }
+        self.masks = dict.fromkeys(filter(is_credential, (*self._configurable, *config.get("metadata", ()))))
+        """A saver may need a credential, but adds to a checkpoint's metadata whatever that does not name."""
         self._calls: list[Call] = []
         self._batch: _Batch | None = None
         self._newest: dict[str, Any] = {}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from redraft.checkpoint.codec import decode, encode
 from redraft.checkpoint.whole import channels, tasks
 from redraft.checkpoint.whole.channels import Whole
-from redraft.engine.model.addresses import path_of, task_id
+from redraft.engine.model.addresses import is_call, path_of, task_id
 from redraft.engine.model.plan import Plan
 from redraft.engine.model.records import DONE, Checkpoint, Record, metadata_of
 from redraft.errors import UnstorableValueError
@@ -46,7 +46,7 @@ class WholeRecorder:
             key = record.key
             if self.parent is None or self.kept.get(key) == DONE:
                 return
-            node = None if "|" in key else self.nodes.get(record.name)
+            node = None if is_call(key) else self.nodes.get(record.name)
             first, untracked = key not in self.kept, self.fields.untracked
             writes = tasks.writes_of(record, first=first, node=node, untracked=untracked)
             self.kept[key] = record.status
@@ -63,7 +63,7 @@ class WholeRecorder:
             new = dict.fromkeys(sorted(updated), self.journal.next_version(self.ns))
             self.versions = {**self.versions, **new}
             whole = channels.whole_of(head, dict(self.channels), self.versions, self.seen, new)
-            self.journal.add("put", self.ns, self.parent, whole, metadata_of(head), new)
+            self.journal.add("put", self.ns, self.parent, whole, self.journal.masks | metadata_of(head), new)
             head.parent, self.parent, self.anchor = self.parent, head.id, head.anchor or head.id
             self.amended, self.amendments, self.kept = set(), 0, {}
             for record in head.tasks.values():

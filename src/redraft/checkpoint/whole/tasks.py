@@ -13,6 +13,7 @@ from redraft.checkpoint.base import WRITES_IDX_MAP, PendingWrite
 from redraft.checkpoint.codec import encode
 from redraft.checkpoint.serde.types import ERROR, INTERRUPT, RESUME, SCHEDULED, TASKS
 from redraft.constants import END
+from redraft.engine.model.addresses import is_call
 from redraft.engine.model.fields import Writes
 from redraft.engine.model.plan import Node
 from redraft.engine.model.records import DONE, FAILED, PAUSED, Record
@@ -23,6 +24,7 @@ PRIVATE: Final = "__redraft__"
 BRANCH: Final = "branch:to:"
 JOIN_PREFIX: Final = "join:"
 NO_WRITES: Final = "__no_writes__"
+_WHILE_UNFINISHED: Final = ("answered_by", "unseen", "retired", "tool_results", "children")
 _NOT_FIELDS: Final = frozenset((*WRITES_IDX_MAP, PRIVATE, TASKS, NO_WRITES, "__error_source_node__"))
 
 
@@ -63,7 +65,9 @@ def writes_of(
 def _private(record: Record, *, with_questions: bool) -> dict[str, Any]:
     """Return the attributes that a run needs to go on. The rest serve correction, which needs the log."""
     private: dict[str, Any] = {"spent": list(record.spent), "handled": record.handled}
-    if "|" in record.key:
+    if record.status != DONE:
+        private |= {key: value for key, value in record.extras().items() if key in _WHILE_UNFINISHED}
+    if is_call(record.key):
         private |= {"key": record.key, "name": record.name}
     if with_questions:
         private["answers"] = [list(pair) for pair in record.answers.values()]
@@ -115,6 +119,9 @@ def record_of(writes: Writes, entry: tuple[str, str] | None) -> Record | None:
     record.interrupts = (asked,) if isinstance(asked, Interrupt) else tuple(asked)
     record.answers = {question.id: (question, answer) for question, answer in private.get("answers", ())}
     record.spent = private.get("spent", ())
+    record.take_extras(
+        {key: unfinished[key] for key in _WHILE_UNFINISHED if key in unfinished and not finished}
+    )
     if not WRITES_IDX_MAP.keys() >= last.keys():
         targets = [
             value if name == TASKS else name.removeprefix(BRANCH)

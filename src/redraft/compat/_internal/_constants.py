@@ -2,13 +2,12 @@
 
 from redraft.constants import CONF as CONF
 from redraft.constants import CONFIG_KEY_CHECKPOINTER as CONFIG_KEY_CHECKPOINTER
+from redraft.constants import CONFIG_KEY_READ as CONFIG_KEY_READ
+from redraft.constants import CONFIG_KEY_SEND as CONFIG_KEY_SEND
 from redraft.constants import INTERRUPT as INTERRUPT
 from redraft.constants import PREVIOUS as PREVIOUS
 from redraft.constants import ROOT as ROOT
 from redraft.constants import TASKS as TASKS
-
-CONFIG_KEY_READ = "__pregel_read"
-CONFIG_KEY_SEND = "__pregel_send"
 
 CONFIG_KEY_CHECKPOINT_ID = "checkpoint_id"
 CONFIG_KEY_CHECKPOINT_MAP = "checkpoint_map"

@@ -10,6 +10,7 @@ tells apart the graphs that it calls. A subgraph that remembers across calls has
 from __future__ import annotations
 
 from typing import Any, Final
+from zlib import crc32
 
 from redraft._hashing import hashlib
 
@@ -31,6 +32,11 @@ def is_call(key: str) -> bool:
     return "|" in key
 
 
+def node_key(key: str) -> str:
+    """Return the key of the node's task that a task is, or that called it."""
+    return key.partition("|")[0]
+
+
 def path_of(key: str) -> tuple[Any, ...]:
     """Return a task's key in the form of LangGraph's `path`."""
     outer, _, index = key.rpartition("|")
@@ -49,6 +55,13 @@ def task_id(anchor: str, ns: str, key: str) -> str:
 def inside(ns: str, node: str, id: str) -> str:
     """Return the namespace of a task of the graph at `ns`."""
     return f"{ns}|{node}:{id}" if ns else f"{node}:{id}"
+
+
+def call_suffix(scope: str, index: int) -> str:
+    """Return what tells apart the graphs that one task calls. Those of parallel tool calls go by the call."""
+    if not scope:
+        return f"|{index}" if index else ""
+    return f"|{crc32(scope.encode(errors='surrogatepass'))}{index:03d}"
 
 
 def parts_of(ns: str) -> tuple[str, ...]:

@@ -30,8 +30,6 @@ class Field:
         self.pure = self.overwrites or getattr(channel, "pure", False)
         self.prepare: Callable[[Any], Any] | None = None
         self.merges_by_id = False
-        self.release: Callable[[Any], None] | None = None
-        """Tells a reducer that remembers its results that a run has ended with this one."""
         self.default: Callable[[], Any] | None = None
         """Makes the value that the schema declares for a reducer field."""
         self.fold: Callable[[Any, Sequence[Any]], Any]
@@ -45,7 +43,6 @@ class Field:
             if isinstance(channel, BinaryOperatorAggregate):
                 self.prepare = getattr(channel.operator, "prepare", None)
                 self.merges_by_id = getattr(channel.operator, "merges_by_id", False) is True
-                self.release = getattr(channel.operator, "release", None) if self.merges_by_id else None
         else:
             self.fold, self.initial = self._fold_through_channel, lambda: MISSING
             self.transient = self.tracked = True
@@ -77,7 +74,6 @@ class Fields:
         self.untracked = frozenset(field.name for field in fields if not field.tracked)
         self.custom = [field for field in fields if not field.plain]
         self.prepared = {field.name: field.prepare for field in fields if field.prepare}
-        self.releases = [(field.name, field.release) for field in fields if field.release]
         self._seeded = [field for field in fields if not field.overwrites]
         self.defaulted: list[Field] = []
 
@@ -103,10 +99,8 @@ class Fields:
 
     def prepare(self, writes: Writes) -> Writes:
         """Settle what a reducer would otherwise make up on each fold, such as the ids of messages."""
-        prepared = []
-        for name, write in writes:
-            prepared.append((name, self.prepared[name](write) if name in self.prepared else write))
-        return prepared
+        prepared = self.prepared
+        return [(name, prepared[name](write) if name in prepared else write) for name, write in writes]
 
     def fold(self, values: Values, writes: Writes, *, whole_step: bool = True, trial: bool = False) -> Values:
         """Return the changes that writes make, `MISSING` for a field that empties. `values` stays as is.
@@ -134,6 +128,10 @@ class Fields:
                 if field.name not in changes and (value := field.fold(current, ())) is not current:
                     changes[field.name] = value
         return changes
+
+    def try_fold(self, values: Values, writes: Writes) -> Values:
+        """Return the changes that a part of a step's writes would make, leaving no trace."""
+        return self.fold(values, writes, whole_step=False, trial=True)
 
     def merge(self, values: Values, changes: Values) -> Values:
         merged = values | changes
@@ -168,6 +166,8 @@ class View:
         self._late = [name for name, f in getattr(schema, "__dataclass_fields__", {}).items() if not f.init]
 
     def __call__(self, values: Values, step: int, stop: int) -> Any:
+        if self.copies:
+            return values.copy()
         state = self.fields.select(values, self.keys)
         for name, manager in self.managed:
             state[name] = manager.get(Progress(step, stop))

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from operator import attrgetter
-from typing import Any, Final
+from typing import Any, Final, Protocol
 
+from redraft._hints import nearest
 from redraft.constants import END, START
 from redraft.engine.model.addresses import send_key
 from redraft.engine.model.plan import Node, Plan
-from redraft.engine.model.records import EMPTY, Record
-from redraft.engine.writes import nearest
 from redraft.errors import MissingNodeError
 from redraft.types import Send
 
@@ -19,68 +17,112 @@ EDGE: Final = 1
 GOTO: Final = 2
 JOIN: Final = 4
 
-_node_of: Final = attrgetter("node")
+
+class Finished(Protocol):
+    """What a frontier needs of a finished task's record."""
+
+    name: str
+    goto: Sequence[str | Send]
+    routes: Sequence[str | Send]
+    handled: bool
 
 
 class Frontier:
-    """Treated as immutable once it belongs to a checkpoint."""
+    """The tasks of the next step, and what waits for a later one. Never changed once a checkpoint has it."""
+
+    sends: Sequence[Send] = ()
+    commanded: Sequence[int] = ()
+    """The positions of the Sends that came from a `goto`, not from a router."""
+    numbers: Sequence[int] = ()
+    """The number in each Send's key, once an edit has made that differ from its position."""
+    issued: int = 0
+    """How many numbers such a step has used. None is used twice, since a task's id comes from its key."""
+    joins: Mapping[str, Sequence[str]] = {}
+    """Join to the sources that have finished. A full one stays until its target has run."""
+    deferred: Mapping[str, int] = {}
+    """Nodes that become due once nothing else is."""
+    lone: Node | None = None
+    """The node of the only task, where that has been worked out."""
 
     def __init__(self, due: dict[str, int]) -> None:
         self.due = due
-        self.sends: Sequence[Send] = ()
-        self.commanded: Sequence[int] = ()
-        """The positions of the Sends that came from a `goto`, not from a router."""
-        self.joins: Mapping[str, Sequence[str]] = EMPTY
-        """Join to the sources that have finished. A full one stays until its target has run."""
-        self.deferred: Mapping[str, int] = EMPTY
-        """Nodes that become due once nothing else is."""
-        self.lone: Node | None = None
-        """The node of the only task, where that has been worked out."""
 
     def copy(self) -> Frontier:
         frontier = Frontier(dict(self.due))
-        frontier.joins, frontier.deferred = self.joins, self.deferred
-        frontier.sends, frontier.commanded = list(self.sends), list(self.commanded)
+        frontier.sends = self.sends
+        frontier.take_extras(self.extras())
         return frontier
 
     def extras(self) -> dict[str, Any]:
         """Return what is set besides `due` and `sends`, by keys that are part of the stored format."""
-        found = {
-            "commanded": list(self.commanded),
-            "joins": dict(self.joins),
-            "deferred": dict(self.deferred),
-        }
-        return {key: value for key, value in found.items() if value}
+        found: dict[str, Any] = {}
+        if self.commanded:
+            found["commanded"] = list(self.commanded)
+        if self.issued:
+            found["numbers"], found["issued"] = list(self.numbers), self.issued
+        if self.joins:
+            found["joins"] = dict(self.joins)
+        if self.deferred:
+            found["deferred"] = dict(self.deferred)
+        return found
 
     def take_extras(self, stored: Mapping[str, Any]) -> None:
         """Set what `extras` returned. Other keys are ignored."""
         self.commanded = stored.get("commanded", self.commanded)
+        self.numbers = stored.get("numbers", self.numbers)
+        self.issued = stored.get("issued", self.issued)
         self.joins = stored.get("joins", self.joins)
         self.deferred = stored.get("deferred", self.deferred)
+
+    @property
+    def has_tasks(self) -> bool:
+        return bool(self.due or self.sends)
+
+    def sent(self) -> dict[str, Send]:
+        """Return the Sends in order, by their tasks' keys."""
+        numbers = self.numbers or range(len(self.sends))
+        return dict(zip(map(send_key, numbers), self.sends, strict=True))
+
+    def send_for(self, key: str) -> Send:
+        number = int(key[1:])
+        return self.sends[self.numbers.index(number) if self.numbers else number]
+
+    def with_sends(self, sends: Iterable[tuple[str | None, Send]]) -> Frontier:
+        """Return a copy with other Sends. Each comes with the key that it keeps, or None for a new task."""
+        keys = list(self.sent())
+        commanded = {keys[position] for position in self.commanded}
+        frontier = self.copy()
+        frontier.issued = self.issued or len(self.sends)
+        frontier.sends, frontier.numbers, frontier.commanded = [], [], []
+        for position, (key, send) in enumerate(sends):
+            frontier.sends.append(send)
+            frontier.numbers.append(frontier.issued if key is None else int(key[1:]))
+            frontier.issued += key is None
+            if key in commanded:
+                frontier.commanded.append(position)
+        return frontier
 
     def entries(self, plan: Plan | None = None) -> list[tuple[str, str]]:
         """Return each task's key and node, as they are listed: Sends, then nodes as they were added."""
         names: Collection[str] = self.due
         if plan is not None and len(self.due) > 1:
             names = _as_added(plan, names)
-        entries = [(send_key(i), send.node) for i, send in enumerate(self.sends)] if self.sends else []
-        for name in names:
-            entries.append((name, name))
-        return entries
+        entries = [(key, send.node) for key, send in self.sent().items()] if self.sends else []
+        return entries + [(name, name) for name in names]
 
     def write_order(self) -> list[str]:
         """Return the tasks' keys in the order in which their writes apply."""
-        return [*sorted(self.due), *map(send_key, range(len(self.sends)))]
+        return [*sorted(self.due), *self.sent()]
 
     def require_nodes(self, plan: Plan, thread_id: str) -> None:
-        for name in (*self.due, *self.deferred, *map(_node_of, self.sends)):
+        for name in (*self.due, *self.deferred, *(send.node for send in self.sends)):
             if name not in plan.nodes:
                 raise MissingNodeError(
                     f"Thread {thread_id!r} is due to run the node {name!r}, which this graph does not have. "
                     "Nothing was changed. Restore the node, or move on with update_state(as_node=...)."
                 )
 
-    def follow(self, plan: Plan, record: Record) -> None:
+    def follow(self, plan: Plan, record: Finished) -> None:
         """Add what a finished task leads to."""
         if record.goto:
             self.add(plan, record.goto, GOTO)
@@ -113,23 +155,27 @@ class Frontier:
             else:
                 self.due[node.name] = self.due.get(node.name, 0) | why
         if sends:
-            if not self.sends:
-                self.sends, self.commanded = [], []
-            assert isinstance(self.sends, list) and isinstance(self.commanded, list)
-            if why == GOTO:
-                self.commanded += range(len(self.sends), len(self.sends) + len(sends))
-            self.sends += sends
+            self._add_sends(sends, why)
+
+    def _add_sends(self, sends: list[Send], why: int) -> None:
+        start = len(self.sends)
+        self.sends = [*self.sends, *sends]
+        if why == GOTO:
+            self.commanded = [*self.commanded, *range(start, len(self.sends))]
+        if self.issued:
+            self.numbers = [*self.numbers, *range(self.issued, self.issued + len(sends))]
+            self.issued += len(sends)
 
     def release_deferred(self) -> None:
         if not self.due:  # As in LangGraph, Sends alone do not hold them back.
-            self.due, self.deferred = dict(self.deferred), EMPTY
+            self.due, self.deferred = dict(self.deferred), {}
 
 
 def _as_added(plan: Plan, names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda name: plan.nodes[name].order if name in plan.nodes else -1)
 
 
-def following(plan: Plan, current: Frontier, finished: Iterable[Record]) -> Frontier:
+def following(plan: Plan, current: Frontier, finished: Iterable[Finished]) -> Frontier:
     """Return the frontier after a step in which everything due has run."""
     frontier = Frontier({})
     if current.joins:
@@ -143,7 +189,7 @@ def following(plan: Plan, current: Frontier, finished: Iterable[Record]) -> Fron
     return frontier
 
 
-def following_one(plan: Plan, current: Frontier, record: Record, node: Node) -> Frontier:
+def following_one(plan: Plan, current: Frontier, record: Finished, node: Node) -> Frontier:
     """Like `following`, for a lone task of this node. A loop repeats a few turns, so those are kept."""
     routes = record.routes
     turn = routes[0] if routes else END

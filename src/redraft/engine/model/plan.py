@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import CodeType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
+from weakref import WeakSet
 
 from redraft.constants import START, TAG_HIDDEN
 from redraft.engine.lazy import lazy
@@ -99,6 +100,10 @@ class Node:
         self.may_ask = type(code) is CodeType and "interrupt" in code.co_names
         """Whether the node's own code mentions `interrupt`."""
 
+    @property
+    def is_graph(self) -> bool:
+        return self.action is not None and self.action.is_graph
+
     @lazy
     def fingerprint(self) -> bytes:
         if self.action is None:
@@ -112,6 +117,10 @@ class Node:
 
         parts = own + repr(self.version).encode() + (self.handler.fingerprint if self.handler else b"")
         return blake2b(parts, digest_size=8).digest()
+
+    def code_print(self, *, calls_graphs: bool) -> bytes:
+        """Return the start of the fingerprint that a task of this node has today."""
+        return self.fingerprint + self.inner_fingerprint if calls_graphs else self.fingerprint
 
     @lazy
     def inner_fingerprint(self) -> bytes:
@@ -155,6 +164,61 @@ class Plan:
     """Whether the codec knows the classes that the schemas name."""
     warned: set[str] = field(default_factory=set)
 
+    def __post_init__(self) -> None:
+        LIVE_PLANS.add(self)
+
+    @lazy
+    def fingerprint(self) -> str:
+        """Covers the names and the code of its nodes."""
+        from hashlib import blake2b
+
+        text = repr([(name, node.fingerprint) for name, node in self.nodes.items()])
+        return blake2b(text.encode(errors="surrogatepass"), digest_size=8).hexdigest()
+
+    def reachable_from(self, names: Iterable[str], commanded: Mapping[str, Iterable[str]]) -> set[str]:
+        """Return these nodes and all that may follow them, given where nodes are known to `goto`.
+
+        A router without a path map may lead anywhere.
+        """
+        reached, waiting = set(), list(names)
+        while waiting:
+            if (name := waiting.pop()) in reached or name not in self.nodes:
+                continue
+            reached.add(name)
+            node = self.nodes[name]
+            waiting += [*node.edges, *(join.target for join in node.joins), *commanded.get(name, ())]
+            for router in node.routers:
+                waiting += self.nodes if router.ends is None else router.ends.values()
+        return reached
+
     @lazy
     def has_pydantic_state(self) -> bool:
         return bool(self.schemas) and hasattr(self.schemas[0], "__pydantic_fields__")
+
+
+LIVE_PLANS: WeakSet[Plan] = WeakSet()
+"""The plans of this process, by which a graph whose code has changed is told from another graph."""
+
+
+class Graph(Protocol):
+    """A compiled graph, as the layers below `pregel` see it."""
+
+    @property
+    def plan(self) -> Plan: ...
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def editable(self) -> Mapping[str, Any] | None: ...
+
+    @property
+    def subgraphs_by_node(self) -> Mapping[str, Graph]: ...
+
+    def find_subgraph(self, name: str, fits: Callable[[Any], bool]) -> Any:
+        """Return the nearest graph in reach of a node's code that `fits` accepts, or None."""
+
+    def get_name(self) -> str: ...
+
+    def register_types(self) -> None:
+        """Let stored values resolve to the classes that its schemas name."""

@@ -6,29 +6,24 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Protocol
 
-from redraft.engine.writes import nearest
+from redraft._hints import nearest
+from redraft.engine.model import plan as plans
 from redraft.errors import InvalidEditError
-from redraft.review.correction import subgraph_of
 from redraft.review.policy import Policy
+from redraft.review.steps import subgraph_of
 
 if TYPE_CHECKING:
-    from redraft.engine.model.plan import Plan
     from redraft.types import StateSnapshot
 
 
-class Graph(Protocol):
+class Graph(plans.Graph, Protocol):
     """The part of a compiled graph that reading a thread uses."""
-
-    @property
-    def plan(self) -> Plan: ...
 
     @property
     def checkpointer(self) -> Any: ...
 
     @property
     def subgraphs_by_node(self) -> Mapping[str, Graph]: ...
-
-    def register_types(self) -> None: ...
 
     def get_state(self, config: Any, *, subgraphs: bool = False) -> StateSnapshot: ...
 

@@ -129,11 +129,11 @@ class ThreadLog:
 
     def follows_correction(self, head: str) -> bool:
         """Say whether a correction led to this checkpoint, with no new input since."""
-        return "recall" in self._load(head).notes
+        return self._load(head).correction is not None
 
     def earlier_runs(self, head: str, question_id: str) -> list[Step]:
         """Return what the task that asks a question did before a correction: one step, if that is known."""
-        note = self._load(head).notes.get("recall")
+        note = self._load(head).correction
         asker = self._asker(head, question_id) if note else None
         if note is None or asker is None:
             return []

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from redraft._hints import nearest
 from redraft.constants import CONF, END
-from redraft.engine.answers import address, is_addressed
-from redraft.engine.effects import Steps
-from redraft.engine.writes import nearest, read_result
+from redraft.engine.interrupts import Standing, is_addressed, judge
+from redraft.engine.model.records import NOBODY
 from redraft.pregel import Pregel, configs
-from redraft.pregel.reviewing import aserve, loop_driver
-from redraft.pregel.threads import idle_run
-from redraft.pregel.threads import locate as locate_in_log
 from redraft.review.thread import head_of
 from redraft.server import bodies, wire
 from redraft.server.identity import Identity
@@ -97,7 +94,7 @@ async def settle(who: Identity, graph: Pregel, thread: Thread, request: wire.Jso
         raise moved_on(thread_id, head)
     if command.get("update") is not None:
         config = config_of(thread_id, request["checkpoint"])
-        await aserve(_try_update(graph, config, command["update"], who))
+        await graph.acheck_input(Command(update=command["update"]), config, roles=who.roles)
     if is_fork or request["input"] is not None:
         return
     if head is None and not thread.has_run and not (command and resume is None and who.is_admin):
@@ -148,18 +145,4 @@ def _answers(thread_id: str, resume: Any, state: StateSnapshot) -> wire.Json:
             409,
             f"Thread {thread_id!r} has no such open question. Someone may have answered it. Read it again.",
         )
-    return address(resume, list(state.interrupts))
-
-
-def _try_update(graph: Pregel, config: Any, update: Any, who: Identity) -> Steps[None]:
-    """Put a `Command`'s update to the field policy, as the run will, and store nothing."""
-    place = locate_in_log(graph, {CONF: {**config[CONF], "checkpoint_ns": ""}})
-    run = idle_run(place, loop_driver(), {"roles": who.roles})
-    wanted = None if config[CONF].get("checkpoint_ns") else config[CONF].get("checkpoint_id")
-    head = yield from place.journal.load("", wanted)
-    fields = run.plan.fields
-    before = fields.adopt(head.values if head else {})
-    assert run.guard is not None
-    run.guard.screen(run, before, Command(update=update))
-    writes, _ = read_result(run.plan, Command(update=update), None, fields.by_name)
-    run.guard(run, before, fields.fold(before, fields.prepare(writes), whole_step=False, trial=True))
+    return dict(judge(resume, Standing(thread_id, state.interrupts), NOBODY).taken)

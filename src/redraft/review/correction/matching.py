@@ -8,9 +8,11 @@ from weakref import WeakKeyDictionary
 
 from redraft.channels.base import MISSING
 from redraft.checkpoint.log.packing import canonical
+from redraft.constants import TASKS
+from redraft.engine.model import addresses
 from redraft.engine.model.fields import Values, View, Writes
-from redraft.engine.model.plan import Node, Plan
-from redraft.engine.model.records import Record
+from redraft.engine.model.plan import Node, Plan, Router
+from redraft.engine.model.records import Checkpoint, Record
 from redraft.engine.task import Task
 from redraft.review.branch import Entry
 from redraft.review.fingerprints import form, same
@@ -35,18 +37,12 @@ def reads_of(node: Node) -> Reads:
     return _analysed[node]
 
 
-def plain_reads(plan: Plan, node: Node) -> tuple[str, ...] | None:
-    """Return the fields that a node reads, if comparing them is all that it takes to reuse a plain task."""
-    if node.view is None or node.view.build is not None or node.rerun == "always":
+def fields_read_by(router: Router) -> Collection[str] | None:
+    """Return the fields that a router's choice, or the Sends that it makes, may depend on. None means all."""
+    if isinstance(router.view.keys, str):
         return None
-    reads = reads_of(node)
-    names = node.view.names if reads.fields is None else node.view.names & reads.fields
-    is_stored = names <= plan.fields.by_name.keys() - plan.fields.untracked
-    return tuple(names) if is_stored and not reads.forwards else None
-
-
-def is_graph(node: Node) -> bool:
-    return node.action is not None and node.action.is_graph
+    reads = analyse(router.action.source, router.view.schema)
+    return None if reads.forwards else reads.fields
 
 
 def is_entered(node: Node) -> bool:
@@ -57,15 +53,11 @@ def is_entered(node: Node) -> bool:
     return node.action is not None and node.action.is_graph and not node.action.source.plan.fields.managed
 
 
-def code_print(node: Node, record: Record) -> bytes:
-    return node.fingerprint + (node.inner_fingerprint if record.children else b"")
-
-
 def fields_read(plan: Plan, node: Node, record: Record) -> Collection[str]:
     """Return the fields of the state that a recorded task's output may depend on."""
     if record.read_all or node.view is None:
         return plan.fields.names
-    if record.key.startswith(":"):
+    if addresses.is_sent(record.key):
         return ()
     reads, names = reads_of(node), node.view.names
     if reads.fields is None or record.handled:
@@ -73,29 +65,9 @@ def fields_read(plan: Plan, node: Node, record: Record) -> Collection[str]:
     return names & reads.fields.union(record.replaced if reads.forwards else ())
 
 
-def is_touched(plan: Plan, node: Node, record: Record, mutated: Collection[str]) -> bool:
-    """Say whether a task may be the one that changed a field in place, or may have seen that."""
-    if not mutated:
-        return False
-    if record.key.startswith(":") or not set(mutated).isdisjoint(fields_read(plan, node, record)):
-        return True
-    # Whether it assigned such a field or forwarded it cannot be told from the stale value.
-    reads = reads_of(node)
-    return reads.forwards and (reads.assigned is None or not reads.assigned.isdisjoint(mutated))
-
-
-def must_run(plan: Plan, node: Node, record: Record, mutated: Collection[str]) -> bool:
-    """Say whether a task did more than its record holds, so that it runs again even if it was corrected."""
-    remembers = bool(record.children) and any(ns and ":" not in ns for ns in record.children)
-    return record.untracked or remembers or is_touched(plan, node, record, mutated)
-
-
 def same_fields(entry: Entry, values: Values, names: Iterable[str]) -> bool:
     old = entry.fields
-    for name in names:  # noqa: SIM110 - this runs for every reused step
-        if canonical(old.get(name)) != form(values.get(name, MISSING)):
-            return False
-    return True
+    return all(canonical(old.get(name)) == form(values.get(name, MISSING)) for name in names)
 
 
 def same_state(plan: Plan, entry: Entry, values: Values) -> bool:
@@ -104,6 +76,15 @@ def same_state(plan: Plan, entry: Entry, values: Values) -> bool:
     names = [name for name in fields.names if name not in fields.untracked]
     return same_fields(entry, values, names) or same(
         *({n: v[n] for n in names if n in v} for v in (fields.adopt(entry.values), values))
+    )
+
+
+def same_step(plan: Plan, entry: Entry, head: Checkpoint) -> bool:
+    """Say whether the same tasks are due, on the same state, as when the recorded one ran."""
+    sends = form(list(head.frontier.sends)) if head.frontier.sends else None
+    is_due_alike = entry.checkpoint.frontier.due.keys() == head.frontier.due.keys()
+    return (
+        is_due_alike and canonical(entry.fields.get(TASKS)) == sends and same_state(plan, entry, head.values)
     )
 
 
@@ -118,7 +99,7 @@ def same_input(task: Task, entry: Entry) -> bool:
 def signature(task: Task, entry: Entry | None) -> Any:
     """Return something that is equal for a due task and any entry that may stand for it, to find those."""
     node, plan = task.node, task.run.plan
-    is_sent = (entry or task).key.startswith(":")
+    is_sent = addresses.is_sent((entry or task).key)
     reads = reads_of(node)
     if is_sent:
         arg = task.arg if entry is None else entry.arg
@@ -144,18 +125,16 @@ def _is_narrow(node: Node, arg: Any) -> bool:
 
 
 def writes_for(task: Task, entry: Entry) -> Writes | None:
-    """Return what the task would write, if the entry tells. Its code and policies are not looked at."""
+    """Return what the task would write, if the entry tells. `rules` has the other reasons to run it."""
     node, record, plan, values = task.node, entry.record, task.run.plan, task.head.values
-    is_sent = task.key.startswith(":")
-    if is_sent != record.key.startswith(":") or (record.asked and not same_state(plan, entry, values)):
+    is_sent = addresses.is_sent(task.key)
+    if is_sent != addresses.is_sent(record.key) or (record.asked and not same_state(plan, entry, values)):
         return None
     if is_sent or node.view is None:
         is_narrow = is_sent and not (record.asked or record.handled or record.read_all)
         if not (signature(task, None) == signature(task, entry) if is_narrow else same_arg(task, entry)):
             return None
     names = fields_read(plan, node, record)
-    if why_unknowable(plan, record, names):
-        return None
     stored = [name for name in names if name in plan.fields.by_name]
     if is_sent or node.view is None or record.read_all:
         return record.writes if same_fields(entry, values, stored) else None
@@ -163,17 +142,6 @@ def writes_for(task: Task, entry: Entry) -> Writes | None:
     if node.view.build is None and not (reads.forwards and reads.fields is not None):
         return record.writes if same_fields(entry, values, stored) else None
     return _through_view(task, entry, reads, names)
-
-
-def why_unknowable(plan: Plan, record: Record, names: Collection[str]) -> str:
-    """What was never stored can be neither compared nor written again."""
-    fields = plan.fields
-    if record.untracked:
-        return "writes a field that is not stored"
-    for name in names if fields.untracked or fields.managed else ():
-        if name in fields.managed or name in fields.untracked:
-            return f"reads {name}, which is not stored"
-    return ""
 
 
 def _through_view(task: Task, entry: Entry, reads: Reads, names: Collection[str]) -> Writes | None:
@@ -227,9 +195,9 @@ def _validated(view: View, values: Values) -> Values | None:
 def same_output(task: Task, entry: Entry) -> bool:
     """Say whether a task that ran again wrote what it wrote before, but for the ids of new messages."""
     old = original_writes(entry.record)
-    if [name for name, _ in old] != [name for name, _ in task.writes] and len(dict(old)) < len(old):
+    if [name for name, _ in old] != [name for name, _ in task.record.writes] and len(dict(old)) < len(old):
         return False
-    old, new = (sorted(writes, key=lambda write: write[0]) for writes in (old, task.writes))
+    old, new = (sorted(writes, key=lambda write: write[0]) for writes in (old, task.record.writes))
     if same(old, new):
         return True
     if not any(_messages(value) for _, value in new):

@@ -7,23 +7,25 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from redraft._hints import nearest
 from redraft.checkpoint.log.opened import values_of
 from redraft.constants import END
-from redraft.engine import opening
+from redraft.engine import branches
 from redraft.engine.clock import clock
 from redraft.engine.effects import Steps
 from redraft.engine.model.fields import Values
-from redraft.engine.model.plan import Plan
-from redraft.engine.model.records import DONE, GATE, WROTE, AuditRecord, Checkpoint, Record
-from redraft.engine.run import Run
-from redraft.engine.writes import nearest, targets_of
+from redraft.engine.model.notes import CorrectionNote, Fix
+from redraft.engine.model.plan import Graph, Plan
+from redraft.engine.model.records import DONE, WROTE, AuditRecord, Checkpoint, Record
+from redraft.engine.writer import Writer
+from redraft.engine.writes import targets_of
 from redraft.errors import InvalidEditError
-from redraft.review import matching
 from redraft.review.audit import prepared, require_log, require_values
 from redraft.review.branch import Archive, Branch, Entry, Path
-from redraft.review.fixes import Fix, Note, corrected
+from redraft.review.correction import rules
+from redraft.review.fixes import corrected
 from redraft.review.policy import Policy, refusing
-from redraft.review.steps import Step, find
+from redraft.review.steps import Step, find, subgraph_of
 from redraft.review.validation import typed
 from redraft.types import Command, Send
 
@@ -49,45 +51,47 @@ class Correction:
 
 
 def check(
-    run: Run, step: str | Step, values: Mapping[str, Any], goto: Any, later_runs: LaterRuns
+    graph: Graph,
+    writer: Writer,
+    step: str | Step,
+    values: Mapping[str, Any],
+    goto: Any,
+    later_runs: LaterRuns,
 ) -> Steps[Correction]:
-    assert run.journal is not None
-    require_log(run.journal, "Correction")
+    """Return a correction of the writer's branch, or raise why it cannot be made. Nothing is stored."""
+    assert writer.journal is not None
+    require_log(writer.journal, "Correction")
     require_values(values)
     if later_runs not in (None, "replay", "drop"):
         raise InvalidEditError(f"later_runs must be 'replay' or 'drop', not {later_runs!r}")
     if not values and goto is None:
         raise InvalidEditError("A correction must name at least one field, or a goto")
-    archive = yield from Archive.open(run.journal)
-    branch = yield from archive.branch("", run.head.id)
+    archive = yield from Archive.open(writer.journal)
+    branch = yield from archive.branch("", writer.head.id)
     if branch is None:
-        raise InvalidEditError(f"Thread {run.thread_id!r} has no steps to correct")
+        raise InvalidEditError(f"Thread {writer.thread_id!r} has no steps to correct")
     paths = yield from archive.walk(branch)
-    path = find(paths, branch, step, run.thread_id)
-    graphs = _graphs_along(run, path)
+    path = find(paths, branch, step, writer.thread_id)
+    graphs = _graphs_along(graph, path)
     entry, top = path[-1], path[0]
-    _check_later_runs(run, branch, top, later_runs)
-    inner = Run(graphs[-1], graphs[-1].plan, run.driver, run.config)
-    inner.journal, inner.actor = run.journal, run.actor
-    policy = Policy(graphs)
-    policy.permit(inner, values)
-    given = {
-        name: _typed_write(inner.plan, name, prepared(inner, name, value)) for name, value in values.items()
-    }
-    targets = None if goto is None else _targets(inner.plan, goto)
+    _check_later_runs(writer, branch, top, later_runs)
+    plan, policy = graphs[-1].plan, Policy(graphs, writer.thread_id, writer.actor.roles)
+    policy.permit(values)
+    given = {name: _typed_write(plan, name, prepared(plan, name, value)) for name, value in values.items()}
+    targets = None if goto is None else _targets(plan, goto)
     beside = [p[-1] for p in paths if p[-1].step_id == entry.step_id and p[-1].is_finished]
-    before = _result(inner.plan, beside, entry, {})
-    after = _result(inner.plan, beside, entry, given)
-    policy.validate(inner, before, {name: after.get(name) for name in given})
+    before = _result(plan, beside, entry, {})
+    after = _result(plan, beside, entry, given)
+    policy.validate(before, {name: after.get(name) for name in given})
     changes = {name: (before.get(name), after.get(name)) for name in given}
     last_run = top.run if later_runs == "drop" else None
     return Correction(
-        archive, branch, path, graphs, given, targets, changes, last_run, _start(run.plan, branch, top)
+        archive, branch, path, graphs, given, targets, changes, last_run, _start(writer.plan, branch, top)
     )
 
 
-def _graphs_along(run: Run, path: Path) -> list[Any]:
-    graphs = [run.graph]
+def _graphs_along(outermost: Graph, path: Path) -> list[Any]:
+    graphs = [outermost]
     for entry in path:
         name, graph = entry.record.name, graphs[-1]
         if name not in graph.plan.nodes:
@@ -103,16 +107,11 @@ def _graphs_along(run: Run, path: Path) -> list[Any]:
     return graphs
 
 
-def subgraph_of(graph: Any, name: str, inner_node: str) -> Any:
-    """Return the graph in reach of a node that has the given node, or None."""
-    return graph.find_subgraph(name, lambda found: inner_node in found.plan.nodes)
-
-
-def _check_later_runs(run: Run, branch: Branch, top: Entry, later_runs: LaterRuns) -> None:
+def _check_later_runs(writer: Writer, branch: Branch, top: Entry, later_runs: LaterRuns) -> None:
     later = [event for event in branch.events if event.act is None and event.run >= top.run]
     if later and later_runs is None:
         raise InvalidEditError(
-            f"Thread {run.thread_id!r} has had {len(later)} more run(s) since that step. Pass "
+            f"Thread {writer.thread_id!r} has had {len(later)} more run(s) since that step. Pass "
             "later_runs='replay' to give it their inputs again, or later_runs='drop' to leave them behind."
         )
     if later_runs == "replay" and any(event.input is None for event in later):
@@ -148,7 +147,7 @@ def _result(plan: Plan, beside: list[Entry], entry: Entry, values: Values) -> Va
         # The writes to another field may be the very ones that failed the run.
         with refusing(name) if name in values else suppress(Exception):
             own = [write for write in writes if write[0] == name]
-            state = fields.merge(state, fields.fold(state, own, whole_step=False, trial=True))
+            state = fields.merge(state, fields.try_fold(state, own))
     return state
 
 
@@ -158,47 +157,42 @@ def _start(plan: Plan, branch: Branch, top: Entry) -> Entry:
     for entry in branch.entries if mutated else ():
         node = plan.nodes.get(entry.name)
         is_earlier = entry.run == top.run and entry.checkpoint.id < top.checkpoint.id
-        if is_earlier and node is not None and matching.is_touched(plan, node, entry.record, mutated):
+        if is_earlier and node is not None and rules.is_touched(plan, node, entry.record, mutated):
             return entry
     return top
 
 
-def apply(run: Run, correction: Correction) -> None:
+def apply(writer: Writer, correction: Correction) -> None:
     """Make the fork the thread's head."""
-    assert run.journal is not None
     start, entry, base = correction.start, correction.path[-1], correction.start.checkpoint
     included = [
         act
         for act in correction.archive.acts_on(base)
         if start.key not in act.details.get("finished", [start.key])
     ]
-    note, metadata = _note(run.head, correction, included), run.notes.get("metadata")
+    note = _note(writer.head, correction, included)
     base.stored = base.stored.as_given(start.key, {name for act in included for name in act.changes})
     base.values = values_of(base.stored.fields)
-    run.notes = {}
-    opening.adopt(run, base)
-    run.journal.branch_off("")
-    opening.leave_branch(run, base)
-    run.notes = {**run.notes, "recall": note, **({"metadata": metadata} if metadata else {})}
-    fork = Checkpoint(base.step + 1, "fork", base.values, base.frontier)
-    fork.ran, fork.input, fork.tasks = base.ran, base.input, _finished_before(correction, included)
+    writer.go_back_to(base)
+    branches.leave_branch(writer, base)
+    writer.note(recall=note)
+    fork = Checkpoint(base.step + 1, "fork", base.values, base.frontier, base.ran)
+    fork.input, fork.tasks = base.input, _finished_before(correction, included)
     mutated = correction.branch.mutated.get(start.run, ())
-    if start is entry and not matching.must_run(run.plan, run.plan.nodes[entry.name], entry.record, mutated):
+    if start is entry and not rules.must_run(
+        writer.plan, writer.plan.nodes[entry.name], entry.record, mutated
+    ):
         record = corrected(entry.record, correction.values, correction.goto)
-        fork.note(record.copy(status=WROTE, routes=(), source=entry.id, error=None, spent=(), repeated=False))
-    run.move_to(fork, ())
-    actor, details = run.actor, {"step": entry.id, "goto": correction.goto}
-    run.journal.audit(
-        AuditRecord(
-            "correction", actor.by, actor.reason, fork.id, entry.ns, correction.changes, details=details
+        fork.tasks[record.key] = record.copy(
+            status=WROTE, routes=(), source=entry.id, error=None, spent=(), repeated=False
         )
-    )
+    writer.move_to(fork, ())
+    writer.audit("correction", correction.changes, {"step": entry.id, "goto": correction.goto}, ns=entry.ns)
 
 
-def _note(old_head: Checkpoint, correction: Correction, included: list[AuditRecord]) -> Note:
+def _note(old_head: Checkpoint, correction: Correction, included: list[AuditRecord]) -> CorrectionNote:
     *around, entry = correction.path
-    is_unfinished = old_head.frontier.entries() or GATE in old_head.tasks
-    pending: Note | None = old_head.notes.get("recall") if is_unfinished else None
+    pending = old_head.correction if old_head.is_correcting else None
     fixes = dict(pending["fixes"]) if pending else {}
     values, goto = correction.values, correction.goto
     if (earlier := fixes.get(entry.id)) is not None:
@@ -207,7 +201,7 @@ def _note(old_head: Checkpoint, correction: Correction, included: list[AuditReco
         values=values, goto=goto, checkpoint=entry.checkpoint.id, around=[e.id for e in around]
     )
     layer = [old_head.id, correction.start.checkpoint.id, correction.last_run, [act.id for act in included]]
-    return Note(
+    return CorrectionNote(
         layers=[layer, *(_older_layers(pending, correction) if pending else ())],
         fixes=fixes,
         step=entry.id,
@@ -216,7 +210,7 @@ def _note(old_head: Checkpoint, correction: Correction, included: list[AuditReco
     )
 
 
-def _older_layers(pending: Note, correction: Correction) -> list[list[Any]]:
+def _older_layers(pending: CorrectionNote, correction: Correction) -> list[list[Any]]:
     """Return the branches that an unfinished correction was still drawing on."""
     since = [e.record for e in correction.branch.entries if e.checkpoint.id >= pending["since"]]
     is_stale = any(record.repeated or (record.wrote_store and record.origin == "ran") for record in since)

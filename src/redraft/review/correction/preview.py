@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal
@@ -10,14 +10,13 @@ from typing import Any, Literal
 from redraft.engine.effects import Steps
 from redraft.engine.model.plan import Node, Plan
 from redraft.engine.model.records import Record
-from redraft.review import matching, tool_calls
 from redraft.review.branch import Branch, Entry, Path
-from redraft.review.correction import Correction, subgraph_of
+from redraft.review.correction import matching, rules, tool_calls
+from redraft.review.correction.fork import Correction
+from redraft.review.correction.layers import Layer
+from redraft.review.correction.rules import listed
 from redraft.review.fingerprints import same
-from redraft.review.fixes import is_corrected
-from redraft.review.layers import Layer
-from redraft.review.reads import analyse
-from redraft.review.steps import Step, step_of
+from redraft.review.steps import Step, step_of, subgraph_of
 
 Verdict = Literal["rerun", "maybe", "reuse", "ask"]
 Dirty = dict[str, bool]
@@ -56,7 +55,7 @@ def forecast(correction: Correction, context_print: bytes | None) -> Steps[Previ
     later = Layer(correction.branch, correction.start.checkpoint.id, correction.last_run).events()
     if edited := {name for event in later if event.act for name in event.act.changes}:
         preview.warnings.append(
-            f"Later edits of {_listed(edited)} are applied again. "
+            f"Later edits of {listed(edited)} are applied again. "
             "The thread pauses to ask where the value that one replaced has changed."
         )
     walk = _Walk(correction, preview, context_print)
@@ -137,7 +136,7 @@ class _Walk:
             verdict, why = "rerun", calls
         elif verdict != "reuse" and (ask := _why_ask(node, record, verdict)):
             verdict, why = "ask", f"{why}, and {ask}"
-            if not (self.effect or record.asked or is_corrected(record)):
+            if not (self.effect or record.asked or record.is_corrected):
                 self.effect = entry.name
         self.store_changed |= verdict != "reuse" and record.wrote_store
         self.preview.append(Forecast(step_of(path), verdict, why))
@@ -166,7 +165,7 @@ class _Walk:
         """Forecast the steps inside a task. Return what differs after it, if they tell."""
         entry, result = path[-1], None
         archive = self.correction.archive
-        is_entered = matching.is_entered(node) or entry.record.must_enter or entry.id in self.ids
+        is_entered = rules.must_enter(node, entry.record) or entry.id in self.ids
         for inner in (yield from archive.inside(entry, point.branch.gaps)):
             if verdict == "reuse" and not is_entered:
                 paths = yield from archive.walk(inner, path)
@@ -176,7 +175,7 @@ class _Walk:
             if child is None:
                 continue
             inputs = child.plan.input_keys
-            if matching.is_graph(node) and not entry.is_sent:
+            if node.is_graph and not entry.is_sent:
                 given = {name: sure for name, sure in point.dirty.items() if name in inputs}
                 result = yield from self.through(child, inner, path, given)
             else:
@@ -191,21 +190,14 @@ class _Walk:
     def _by_circumstance(self, point: _Point, node: Node, entry: Entry) -> tuple[Verdict, str] | None:
         """Return why a task runs again whatever the state, if it does."""
         plan, record, mutated = point.graph.plan, entry.record, point.branch.mutated.get(entry.run, ())
-        if matching.is_touched(plan, node, record, mutated):
-            note = f"A node changed {_listed(mutated)} in place, so every step that reads it runs again."
+        if rules.is_touched(plan, node, record, mutated):
+            note = f"A node changed {listed(mutated)} in place, so every step that reads it runs again."
             if note not in self.preview.warnings:
                 self.preview.warnings.append(note)
-            return "rerun", f"may read {_listed(mutated)}, which a node changed in place"
-        if node.rerun == "always":
-            return "rerun", "always runs again"
-        code = matching.code_print(node, record)
-        if not record.fingerprint.startswith(code):
-            return "rerun", "its code or version has changed"
-        if self.context_print is not None and record.fingerprint != code + self.context_print:
-            return "rerun", "the context has changed"
-        if unknowable := matching.why_unknowable(plan, record, matching.fields_read(plan, node, record)):
-            return "rerun", unknowable
-        return None
+        why = rules.why_incomplete(plan, node, record, mutated) or rules.why_outdated(
+            plan, node, record, self.context_print
+        )
+        return ("rerun", why) if why else None
 
     def _by_reads(self, point: _Point, node: Node, entry: Entry) -> tuple[Verdict, str]:
         record, dirty = entry.record, point.dirty
@@ -213,18 +205,18 @@ class _Walk:
         if read := [name for name in dirty if name in names]:
             reads, sure = matching.reads_of(node), [name for name in read if dirty[name]]
             how = f" (it {reads.why})" if reads.fields is None and reads.why else ""
-            return "rerun" if sure else "maybe", f"reads {_listed(sure or read)}{how}"
+            return "rerun" if sure else "maybe", f"reads {listed(sure or read)}{how}"
         if record.asked and dirty:
-            return "maybe", f"{_listed(dirty)} may differ"
+            return "maybe", f"{listed(dirty)} may differ"
         if names and node.view is not None and dirty.keys() & node.view.names and _validates(node.view.build):
-            return "maybe", f"the state's validators may read {_listed(dirty)}"
+            return "maybe", f"the state's validators may read {listed(dirty)}"
         if entry.is_sent and point.rerouted:
             return "maybe", point.rerouted
         if record.read_store and self.store_changed:
             return "maybe", "reads the store, which an earlier step may write again"
         if point.effect:
             return "maybe", f"comes after {point.effect}, and runs again if that does"
-        if record.must_enter and not matching.is_graph(node):
+        if rules.must_enter(node, record) and not node.is_graph:
             return "rerun", "calls a graph that must be gone through step by step"
         return "reuse", "reads nothing that changes"
 
@@ -272,11 +264,7 @@ def _why_sends_may_change(plan: Plan, entry: Entry, verdict: Verdict, dirty: Dir
     if node is None or not dirty or all(isinstance(route, str) for route in record.routes):
         return ""
     for router in node.routers:
-        reads = analyse(router.action.source, router.view.schema)
-        if read := [name for name in dirty if reads.fields is None or reads.forwards or name in reads.fields]:
-            return f"its input comes from a router that reads {_listed(read)}"
+        names = matching.fields_read_by(router)
+        if read := [name for name in dirty if names is None or name in names]:
+            return f"its input comes from a router that reads {listed(read)}"
     return ""
-
-
-def _listed(names: Iterable[str]) -> str:
-    return ", ".join(sorted(names))

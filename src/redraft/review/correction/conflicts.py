@@ -34,12 +34,12 @@ def folded(fields: Fields, now: Values, name: str, writes: list[Any], otherwise:
     if not writes or name not in fields.by_name:
         return otherwise
     try:
-        return fields.fold(now, [(name, write) for write in writes], whole_step=False, trial=True)[name]
+        return fields.try_fold(now, [(name, write) for write in writes])[name]
     except Exception:  # A reducer may raise anything, as for the removal of a message that is gone.
         return otherwise
 
 
-class Stranded(NamedTuple):
+class OrphanedEdit(NamedTuple):
     """A correction of a step that the new route does not reach, or an edit in such a step's subgraph."""
 
     node: str
@@ -55,29 +55,31 @@ class Stranded(NamedTuple):
         return {**conflict(self.field, self.base, shown(self.values), current), "node": self.node}
 
 
-def corrections_of(entry: Entry) -> list[Stranded]:
+def corrections_of(entry: Entry) -> list[OrphanedEdit]:
     record = entry.record
     found = [
-        Stranded(record.name, name, shown(base), writes_to(record, name), True)
+        OrphanedEdit(record.name, name, shown(base), writes_to(record, name), True)
         for name, base in record.replaced.items()
     ]
     return (
-        [*found, Stranded(record.name, GOTO, None, [list(record.goto)], True)] if record.rerouted else found
+        [*found, OrphanedEdit(record.name, GOTO, None, [list(record.goto)], True)]
+        if record.rerouted
+        else found
     )
 
 
-def edits_among(events: Iterable[Event], node: str) -> list[Stranded]:
+def edits_among(events: Iterable[Event], node: str) -> list[OrphanedEdit]:
     return [
-        Stranded(node, name, base, writes, True, True)
+        OrphanedEdit(node, name, base, writes, True, True)
         if (writes := writes_of(event.act, name))
-        else Stranded(node, name, base, [edited], False)
+        else OrphanedEdit(node, name, base, [edited], False)
         for event in events
-        if event.act is not None
+        if event.act is not None and event.act.kind != "rejection"
         for name, (base, edited) in event.act.changes.items()
     ]
 
 
-def work_in_task(archive: Archive, entry: Entry, gaps: Sequence[Sequence[str]]) -> Steps[list[Stranded]]:
+def work_in_task(archive: Archive, entry: Entry, gaps: Sequence[Sequence[str]]) -> Steps[list[OrphanedEdit]]:
     """Return all that people changed in a task, and in the graphs that it called."""
     found = []
     for inner in (yield from archive.inside(entry, gaps)):
@@ -85,7 +87,7 @@ def work_in_task(archive: Archive, entry: Entry, gaps: Sequence[Sequence[str]]) 
     return found + corrections_of(entry)
 
 
-def work_in_branch(archive: Archive, branch: Branch, node: str) -> Steps[list[Stranded]]:
+def work_in_branch(archive: Archive, branch: Branch, node: str) -> Steps[list[OrphanedEdit]]:
     found = []
     for entry in branch.entries:
         found += yield from work_in_task(archive, entry, branch.gaps)

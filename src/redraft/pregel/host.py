@@ -1,0 +1,61 @@
+"""What the engine gets from the layers above it. Each part is loaded when a run first needs it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from typing import Any, Final
+
+from redraft.constants import CONFIG_KEY_READ, CONFIG_KEY_SEND
+from redraft.drivers.calls import runtime_of
+from redraft.engine.effects import Steps
+from redraft.engine.model.plan import Router
+from redraft.engine.ports import Reuse
+from redraft.engine.run import Run
+from redraft.engine.task import Task
+
+CALLBACKS_MODULE: Final = "langchain_core.callbacks.manager"
+
+
+class PregelHost:
+    """The engine's `Host`."""
+
+    def runtime(self, task: Task) -> Any:
+        return runtime_of(task)
+
+    def callbacks(self, task: Task) -> Any:
+        if CALLBACKS_MODULE not in sys.modules:
+            return None
+        from redraft.integrations.tracing import passive_manager
+
+        return passive_manager(task.run.listeners.handlers)
+
+    def configurable(self, task: Task) -> Mapping[str, Any]:
+        """Libraries such as deepagents read and write the state through these two keys."""
+        return {CONFIG_KEY_READ: partial(_read, task), CONFIG_KEY_SEND: task.write}
+
+    def cache_key(self, task: Task, argument: Any) -> Any:
+        from redraft.pregel.caching import cache_key
+
+        return cache_key(task, argument)
+
+    def fields_read_by(self, router: Router) -> Collection[str] | None:
+        from redraft.review.correction.matching import fields_read_by
+
+        return fields_read_by(router)
+
+    def reuse(self, run: Run) -> Steps[Reuse | None]:
+        from redraft.review.correction.reuse import open_reuse
+
+        return open_reuse(run)
+
+
+def _read(task: Task, select: str | Sequence[str], fresh: bool = False) -> Any:
+    state = task.read(fresh)
+    if isinstance(select, str):
+        return state.get(select)
+    return {name: state[name] for name in select if name in state}
+
+
+HOST: Final = PregelHost()

@@ -1,0 +1,267 @@
+"""Continuing after a correction: the ordinary scheduler, with the old branch's steps at hand.
+
+A corrected branch carries a note that names the branches it replaces. Everything else is worked out from
+the log each time a run opens, so a crash loses none of it. A task's `source` marks an old step as used.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator, Sequence
+from typing import Any
+
+from redraft.engine import ports
+from redraft.engine.effects import Steps
+from redraft.engine.model.fields import Writes
+from redraft.engine.model.notes import CorrectionNote
+from redraft.engine.model.records import RETURNED, Record
+from redraft.engine.run import Run
+from redraft.engine.task import Task
+from redraft.review.branch import Archive, Branch, Entry, Position, positions
+from redraft.review.correction import matching, rules, tool_calls
+from redraft.review.correction.edits import EditReapplier
+from redraft.review.correction.layers import Layer, layers_of
+from redraft.review.correction.revision import Revision, SubgraphReuse, reused
+
+
+def open_reuse(run: Run) -> Steps[ports.Reuse | None]:
+    """Return what the outermost graph of a corrected branch may reuse."""
+    journal, note = run.writer.journal, run.head.correction
+    if journal is None or not journal.is_log or note is None:
+        return None
+    archive = yield from Archive.open(journal, note["fixes"])
+    layers = yield from layers_of(archive, note)
+    return Reuse(run, archive, note, layers, (yield from _own_branch(run, archive)), None)
+
+
+def _own_branch(run: Run, archive: Archive) -> Steps[Branch | None]:
+    """Return what a run's graph has done on the new branch so far. Its head may be uncommitted."""
+    if run.resumed is None:
+        return None
+    if run.parent is not None:
+        archive.forget(run.ns)  # An earlier attempt of this very run may have added to it.
+    head, line = run.head, (yield from archive.line(run.ns))
+    stored = next((id for id in (head.id, head.parent, head.anchor) if id and id in line), "")
+    return (yield from archive.branch(run.ns, stored))
+
+
+class Reuse:
+    """Decides, for one run of one graph, which recorded task stands for each that is due."""
+
+    def __init__(
+        self,
+        run: Run,
+        archive: Archive,
+        note: CorrectionNote,
+        layers: list[Layer],
+        own: Branch | None,
+        outer: SubgraphReuse | None,
+    ) -> None:
+        self.archive, self.note, self.outer, self.plan = archive, note, outer, run.plan
+        self.run_index: int = own.run if own else 0
+        self.counts: Counter[str] = own.counts if own else Counter()
+        self.step = run.head.step
+        self.enclosing = {id for fix in note["fixes"].values() for id in fix["around"]}
+        """The tasks with a correction inside, which their own records do not show."""
+        branches = [*(layer.branch for layer in layers), *([own] if own else [])]
+        self.used = {e.record.source for b in branches for e in b.entries if not e.is_plain and e.is_finished}
+        self.claimed: set[str | None] = set()
+        """The entries that the tasks of the present step stand for."""
+        self.layer_of: dict[Entry, Layer] = {}
+        self._at: dict[tuple[int, Position], list[Entry]] = {}
+        self._by_node: dict[tuple[int, str], list[Entry]] = {}
+        self._by_signature: dict[tuple[int, str], dict[Any, list[Entry]]] = {}
+        for layer in layers:
+            self._index(layer)
+        since = [
+            e for e in (own.entries if own else ()) if not e.is_plain and e.checkpoint.id >= note["since"]
+        ]
+        repeats = [entry for entry in since if entry.record.repeated]
+        self.will_cut = bool(repeats)
+        self.is_cut: bool = bool(outer and outer.reuse.is_cut) or any(
+            entry.step_id != (run.head.anchor or run.head.id) for entry in repeats
+        )
+        """A side effect was repeated in an earlier step, so nothing may be reused."""
+        self.store_changed = any(e.record.wrote_store and e.record.origin == "ran" for e in since)
+        self.edits = EditReapplier(self, layers, branches)
+
+    def _index(self, layer: Layer) -> None:
+        for entry in layer.entries():
+            self.layer_of[entry] = layer
+            self._at.setdefault((entry.run, entry.position), []).append(entry)
+            if entry.is_finished:
+                self._by_node.setdefault((entry.run, entry.name), []).append(entry)
+
+    def at(self, position: Position) -> Sequence[Entry]:
+        return self._at.get((self.run_index, position), ())
+
+    def of_node(self, name: str) -> Sequence[Entry]:
+        return self._by_node.get((self.run_index, name), ())
+
+    def is_free(self, entry: Entry) -> bool:
+        return entry.id not in self.used and entry.id not in self.claimed
+
+    def chain(self) -> Iterator[Reuse]:
+        """Yield this, and that of each graph around it."""
+        yield self
+        if self.outer is not None:
+            yield from self.outer.reuse.chain()
+
+    def open_inside(self, run: Run, layers: list[Layer], outer: SubgraphReuse) -> Steps[Reuse]:
+        return Reuse(run, self.archive, self.note, layers, (yield from _own_branch(run, self.archive)), outer)
+
+    def note_effects(self, record: Record) -> None:
+        for reuse in self.chain():
+            reuse.will_cut |= record.repeated
+            reuse.store_changed |= record.wrote_store
+
+    def start_run(self) -> None:
+        """Go on to the steps that followed the thread's next input."""
+        self.run_index += 1
+        self.counts.clear()
+
+    def catch_up(self, run: Run) -> Steps[None]:
+        head = run.head
+        if head.step != self.step and head.source == "loop":
+            self.counts.update(head.ran)
+            self.is_cut |= self.will_cut
+            self.used.update(record.source for record in run.finished)
+        if self.edits.events or not head.frontier.has_tasks:
+            yield from self.edits.catch_up(run)
+        self.step = run.head.step
+
+    def was_approved(self, run: Run) -> bool:
+        """Say whether the old branch went on from this very state, or a person has just put it here."""
+        head, frontier = run.head, run.head.frontier
+        acts = self.archive.acts_on(head) if run.resumed is head else ()
+        if any("as_node" in act.details and act.source is None for act in acts):
+            return run.answers.release_breakpoint()
+        name = frontier.entries()[0][1]
+        return any(
+            entry.status and entry.id not in self.used and matching.same_step(run.plan, entry, head)
+            for entry in (*self.at((name, self.counts[name], 0)), *self.of_node(name))
+        )
+
+    def decide(
+        self, tasks: Sequence[Task], only: Container[str] | None = None
+    ) -> dict[str, Record | Revision]:
+        """Matches in the same position come first, then those whose reads match, and the rest must run."""
+        self.claimed = {task.record.source for task in tasks}
+        decisions: dict[str, Record | Revision] = {}
+        undecided = [
+            (task, self.at(position))
+            for task, position in zip(
+                tasks, positions([task.name for task in tasks], self.counts), strict=True
+            )
+            if task.record.status not in RETURNED
+            and task.node.action is not None
+            and (only is None or task.key in only)
+        ]
+        for choose in (self._in_place, self._elsewhere, self._revise):
+            for task, here in undecided:
+                if task.key not in decisions and (decision := choose(task, here)) is not None:
+                    decisions[task.key] = decision
+        return decisions
+
+    def _in_place(self, task: Task, here: Sequence[Entry]) -> Record | None:
+        return (
+            None
+            if task.record.source
+            else self._first_match(task, self._pinned(here) or here, is_in_place=True)
+        )
+
+    def _elsewhere(self, task: Task, here: Sequence[Entry]) -> Record | None:
+        if task.record.source or self.is_cut or task.node.rerun == "always" or self._pinned(here):
+            return None
+        return self._first_match(task, self._alike(task), is_in_place=False)
+
+    def _pinned(self, here: Sequence[Entry]) -> Sequence[Entry]:
+        """Return the task in this position that a person may have worked on. No other may stand for it."""
+        for entry in here:
+            if entry.is_plain and entry.is_finished:
+                continue
+            is_begun = bool(entry.record.children) and not entry.is_finished
+            if (is_begun or entry.record.is_corrected or entry.id in self.enclosing) and self.is_free(entry):
+                return (entry,)
+        return ()
+
+    def _alike(self, task: Task) -> list[Entry]:
+        """Return the entries in any position whose reads may match, earliest first."""
+        key = self.run_index, task.name
+        if key not in self._by_signature:
+            index = self._by_signature[key] = {}
+            fingerprint = task.node.fingerprint + task.run.options.context_print
+            for entry in self.of_node(task.name):
+                is_current = entry.record.children or entry.record.fingerprint == fingerprint
+                if is_current and entry.id != self.note["step"] and entry.id not in self.enclosing:
+                    index.setdefault(matching.signature(task, entry), []).append(entry)
+        alike = self._by_signature[key].get(matching.signature(task, None), [])
+        while alike and alike[0].id in self.used:
+            del alike[0]
+        return alike
+
+    def _first_match(self, task: Task, entries: Iterable[Entry], *, is_in_place: bool) -> Record | None:
+        for entry in entries:
+            if (
+                entry.is_finished
+                and self.is_free(entry)
+                and (writes := self._writes(task, entry, is_in_place)) is not None
+            ):
+                self.claimed.add(entry.id)
+                return reused(task, entry, writes)
+        return None
+
+    def _writes(self, task: Task, entry: Entry, is_in_place: bool) -> Writes | None:
+        """Return the writes with which the entry may stand for the task, or None."""
+        node, record, layer = task.node, entry.record, self.layer_of[entry]
+        if entry.id in self.enclosing or rules.must_run(
+            self.plan, node, record, layer.branch.mutated.get(entry.run, ())
+        ):
+            return None
+        if is_in_place and entry.id == self.note["step"]:
+            return record.writes
+        if rules.must_enter(node, record):
+            return None
+        # What came before the corrected step is run through only to get there.
+        is_past = is_in_place and entry.checkpoint.id < self.note["before"].get(entry.ns, "")
+        if is_past and matching.same_input(task, entry):
+            return record.writes
+        if (
+            self.is_cut
+            or layer.is_stale
+            or rules.why_outdated(self.plan, node, record, task.run.options.context_print)
+        ):
+            return None
+        if record.read_store and any(reuse.store_changed for reuse in self.chain()):
+            return None
+        return matching.writes_for(task, entry)
+
+    def _revise(self, task: Task, here: Sequence[Entry]) -> Revision:
+        """Return how to run a task, with what its earlier run has left."""
+        entry, sources = self._counterpart(task, here), [other for other in here if not other.is_finished]
+        if entry is not None:
+            self.claimed.add(entry.id)
+            sources.append(entry)
+        if self.outer is not None and not task.node.is_graph:
+            self.outer.note_node_call()
+        return Revision(self, task, entry, sources)
+
+    def _counterpart(self, task: Task, here: Sequence[Entry]) -> Entry | None:
+        """Return the recorded task that this one is a new run of."""
+        others = self.of_node(task.name)
+        if task.record.source:
+            return next((entry for entry in others if entry.id == task.record.source), None)
+        pinned = self._pinned(here)
+        free = [entry for entry in (*pinned, *here) if entry.is_finished and self.is_free(entry)]
+        if free and (pinned or not free[0].record.children):
+            return free[0]
+        if others and (free or others[0].record.children):
+            # The subgraph with the most to reuse is one that was given the same input.
+            alike = [entry for entry in self._alike(task) if self.is_free(entry) and entry.record.children]
+            free = [*(entry for entry in free if entry in alike), *alike, *free]
+        if not free and tool_calls.tools_of(task.node) is None:
+            effects = (
+                e for e in others if task.node.rerun == "ask" or (not e.is_plain and e.record.wrote_store)
+            )
+            return next((e for e in effects if self.is_free(e) and not e.record.is_corrected), None)
+        return free[0] if free else None

@@ -1,0 +1,136 @@
+"""Ending a paused or failed run without running what is due."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+from uuid import uuid4
+
+from redraft.channels import LastValue
+from redraft.engine import branches, edits, snapshot
+from redraft.engine.effects import Steps
+from redraft.engine.model.addresses import inside, remembers
+from redraft.engine.model.fields import Fields, Values
+from redraft.engine.model.notes import Details, Gaps
+from redraft.engine.model.plan import Plan
+from redraft.engine.model.records import DONE, Checkpoint
+from redraft.engine.writer import Writer
+from redraft.errors import ConflictError
+from redraft.review.audit import require_name
+from redraft.review.correction.layers import left_behind
+
+
+def reject(writer: Writer) -> Steps[None]:
+    """End the thread's run at its head, and audit that."""
+    head, journal, actor = writer.head, writer.journal, writer.actor
+    assert journal is not None
+    require_name(actor.by)
+    if not snapshot.unfinished(writer.plan, head) and journal.status != "error":
+        raise ConflictError(
+            f"Thread {writer.thread_id!r} has no paused or failed run to reject. Read it again."
+        )
+    details = Details()
+    if head.is_correcting and journal.is_log:
+        details["left_behind"] = yield from left_behind(journal, head)
+    writer.leave_correction()
+    yield from end_run(writer, refusal(actor.by, actor.reason), details)
+
+
+def refusal(by: str | None, reason: str | None) -> str:
+    """Return what the model is told of a tool call that was rejected."""
+    return f"This call was not completed: {by} rejected it." + (f" Reason: {reason}" if reason else "")
+
+
+def end_run(writer: Writer, text: str, details: Details, source: str | None = None) -> Steps[None]:
+    """End a run, and answer the tool calls that it leaves open: with their results, or with `text`."""
+    results = yield from _end_subgraphs(writer, writer.ns, writer.head, text, writer.notes.get("gaps", ()))
+    before = snapshot.overlaid(writer.plan, writer.head)
+    change = edits.Change(_answered(before, results, text), source=source)
+    details = edits.details_at(writer.head) | details
+    edits.end_run(writer, change.values)
+    edits.audit(writer, "rejection", before, change, details)
+
+
+def _end_subgraphs(outer: Writer, ns: str, head: Checkpoint, text: str, gaps: Gaps) -> Steps[dict[str, Any]]:
+    """Return, by call id, the tool results in a head's unfinished tasks. End the subgraphs that remember."""
+    assert outer.journal is not None
+    results: dict[str, Any] = {}
+    for key, name in head.frontier.entries():
+        record = head.tasks.get(key)
+        if record is not None and record.status == DONE:
+            continue
+        results |= _results_among(record.tool_results if record else ())
+        called = record.children if record and record.children else [inside(ns, name, head.task_id(ns, key))]
+        for child in dict.fromkeys(filter(None, called)):
+            inner, _ = yield from branches.visible(outer.journal, child, gaps)
+            if inner is None:
+                continue
+            results |= yield from _end_subgraphs(outer, child, inner, text, gaps)
+            written = [value for done in snapshot.finished(inner) for _, value in done.writes]
+            results |= _results_among([*inner.values.values(), *written])
+            if remembers(child) and inner.frontier.has_tasks:
+                _end_memory(outer, child, inner, results, text)
+    return results
+
+
+def _end_memory(outer: Writer, ns: str, head: Checkpoint, results: Mapping[str, Any], text: str) -> None:
+    """A subgraph in a tool may not be found from the code, so this goes by the stored values alone."""
+    fields = Fields({name: LastValue(Any, name) for name in head.values}, {})
+    writer = Writer(Plan(fields, {}, "", (), fields.names, fields.names), outer.journal, ns, notes=head.notes)
+    writer.adopt(head)
+    head.tasks = {}
+    edits.end_run(writer, _answered(head.values, results, text))
+
+
+def _results_among(values: Iterable[Any]) -> dict[str, Any]:
+    items = (item for value in values for item in (value if isinstance(value, list) else [value]))
+    return {id: item for item in items if (id := _part(item, "tool_call_id")) is not None}
+
+
+def _answered(values: Values, results: Mapping[str, Any], text: str) -> Values:
+    """Return the conversations whose last request for tools lacks an answer, each with those answers."""
+    changes = {}
+    for name, messages in values.items():
+        asking = (
+            [at for at, message in enumerate(messages) if _calls_of(message)]
+            if type(messages) is list
+            else []
+        )
+        if not asking:
+            continue
+        request, end = messages[asking[-1]], asking[-1] + 1
+        while end < len(messages) and _part(messages[end], "tool_call_id") is not None:
+            end += 1
+        given = _results_among(messages[asking[-1] :])
+        missing = [call for call in _calls_of(request) if call["id"] not in given]
+        if missing and not any(map(_is_from_model, messages[end:])):
+            changes[name] = [*messages[:end], *_answers(request, missing, results, text), *messages[end:]]
+    return changes
+
+
+def _answers(request: Any, calls: list[Any], results: Mapping[str, Any], text: str) -> Iterator[Any]:
+    for call in calls:
+        if isinstance(request, Mapping):
+            content = _part(results[call["id"]], "content") if call["id"] in results else text
+            yield {"role": "tool", "tool_call_id": call["id"], "content": content}
+            continue
+        from langchain_core.messages import ToolMessage
+
+        result = results.get(call["id"])
+        if not isinstance(result, ToolMessage):
+            result = ToolMessage(text, tool_call_id=call["id"], name=call["name"], status="error")
+        yield result if result.id else result.model_copy(update={"id": str(uuid4())})
+
+
+def _part(message: Any, name: str) -> Any:
+    """Return a member of a message, which may be LangChain's or a plain dict."""
+    return message.get(name) if isinstance(message, Mapping) else getattr(message, name, None)
+
+
+def _is_from_model(message: Any) -> bool:
+    return _part(message, "type") in ("ai", "AIMessageChunk") or _part(message, "role") == "assistant"
+
+
+def _calls_of(message: Any) -> list[Any]:
+    calls = _part(message, "tool_calls") if _is_from_model(message) else None
+    return [call for call in calls or () if isinstance(call, Mapping) and call.get("id")]
