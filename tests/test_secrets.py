@@ -1,6 +1,11 @@
 import pytest
 
 from redraft._secrets import is_credential
+from redraft.checkpoint.base import empty_checkpoint
+from redraft.checkpoint.memory import MemorySaver
+from redraft.checkpoint.sqlite import SqliteSaver
+from redraft.config import get_config
+from tests.review.threads import THREAD, artist, build, researcher
 
 CREDENTIALS = (
     "openai_api_key OPENAI_API_KEY apiKey apiKeys APIKEY x-api-key key accessToken access_tokens accesstoken "
@@ -9,7 +14,7 @@ CREDENTIALS = (
 )
 OTHERS = (
     "max_tokens maxTokens MAX_TOKENS max_output_tokens token_limit summary_max_tokens budget_tokens user_id "
-    "keyword keyboard tokenizer monkey author secretary model"
+    "sort_key cacheKey keyword keyboard tokenizer monkey author secretary model"
 )
 
 
@@ -21,3 +26,48 @@ def test_a_credential_is_recognised_in_any_case_or_spelling(name):
 @pytest.mark.parametrize("name", OTHERS.split())
 def test_other_settings_are_no_credentials(name):
     assert not is_credential(name)
+
+
+SETTINGS = {"thread_id": "t", "openai_api_key": "made-up-secret", "user_id": "u1", "max_tokens": 5}
+
+
+def test_a_credential_reaches_the_nodes_and_not_the_database(tmp_path):
+    keys = []
+    inner = build(
+        ("use", lambda state: keys.append(get_config()["configurable"]["openai_api_key"]))
+    ).compile()
+    with SqliteSaver.from_conn_string(str(tmp_path / "db")) as saver:
+        graph = build(("inner", inner)).compile(saver)
+        config = {"configurable": SETTINGS, "metadata": {"Authorization": "made-up-secret"}}
+        assert "made-up-secret" not in repr(graph.get_state(config))
+        graph.invoke({}, config)
+        graph.update_state(config, {"amount": 1})
+        graph.correct_step(config, "inner|use", {"amount": 2}, by="ana")
+        assert list(graph.get_state_history(THREAD, filter={"user_id": "u1", "max_tokens": 5}))
+    assert keys == ["made-up-secret"]
+    assert not any(b"made-up-secret" in path.read_bytes() for path in tmp_path.iterdir())
+
+
+def test_a_saver_of_langgraphs_stores_no_credential_either():
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    graph = build(researcher).compile(saver := InMemorySaver())
+    graph.invoke({}, {"configurable": SETTINGS})
+    assert "made-up-secret" not in repr(saver.storage)
+    assert graph.get_state(THREAD).metadata.keys() == {"source", "step", "parents", "user_id", "max_tokens"}
+
+
+def test_a_credential_that_was_stored_is_not_shown_and_cannot_be_filtered_by(saver):
+    config = {"configurable": {"thread_id": "t", "checkpoint_ns": ""}}
+    saver.put(config, empty_checkpoint(), {"source": "input", "step": -1, "api_key": "made-up-secret"}, {})
+    graph = build(researcher).compile(saver)
+    assert "made-up-secret" not in repr((graph.get_state(THREAD), list(graph.get_state_history(THREAD))))
+    assert list(graph.get_state_history(THREAD, filter={"api_key": "made-up-secret"})) == []
+
+
+def test_a_new_credential_is_no_reason_to_run_a_step_again():
+    graph = build(researcher, artist).compile(MemorySaver())
+    graph.invoke({"topic": "tides"}, {"configurable": SETTINGS})
+    graph.correct_step(THREAD, "researcher", {"research": "9 m"}, by="ana")
+    graph.invoke(None, {"configurable": SETTINGS | {"openai_api_key": "rotated"}})
+    assert [step.origin for step in graph.get_steps(THREAD)] == ["corrected", "reused"]

@@ -240,3 +240,14 @@ def test_an_update_may_give_a_reducer_what_cannot_be_stored():
     graph = started(build(("count", lambda state: {"total": 2}), schema=Counted), {"total": 0})
     graph.update_state(THREAD, {"total": lambda old: old * 10})
     assert asked(correct(graph, "count", {"total": 3}))[0]["edited"] == go_on(graph, "keep")["total"] == 20
+
+
+@pytest.mark.parametrize(("answer", "draft", "calls"), [("keep", "8 m", []), ("discard", "9 m", ["writer"])])
+def test_a_step_that_ran_after_an_edit_counts_as_having_seen_it(answer, draft, calls):
+    graph = started(build(researcher, writer), interrupt_before=["writer"])
+    graph.edit_state(THREAD, {"research": "8 m"}, by="bo")
+    go_on(graph)
+    CALLS.clear()
+    correct(graph)
+    go_on(graph, answer)
+    assert (go_on(graph)["draft"], CALLS) == (f"Tides reach {draft}", calls)

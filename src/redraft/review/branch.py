@@ -14,7 +14,14 @@ from redraft.engine.effects import Steps
 from redraft.engine.lazy import lazy
 from redraft.engine.model.addresses import inside, is_sent, remembers
 from redraft.engine.model.notes import Fix, Gaps
-from redraft.engine.model.records import DONE, EMPTY, PENDING, WROTE, AuditRecord, Checkpoint, Record
+from redraft.engine.model.records import (
+    EMPTY,
+    PENDING,
+    RETURNED,
+    AuditRecord,
+    Checkpoint,
+    Record,
+)
 from redraft.engine.ports import Journal
 from redraft.review.fixes import corrected
 
@@ -38,7 +45,7 @@ class Entry:
         self.checkpoint = checkpoint
         """The one whose values it was given."""
         self.status = PENDING if task is None else task.row.status
-        self.is_finished = self.status in (DONE, WROTE)
+        self.is_finished = self.status in RETURNED
         self.is_plain = task is not None and not task.row.extra
         """It ran, called no graph, and was not corrected. Most did, and their records need no look."""
         self._task = task
@@ -153,7 +160,7 @@ class Branch:
             elif following.source == "input":
                 self._start_run(checkpoint, following)
             elif following.source == "update" and following.anchor:
-                finished = (key for key, t in following.stored.tasks.items() if t.row.status in (DONE, WROTE))
+                finished = (key for key, t in checkpoint.stored.tasks.items() if t.row.status in RETURNED)
                 ran_at = dict.fromkeys(finished, checkpoint) | ran_at
                 continue
             elif following.source == "update":

@@ -1,0 +1,109 @@
+"""Subgraphs with `checkpointer=True` that one node calls each keep a memory of their own."""
+
+import gc
+import operator
+from typing import Annotated
+
+import pytest
+from langchain_core.messages import AIMessage
+from typing_extensions import TypedDict
+
+from redraft.checkpoint.memory import InMemorySaver
+from redraft.graph import START, MessagesState, StateGraph
+from redraft.prebuilt import ToolNode
+from redraft.types import Command, interrupt
+
+THREAD = {"configurable": {"thread_id": "t"}}
+
+
+class Notes(TypedDict, total=False):
+    heard: Annotated[list, operator.add]
+    ask: list
+    seen: list
+
+
+def single(name, node, checkpointer=None, /, **options):
+    return StateGraph(Notes).add_node(name, node).add_edge(START, name).compile(checkpointer, **options)
+
+
+def consulting(agents, saver):
+    def consult(state):
+        return {"seen": [agents[word].invoke({"heard": [word]})["heard"] for word in state["ask"]]}
+
+    return single("consult", consult, saver)
+
+
+def seen(graph, *words):
+    return graph.invoke({"ask": list(words)}, THREAD)["seen"]
+
+
+def listen(state):
+    return None
+
+
+def two(difference):
+    if difference == "nodes":
+        return {word: single(word, listen, True) for word in "ab"}
+    if difference == "names":
+        return {word: single("listen", listen, True, name=word) for word in "ab"}
+    if difference == "wrappers":
+        return {word: single("wrap", single(word, listen, True)) for word in "ab"}
+    return {"a": single("listen", listen, True), "b": single("listen", lambda state: {}, True)}
+
+
+@pytest.mark.parametrize("difference", ["nodes", "names", "code", "wrappers"])
+def test_each_finds_its_memory_whichever_others_are_called(difference, new_saver):
+    agents = two(difference)
+    assert seen(consulting(agents, new_saver()), "a") == [["a"] * (2 if difference == "wrappers" else 1)]
+    for words in ("b", "ba", "ab"):
+        heard = seen(consulting(agents, new_saver()), *words)
+        assert [set(each) for each in heard] == [{word} for word in words]
+    assert all(len(each) >= 3 for each in heard)
+
+
+def test_two_that_look_alike_go_by_the_order_of_the_calls():
+    graph = consulting({word: single("listen", listen, True) for word in "ab"}, InMemorySaver())
+    seen(graph, "a", "b")
+    assert seen(graph, "a", "b") == [["a", "a"], ["b", "b"]]
+
+
+def test_one_that_is_called_twice_has_one_memory():
+    agent = single("listen", listen, True)
+    assert seen(consulting({"a": agent, "b": agent}, InMemorySaver()), "a", "b") == [["a"], ["a", "b"]]
+
+
+def test_a_memory_outlasts_a_change_of_its_graphs_code():
+    saver = InMemorySaver()
+    seen(consulting({"a": single("changing", lambda state: None, True)}, saver), "a")
+    gc.collect()
+    changed = StateGraph(Notes).add_sequence([("changing", lambda state: {}), ("new", listen)])
+    agent = changed.add_edge(START, "changing").compile(True)
+    assert seen(consulting({"a": agent}, saver), "a") == [["a", "a"]]
+
+
+def test_the_second_goes_on_from_its_question():
+    calls = []
+    asking = single("b", lambda state: {"heard": [interrupt("?")]}, True)
+    graph = consulting({"a": single("a", calls.append, True), "b": asking}, InMemorySaver())
+    graph.invoke({"ask": ["a", "b"]}, THREAD)
+    assert graph.invoke(Command(resume="yes"), THREAD)["seen"] == [["a"], ["b", "yes"]]
+    assert len(calls) == 1
+
+
+def test_those_of_different_tools_are_apart_though_they_look_alike():
+    def tool(word):
+        agent = single("listen", listen, True)
+
+        def ask():
+            """Ask."""
+            return "".join(agent.invoke({"heard": [word]})["heard"])
+
+        ask.__name__ = word
+        return ask
+
+    builder = StateGraph(MessagesState).add_node("tools", ToolNode([tool("a"), tool("b")]))
+    graph = builder.add_edge(START, "tools").compile(InMemorySaver())
+    for turn, words in enumerate(("ab", "b", "ba")):
+        calls = [{"name": word, "args": {}, "id": f"{word}{turn}"} for word in words]
+        messages = graph.invoke({"messages": AIMessage("", tool_calls=calls)}, THREAD)["messages"]
+    assert [message.content for message in messages[-2:]] == ["bbb", "aa"]
