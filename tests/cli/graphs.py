@@ -79,6 +79,19 @@ def remember(state, store):
     return {"count": len(store.search(("seen",)))}
 
 
+def pay(state):
+    called(f"paid-{state['count']}")
+
+
+def confirm(state):
+    if state["count"] < 10 or interrupt(f"Pay {state['count']}?") is True:
+        pay(state)
+
+
+def hand_over(state) -> Command[Literal["pay"]]:
+    return Command(goto=Send("pay", {"count": state["count"]}))
+
+
 POLICY = {"text": Editable(), "count": Editable(roles={"finance"}), "notes": Editable()}
 review = chain(write, publish, interrupt_before=["publish"], editable=POLICY)
 review_async = chain(write, ("publish", publish_later), interrupt_before=["publish"])
@@ -92,6 +105,16 @@ hanging_inside = chain(("inner", hanging))
 greeting = chain(write, greet, interrupt_before=["greet"])
 nested = chain(("inner", review))
 remembering = chain(remember)
+paying = chain(confirm)
+paying_inside = chain(("outer", chain(("inner", paying))))
+handing = (
+    StateGraph(State)
+    .add_node(hand_over)
+    .add_node(pay)
+    .add_edge(START, "hand_over")
+    .compile(interrupt_before=["pay"])
+)
+handing_inside = chain(("inner", handing))
 
 
 def effect():
@@ -110,6 +133,14 @@ def routed():
 def parallel():
     builder = StateGraph(State).add_node("ask", lambda name: {"notes": [f"{name}={interrupt(name)}"]})
     return builder.add_conditional_edges(START, lambda state: [Send("ask", "a"), Send("ask", "b")])
+
+
+def converting():
+    def convert(state, runtime):
+        return [Send("pay", {"count": state["count"] * runtime.context["rate"]})]
+
+    builder = StateGraph(State).add_node(write).add_node(pay).add_edge(START, "write")
+    return builder.add_conditional_edges("write", convert).compile(interrupt_before=["pay"])
 
 
 def nested_parallel():

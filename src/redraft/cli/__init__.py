@@ -17,6 +17,7 @@ __all__ = ["main"]
 COMMANDS = {
     "run": "running:run",
     "resume": "running:resume",
+    "reject": "changing:reject",
     "edit": "changing:edit",
     "correct": "changing:correct",
     "threads": "reports:threads",

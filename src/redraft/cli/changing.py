@@ -1,4 +1,4 @@
-"""`redraft edit` and `redraft correct`."""
+"""`redraft edit`, `redraft correct` and `redraft reject`."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from redraft.cli import options as shared
 from redraft.cli import revising
 from redraft.cli.prompt import Go
 from redraft.cli.revising import FieldEditor
-from redraft.cli.running import continuation, run_to_pause
+from redraft.cli.running import run_to_pause, ways_on
 from redraft.cli.session import Options, ThreadSession
 from redraft.cli.text import say, say_json
-from redraft.cli.views import say_changes
+from redraft.cli.views import headline, say_changes, say_entry, say_handed_over, state_json
 from redraft.review import Preview
-from redraft.review.thread import PausedGraph, ThreadView, changes_json, step_name
+from redraft.review.thread import PausedGraph, ThreadView, audit_json, changes_json, step_name
 
 _FORMS = """\b
 Each CHANGE is one of:
@@ -38,6 +38,7 @@ _yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first."
 @shared.expect_option
 @shared.db_option
 @shared.graph_option
+@shared.settings_options
 @shared.who_options
 @shared.json_option
 def edit(
@@ -65,17 +66,20 @@ def edit(
         diffs = {name: (place.values.get(name), value) for name, value in values.items()}
         if asks := session.options.may_ask and not yes:
             say_changes(diffs)
+            say_handed_over(view)
             click.confirm("Save this edit?", abort=True)
         revising.save_edit(session, view, place, values, None)
     after = session.view()
     if session.options.as_json:
-        changed = changes_json(diffs)
-        return say_json({"thread_id": thread, "checkpoint_id": after.head, "changes": changed})
+        return say_json({**state_json(after, session.status()), "changes": changes_json(diffs)})
     if not asks:
         say_changes(diffs)
+        say_handed_over(after)
     say("Saved.", fg="green")
+    if after.outdated:
+        say("The open question is from before this edit, so it must be asked again.")
     if after.state.next:
-        say(f"To continue:\n  {continuation(session, after)}")
+        say(ways_on(session, after))
     return None
 
 
@@ -165,3 +169,31 @@ def _report(preview: Preview) -> dict[str, Any]:
     ]
     changes = changes_json(preview.changes)
     return {"step": preview.step.id, "changes": changes, "forecast": forecast, "warnings": preview.warnings}
+
+
+@click.command()
+@click.argument("thread")
+@shared.expect_option
+@shared.db_option
+@shared.graph_option
+@shared.who_options
+@shared.json_option
+def reject(thread: str, **options: Any) -> None:
+    """End a paused or failed run without running what is due.
+
+    Its questions close, its state stays, and the thread can take new input.
+    """
+    session = ThreadSession(thread, Options(**options))
+    view = session.expected_view()
+    status = session.status()
+    if not view.state.next and status != "error":
+        raise click.ClickException(f"{headline(view, status)} There is nothing to reject.")
+    revising.save_rejection(session, view)
+    after, status = session.view(), session.status()
+    if session.options.as_json:
+        rejection = after.rejection and audit_json(after.rejection)
+        return say_json({**state_json(after, status), "rejection": rejection})
+    say(headline(after, status), bold=True)
+    if after.rejection is not None:
+        say_entry(after.rejection)
+    return None

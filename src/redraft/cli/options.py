@@ -44,11 +44,14 @@ who_options = _together(
     click.option("--reason", help="Why, for the audit."),
     click.option("--role", "roles", multiple=True, help="A role that you hold. May be repeated."),
 )
-run_options = _together(
+settings_options = _together(
     click.option("--context", metavar="JSON|@FILE", help="The run's context. It is not stored."),
     click.option(
         "--config", metavar="JSON|@FILE", help="Configurable values. Plain ones go into the metadata."
     ),
+)
+run_options = _together(
+    settings_options,
     click.option("--recursion-limit", type=click.IntRange(min=1), help="Fail after this many steps."),
     click.option(
         "--async/--sync",

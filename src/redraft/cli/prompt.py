@@ -28,6 +28,9 @@ class Go(NamedTuple):
     keywords: Mapping[str, Any]
 
 
+_Action = Callable[[ThreadSession, ThreadView], Go | None]
+
+
 def approval(session: ThreadSession, view: ThreadView, answers: Mapping[str, Any]) -> Go:
     """Answer questions by id or, with no answers, approve the pause that is in `view`."""
     return Go(Command(resume=dict(answers)) if answers else None, {**session.who(), "expect": view.head})
@@ -37,21 +40,18 @@ def review(session: ThreadSession) -> Go | None:
     """Ask until the person lets the run go on, or leaves."""
     shown = None
     while (view := session.view()).state.next:
-        if view.head != shown:
-            shown = view.head
-            say(f"\n{headline(view, 'interrupted')}", bold=True)
+        if (view.head, view.state.interrupts) != shown:  # A question can change at the same checkpoint.
+            shown = view.head, view.state.interrupts
+            say(f"\n{headline(view, session.status())}", bold=True)
             say_state(view)
-        actions: dict[str, Callable[[ThreadSession, ThreadView], Go | None]] = {
-            "answer" if view.state.interrupts else "approve": _answer,
-            "edit": _edit,
-            "correct": _correct,
-        }
-        menu = ", ".join(f"[{word[0]}]{word[1:]}" for word in (*actions, "leave"))
+        menu = _menu(view)
         say()
         try:
-            if (chosen := _choose(menu.replace("orrect", "orrect a step"), [*actions, "leave"])) == "leave":
+            chosen = _choose(", ".join([*(label for label, _ in menu.values()), "[l]eave"]), [*menu, "leave"])
+            if chosen == "leave":
                 return None
-            if (go := actions[chosen](session, view)) is not None:
+            _, action = menu[chosen]
+            if (go := action(session, view)) is not None:
                 return go
         except click.Abort:
             say()
@@ -61,8 +61,23 @@ def review(session: ThreadSession) -> Go | None:
     return None
 
 
+def _menu(view: ThreadView) -> dict[str, tuple[str, _Action]]:
+    """Return the label and the action for each word that may be typed."""
+    menu: dict[str, tuple[str, _Action]] = {}
+    if view.outdated:  # Not under "a", which a hand that is used to approving would press.
+        menu["update"] = "[u]pdate by asking again", _ask_again
+    elif view.state.interrupts:
+        menu["answer"] = "[a]nswer", _answer
+    else:
+        menu["approve"] = "[a]pprove", _answer
+    menu["edit"] = "[e]dit", _edit
+    menu["correct"] = "[c]orrect a step", _correct
+    menu["reject"] = "[r]eject", _reject
+    return menu
+
+
 def _choose(question: str, words: Sequence[str]) -> str:
-    """There is no default, so that a stray Enter approves nothing."""
+    """Ask until the start of one word is typed. There is no default, so a stray Enter approves nothing."""
     while True:
         typed = click.prompt(question).strip().lower()
         if len(found := [word for word in words if typed and word.startswith(typed)]) == 1:
@@ -93,6 +108,15 @@ def _answer(session: ThreadSession, view: ThreadView) -> Go | None:
         if text := _ask("Answer (text or JSON; Enter to leave it open)"):
             answers[question.id] = parse_answer(text, question)
     return approval(session, view, answers) if answers or not view.state.interrupts else None
+
+
+def _ask_again(session: ThreadSession, view: ThreadView) -> Go:
+    return approval(session, view, {})
+
+
+def _reject(session: ThreadSession, view: ThreadView) -> None:
+    if click.confirm("End this run without running what is due?", default=None):
+        revising.save_rejection(session, view, _reason(session))
 
 
 def _pick_field(values: Mapping[str, Any]) -> str | None:

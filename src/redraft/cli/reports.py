@@ -2,18 +2,31 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from itertools import islice
 from typing import Any, get_args
 
 import click
 
+from redraft.checkpoint.codec import to_jsonable
 from redraft.cli.options import db_option, graph_option, json_option
 from redraft.cli.session import Options, ThreadSession
 from redraft.cli.stored import launch_of, open_db, stored_thread, target_of
 from redraft.cli.text import one_line, say, say_json, say_table
-from redraft.cli.views import brief, headline, local_time, say_changes, say_state, say_value, state_json
+from redraft.cli.views import (
+    brief,
+    deed,
+    headline,
+    local_time,
+    questions_json,
+    say_entry,
+    say_state,
+    state_json,
+)
 from redraft.compat.loading import GraphLoadError
-from redraft.review.thread import ThreadStatus, ThreadView, audit_json, step_name
+from redraft.errors import StorageError
+from redraft.review import AuditEntry, ThreadInfo
+from redraft.review.thread import CheckpointInfo, ThreadStatus, ThreadView, audit_json, step_name
 
 _limit_option = click.option("--limit", type=click.IntRange(0, 10**9), default=50, show_default=True)
 
@@ -26,20 +39,34 @@ _limit_option = click.option("--limit", type=click.IntRange(0, 10**9), default=5
 @json_option
 def threads(status: str | None, limit: int, offset: int, db: str, as_json: bool) -> None:
     """List threads, the most recently updated first."""
-    found = open_db(db).list_threads(status, limit, offset)
+    saver = open_db(db)
+    found = [(thread, _questions(saver, thread)) for thread in saver.list_threads(status, limit, offset)]
     if as_json:
-        return say_json(found)
+        return say_json([{**to_jsonable(thread), "interrupts": questions} for thread, questions in found])
     rows = (
         (
             thread.thread_id,
             thread.status,
             local_time(thread.updated_at),
             ", ".join(dict.fromkeys(thread.next)),
-            "; ".join(brief(question.value, 50) for question in thread.interrupts[:2]),
+            "; ".join(map(_brief_question, questions[:2])),
         )
-        for thread in found
+        for thread, questions in found
     )
     return say_table(("THREAD", "STATUS", "UPDATED", "NEXT", "QUESTION"), rows)
+
+
+def _questions(saver: Any, thread: ThreadInfo) -> list[dict[str, Any]]:
+    """Read a listed thread's questions from its log, which alone tells whether they are outdated."""
+    try:
+        return questions_json(ThreadView(None, thread.thread_id, saver=saver)) if thread.interrupts else []
+    except StorageError as error:  # One damaged thread must not hide the others.
+        say(f"The questions of thread {thread.thread_id!r} cannot be read: {error}", err=True)
+        return []
+
+
+def _brief_question(question: dict[str, Any]) -> str:
+    return ("(outdated) " if question["outdated"] else "") + brief(question["value"], 50)
 
 
 @click.command()
@@ -116,26 +143,43 @@ def steps(thread: str, db: str, as_json: bool) -> None:
 @json_option
 def history(thread: str, limit: int, db: str, as_json: bool) -> None:
     """List a thread's checkpoints on all branches, newest first."""
-    found = list(islice(stored_thread(open_db(db), thread).history(), limit))
-    entries: list[dict[str, Any]] = [
-        {
-            "checkpoint_id": head.id,
-            "parent_id": head.parent_id,
-            "step": head.step,
-            "source": head.source,
-            "at": head.at,
-            "next": head.next,
-            "values": head.values if as_json else None,
-        }
-        for head in found
-    ]
+    view = stored_thread(open_db(db), thread)
+    found = list(islice(view.history(), limit))
+    acts: defaultdict[str, list[AuditEntry]] = defaultdict(list)
+    for entry in view.audit:
+        acts[entry.checkpoint_id].append(entry)
     if as_json:
-        return say_json(entries)
+        return say_json([_checkpoint_json(each, acts[each.id]) for each in found])
     rows = (
-        (e["checkpoint_id"], e["step"], e["source"], local_time(e["at"]), ", ".join(dict.fromkeys(e["next"])))
-        for e in entries
+        (
+            each.id,
+            each.step,
+            each.source,
+            local_time(each.at),
+            ", ".join(dict.fromkeys(each.next)),
+            "; ".join(map(_brief_entry, acts[each.id])),
+        )
+        for each in found
     )
-    return say_table(("CHECKPOINT", "STEP", "SOURCE", "AT", "NEXT"), rows)
+    return say_table(("CHECKPOINT", "STEP", "SOURCE", "AT", "NEXT", "AUDIT"), rows)
+
+
+def _checkpoint_json(checkpoint: CheckpointInfo, entries: list[AuditEntry]) -> dict[str, Any]:
+    return {
+        "checkpoint_id": checkpoint.id,
+        "parent_id": checkpoint.parent_id,
+        "step": checkpoint.step,
+        "source": checkpoint.source,
+        "at": checkpoint.at,
+        "next": checkpoint.next,
+        "values": checkpoint.values,
+        "audit": [audit_json(entry) for entry in entries],
+    }
+
+
+def _brief_entry(entry: AuditEntry) -> str:
+    left = ", ".join(map(deed, entry.left_behind))
+    return f"{deed(entry)} (left behind: {left})" if left else deed(entry)
 
 
 @click.command()
@@ -148,11 +192,5 @@ def audit(thread: str, db: str, as_json: bool) -> None:
     if as_json:
         return say_json([audit_json(entry) for entry in entries])
     for entry in entries:
-        kind = "approval" if entry.kind == "answer" and not entry.answers else entry.kind
-        line = f"{local_time(entry.at)} {kind} by {entry.by or 'someone unknown'}"
-        say(one_line(f"{line}: {entry.reason}" if entry.reason else line), bold=True, fg="yellow")
-        say_changes(entry.changes)
-        for question, answer in entry.answers:
-            say_value("asked", question.value)
-            say_value("answered", answer)
+        say_entry(entry)
     return None if entries else say("Nobody has acted on this thread.")

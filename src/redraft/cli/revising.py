@@ -143,9 +143,15 @@ def save_edit(
     reason: str | None,
 ) -> None:
     """Edit the thread as it is in `view`, or the subgraph of it that `place` is."""
-    session.graph.edit_state(
-        session.at(checkpoint_ns=place.ns), values, **session.who(reason), expect=view.head
-    )
+    if not all(send.is_handed_over for send in view.pending_sends(place)):
+        session.require_settings()  # The edit calls the router that made these Sends.
+    keywords: dict[str, Any] = {**session.who(reason), "expect": view.head, "context": session.context}
+    session.graph.edit_state(session.at(checkpoint_ns=place.ns), values, **keywords)
+
+
+def save_rejection(session: ThreadSession, view: ThreadView, reason: str | None = None) -> None:
+    """End the run that is paused or has failed in `view`."""
+    session.graph.reject(session.config, **session.who(reason), expect=view.head)
 
 
 def find_step(session: ThreadSession, view: ThreadView, wanted: str) -> Step:

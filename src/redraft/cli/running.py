@@ -14,10 +14,20 @@ from redraft.cli.prompt import Go, approval, review
 from redraft.cli.session import Options, ThreadSession
 from redraft.cli.text import one_line, say, say_json
 from redraft.cli.values import parse_answer, read_json, read_text
-from redraft.cli.views import brief, headline, outcome_json, say_outcome, say_state, say_value, state_json
+from redraft.cli.views import (
+    brief,
+    deed,
+    headline,
+    outcome_json,
+    say_outcome,
+    say_state,
+    say_value,
+    state_json,
+)
 from redraft.constants import INTERRUPT
-from redraft.errors import ConflictError, is_invalid_resume
+from redraft.errors import ConflictError, ThreadBusyError, UnfinishedCorrectionError, is_invalid_resume
 from redraft.review.thread import GraphFields, ThreadView, nodes_of
+from redraft.types import Command
 
 
 @click.command()
@@ -38,10 +48,10 @@ def run(given: str, thread: str | None, **options: Any) -> None:
         raise click.ClickException("--input cannot be null. To continue a thread, use `redraft resume`.")
     session = ThreadSession(thread or secrets.token_hex(4), Options(**options), starts=True)
     _check_input(session, input)
-    if (before := session.saver.get_thread(session.id)) is not None and before.next:
-        say(
-            f"New input leaves behind the run that waited at {', '.join(before.next)}.", fg="yellow", err=True
-        )
+    before = session.view()
+    if before.state.next and not before.is_correcting:
+        waiting = ", ".join(before.state.next)
+        say(f"New input leaves behind the run that waited at {waiting}.", fg="yellow", err=True)
     say(f"Thread {one_line(session.id)}", bold=True, err=session.options.as_json)
     run_to_pause(session, Go(input, session.who()))
 
@@ -63,6 +73,7 @@ def _check_input(session: ThreadSession, input: Any) -> None:
 @click.option("--answer", metavar="TEXT|JSON|@FILE", help="Answer the one open question.")
 @click.option("--answer-to", nargs=2, multiple=True, metavar="ID ANSWER", help="Answer a question by its id.")
 @click.option("--retry", is_flag=True, help="Run the nodes that wait for an answer again, without one.")
+@click.option("--ask-again", is_flag=True, help="Have a question from before an edit asked again.")
 @click.option("--review", "reviews", is_flag=True, help="Open the review prompt instead of approving.")
 @expect_option
 @db_option
@@ -75,6 +86,7 @@ def resume(
     answer: str | None,
     answer_to: Sequence[tuple[str, str]],
     retry: bool,
+    ask_again: bool,
     reviews: bool,
     **options: Any,
 ) -> None:
@@ -82,30 +94,53 @@ def resume(
     session = ThreadSession(thread, Options(**options))
     session.require_settings()
     view = session.expected_view()
-    state = view.state
-    if not state.next:
-        raise click.ClickException(f"Thread {thread!r} has finished, so there is nothing to resume.")
+    if not view.state.next:
+        raise click.ClickException(f"{headline(view, session.status())} There is nothing to resume.")
     answers = _answers(session, view, answer, answer_to)
-    if answers or retry or not (reviews or state.interrupts):
+    if ask_again and not view.outdated:
+        raise _refusal(session, view, f"Thread {thread!r} has no outdated question to ask again.")
+    is_decided = bool(answers) or retry or ask_again
+    if is_decided or not (reviews or view.state.interrupts):
         return run_to_pause(session, approval(session, view, answers))
-    if not session.options.may_ask or session.options.no_prompt:
-        problem = (
-            f"Thread {thread!r} waits for an answer." if state.interrupts else "--review needs a terminal."
-        )
-        raise click.ClickException(f"{problem} Continue with:\n  {continuation(session, view)}")
-    return run_to_pause(session, review(session))
+    if session.options.may_ask and not session.options.no_prompt:
+        return run_to_pause(session, review(session))
+    if view.outdated:
+        raise _outdated(session, view)
+    problem = (
+        f"Thread {thread!r} waits for an answer." if view.state.interrupts else "--review needs a terminal."
+    )
+    raise _refusal(session, view, problem)
+
+
+def _refusal(session: ThreadSession, view: ThreadView, problem: str) -> click.ClickException:
+    return click.ClickException(f"{problem}\n{ways_on(session, view)}")
+
+
+def _outdated(session: ThreadSession, view: ThreadView) -> click.ClickException:
+    edits = "; ".join(f"{deed(entry)} of {', '.join(entry.changes)}" for entry in view.unseen_edits)
+    problem = (
+        f"Thread {view.id!r} has changed since its question was asked ({one_line(edits)}), so that is "
+        f"outdated and cannot be answered. See what changed with: {session.command('show')}"
+    )
+    return _refusal(session, view, problem)
 
 
 def _answers(
     session: ThreadSession, view: ThreadView, answer: str | None, by_id: Sequence[tuple[str, str]]
 ) -> dict[str, Any]:
+    """Return the given answers by id, or refuse them all."""
+    if answer is None and not by_id:
+        return {}
     questions = {question.id: question for question in view.state.interrupts}
+    if view.outdated:  # An answer to another question would also run this one's node again.
+        raise _outdated(session, view)
     if answer is not None:
-        if len(questions) != 1 or by_id:
-            raise click.ClickException(
-                f"--answer is for a lone open question, and thread {session.id!r} has {len(questions)}. "
-                f"Continue with:\n  {continuation(session, view)}"
-            )
+        if not questions:
+            problem = f"Thread {view.id!r} has no open question, so it takes no answer. Nothing was changed."
+            raise _refusal(session, view, problem)
+        if len(questions) > 1 or by_id:
+            problem = f"--answer is for a lone open question, and thread {view.id!r} has {len(questions)}."
+            raise _refusal(session, view, problem)
         by_id = [(id, answer) for id in questions]
     for id, _ in by_id:
         if id not in questions:
@@ -135,10 +170,23 @@ def run_to_pause(session: ThreadSession, go: Go | None, report: Mapping[str, Any
 
 
 def _advance(session: ThreadSession, go: Go) -> None:
+    """Run once. Refusals that the library words as Python calls are worded as commands."""
     try:
         session.stream(go.input, _say_step, **go.keywords)
+    except UnfinishedCorrectionError as error:
+        raise click.ClickException(
+            f"Thread {session.id!r} has an unfinished correction, so it takes no new input.\n"
+            f"To finish it:\n  {session.command('resume')}\nTo give it up:\n  {session.command('reject')}"
+        ) from error
+    except ConflictError as error:
+        if isinstance(go.input, Command) and not isinstance(error, ThreadBusyError):
+            raise ConflictError(
+                f"Thread {session.id!r} has moved on, or someone has answered that question. "
+                f"See where it stands with: {session.command('show')}"
+            ) from error
+        raise
     except (Exception, KeyboardInterrupt) as error:
-        if not (is_invalid_resume(error) or isinstance(error, ConflictError)):
+        if not is_invalid_resume(error):
             _say_way_back(session)
         raise
 
@@ -183,7 +231,7 @@ def _conclude(session: ThreadSession, report: Mapping[str, Any], was_shown: bool
     if outcome is not None:
         say_outcome(outcome, is_done=not state.next)
     if command is not None:
-        say(f"\nTo continue:\n  {command}")
+        say(f"\n{ways_on(session, view)}")
         say(f"To review it in a terminal:\n  {session.command('resume', '--review')}")
 
 
@@ -200,6 +248,15 @@ def _say_output(session: ThreadSession, values: Any) -> None:
 def continuation(session: ThreadSession, view: ThreadView) -> str:
     """Return the command that goes on from the pause in `view`, and from no later one."""
     words = ["--expect", view.head]
+    if view.outdated:
+        return session.command("resume", *words, "--ask-again")
     for question in view.state.interrupts:
         words += ["--answer-to", question.id, "ANSWER"]
     return session.command("resume", *words)
+
+
+def ways_on(session: ThreadSession, view: ThreadView) -> str:
+    """Name the commands that go on from the pause in `view`, and that reject it."""
+    purpose = "To have it asked again" if view.outdated else "To continue"
+    rejection = session.command("reject", "--expect", view.head)
+    return f"{purpose}:\n  {continuation(session, view)}\nTo reject the run:\n  {rejection}"

@@ -13,8 +13,8 @@ from redraft.checkpoint.codec import to_jsonable
 from redraft.cli.text import one_line, plain, say
 from redraft.cli.values import as_text
 from redraft.constants import ROOT
-from redraft.review import Step
-from redraft.review.thread import Outcome, ThreadView, question_kind, role_of, step_name
+from redraft.review import AuditEntry, Step
+from redraft.review.thread import Outcome, ThreadView, audit_json, question_kind, role_of, step_name
 from redraft.types import Interrupt
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -65,15 +65,34 @@ def say_state(view: ThreadView) -> None:
             say(f"In subgraph {one_line(graph.name)}:", bold=True)
         for name, value in graph.values.items():
             say_value(name, value)
+    say_handed_over(view)
     for task in state.tasks:
         if task.error:
             say(f"{one_line(task.name)} failed: {one_line(str(task.error))}", fg="red")
     for question in state.interrupts:
         say_question(question, view)
+    if view.outdated:
+        say("Changed since it was asked:", bold=True)
+        for entry in view.unseen_edits:
+            say_entry(entry, "  ")
+        say("An outdated question cannot be answered. Have it asked again, or reject the run.")
+        say("If its node no longer asks about the new values, asking again lets the run go on.")
+
+
+def say_handed_over(view: ThreadView) -> None:
+    """Show the arguments that nodes have sent on with `Command(goto=...)`."""
+    if view.handed_over:
+        say("Already handed over, so no edit reaches it:", bold=True)
+    for names, arg in view.handed_over:
+        say_value(f"to {'|'.join(names)}", arg)
 
 
 def say_question(question: Interrupt, view: ThreadView) -> None:
     """Show what a question asks, and which answers it takes."""
+    if question.id in view.outdated:
+        say(f"Outdated question {one_line(question.id)}", bold=True, fg="red")
+        say_value("asked", question.value)
+        return
     say(f"Question {one_line(question.id)}", bold=True, fg="yellow")
     say_value("asks", question.value)
     if isinstance(schema := question.response_schema, Mapping):
@@ -92,29 +111,51 @@ def _say_effect(earlier: list[Step]) -> None:
     say("  keep: repeats nothing, and goes on with the earlier result.")
 
 
-def say_changes(changes: Mapping[str, tuple[Any, Any]]) -> None:
+def deed(entry: AuditEntry) -> str:
+    """Say who did what, such as "edit by ana"."""
+    kind = "approval" if entry.kind == "answer" and not entry.answers else entry.kind
+    return f"{'asked again' if kind == 'ask_again' else kind} by {entry.by or 'someone unknown'}"
+
+
+def say_entry(entry: AuditEntry, indent: str = "") -> None:
+    """Show an entry of the audit, with its changes, its answers and what it left behind."""
+    line = f"{local_time(entry.at)} {deed(entry)}"
+    say(indent + one_line(f"{line}: {entry.reason}" if entry.reason else line), bold=True, fg="yellow")
+    say_changes(entry.changes, indent)
+    for question, answer in entry.answers:
+        say_value("asked", question.value, f"{indent}  ")
+        say_value("answered", answer, f"{indent}  ")
+    if entry.left_behind:
+        say(f"{indent}  Left behind, as the correction had not reached them:")
+    for other in entry.left_behind:
+        say_entry(other, f"{indent}    ")
+
+
+def say_changes(changes: Mapping[str, tuple[Any, Any]], indent: str = "") -> None:
     """Show a diff for each field, given its value before and after."""
-    for name, (before, after) in changes.items():
-        _say_diff(name, before, after)
-
-
-def _say_diff(name: str, before: Any, after: Any) -> None:
-    say(one_line(name), bold=True)
-    old, new = (plain(as_text(value)).split("\n") for value in (before, after))
-    for line in list(difflib.unified_diff(old, new, lineterm="", n=2))[2:] or [" (looks the same)"]:
-        say(f"  {line}", fg=_DIFF_COLOURS.get(line[0]))
+    for name, pair in changes.items():
+        say(indent + one_line(name), bold=True)
+        old, new = (plain(as_text(value)).split("\n") for value in pair)
+        for line in list(difflib.unified_diff(old, new, lineterm="", n=2))[2:] or [" (looks the same)"]:
+            say(f"{indent}  {line}", fg=_DIFF_COLOURS.get(line[0]))
 
 
 def headline(view: ThreadView, status: str) -> str:
     """Say in one sentence where a thread stands."""
     state = view.state
     nodes = one_line(", ".join(dict.fromkeys(state.next)))
-    if status == "interrupted":
-        story = f"waits for an answer in {nodes}" if state.interrupts else f"is paused before {nodes}"
+    if status == "busy":
+        story = "is running"
     elif status == "error":
         story = f"failed before finishing {nodes}".strip()
+    elif view.outdated:
+        story = f"has an outdated question in {nodes}"
+    elif status == "interrupted":
+        story = f"waits for an answer in {nodes}" if state.interrupts else f"is paused before {nodes}"
+    elif view.rejection is not None:
+        story = f"was rejected by {one_line(str(view.rejection.by))}"
     else:
-        story = "is running" if status == "busy" else "has finished"
+        story = "has finished"
     return f"Thread {one_line(view.id)} {story}."
 
 
@@ -126,11 +167,21 @@ def state_json(view: ThreadView, status: str) -> dict[str, Any]:
         "status": status,
         "checkpoint_id": view.head,
         "next": state.next,
-        "interrupts": state.interrupts,
+        "interrupts": questions_json(view),
         "errors": [{"node": task.name, "error": task.error} for task in state.tasks if task.error],
         "values": state.values,
         "subgraphs": {g.name: {"next": g.state.next, "values": g.state.values} for g in view.graphs[1:]},
+        "handed_over": [{"node": "|".join(names), "arg": arg} for names, arg in view.handed_over],
     }
+
+
+def questions_json(view: ThreadView) -> list[dict[str, Any]]:
+    """Return the open questions, each with whether it is `outdated`, and by which `edits`."""
+    found = []
+    for question in view.state.interrupts:
+        edits = [audit_json(entry) for entry in view.outdated.get(question.id, ())]
+        found.append({**to_jsonable(question), "outdated": question.id in view.outdated, "edits": edits})
+    return found
 
 
 def say_outcome(outcome: Outcome, *, is_done: bool) -> None:

@@ -5,21 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from redraft.checkpoint.journals import journal_for
 from redraft.checkpoint.threads import moment
 from redraft.drivers.blocking import serve
 from redraft.engine import snapshot
 from redraft.engine.model.addresses import nodes_of
-from redraft.engine.model.records import Checkpoint, ThreadStatus, metadata_of
+from redraft.engine.model.records import RETURNED, Checkpoint, ThreadStatus, metadata_of
+from redraft.engine.ports import Journal
 from redraft.errors import InvalidEditError, ThreadNotFoundError
 from redraft.review.audit import AuditEntry, read_audit
 from redraft.review.branch import Archive, Path
-from redraft.review.steps import Step, find, step_of
+from redraft.review.steps import Step, find, list_steps, step_of
 from redraft.types import PregelTask, StateSnapshot
 
-__all__ = ["CheckpointInfo", "ThreadLog", "ThreadStatus", "nodes_of"]
+__all__ = ["CheckpointInfo", "PendingSend", "ThreadLog", "ThreadStatus", "nodes_of"]
 
 _PAGE = 200
 
@@ -53,6 +54,15 @@ class CheckpointInfo:
         return dict(self._checkpoint.values)
 
 
+class PendingSend(NamedTuple):
+    """A `Send` whose task has yet to finish."""
+
+    node: str
+    arg: Any
+    is_handed_over: bool
+    """A node made it with `Command(goto=...)`, so no edit reaches it. A router makes the others again."""
+
+
 class ThreadLog:
     """The stored records of one thread. Of a view's parts, only this one knows their form."""
 
@@ -60,7 +70,7 @@ class ThreadLog:
         self._saver, self._id = saver, thread_id
 
     @property
-    def _journal(self) -> Any:
+    def _journal(self) -> Journal:
         return journal_for(self._saver, self._id, {})
 
     @cached_property
@@ -118,7 +128,7 @@ class ThreadLog:
 
     def steps(self, head: str) -> list[Step]:
         """Return the finished steps of the branch that ends at `head`, oldest first."""
-        return [step_of(path) for path in self._paths(head) if path[-1].is_finished]
+        return serve(list_steps(self._journal, head))
 
     def find_step(self, head: str, wanted: str) -> Step:
         """Return the step that `correct_step` would take this name or id for."""
@@ -126,6 +136,26 @@ class ThreadLog:
         if branch is None:
             raise InvalidEditError(f"Thread {self._id!r} has no steps to correct")
         return step_of(find(serve(self._archive.walk(branch)), branch, wanted, self._id))
+
+    def unseen(self, head: str) -> dict[str, list[str]]:
+        """Return, by question id, the checkpoints of the edits that came after it was asked."""
+        found = {}
+        for record in self._load(head).node_records():
+            for question_id, edits in record.unseen.items():
+                found[question_id] = [checkpoint_id for _, checkpoint_id in edits]
+        return found
+
+    def pending_sends(self, checkpoint_id: str, ns: str) -> list[PendingSend]:
+        """Return the Sends of a checkpoint whose nodes have not returned."""
+        head, found = self._load(checkpoint_id, ns), []
+        for position, (key, send) in enumerate(head.frontier.sent().items()):
+            if key not in head.tasks or head.tasks[key].status not in RETURNED:
+                found.append(PendingSend(send.node, send.arg, position in head.frontier.commanded))
+        return found
+
+    def is_correcting(self, head: str) -> bool:
+        """Say whether a correction is unfinished at this checkpoint."""
+        return self._load(head).is_correcting
 
     def follows_correction(self, head: str) -> bool:
         """Say whether a correction led to this checkpoint, with no new input since."""

@@ -35,4 +35,6 @@ def preview_json(preview: Preview) -> dict[str, Any]:
 def audit_json(entry: AuditEntry, pair: Callable[[Interrupt, Any], Any] = lambda *both: both) -> Any:
     """Return an audit entry as JSON. `pair` gives the form of a question with its answer."""
     answers = [pair(question, answer) for question, answer in entry.answers]
-    return to_jsonable({**vars(entry), "changes": changes_json(entry.changes), "answers": answers})
+    left_behind = [audit_json(other, pair) for other in entry.left_behind]
+    parts = {"changes": changes_json(entry.changes), "answers": answers, "left_behind": left_behind}
+    return to_jsonable({**vars(entry), **parts})

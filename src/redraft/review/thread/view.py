@@ -12,7 +12,7 @@ from redraft.constants import CONF, ROOT
 from redraft.review.audit import AuditEntry
 from redraft.review.steps import Step
 from redraft.review.thread.graphs import Graph, GraphFields, graphs_along
-from redraft.review.thread.log import CheckpointInfo, ThreadLog
+from redraft.review.thread.log import CheckpointInfo, PendingSend, ThreadLog
 from redraft.review.thread.outcome import Outcome
 from redraft.types import StateSnapshot
 
@@ -122,6 +122,53 @@ class ThreadView:
     def due(self) -> list[tuple[str, ...]]:
         """The innermost nodes that have yet to finish, each once and after the nodes that it is inside of."""
         return list(dict.fromkeys(_due(self.state)))
+
+    def pending_sends(self, graph: PausedGraph) -> list[PendingSend]:
+        """Return the Sends of one of `graphs` whose nodes have not returned."""
+        head = head_of(graph.state)
+        return self._log.pending_sends(head, graph.ns) if head and graph.state.next else []
+
+    @cached_property
+    def handed_over(self) -> list[tuple[tuple[str, ...], Any]]:
+        """The node's path and the argument of each unfinished task that no edit reaches, at any depth."""
+        found = []
+        for graph in self.graphs:
+            for send in self.pending_sends(graph):
+                if send.is_handed_over:
+                    found.append(((*graph.path, send.node), send.arg))
+        return found
+
+    @cached_property
+    def outdated(self) -> dict[str, list[AuditEntry]]:
+        """The open questions that were asked before an edit, by id, each with the edits since.
+
+        An answer with `expect` counts as having seen those edits, so offer none while there is such a
+        question. Offer to have it asked again, which a reviewer's `invoke(None)` does.
+        """
+        unseen = self._log.unseen(self.head) if self.state.interrupts else {}
+        found = {}
+        for question in self.state.interrupts:
+            if checkpoints := unseen.get(question.id):
+                found[question.id] = [e for e in self.audit if e.changes and e.checkpoint_id in checkpoints]
+        return found
+
+    @property
+    def unseen_edits(self) -> list[AuditEntry]:
+        """The edits that made any question outdated, oldest first."""
+        unseen = {id(entry): entry for edits in self.outdated.values() for entry in edits}
+        return sorted(unseen.values(), key=lambda entry: entry.at)
+
+    @cached_property
+    def is_correcting(self) -> bool:
+        """Whether a correction is unfinished, so that the thread takes no new input."""
+        return bool(self.head) and self._log.is_correcting(self.head)
+
+    @cached_property
+    def rejection(self) -> AuditEntry | None:
+        """The rejection that ended the run, if the thread has not changed since."""
+        if self.state.next:
+            return None
+        return next((e for e in self.audit if e.kind == "rejection" and e.checkpoint_id == self.head), None)
 
     @cached_property
     def audit(self) -> list[AuditEntry]:
