@@ -41,7 +41,7 @@ def read_change(
     writes, goto = read_writes(writer, before, update, keys, who)
     values = writer.plan.fields.try_fold(before, writes)
     if writer.guard is not None:
-        writer.guard.check(before, values)
+        values = writer.guard.check(before, values)
     return Change(values, writes, goto)
 
 
@@ -60,14 +60,17 @@ def read_writes(
     return fields.prepare(writes), goto
 
 
-def edit(writer: Writer, routing: Routing, change: Change, kind: AuditKind = "edit") -> Steps[None]:
+def edit(writer: Writer, routing: Routing, change: Change, kind: AuditKind | None = "edit") -> Steps[None]:
     """Give fields new values in a new checkpoint. Pending Sends are made again, and all else stays."""
     remade = yield from sends.remake(writer, routing, change.values)
     carry_change(writer, change, remade.frontier, kind)
 
 
-def carry_change(writer: Writer, change: Change, frontier: Frontier, kind: AuditKind) -> None:
-    """Move to a checkpoint with the change and this frontier, in which the step goes on."""
+def carry_change(writer: Writer, change: Change, frontier: Frontier, kind: AuditKind | None) -> None:
+    """Move to a checkpoint with the change and this frontier, in which the step goes on.
+
+    Without a `kind` it is not audited, being a part of an edit that is.
+    """
     head = writer.head
     before, details = snapshot.overlaid(writer.plan, head), details_at(head)
     values = writer.plan.fields.merge(head.values, change.values)
@@ -77,7 +80,8 @@ def carry_change(writer: Writer, change: Change, frontier: Frontier, kind: Audit
     branches.carry_to(writer, following, change.values)
     if kind == "update":
         details["goto"] = change.goto
-    audit(writer, kind, before, change, details)
+    if kind is not None:
+        audit(writer, kind, before, change, details)
 
 
 def amended(writer: Writer, change: Change, frontier: Frontier) -> Checkpoint:
@@ -121,22 +125,28 @@ def end_run(writer: Writer, values: Values) -> None:
     writer.move_to(ended, changed)
 
 
-def show_in_outermost(outer: Writer, inner: Writer, before: Checkpoint) -> None:
-    """Note a subgraph's edit on the task that it runs in, which holds its questions and their answers."""
-    still_open = {question.id for question in snapshot.open_questions(inner.head)}
-    closed = {question.id for question in snapshot.open_questions(before)} - still_open
+def note_edit_inside(outer: Writer, inner: Writer) -> None:
+    """Note a subgraph's edit on the outermost graph's task, which holds its questions and answers."""
     if inner.is_reviewed:  # What a second reviewer expects is the outermost head, so that must move too.
         branches.renew_head(outer)
     for record in outer.head.node_records():
-        is_around = record.name == nodes_of(inner.ns)[0]
-        if is_around and (remembers(inner.ns) or outer.head.task_id("", record.key) in inner.ns):
-            edited = branches.after_edit(record, inner.actor.by, inner.head.id)
-            if closed:
-                edited = edited.copy(
-                    interrupts=[asked for asked in record.interrupts if asked.id not in closed]
-                )
-            if edited is not record:
-                outer.keep(edited)
+        is_its_task = remembers(inner.ns) or outer.head.task_id("", record.key) in inner.ns
+        edited = branches.after_edit(record, inner.actor.by, inner.head.id)
+        if record.name == nodes_of(inner.ns)[0] and is_its_task and edited is not record:
+            outer.keep(edited)
+
+
+def withdrawn_questions(before: Checkpoint, after: Checkpoint) -> set[str]:
+    """Return the ids of the questions that a change has left without a task."""
+    still_open = {question.id for question in snapshot.open_questions(after)}
+    return {question.id for question in snapshot.open_questions(before)} - still_open
+
+
+def close_questions(outer: Writer, ids: Container[str]) -> None:
+    """Take the questions that subgraphs no longer ask from the tasks of the outermost graph."""
+    for record in outer.head.node_records():
+        if any(question.id in ids for question in record.interrupts):
+            outer.keep(record.copy(interrupts=[asked for asked in record.interrupts if asked.id not in ids]))
 
 
 def _with_goto(writer: Writer, frontier: Frontier, change: Change) -> Frontier:

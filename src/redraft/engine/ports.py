@@ -101,8 +101,8 @@ class Guard(Protocol):
     def screen(self, before: Values, update: Any) -> None:
         """Refuse an update, as it was given, before its unknown keys are dropped and its reducers run."""
 
-    def check(self, before: Values, after: Values) -> None:
-        """Refuse a change from outside that the field policy or the schema does not allow."""
+    def check(self, before: Values, after: Values) -> Values:
+        """Return the values to store for a change, unless the policy or the schema refuses it."""
 
 
 class Routing(Protocol):

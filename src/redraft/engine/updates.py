@@ -202,7 +202,7 @@ def _fold_beside(
     if redone is not None:
         return theirs, before, changes | redone.values
     if writer.guard is not None:
-        writer.guard.check(before, {name: changes[name] for name, _ in writes})
+        changes |= writer.guard.check(before, {name: changes[name] for name, _ in writes})
     return theirs, before, changes
 
 

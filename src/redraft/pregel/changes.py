@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from redraft.constants import CONF
 from redraft.engine import branches, edits, snapshot, updates
 from redraft.engine.effects import SLEEP, Driver, Steps
 from redraft.engine.execute import RunRouting
+from redraft.engine.model.notes import Gaps
 from redraft.engine.model.records import Checkpoint
 from redraft.engine.ports import Routing
 from redraft.engine.run import Run
@@ -27,8 +28,20 @@ if TYPE_CHECKING:
 
 _RETRIES = 200
 
-How = Callable[[Place, Writer, bool], Steps[None]]
-"""Moves a writer on from its head. It is told whether that is the latest checkpoint."""
+
+class Scene(NamedTuple):
+    """Where a change is made."""
+
+    place: Place
+    writer: Writer
+    at_head: bool
+    """Whether the writer is at the latest checkpoint."""
+    gaps: Gaps
+    """Those of the outermost graph, which say what of its subgraphs counts."""
+
+
+How = Callable[[Scene], Steps[set[str] | None]]
+"""Makes a change. It returns the ids of any questions that it withdrew in subgraphs further in."""
 
 
 def change(
@@ -67,16 +80,18 @@ def writer_at(place: Place, keywords: Mapping[str, Any]) -> Writer:
     return Writer(place.graphs[-1].plan, journal, place.ns, actor, guard, configs.notes_of(place.config))
 
 
-def routing_at(place: Place, writer: Writer, driver: Driver, keywords: Mapping[str, Any]) -> Routing:
-    """Return what calls routers for a change, with the caller's config and context."""
-    graph, config = (
-        place.graphs[-1],
-        {key: value for key, value in place.config.items() if key != "callbacks"},
-    )
-    services = launch.services_of(place.graphs[0], driver, config, keywords, None)
-    return RunRouting(
-        Run(graph, launch.call_options(graph, config, keywords, None, services), services, writer, None)
-    )
+def routing_for(
+    config: Mapping[str, Any],
+    driver: Driver,
+    keywords: Mapping[str, Any],
+    graphs: Sequence[Pregel],
+    writer: Writer,
+) -> Routing:
+    """Return what calls the routers of the last of some graphs, with the caller's config and context."""
+    own = {key: value for key, value in config.items() if key != "callbacks"}
+    services = launch.services_of(graphs[0], driver, own, keywords, None)
+    options = launch.call_options(graphs[-1], own, keywords, None, services)
+    return RunRouting(Run(graphs[-1], options, services, writer, None))
 
 
 def _apply(place: Place, writer: Writer, how: How, creates: bool) -> Steps[Writer]:
@@ -93,12 +108,17 @@ def _apply(place: Place, writer: Writer, how: How, creates: bool) -> Steps[Write
     if head is not None and head is not latest and not place.ns:
         branches.leave_branch(writer, head)
         writer.leave_correction()
-    yield from how(place, writer, head is latest)
-    if not place.ns or root is None or latest is None:
-        return writer
-    outer = Writer(place.graphs[0].plan, place.journal, notes=root.notes)
-    outer.adopt(root)
-    edits.show_in_outermost(outer, writer, latest)
+    withdrawn = yield from how(
+        Scene(place, writer, head is latest, root.notes.get("gaps", ()) if root else ())
+    )
+    outer, withdrawn = writer, withdrawn or set()
+    if place.ns and root is not None and latest is not None:
+        outer = Writer(place.graphs[0].plan, place.journal, notes=root.notes)
+        outer.adopt(root)
+        edits.note_edit_inside(outer, writer)
+        withdrawn |= edits.withdrawn_questions(latest, writer.head)
+    if withdrawn:
+        edits.close_questions(outer, withdrawn)
     return outer
 
 
@@ -113,8 +133,9 @@ def update(
     require_only(keywords, UpdateOptions)
     _require_steps(supersteps)
 
-    def how(place: Place, writer: Writer, at_head: bool) -> Steps[None]:
-        routing = routing_at(place, writer, driver, keywords)
+    def how(scene: Scene) -> Steps[None]:
+        place, writer, at_head, _ = scene
+        routing = routing_for(place.config, driver, keywords, place.graphs, writer)
         for index, step in enumerate(supersteps):
             given = [_with_node(writer.head, *each) for each in step]
             yield from updates.update(writer, routing, given, at_head=at_head or index > 0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
 
 from redraft.constants import CONF
@@ -13,6 +14,7 @@ from redraft.engine.interrupts import Verdict
 from redraft.engine.writer import Writer
 from redraft.errors import ThreadNotFoundError
 from redraft.pregel import changes, configs, launch, threads
+from redraft.pregel.changes import Scene
 from redraft.pregel.keywords import (
     CorrectionOptions,
     EditOptions,
@@ -22,7 +24,7 @@ from redraft.pregel.keywords import (
     require_only,
 )
 from redraft.pregel.threads import Place
-from redraft.review.policy import Editable, Policy
+from redraft.review.policy import Editable
 
 if TYPE_CHECKING:
     from langchain_core.runnables import RunnableConfig
@@ -62,11 +64,11 @@ def _at_head(config: Mapping[str, Any]) -> dict[str, Any]:
 def _edit(
     graph: Pregel, driver: Driver, config: Any, values: Any, keywords: Mapping[str, Any]
 ) -> Steps[RunnableConfig]:
-    from redraft.review.audit import edit
+    from redraft.review.editing import edit
 
-    def how(place: Place, writer: Writer, at_head: bool) -> Steps[None]:
-        policy = Policy(place.graphs, writer.thread_id, writer.actor.roles)
-        return edit(writer, changes.routing_at(place, writer, driver, keywords), policy, values)
+    def how(scene: Scene) -> Steps[set[str]]:
+        routing_for = partial(changes.routing_for, scene.place.config, driver, keywords)
+        return edit(scene.place.graphs, scene.writer, values, routing_for, scene.gaps)
 
     require_only(keywords, EditOptions)
     return changes.change(graph, _at_head(config), keywords, how)
@@ -76,9 +78,7 @@ def _reject(graph: Pregel, config: Any, keywords: Mapping[str, Any]) -> Steps[Ru
     from redraft.review.rejection import reject
 
     require_only(keywords, Why)
-    return changes.change(
-        graph, _at_head(_outermost(config)), keywords, lambda place, writer, at_head: reject(writer)
-    )
+    return changes.change(graph, _at_head(_outermost(config)), keywords, lambda scene: reject(scene.writer))
 
 
 def _check_input(
@@ -143,7 +143,8 @@ def _correct(
     from redraft.review.audit import require_name
     from redraft.review.correction import fork
 
-    def how(place: Place, writer: Writer, at_head: bool) -> Steps[None]:
+    def how(scene: Scene) -> Steps[None]:
+        writer = scene.writer
         checked = yield from fork.check(
             graph, writer, step, values, keywords.get("goto"), keywords.get("later_runs")
         )

@@ -1,4 +1,4 @@
-"""Editing a thread's state, and the record of all that people did to it."""
+"""The record of all that people did to a thread."""
 
 from __future__ import annotations
 
@@ -7,14 +7,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from redraft.engine import edits, snapshot
 from redraft.engine.effects import Steps
-from redraft.engine.model.plan import Plan
 from redraft.engine.model.records import AuditKind, AuditRecord
-from redraft.engine.ports import Journal, Routing
-from redraft.engine.writer import Writer
+from redraft.engine.ports import Journal
 from redraft.errors import InvalidEditError, ThreadNotFoundError, UnsupportedError
-from redraft.review.policy import Policy, refusing
 from redraft.types import Interrupt
 
 
@@ -96,21 +92,3 @@ def _sets_off(act: AuditRecord, correction: AuditRecord | None) -> bool:
         and act.reason in (None, correction.reason)
         and not act.answers
     )
-
-
-def edit(writer: Writer, routing: Routing, policy: Policy, values: Mapping[str, Any]) -> Steps[None]:
-    """Replace the values of fields at the writer's head, if the policy allows it."""
-    require_values(values)
-    require_name(writer.actor.by)
-    if not values:
-        raise InvalidEditError("An edit must name at least one field")
-    policy.permit(values)
-    given = {name: prepared(writer.plan, name, value) for name, value in values.items()}
-    valid = policy.validate(snapshot.overlaid(writer.plan, writer.head), given)
-    yield from edits.edit(writer, routing, edits.Change(valid))
-
-
-def prepared(plan: Plan, name: str, value: Any) -> Any:
-    """Return a value as its field's reducer would be given it."""
-    with refusing(name):
-        return plan.fields.prepare([(name, value)])[0][1]

@@ -130,10 +130,16 @@ class Policy:
             with refusing(name):
                 fields.try_fold(before, fields.prepare(own))
 
-    def check(self, before: Values, after: Values) -> None:
-        """Check an update. Its types count only with `editable` or a pydantic state, as in LangGraph."""
-        if self.plan.has_pydantic_state or self.is_declared:
-            self.validate(before, after)
+    def check(self, before: Values, after: Values) -> Values:
+        """Check an update, and return its values.
+
+        As in LangGraph, types count only with `editable` or a pydantic state. With `editable`, plain data
+        becomes the annotated class.
+        """
+        if not (self.plan.has_pydantic_state or self.is_declared):
+            return after
+        conformed = self.validate(before, after)
+        return after | conformed if self.is_declared else after
 
     def validate(self, before: Values, after: Values) -> Values:
         """Check a change in full. Return the new values as their types would have them."""

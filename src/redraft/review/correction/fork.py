@@ -20,9 +20,10 @@ from redraft.engine.model.records import DONE, WROTE, AuditRecord, Checkpoint, R
 from redraft.engine.writer import Writer
 from redraft.engine.writes import targets_of
 from redraft.errors import InvalidEditError
-from redraft.review.audit import prepared, require_log, require_values
+from redraft.review.audit import require_log, require_values
 from redraft.review.branch import Archive, Branch, Entry, Path
 from redraft.review.correction import rules
+from redraft.review.editing import prepared
 from redraft.review.fixes import corrected
 from redraft.review.policy import Policy, refusing
 from redraft.review.steps import Step, find, subgraph_of
@@ -120,9 +121,8 @@ def _check_later_runs(writer: Writer, branch: Branch, top: Entry, later_runs: La
 
 def _typed_write(plan: Plan, name: str, value: Any) -> Any:
     """A write need not have its field's type. If it is JSON for that type, it is converted."""
-    if plan.schemas and not hasattr(plan.schemas[0], "__pydantic_fields__"):
-        with suppress(InvalidEditError):
-            return typed(plan, name, value)
+    with suppress(InvalidEditError):
+        return typed(plan, name, value)
     return value
 
 
