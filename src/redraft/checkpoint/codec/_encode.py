@@ -7,6 +7,7 @@ builtins. Everything else becomes an extension record first.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 from msgspec import Raw
@@ -33,33 +34,38 @@ Plan: TypeAlias = Callable[["_Walk", Any, int], Any]
 
 def encode(value: Any) -> bytes:
     """Return the canonical bytes of a value, or raise `UnstorableValueError`."""
-    try:
-        walk, cls = _Walk(), type(value)
-        ready = (_plans.get(cls) or plan(cls))(walk, value, 1)
-        if walk.size > MAX_BYTES:
-            raise OverLimit(TOO_LARGE)
-        blob = _pack(ready)
-    except Refused as refusal:
-        raise UnstorableValueError(
-            f"A value of type {refusal} cannot be stored. "
-            "Use plain data, a dataclass or a pydantic model, or keep the object out of the state."
-        ) from None
-    except OverLimit as limit:
-        problem = str(limit)
-    except RecursionError:
-        problem = TOO_DEEP
-    except (AttributeError, TypeError, ValueError) as error:
-        problem = f"holds an object that cannot be read ({type(error).__name__}: {error})."
-    else:
-        if len(blob) <= MAX_BYTES:
-            return blob
-        problem = TOO_LARGE
-    raise UnstorableValueError(f"A value of type {type(value).__qualname__} cannot be stored: it {problem}")
+    return encode_all((value,))[0]
 
 
 def encode_all(values: Iterable[Any]) -> list[bytes]:
     """Return one blob for each value."""
-    return [*map(encode, values)]
+    walk, blobs = _Walk(), []
+    for value in values:
+        walk.size, walk.seen = 0, None
+        cls = type(value)
+        try:
+            ready = (_plans.get(cls) or plan(cls))(walk, value, 1)
+            if walk.size > MAX_BYTES or len(blob := _pack(ready)) > MAX_BYTES:
+                raise OverLimit(TOO_LARGE)
+        except (Refused, OverLimit, RecursionError, AttributeError, TypeError, ValueError) as error:
+            raise _unstorable(cls, error) from None
+        blobs.append(blob)
+    return blobs
+
+
+def _unstorable(cls: type, error: Exception) -> UnstorableValueError:
+    if isinstance(error, Refused):
+        return UnstorableValueError(
+            f"A value of type {error} cannot be stored. "
+            "Use plain data, a dataclass or a pydantic model, or keep the object out of the state."
+        )
+    if isinstance(error, OverLimit):
+        problem = str(error)
+    elif isinstance(error, RecursionError):
+        problem = TOO_DEEP
+    else:
+        problem = f"holds an object that cannot be read ({type(error).__name__}: {error})."
+    return UnstorableValueError(f"A value of type {cls.__qualname__} cannot be stored: it {problem}")
 
 
 class _Lowered:
@@ -74,8 +80,10 @@ class _Lowered:
 class _Walk:
     """Lowers one value to what msgspec writes exactly, counting at most as many bytes as that will take."""
 
-    size = 0
-    seen: dict[tuple[int, int], tuple[Any, int, Any]] | None = None
+    __slots__ = ("seen", "size")
+
+    size: int
+    seen: dict[tuple[int, int], tuple[Any, int, Any]] | None
 
     def lower(self, value: Any, depth: int) -> Any:
         if depth > MAX_DEPTH:
@@ -231,11 +239,39 @@ def _record_plan(cls: type, code: int) -> Plan:
 
 
 def _message_plan(cls: type, code: int) -> Plan:
-    split, general = messages.splitter(code), _record_plan(cls, codes.MODEL)
+    """Store a message in the compact form, or in that of any model if it has more or less than its fields.
+
+    Every run compares its whole conversation at its end, so this makes no call for a usual field.
+    """
+    general, numbers = _record_plan(cls, codes.MODEL), messages.numbers_of(code)
+    _, _, defaults, positional = messages.LAYOUTS[code]
+    others = [(name, usual, type(usual)) for name, usual in defaults.items() if name not in positional]
+    get_positional, count = itemgetter(*positional), len(defaults)
 
     def lower(walk: _Walk, message: Any, depth: int) -> Any:
-        parts = split(message)
-        return general(walk, message, depth) if parts is None else walk.record(code, parts, depth)
+        fields = message.__dict__
+        given = numbers.get(frozenset(message.__pydantic_fields_set__))
+        if given is None or len(fields) != count or message.__pydantic_extra__:
+            return general(walk, message, depth)
+        rest = {}
+        try:
+            leading = get_positional(fields)
+            for name, usual, kind in others:
+                value = fields[name]
+                if value is not usual and (type(value) is not kind or value != usual):
+                    rest[name] = value
+        except KeyError:
+            return general(walk, message, depth)
+        parts = [given]
+        for value in leading:
+            if type(value) is str and value.isascii():
+                walk.size += len(value)
+            elif value is not None and (type(value) is not list or value):
+                value = walk.lower(value, depth)
+            parts.append(value)
+        if rest:
+            parts.append(walk.lower(rest, depth))
+        return Ext(code, _pack(parts))
 
     return lower
 

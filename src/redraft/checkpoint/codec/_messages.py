@@ -1,8 +1,8 @@
 """A compact form for the four common chat messages, which are most of what a chat thread stores.
 
 A record is `[given, content, id, *own]` and, if any other field is not at its default, a map of those.
-`given` has a bit for each field that was set explicitly. Every run reads and writes a whole history, so
-the common cases are spelled out here rather than looped over.
+`given` has a bit for each field that was set explicitly. Every run reads a whole history, so `builder`
+spells out the common cases rather than looping over them.
 """
 
 from __future__ import annotations
@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from redraft.checkpoint.codec import _format as codes
@@ -74,32 +73,9 @@ def code_of(cls: type) -> int | None:
     return None
 
 
-def splitter(code: int) -> Callable[[Any], list[Any] | None]:
-    """Return a function that gives any message's parts, or None if only the general form can hold it."""
-    numbers = {names: number for number, names in enumerate(_given(code))}
-    _, _, defaults, positional = LAYOUTS[code]
-    others = [(name, default, type(default)) for name, default in defaults.items() if name not in positional]
-    get_positional, size = itemgetter(*positional), len(defaults)
-
-    def split(message: Any) -> list[Any] | None:
-        d = message.__dict__
-        given = numbers.get(frozenset(message.__pydantic_fields_set__))
-        if given is None or len(d) != size or message.__pydantic_extra__:
-            return None
-        rest = {}
-        try:
-            parts = [given, *get_positional(d)]
-            for name, default, cls in others:
-                value = d[name]
-                if type(value) is not cls or value != default:
-                    rest[name] = value
-        except KeyError:
-            return None
-        if rest:
-            parts.append(rest)
-        return parts
-
-    return split
+def numbers_of(code: int) -> dict[frozenset[str], int]:
+    """Return the `given` for each set of explicit fields."""
+    return {names: number for number, names in enumerate(_given(code))}
 
 
 def builder(code: int) -> Callable[[list[Any]], Any]:
