@@ -32,6 +32,7 @@ __all__ = [
     "ParentCommand",
     "StorageError",
     "TaskNotFound",
+    "ThreadAccessError",
     "ThreadBusyError",
     "ThreadNotFoundError",
     "UnfinishedCorrectionError",
@@ -198,7 +199,14 @@ class InvalidAnswerError(InvalidEditError):
     _invalid_resume = True
 
 
-class ConflictError(Exception):
+class ThreadAccessError(Exception):
+    """A call could not get at a thread as it meant to, because of its database or of another caller."""
+
+    node: str | None = None
+    """The node that was running, if the error came out of one. It may then concern another thread."""
+
+
+class ConflictError(ThreadAccessError):
     """The thread is no longer where the caller expected it. Read it again, then decide."""
 
 
@@ -214,7 +222,7 @@ class ThreadNotFoundError(LookupError):
     """No thread has this id."""
 
 
-class StorageError(Exception):
+class StorageError(ThreadAccessError):
     """The database could not be read or written. The thread stays at its last commit."""
 
 

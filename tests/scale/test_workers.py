@@ -15,6 +15,7 @@ from redraft.server.site import Site
 from redraft.server.storage import runs
 from tests.scale.fleet import GRAPHS, Fleet
 from tests.scale.graphs import plain
+from tests.support.desk import Desk
 from tests.support.server import REDRAFT, until
 
 NEW = {"input": {"log": []}, "if_not_exists": "create"}
@@ -50,6 +51,21 @@ def test_another_server_cancels_a_run(fleet):
     fleet.other.runs.cancel("cancel", run, wait=True)
     assert fleet.one.runs.get("cancel", run)["status"] == "interrupted"
     assert fleet.one.threads.get_state("cancel")["values"]["log"] == ["a"]
+
+
+def test_a_worker_runs_what_was_approved_and_then_the_input_that_a_correction_held(fleet):
+    ana = Desk(fleet.servers[1], "held", "ana", "reviewer")
+    fleet.one.runs.wait("held", "reviewed", **NEW)
+    ana.post("correct", step="write", values={"draft": "second"}).raise_for_status()
+    held = fleet.one.runs.create("held", "reviewed", **NEW)["run_id"]
+    [question] = ana.answer()["__interrupt__"]
+    assert (question["value"], fleet.one.runs.get("held", held)["status"]) == ("second", "pending")
+
+    assert ana.answer(resume={question["id"]: "yes"})["log"][-1] == "sent second"
+    assert fleet.one.runs.join("held", held)["__interrupt__"][0]["value"] == "first"
+    fleet.one.runs.wait("held", "reviewed", command={"resume": {question["id"]: "yes"}})
+    ana.post("reject", reason="enough").raise_for_status()
+    assert (len(fleet.calls("held", "send")), fleet.one.threads.get("held")["status"]) == (1, "idle")
 
 
 def test_paused_threads_hold_no_worker_and_keep_their_keys(fleet):

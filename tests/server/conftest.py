@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.desk import Desk
 from tests.support.server import Server, until
 
 
@@ -36,6 +37,11 @@ def paused(client, thread):
     """A refund that waits for its approval."""
     client.runs.wait(thread, "refund", input={"topic": "tea"})
     return thread
+
+
+@pytest.fixture
+def ana(server, thread):
+    return Desk(server, thread, "ana", "reviewer")
 
 
 class Gate:

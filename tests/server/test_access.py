@@ -48,6 +48,8 @@ TABLE = [
     ("GET", T + "/editable", "reviewer", None),
     ("POST", T + "/edit", "reviewer", {"values": {"draft": "x"}}),
     ("POST", T + "/answer", "reviewer", {"resume": "yes", "expect": "{checkpoint_id}"}),
+    ("POST", T + "/reject", "reviewer", {"reason": "no"}),
+    ("GET", T + "/questions", "reviewer", None),
     ("GET", T + "/steps", "reviewer", None),
     ("POST", T + "/preview", "reviewer", FIX),
     ("POST", T + "/correct", "reviewer", FIX),

@@ -44,7 +44,10 @@ def test_no_made_up_request_causes_a_server_error(server, client):
 
     schema = schemathesis.openapi.from_dict(server.http.get("/openapi.json").json())
     modes = list(schemathesis.GenerationMode) if IS_THOROUGH else [schemathesis.GenerationMode.POSITIVE]
-    for operation in [result.ok() for result in schema.get_all_operations()][:: 1 if IS_THOROUGH else 4]:
+    operations = [result.ok() for result in schema.get_all_operations()]
+    if not IS_THOROUGH:
+        operations = [*operations[::4], schema["/threads/{thread_id}/reject"]["POST"]]
+    for operation in operations:
         # Made-up ids only ever find a 404, so half of the requests get real ones.
         thread = client.threads.create()["thread_id"]
         client.runs.wait(thread, "refund", input={"topic": "tea"})

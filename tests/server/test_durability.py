@@ -41,7 +41,8 @@ def test_after_a_kill_each_run_goes_on_from_its_last_step(tmp_path, db, gate):
         assert client.runs.join(answered, answer["run_id"])["__interrupt__"][0]["value"] == "two?"
         assert client.runs.join(updated, update["run_id"])["log"] == ["input", "first", "note", *ALL[2:]]
         assert [gate.calls.count(name) for name in ALL[1:]] == [2, 4, 2]
-        assert [len(server.http.get(f"/threads/{id}/audit").json()) for id in (answered, updated)] == [1, 1]
+        audits = [server.http.get(f"/threads/{id}/audit").json() for id in (answered, updated)]
+        assert [[entry["kind"] for entry in audit] for audit in audits] == [["answer"], ["update", "answer"]]
 
 
 def test_an_answer_in_advance_outlasts_a_kill_before_its_question(tmp_path, gate):
@@ -49,8 +50,7 @@ def test_an_answer_in_advance_outlasts_a_kill_before_its_question(tmp_path, gate
         thread = client.threads.create()["thread_id"]
         client.runs.wait(thread, "late", input=gate.input, interrupt_before=["ask_late"])
         gate.shut("before")
-        body = {"resume": "yes", "expect": client.threads.get_state(thread)["checkpoint_id"]}
-        run = server.http.post(f"/threads/{thread}/answer", json=body).raise_for_status().json()
+        run = client.runs.create(thread, "late", command={"resume": "yes"})
         gate.reached("before")
 
         server.kill()
@@ -105,3 +105,28 @@ def test_sigterm_finishes_the_step_and_the_next_start_the_run(tmp_path, gate):
         [run] = client.runs.list(thread)
         assert client.runs.join(thread, run["run_id"])["log"] == ALL
         assert gate.calls == ALL[1:]
+
+
+@pytest.mark.parametrize("how", ["kill", "drain"])
+def test_a_run_that_is_cut_off_does_not_pass_the_next_breakpoint(tmp_path, db, gate, how):
+    """A subgraph is let past one breakpoint, and reaches the next while its sibling still runs."""
+    with Server(tmp_path, db, "--drain-seconds", "0") as server, server.client() as client:
+        thread = client.threads.create()["thread_id"]
+        [question] = client.runs.wait(thread, "beside", input=gate.input)["__interrupt__"]
+        gate.shut("between")
+        run = client.runs.create(thread, "beside", command={"resume": {question["id"]: "yes"}})
+
+        def inner_next():
+            tasks = client.threads.get_state(thread, subgraphs=True)["tasks"]
+            return [task["state"]["next"] for task in tasks if task["name"] == "inner"]
+
+        until(lambda: "between" in gate.calls and inner_next() == [["nor_this"]])
+        server.kill() if how == "kill" else server.process.terminate()
+        server.process.wait(30)
+        gate.open("between")
+        server.start()
+
+        client.runs.join(thread, run["run_id"])
+        assert (gate.calls.count("second"), "third" in gate.calls) == (1, False)
+        client.runs.wait(thread, "beside")
+        assert gate.calls.count("third") == 1

@@ -19,10 +19,9 @@ def test_each_graph_has_an_assistant_with_schemas_and_a_drawing(client):
     assert "model" in client.assistants.get_schemas("settings")["context_schema"]["properties"]
     assert "inner:write" in [node["id"] for node in client.assistants.get_graph("nested", xray=True)["nodes"]]
     assert list(client.assistants.get_subgraphs("nested", recurse=True)) == ["inner"]
-    page = client.assistants.search(
-        limit=2, sort_by="name", sort_order="asc", select=["name"], response_format="object"
-    )
-    assert page == {"assistants": [{"name": "chat"}, {"name": "double"}], "next": "2"}
+    order = {"sort_by": "name", "sort_order": "asc", "select": ["name"], "response_format": "object"}
+    page = client.assistants.search(metadata={"created_by": "system"}, limit=2, **order)
+    assert page == {"assistants": [{"name": "beside"}, {"name": "chat"}], "next": "2"}
 
 
 def test_an_assistant_gives_its_settings_to_its_runs(client, thread):

@@ -1,40 +1,10 @@
 """The review routes, as reviewers with tokens use them."""
 
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 
 import pytest
 
-
-@cache
-def key(server, name, *roles):
-    return {"x-api-key": server.token(name, *roles)}
-
-
-class Desk:
-    """One person's view of one thread."""
-
-    def __init__(self, server, thread, name, *roles):
-        self.http, self.path, self.headers = server.http, f"/threads/{thread}", key(server, name, *roles)
-
-    def get(self, path):
-        return self.http.get(f"{self.path}/{path}", headers=self.headers).raise_for_status().json()
-
-    def post(self, path, **body):
-        return self.http.post(f"{self.path}/{path}", json=body, headers=self.headers)
-
-    @property
-    def head(self):
-        return self.get("state")["checkpoint_id"]
-
-    def answer(self, **body):
-        run = self.post("answer", expect=self.head, **body).raise_for_status().json()
-        return self.get(f"runs/{run['run_id']}/join")
-
-
-@pytest.fixture
-def ana(server, thread):
-    return Desk(server, thread, "ana", "reviewer")
+from tests.support.desk import Desk
 
 
 @pytest.fixture
@@ -138,9 +108,9 @@ def test_a_retried_answer_does_not_go_to_the_question_of_another_node(client, th
     paused = client.runs.wait(thread, "paired", input={"gate": str(tmp_path / "missing")})
     ids = {question["value"]: question["id"] for question in paused["__interrupt__"]}
     assert ana.answer(resume={ids["one?"]: "a"})["__error__"]["error"] == "FileNotFoundError"
-    refused = ana.post("answer", resume="a", expect=ana.head)
-    assert refused.status_code == 409 and "Answer by interrupt id" in refused.text
     (tmp_path / "missing").mkdir()
+    retried = ana.post("runs/wait", assistant_id="paired", command={"resume": "a"}).json()
+    assert {question["value"] for question in retried["__interrupt__"]} == {"two?", "beside?"}
     assert ana.answer(resume={ids["beside?"]: "b"})["log"] == ["b"]
 
 

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tarfile
+from contextlib import closing
 
 import psycopg
 import pytest
@@ -15,6 +16,7 @@ from redraft.checkpoint.check import check
 from redraft.checkpoint.urls import open_saver, open_store
 from redraft.cli import main
 from redraft.errors import StorageError
+from redraft.server.storage.database import ServerDatabase
 from redraft.types import Command
 from tests.sql.released import COMMIT, FOLDER, INDEX, TOKEN, graphs
 from tests.support.server import Server, until
@@ -83,6 +85,16 @@ def test_a_server_goes_on_with_its_runs_tokens_assistants_and_crons(old, tmp_pat
 
         assert log("ended") == ["first with the key"]
         assert [run["status"] for run in client.runs.list("ended")] == ["success"]
+        shown = [
+            client.threads.get_history("ended"),
+            client.threads.get_state("queued"),
+            client.threads.search(),
+        ]
+        assert graphs.API_KEY not in str(shown)
+        with closing(ServerDatabase(old)) as db, db.transaction(write=False) as tx:
+            kept = tx.rows("SELECT request, progress FROM redraft_runs")
+            kept += tx.rows("SELECT settings, metadata FROM redraft_served_threads")
+        assert graphs.API_KEY not in str(kept)
         frugal = next(one for one in client.assistants.search() if one["name"] == "Frugal")
         assert frugal["config"]["configurable"] == {"model": "tiny"}
         assert client.store.get_item(ANN, "evening")["value"] == {"drink": "tea"}

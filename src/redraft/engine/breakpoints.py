@@ -32,7 +32,9 @@ def stop_before_step(run: Run) -> None:
         if run.reuse.was_approved(run):
             return
         run.writer.keep((head.tasks.get(GATE) or Record(GATE, GATE)).copy(status=WROTE, interrupts=()))
-    if not (has_waited and _was_shown(run) and run.answers.release_breakpoint()):
+    releases = run.root.writer.actor.releases
+    was_seen = has_waited and _was_shown(run) and (releases is None or head.id in releases)
+    if not (was_seen and run.answers.release_breakpoint()):
         run.paused_at = kind
         raise GraphInterrupt()
 

@@ -22,6 +22,7 @@ from redraft.errors import (
     GraphInterrupt,
     NodeTimeoutError,
     ParentCommand,
+    ThreadAccessError,
     is_invalid_resume,
 )
 from redraft.types import Interrupt, RetryPolicy, Send
@@ -194,6 +195,8 @@ def _fail(task: Task, error: Exception) -> None:
     else:
         if not isinstance(error, GraphBubbleUp):
             error.add_note(f"During task with name '{task.node.name}' and id '{task.id}'")
+        if isinstance(error, ThreadAccessError):
+            error.node = task.node.name
         record.status, record.error = WROTE if record.status == WROTE else FAILED, error
     if record.status != WROTE and not record.held:
         record.writes = []

@@ -274,6 +274,10 @@ class Answer(Why):
     stream_subgraphs: bool = False
 
 
+class Rejection(Why):
+    """Ends a paused or failed run."""
+
+
 class Listing(Body):
     limit: Size | None = None
     offset: Offset = 0

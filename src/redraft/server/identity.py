@@ -59,8 +59,13 @@ class Identity:
         """An app that was written for LangGraph knows no roles, and leaves all to its own handlers."""
         return ADMIN in self.roles or (self.user is not None and REVIEWER not in self.roles)
 
+    @property
+    def is_reviewer(self) -> bool:
+        """Whether the credential has the role. An answer that misses its question is then refused."""
+        return REVIEWER in self.roles
+
     def require_reviewer(self) -> None:
-        if not self.is_admin and REVIEWER not in self.roles:
+        if not self.is_admin and not self.is_reviewer:
             raise Refusal(403, f"{self.name!r} has neither the role {REVIEWER!r} nor {ADMIN!r}.")
 
     def require_admin(self, to: str) -> None:

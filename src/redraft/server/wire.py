@@ -123,4 +123,5 @@ def run(row: Run) -> Json:
         "metadata": row.metadata,
         "multitask_strategy": row.strategy,
         "error": row.outcome.get("error"),
+        "warning": row.request.get("warning"),
     }

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Final, Literal, NamedTuple
 
 from redraft.sql.base import Transaction
+from redraft.sql.erasing import erase_credentials
 
 Part = Literal["log", "store", "cache", "server"]
 """A database has the tables of only those parts that have written to it."""
@@ -133,7 +134,8 @@ MIGRATIONS: Final[list[list[Step]]] = [
     # 2: A row of a SQLite log may be a bundle. The index by status serves for listing by time, too.
     [Step("log", "DROP INDEX IF EXISTS redraft_threads_by_time", only="sqlite")],
     # 3: Records have keys, and the audit has kinds, that an earlier release would misread.
-    [Step("server", _add_events, only="postgres")],
+    # Ended runs hold no credentials.
+    [Step("server", _add_events, only="postgres"), Step("server", erase_credentials)],
 ]
 
 

@@ -11,7 +11,7 @@ from langchain_core.language_models import GenericFakeChatModel
 from langgraph.config import get_stream_writer
 from langgraph.func import entrypoint
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import Command, interrupt
+from langgraph.types import Command, Send, interrupt
 from pydantic import BaseModel
 
 
@@ -177,3 +177,62 @@ def use_account(state, runtime):
 
 
 account = chain(Paid, use_account, context=Account)
+
+
+class Payment(TypedDict, total=False):
+    gate: str
+    amount: int
+    note: str
+    log: Annotated[list, operator.add]
+
+
+def quote(state):
+    return {"amount": 50}
+
+
+def confirm(state):
+    schema = {"type": "object", "properties": {"ok": {"type": "boolean"}}}
+    return {"log": [interrupt(f"Pay {state['amount']}?", response_schema=schema)]}
+
+
+def pay(state):
+    return pass_gate(state, f"paid:{state['amount']}")
+
+
+payment = chain(Payment, quote, confirm, pay, interrupt_before=["pay"], editable=["amount", "note"])
+
+
+def to_transfer(state, config, runtime):
+    amount = f"{state['amount']}{runtime.context['currency']}{config['configurable']['bank']}"
+    return [Send("pay", {"gate": state["gate"], "amount": amount})]
+
+
+transfer = StateGraph(Payment).add_node(quote).add_node(pay).add_edge(START, "quote")
+transfer.add_conditional_edges("quote", to_transfer, ["pay"])
+transfer = transfer.compile(interrupt_before=["pay"], editable=["amount"])
+
+
+def between(state):
+    interrupt("go on?")
+    pass_gate(state, "between")
+
+
+def only_gate(state):
+    pass_gate(state, "first")
+
+
+def not_yet(state):
+    pass_gate(state, "second")
+
+
+def nor_this(state):
+    pass_gate(state, "third")
+
+
+class Gate(TypedDict, total=False):
+    gate: str
+
+
+guarded = chain(Gate, only_gate, not_yet, nor_this, interrupt_before=["not_yet", "nor_this"])
+beside = StateGraph(Gate).add_node("inner", guarded).add_node(between)
+beside = beside.add_edge(START, "inner").add_edge(START, "between").compile()

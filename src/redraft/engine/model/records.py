@@ -284,6 +284,8 @@ class Actor(NamedTuple):
     """The head that the thread must still have. Unlike `expect`, it says nothing of what anyone saw."""
     is_reviewer: bool | None = None
     """Overrides the rule that a call with `by` or `expect` is a reviewer's."""
+    releases: Collection[str] | None = None
+    """If given, the ids of the only checkpoints at which the call may release a breakpoint."""
 
     @property
     def reviews(self) -> bool:

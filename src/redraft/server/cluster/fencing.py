@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from typing import Any, Final
 
-from redraft.checkpoint.threads import ThreadInfo
 from redraft.server.cluster.events import TableEventLog
 from redraft.server.running.executor import Executor
 from redraft.server.site import Site
@@ -27,13 +26,11 @@ class FencedExecutor(Executor):
         self._events = events
         self._attempts: dict[str, int] = {}
 
-    async def _attempt(self, run: Run, info: ThreadInfo | None, signal: asyncio.Future[None]) -> bool:
+    async def _attempt(self, run: Run, signal: asyncio.Future[None]) -> bool:
         self._attempts[run.run_id] = run.attempt
         try:
             with self.site.saver.fenced(run.thread_id, _IS_LATEST, run.run_id, run.attempt):
-                if run.attempt > 1:  # The attempt before could commit until this one was recorded.
-                    info = await self.db.call(self.site.saver.get_thread, run.thread_id)
-                return await super()._attempt(run, info, signal)
+                return await super()._attempt(run, signal)
         finally:
             del self._attempts[run.run_id]
 

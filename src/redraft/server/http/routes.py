@@ -154,6 +154,8 @@ ENDPOINTS = (
     E("GET", T + "/editable", "Which fields the caller may change", "review.editable"),
     E("POST", T + "/edit", "Replace the values of fields", "review.edit", b.Edit),
     E("POST", T + "/answer", "Answer, approve or go on, as a new run", _answer, b.Answer),
+    E("POST", T + "/reject", "End a paused or failed run", "review.reject", b.Rejection),
+    E("GET", T + "/questions", "Open questions, and which are outdated", "review.questions"),
     E("GET", T + "/steps", "Finished steps, oldest first", "review.steps", query=b.StepList),
     E("POST", T + "/preview", "Forecast what a correction would run again", "review.preview", b.Correction),
     E("POST", T + "/correct", "Correct what a step wrote", "review.correct", b.Correction),

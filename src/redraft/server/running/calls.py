@@ -1,32 +1,39 @@
-"""The call to the graph that a stored run stands for: all of it at first, and what is left after a crash."""
+"""The call to the graph that a stored run stands for: its input, its actor, its config and its context."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from redraft.checkpoint.threads import ThreadInfo, moment
-from redraft.constants import CONF
+from redraft.constants import CONF, CONFIG_KEY_UNSTORED
+from redraft.engine.interrupts import Verdict
+from redraft.engine.model.records import Actor
+from redraft.errors import UnfinishedCorrectionError
 from redraft.pregel import Pregel, launch
-from redraft.review.thread import head_of
 from redraft.server import wire
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
+from redraft.server.site import Site
 from redraft.server.storage.runs import Run
-from redraft.types import Command, Send, StateSnapshot
+from redraft.types import Command, Send
 
 _SERVERS_KEYS = (*wire.COORDINATES, "run_id", "assistant_id", "graph_id")
 
 
-@dataclass(frozen=True)
-class GraphCall:
+class GraphCall(NamedTuple):
+    """What one attempt at a run gives the graph."""
+
     input: Any
     checkpoint: dict[str, Any]
     """Where to fork, if not empty."""
-    by: str | None
-    expect: str | None
+    actor: Actor
+
+    @classmethod
+    def going_on(cls, releases: Collection[str]) -> GraphCall:
+        """Return a call in nobody's name, which passes breakpoints only at these checkpoints."""
+        return cls(None, {}, Actor(releases=releases))
 
 
 def config_of(thread_id: str, checkpoint: dict[str, Any] | None = None) -> Any:
@@ -44,25 +51,64 @@ def targets_of(goto: Any) -> list[Any]:
     ]
 
 
-def stamp_of(info: ThreadInfo | None) -> str | None:
-    return info.updated_at.isoformat() if info else None
+def whole(run: Run) -> GraphCall:
+    """Return the call that does all of a run."""
+    request, input = run.request, run.request["input"]
+    if command := request["command"]:
+        input = Command(resume=command["resume"], update=command["update"], goto=targets_of(command["goto"]))
+    actor = Actor(
+        by=run.caller["name"],
+        reason=request["reason"],
+        roles=tuple(run.caller["roles"]),
+        expect=request["expect"],
+        fence=request.get("fence"),
+        is_reviewer=request.get("is_reviewer"),
+    )
+    return GraphCall(input, request["checkpoint"], actor)
 
 
-def run_config(run: Run, call: GraphCall, who: Identity) -> Any:
-    """The engine copies `run_id` into each checkpoint, which is how a later attempt knows them."""
-    given = run.request["config"]
+def arguments(graph: Pregel, run: Run, call: GraphCall) -> tuple[Any, dict[str, Any]]:
+    """Return the config and the keywords of a call.
+
+    The engine copies `run_id` into each checkpoint, which is how a later attempt knows them.
+    """
     ids = {name: getattr(run, name) for name in ("thread_id", "run_id", "assistant_id", "graph_id")}
-    configurable = {**given.get(CONF, {}), **call.checkpoint, **ids}
+    config = config_for(Identity.restore(run.caller), run.request["config"], call.checkpoint | ids)
+    metadata = {**config.get("metadata", {}), **run.metadata}
+    config["metadata"] = {name: metadata[name] for name in metadata if name not in wire.COORDINATES} | ids
+    config, context = config_and_context(graph, config, run.request["context"])
+    options = {name: run.request[name] for name in ("interrupt_before", "interrupt_after", "durability")}
+    return config, {**options, "context": context, "actor": call.actor}
+
+
+async def check(graph: Pregel, run: Run) -> Verdict:
+    """Raise what the engine would before a run's first node, and say what its answers would do."""
+    call = whole(run)
+    config, options = arguments(graph, run, call)
+    return await graph.acheck_input(call.input, config, **options)
+
+
+async def must_wait(site: Site, run: Run) -> bool:
+    """Say whether a run brings new input to a thread whose correction is unfinished."""
+    if run.request["input"] is None:
+        return False
+    try:
+        await check(site.graph(run.graph_id), run)
+    except UnfinishedCorrectionError:
+        return True
+    except Exception:  # The run will meet it too, and report it.
+        return False
+    return False
+
+
+def config_for(who: Identity, given: wire.Json, ids: wire.Json) -> wire.Json:
+    """Return a stored config with the ids that say where a call is, and an `Auth` handler's user."""
+    configurable = {**given.get(CONF, {}), **ids}
     if who.user is not None:
-        configurable |= {
-            "langgraph_auth_user": who.user,
-            "langgraph_auth_user_id": who.name,
-            "langgraph_auth_permissions": list(who.roles),
-        }
-    metadata = {
-        k: v for k, v in {**given.get("metadata", {}), **run.metadata}.items() if k not in wire.COORDINATES
-    }
-    return {**given, CONF: configurable, "metadata": metadata | ids}
+        configurable["langgraph_auth_user"] = who.user
+        configurable["langgraph_auth_user_id"] = who.name
+        configurable["langgraph_auth_permissions"] = list(who.roles)
+    return {**given, CONF: configurable}
 
 
 def callers_own(configurable: wire.Json) -> wire.Json:
@@ -83,7 +129,7 @@ def config_and_context(graph: Pregel, config: Any, context: wire.Json | None) ->
     schema = graph.context_schema
     if schema is None:
         copied = callers_own(context or {})
-        return {**config, CONF: {**config[CONF], **copied, "__unstored": tuple(copied)}}, context
+        return {**config, CONF: {**config[CONF], **copied, CONFIG_KEY_UNSTORED: tuple(copied)}}, context
     names = {name for base in getattr(schema, "__mro__", ()) for name in getattr(base, "__annotations__", ())}
     given = {name: value for name, value in callers_own(config[CONF]).items() if name in names}
     given |= context or {}
@@ -102,57 +148,3 @@ def _without_input(error: Exception) -> str:
         return str(error)
     problems = error.errors(include_input=False)
     return "; ".join(f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in problems)
-
-
-def whole(run: Run) -> GraphCall:
-    request, input = run.request, run.request["input"]
-    if command := request["command"]:
-        input = Command(resume=command["resume"], update=command["update"], goto=targets_of(command["goto"]))
-    return GraphCall(input, request["checkpoint"], run.caller["name"], request["expect"])
-
-
-async def remainder(graph: Pregel, run: Run, info: ThreadInfo | None) -> GraphCall | None:
-    """Return what an earlier attempt left undone, or None if it only failed to record its end.
-
-    An attempt that paused has moved the head, because the engine sees to that whenever it is given `expect`.
-    """
-    config, call = config_of(run.thread_id), whole(run)
-    state = await graph.aget_state(config)
-    if info is None or head_of(state) is None:
-        return call
-    if head_of(state) == run.progress["head"]:
-        return call if run.request["input"] is not None or call.checkpoint else await _rest(graph, run, state)
-    if not await first_checkpoint(graph, run, limit=1):
-        return call
-    was_left = stamp_of(info) == run.progress["stamp"]
-    is_paused = info.status == "interrupted" and (state.interrupts or _has_breakpoints(graph, run))
-    return None if info.status == "idle" or (is_paused and not was_left) else GraphCall(None, {}, None, None)
-
-
-async def first_checkpoint(graph: Pregel, run: Run, limit: int | None = None) -> str | None:
-    """Return the oldest of the run's checkpoints, or of its latest `limit`."""
-    history = graph.aget_state_history(config_of(run.thread_id), filter={"run_id": run.run_id}, limit=limit)
-    return min([head_of(state) or "" async for state in history], default=None)
-
-
-async def _rest(graph: Pregel, run: Run, state: StateSnapshot) -> GraphCall:
-    """Answers and updates are stored without a new checkpoint, but each with its entry in the audit."""
-    call, began = whole(run), moment(run.progress["at"])
-    audit = await graph.aget_audit(config_of(run.thread_id))
-    own = [entry for entry in audit if entry.at >= began and entry.by == call.by]
-    if call.input is not None and call.input.resume is not None:
-        # An answer to a question that is yet to be asked is audited as an approval first.
-        own = [entry for entry in own if entry.kind != "answer" or entry.answers]
-    if not own:
-        return call
-    resume = call.input.resume if run.request["addressed"] else {}
-    still_open = {question.id for question in state.interrupts}
-    if answers := {id: resume[id] for id in still_open if id in resume}:
-        return replace(call, input=Command(resume=answers))
-    return replace(call, input=None, by=None)
-
-
-def _has_breakpoints(graph: Pregel, run: Run) -> bool:
-    graphs = [graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))]
-    declared = any(g.interrupt_before_nodes or g.interrupt_after_nodes for g in graphs)
-    return bool(declared or run.request["interrupt_before"] or run.request["interrupt_after"])

@@ -11,20 +11,19 @@ from typing import Any
 from msgspec.json import encode
 
 from redraft.checkpoint.codec import to_jsonable
-from redraft.checkpoint.threads import ThreadInfo
 from redraft.errors import (
-    ConflictError,
     DamagedRecordError,
     GraphDrained,
     ParentCommand,
-    StorageError,
+    ThreadAccessError,
     ThreadBusyError,
+    UnfinishedCorrectionError,
 )
 from redraft.runtime import RunControl
 from redraft.server import wire
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
-from redraft.server.running import calls, streaming
+from redraft.server.running import calls, retries, streaming
 from redraft.server.running.events import Event
 from redraft.server.site import Site
 from redraft.server.storage import runs, threads
@@ -34,12 +33,13 @@ from redraft.server.telemetry import log
 
 MAX_CRASHES = 5
 """A run that takes its process down this often is failed, so that the others get their turn."""
+_LASTING = (DamagedRecordError, UnfinishedCorrectionError)
 Ending = tuple[str, dict[str, Any]]
 """A status and an outcome. The status "pending" hands the run back."""
 
 
 class Executor:
-    """All its methods are called on the event loop that executes the graphs."""
+    """Executes runs. All its methods are called on the event loop that executes the graphs."""
 
     def __init__(self, site: Site) -> None:
         self.site, self.db = site, site.db
@@ -57,7 +57,7 @@ class Executor:
             self.stop(run_id)
 
     async def execute(self, run_id: str) -> bool:
-        """Take a run to its end. False, or any error, means that it must be tried again later.
+        """Take a run to its end, or hold it. False, or any error, means that it must be tried again later.
 
         It is not its turn while it is delayed, an earlier run is unfinished, or its thread is claimed.
         """
@@ -72,12 +72,16 @@ class Executor:
             info = await self.db.call(self.site.saver.get_thread, run.thread_id)
             if info is not None and info.status == "busy":
                 return False
-            progress = run.progress or {"head": head, "stamp": calls.stamp_of(info), "at": now()}
+            may_be_correcting = run.attempt == 0 and info is not None and info.status != "idle"
+            if may_be_correcting and await calls.must_wait(self.site, run):
+                await self.db.write(_hold, run)
+                return True
+            progress = run.progress or {"head": head, "at": now()}
             run = await self.db.write(_begin, run, {**progress, "fence": head}, sync=False)
             if run is None:
                 return False
             with self.site.metrics.executing.track_inprogress():
-                return await self._attempt(run, info, signal)
+                return await self._attempt(run, signal)
         finally:
             del self._stops[run_id]
 
@@ -88,7 +92,7 @@ class Executor:
             return head
         return None
 
-    async def _attempt(self, run: Run, info: ThreadInfo | None, signal: asyncio.Future[None]) -> bool:
+    async def _attempt(self, run: Run, signal: asyncio.Future[None]) -> bool:
         began, ending, emitted = monotonic(), ("pending", dict[str, Any]()), 0
 
         def emit(name: str, data: Any) -> None:
@@ -102,7 +106,7 @@ class Executor:
             message = f"This run lost its process or its database {run.crashes} times. See the server's log."
             ending = "error", {"error": {"error": "WorkerLostError", "message": message}}
         elif run.cancel is None:
-            work: asyncio.Future[Any] = asyncio.ensure_future(self._perform(run, info, emit))
+            work: asyncio.Future[Any] = asyncio.ensure_future(self._perform(run, emit))
             try:
                 await asyncio.wait([work, signal], return_when=asyncio.FIRST_COMPLETED)
             finally:
@@ -119,9 +123,9 @@ class Executor:
         log("run ended", **_ids(run), status=ended.status, attempt=run.attempt, seconds=round(seconds, 3))
         return True
 
-    async def _perform(self, run: Run, info: ThreadInfo | None, emit: streaming.Emit) -> Ending:
+    async def _perform(self, run: Run, emit: streaming.Emit) -> Ending:
         try:
-            await self._call_graph(run, info, emit)
+            await self._call_graph(run, emit)
         except ParentCommand as bubble:
             emit("command", to_jsonable(bubble.args[0]))
         except GraphDrained:
@@ -136,41 +140,38 @@ class Executor:
         return "success", {}
 
     async def _is_passing(self, run: Run, error: BaseException) -> bool:
-        """Tell an outage or a lost claim from the same error in a node's own work, which the log records."""
-        if not isinstance(error, StorageError | ConflictError) or isinstance(error, DamagedRecordError):
+        """Say whether an error is an outage or a lost claim, after which the run is tried again.
+
+        The same error in a node's own work is that node's failure, which the log records.
+        """
+        if not isinstance(error, ThreadAccessError) or isinstance(error, _LASTING):
             return False
-        if not hasattr(error, "__notes__"):
+        if error.node is None:
             return True
         state = await self.site.graph(run.graph_id).aget_state(calls.config_of(run.thread_id))
         return not any(task.error for task in state.tasks)
 
-    async def _call_graph(self, run: Run, info: ThreadInfo | None, emit: streaming.Emit) -> None:
-        who, request = Identity.restore(run.caller), run.request
-        graph = self.site.graph(run.graph_id, who)
-        call = calls.whole(run) if run.attempt == 1 else await calls.remainder(graph, run, info)
+    async def _call_graph(self, run: Run, emit: streaming.Emit) -> None:
+        graph = self.site.graph(run.graph_id, Identity.restore(run.caller))
+        call = calls.whole(run) if run.attempt == 1 else await self.db.call(retries.remainder, graph, run)
         if call is None:
             return
-        # Every call expects the head that this attempt saw before it began. So one that was frozen, and wakes
-        # after a later attempt has done the work, is refused by the engine.
-        fence = run.progress["fence"]
-        if call.expect not in (None, fence):
+        head = run.progress["fence"] or ""
+        if {call.actor.expect, call.actor.fence} - {None, head}:
             raise Refusal(
                 409, f"Thread {run.thread_id!r} moved on before this run began. Nothing was changed."
             )
-        passed = ("interrupt_before", "interrupt_after", "durability", "reason", "subgraphs")
-        options = {name: request[name] for name in passed}
-        options |= {"by": call.by, "roles": who.roles, "expect": fence or "", "control": self.control}
-        config, options["context"] = calls.config_and_context(
-            graph, calls.run_config(run, call, who), request["context"]
-        )
-        await streaming.stream(graph, call.input, config, request["stream_mode"], emit, **options)
+        # The fence is the head that this attempt saw before it began. So one that was frozen, and wakes
+        # after a later attempt has done the work, is refused by the engine.
+        call = call._replace(actor=call.actor._replace(fence=head))
+        config, options = calls.arguments(graph, run, call)
+        options |= {"subgraphs": run.request["subgraphs"], "control": self.control}
+        await streaming.stream(graph, call.input, config, run.request["stream_mode"], emit, **options)
 
     async def _record(self, run: Run, status: str, outcome: dict[str, Any]) -> Run | None:
+        """Store how an attempt ended. Return the run, or None if a later attempt has taken over."""
         saver, graph = self.site.saver, self.site.graphs.get(run.graph_id)
-        if status == "pending":
-            info = await self.db.call(saver.get_thread, run.thread_id)
-            run.progress["stamp"] = calls.stamp_of(info)
-        elif status == "success" and run.request["temporary"] and graph is not None:
+        if status == "success" and run.request["temporary"] and graph is not None:
             state = await graph.aget_state(calls.config_of(run.thread_id))
             outcome["output"] = wire.output(state)
             if state.next:
@@ -180,7 +181,7 @@ class Executor:
             outcome["checkpoint_id"] = await self.db.call(self._head, run)
         ended = await self.db.write(_end, run, status, outcome, sync=status == "pending")
         if ended is not None and ended.cancel == "rollback":
-            if graph is not None and (first := await calls.first_checkpoint(graph, run)):
+            if graph is not None and (first := await self.db.call(retries.first_checkpoint, graph, run)):
                 await self.db.call(saver.roll_back, run.thread_id, first)
             await self.db.write(_forget, run)
         if ended is not None and ended.is_finished and run.request["temporary"]:
@@ -193,7 +194,15 @@ def _ids(run: Run) -> dict[str, Any]:
     return {"run_id": run.run_id, "thread_id": run.thread_id, "graph_id": run.graph_id, **cron}
 
 
+def _hold(tx: Transaction, seen: Run) -> None:
+    run = runs.locked(tx, seen)
+    if run is not None and run.attempt == 0 and not run.is_finished:
+        run.not_before = runs.HELD
+        runs.save(tx, run)
+
+
 def _begin(tx: Transaction, seen: Run, progress: dict[str, Any]) -> Run | None:
+    """Count a new attempt, and give the thread the run's settings. Return None if it is not its turn."""
     tx.lock(f"thread:{seen.thread_id}")
     run = runs.next_up(tx, seen.thread_id)
     if run is None or (run.run_id, run.attempt) != (seen.run_id, seen.attempt) or run.not_before > now():
@@ -209,20 +218,21 @@ def _begin(tx: Transaction, seen: Run, progress: dict[str, Any]) -> Run | None:
 
 
 def _forget(tx: Transaction, run: Run) -> None:
+    """Delete a run that was rolled back, and give the thread its earlier settings again."""
     if (thread := threads.locked(tx, run.thread_id)) is not None and "displaced" in run.progress:
         threads.follow(tx, thread, *run.progress["displaced"])
     runs.delete(tx, run)
 
 
 def _end(tx: Transaction, own: Run, status: str, outcome: dict[str, Any]) -> Run | None:
-    """Return None if a later attempt has taken over. A run to roll back keeps its row until that is done."""
+    """End a run or hand it back, if this attempt is its latest. One to roll back keeps its row until then."""
     run = runs.locked(tx, own)
     if run is None or run.attempt != own.attempt or run.is_finished:
         return None
     if run.cancel == "rollback" or (run.cancel and status == "pending"):
         run.end("interrupted", {"last_event": outcome["last_event"]})
     elif status == "pending":
-        run.status, run.progress = status, own.progress
+        run.status = status
     else:
         run.end(status, outcome)
     if run.cancel != "rollback":

@@ -17,6 +17,7 @@ from redraft.server.service.assistants import Assistants
 from redraft.server.service.backlog import Backlog
 from redraft.server.service.crons import Crons
 from redraft.server.service.following import Following
+from redraft.server.service.held import HeldRuns
 from redraft.server.service.items import Items
 from redraft.server.service.review import Review
 from redraft.server.service.runs import Runs
@@ -27,7 +28,7 @@ from redraft.server.storage import tokens
 from redraft.server.telemetry import log, repeat
 
 _SWEEP_SECONDS = 60
-_CRON_SECONDS = 0.5
+_CRON_SECONDS = _HELD_SECONDS = 0.5
 _WATCH_SECONDS = 2
 
 
@@ -43,6 +44,7 @@ class Service:
         self.crons = Crons(site, dispatch)
         self.backlog = Backlog(site, dispatch)
         self.items = Items(site, dispatch)
+        self.held = HeldRuns(site, dispatch)
 
     async def identify(self, token: str) -> Identity | None:
         """Return whose token this is. It is looked up each time, so revoking takes effect at once."""
@@ -57,6 +59,7 @@ class Service:
         chores = [
             asyncio.create_task(repeat("sweep", _SWEEP_SECONDS, self.threads.sweep)),
             asyncio.create_task(repeat("crons", _CRON_SECONDS, self.crons.start_due)),
+            asyncio.create_task(repeat("held runs", _HELD_SECONDS, self.held.release)),
             asyncio.create_task(repeat("watching workers", _WATCH_SECONDS, self.backlog.watch)),
             asyncio.create_task(webhooks.deliver(self.site.db, self.site.config.webhooks)),
         ]

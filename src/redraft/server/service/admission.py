@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from redraft._hints import nearest
 from redraft.constants import CONF, END
-from redraft.engine.interrupts import Standing, is_addressed, judge
-from redraft.engine.model.records import NOBODY
+from redraft.engine.interrupts import is_addressed
+from redraft.errors import UnfinishedCorrectionError
 from redraft.pregel import Pregel, configs
 from redraft.review.thread import head_of
 from redraft.server import bodies, wire
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
+from redraft.server.running import calls
 from redraft.server.running.calls import callers_own, config_and_context, config_of, targets_of
-from redraft.server.service.base import moved_on
 from redraft.server.service.states import locate
 from redraft.server.storage.assistants import Assistant
+from redraft.server.storage.runs import HELD, Run
 from redraft.server.storage.threads import Thread
-from redraft.types import Command, StateSnapshot
+from redraft.types import StateSnapshot
 
 BREAKPOINTS = ("interrupt_before", "interrupt_after")
 
 
 def check_role(who: Identity, body: bodies.RunCreate) -> None:
+    """Refuse a reviewer's request for what only an admin may ask of a run."""
     config = body.config.given()
     asked = {
         "give a run new input": body.input is not None,
@@ -36,12 +36,16 @@ def check_role(who: Identity, body: bodies.RunCreate) -> None:
         "delay a run": body.after_seconds,
         "set a webhook": body.webhook,
     }
-    for action in (action for action, given in asked.items() if given):
-        who.require_admin(action)
+    for action, given in asked.items():
+        if given:
+            who.require_admin(action)
 
 
 def request_of(who: Identity, body: bodies.RunCreate, assistant: Assistant, thread: Thread) -> wire.Json:
-    """A run that continues another keeps its config and context, unless an admin gives new ones."""
+    """Return what a run stores of its request.
+
+    One that continues another keeps its config and context, unless an admin gives new ones.
+    """
     earlier = thread.settings if body.input is None else {}
     config = configs.merge(assistant["config"], earlier.get("config"), body.config.given())
     config[CONF] = callers_own(config[CONF])
@@ -65,7 +69,7 @@ def request_of(who: Identity, body: bodies.RunCreate, assistant: Assistant, thre
         "subgraphs": body.stream_subgraphs,
         "durability": body.durability,
         "temporary": thread.temporary,
-        "addressed": False,
+        "is_reviewer": who.is_reviewer or body.expect is not None,
         **{name: getattr(body, name) if who.is_admin else earlier.get(name) for name in BREAKPOINTS},
     }
 
@@ -74,75 +78,74 @@ def _check_nodes(graph: Pregel, request: wire.Json) -> None:
     goto = targets_of(request["command"]["goto"]) if request["command"] else []
     named = [getattr(target, "node", target) for target in goto if target != END]
     named += [name for key in BREAKPOINTS if isinstance(request[key], list) for name in request[key]]
-    for name in (name for name in named if name not in graph.nodes):
-        raise Refusal(422, f"The graph has no node {name!r}. {nearest(name, graph.nodes)}")
+    for name in named:
+        if name not in graph.nodes:
+            raise Refusal(422, f"The graph has no node {name!r}. {nearest(name, graph.nodes)}")
 
 
-async def settle(who: Identity, graph: Pregel, thread: Thread, request: wire.Json) -> None:
-    """Refuse what the engine would, while the caller can still be told. Tie an answer to its question."""
+async def settle(who: Identity, graph: Pregel, thread: Thread, run: Run) -> None:
+    """Refuse what the engine would, while the caller can still be told, and tie the run to what they saw.
+
+    A run with a `fence` is stored only while the thread is not running, and begins only at that head.
+    """
+    request = run.request
     config_and_context(graph, request["config"], request["context"])
     _check_nodes(graph, request)
-    thread_id, command = thread.thread_id, request["command"] or {}
-    place, expect = await locate(who, graph, thread_id, request["checkpoint"], request["expect"])
+    place, named_head = await locate(who, graph, thread.thread_id, request["checkpoint"])
     if request["input"] is not None and request["expect"] is None:
-        return  # It forks if the thread moves while it waits its turn.
-    is_fork = "checkpoint_id" in place
-    request.update(checkpoint=place if is_fork else {}, expect=expect)
-    state = await graph.aget_state(config_of(thread_id))
-    head, resume = head_of(state), command.get("resume")
-    if expect is not None and expect != head:
-        raise moved_on(thread_id, head)
-    if command.get("update") is not None:
-        config = config_of(thread_id, request["checkpoint"])
-        await graph.acheck_input(Command(update=command["update"]), config, roles=who.roles)
-    if is_fork or request["input"] is not None:
+        # It keeps its checkpoint, and so forks if the thread moves while it waits its turn.
+        if thread.status != "idle":
+            await _check_input(graph, run)
         return
-    if head is None and not thread.has_run and not (command and resume is None and who.is_admin):
-        raise Refusal(409, f"Thread {thread_id!r} has no run to continue. Start one with `input`.")
-    if resume is not None and not (expect and await _has_yet_to_ask(graph, state)):
-        await _refuse_ambiguous(graph, thread_id, resume, state)
-        command["resume"], request["addressed"] = _answers(thread_id, resume, state), True
-    if resume is not None or not who.is_admin:
-        request["expect"] = head
-    if (
-        not who.is_admin
-        and not state.next
-        and not command
-        and thread.status == "idle"
-        and not _is_redone(state)
-    ):
-        raise Refusal(409, f"Thread {thread_id!r} has finished, so there is nothing to approve.")
+    is_fork = "checkpoint_id" in place
+    request.update(checkpoint=place if is_fork else {}, fence=request["expect"] or named_head)
+    if request["input"] is None and not is_fork:
+        state = await graph.aget_state(config_of(thread.thread_id))
+        if head_of(state) is None and thread.has_run and not _is_tied(request):
+            return  # It continues a run that has yet to begin.
+        _require_run(who, thread, request, state)
+        _address_empty_answer(thread, request, state)
+        if _is_tied(request):
+            request["fence"] = request["fence"] or head_of(state) or ""
+    request["warning"] = (await calls.check(graph, run)).warning
 
 
-async def _has_yet_to_ask(graph: Pregel, state: StateSnapshot) -> bool:
-    """A checkpoint that is named by its id also shows the questions that have been answered."""
-    return bool(state.next) and not state.interrupts and not (await graph.aget_state(state.config)).interrupts
-
-
-async def _refuse_ambiguous(graph: Pregel, thread_id: str, resume: Any, state: StateSnapshot) -> None:
-    """An answer without an id may be a retry of one that made its node fail."""
-    ids = {question.id for question in state.interrupts}
-    if ids and any(task.error for task in state.tasks) and not (resume and is_addressed(resume, ids)):
-        failed = [task for task in (await graph.aget_state(state.config)).tasks if task.error]
-        if any(question.id not in ids for task in failed for question in task.interrupts):
+async def _check_input(graph: Pregel, run: Run) -> None:
+    """Hold or refuse new input while a correction is unfinished. Neither cuts a person's work short."""
+    try:
+        await calls.check(graph, run)
+    except UnfinishedCorrectionError:
+        if run.strategy != "enqueue":
             raise Refusal(
                 409,
-                f"A node of thread {thread_id!r} failed after its answer, and another question is open. "
-                "Answer by interrupt id, or send no answer to only run that node again.",
-            )
+                f"Thread {run.thread_id!r} has an unfinished correction, so it takes no new input. Finish it "
+                'with /answer, end it with /reject, or wait for either with "multitask_strategy": "enqueue".',
+            ) from None
+        run.not_before = run.not_before or HELD
 
 
-def _is_redone(state: StateSnapshot) -> bool:
-    return (state.metadata or {}).get("source") != "loop"
+def _is_tied(request: wire.Json) -> bool:
+    """Say whether a run means the thread as it is now, as a reviewer's and an answer without an id do."""
+    resume = request["command"] and request["command"]["resume"]
+    return request["is_reviewer"] or (resume is not None and not is_addressed(resume, ()))
 
 
-def _answers(thread_id: str, resume: Any, state: StateSnapshot) -> wire.Json:
-    ids = {question.id for question in state.interrupts}
-    if resume == {}:  # An empty form is an answer, not a list of none.
-        resume = dict.fromkeys(ids, resume) if len(ids) == 1 else None
-    if not ids or (is_addressed(resume, ids) and resume.keys() - ids):
-        raise Refusal(
-            409,
-            f"Thread {thread_id!r} has no such open question. Someone may have answered it. Read it again.",
-        )
-    return dict(judge(resume, Standing(thread_id, state.interrupts), NOBODY).taken)
+def _require_run(who: Identity, thread: Thread, request: wire.Json, state: StateSnapshot) -> None:
+    """Refuse to continue a thread that has no run. Only an admin's command may start one."""
+    if head_of(state) is None and not (request["command"] and who.is_admin):
+        raise Refusal(409, f"Thread {thread.thread_id!r} has no run to continue. Start one with `input`.")
+    has_finished = (
+        thread.status == "idle" and not state.next and (state.metadata or {}).get("source") == "loop"
+    )
+    if has_finished and not request["command"] and not who.is_admin:
+        raise Refusal(409, f"Thread {thread.thread_id!r} has finished, so there is nothing to approve.")
+
+
+def _address_empty_answer(thread: Thread, request: wire.Json, state: StateSnapshot) -> None:
+    """Give an empty form to the open question. The engine would read it as answers by id, and find none."""
+    if not request["command"] or request["command"]["resume"] != {}:
+        return
+    if len(state.interrupts) == 1:
+        request["command"]["resume"] = {state.interrupts[0].id: {}}
+    elif request["is_reviewer"]:
+        raise Refusal(409, f"Thread {thread.thread_id!r} has no single open question for an empty answer.")

@@ -14,7 +14,8 @@ from redraft.server.running.calls import config_of, targets_of
 from redraft.server.service import breakpoints
 from redraft.server.service.base import Part, moved_on
 from redraft.server.service.runs import Runs
-from redraft.server.service.states import changed, locate
+from redraft.server.service.states import changed, locate, settings_of
+from redraft.server.storage import runs, threads
 from redraft.server.storage.runs import Run
 from redraft.server.storage.threads import Thread
 from redraft.types import Interrupt
@@ -24,6 +25,14 @@ T = TypeVar("T")
 
 def _answer(question: Interrupt, answer: Any) -> wire.Json:
     return {"interrupt": wire.interrupt(question), "answer": answer}
+
+
+def _questions(view: ThreadView) -> wire.Json:
+    shown = []
+    for question in view.state.interrupts:
+        edits = [audit_json(entry, _answer) for entry in view.outdated.get(question.id, ())]
+        shown.append({**wire.interrupt(question), "outdated": question.id in view.outdated, "edits": edits})
+    return {"checkpoint_id": view.head, "questions": shown}
 
 
 def _how(who: Identity, body: bodies.Correction) -> dict[str, Any]:
@@ -68,14 +77,16 @@ class Review(Part):
         thread, graph = await self.open_to_change(who, thread_id)
         _require_state(thread)
         with blaming_input():
-            place, expect = await locate(who, graph, thread.thread_id, body.place(), body.expect)
+            place, head = await locate(who, graph, thread.thread_id, body.place())
+            config, context = settings_of(who, graph, thread, place)
             config = await graph.aedit_state(
-                config_of(thread.thread_id, place),
+                config,
                 body.values,
                 by=who.name,
                 roles=who.roles,
                 reason=body.reason,
-                expect=expect,
+                expect=body.expect or head,
+                context=context,
             )
         return changed(config)
 
@@ -94,6 +105,31 @@ class Review(Part):
         return await Runs(self.site, self.dispatch).accept(
             who, thread.thread_id, bodies.RunCreate.model_validate(request)
         )
+
+    async def reject(self, who: Identity, thread_id: str, body: bodies.Rejection) -> wire.Json:
+        """End a paused or failed run without running what is due, and cancel the runs queued to go on."""
+        thread, graph = await self.open_to_change(who, thread_id)
+        _require_state(thread)
+        waiting = await self.db.read(runs.unfinished, thread.thread_id)
+        with blaming_input():
+            config = await graph.areject(
+                config_of(thread.thread_id),
+                by=who.name,
+                roles=who.roles,
+                reason=body.reason,
+                expect=body.expect,
+            )
+        if continuing := [run.run_id for run in waiting if run.request["input"] is None]:
+            await self.stop_runs(thread.thread_id, "interrupt", continuing)
+        await self.db.write(threads.forget_credentials, thread.thread_id)
+        return changed(config)
+
+    async def questions(self, who: Identity, thread_id: str) -> wire.Json:
+        """Return the open questions, each with the edits that were made since it was asked."""
+        thread = await self.open_thread(who, thread_id)
+        if thread.version is None:
+            return {"checkpoint_id": None, "questions": []}
+        return await self.db.call(_questions, ThreadView(self.graph_of(who, thread), thread.thread_id))
 
     async def steps(self, who: Identity, thread_id: str, query: bodies.StepList) -> wire.Page:
         """Return a page of a branch's finished steps, oldest first."""

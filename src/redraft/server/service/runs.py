@@ -36,6 +36,22 @@ class PreparedRun:
     scope: Scope
 
 
+def _runs_in_the_way(tx: Transaction, run: Run, thread: Thread, seen: Thread) -> list[Run]:
+    """Return the unfinished runs to which a new run's `multitask_strategy` applies."""
+    if run.request.get("fence") is not None:
+        if thread.has_run or thread.version != seen.version:
+            raise Refusal(
+                409,
+                f"Thread {run.thread_id!r} is running or has moved on. Someone may have answered it. "
+                "Nothing was changed. Read it again, then decide.",
+            )
+        return []
+    others = runs.unfinished(tx, run.thread_id)
+    if run.request["input"] is None:  # It may be the run that the held ones wait for.
+        return [other for other in others if not other.is_held]
+    return others
+
+
 class Runs(Part):
     async def accept(self, who: Identity, thread_id: str | None, body: bodies.RunCreate) -> Run:
         """Store a run, and hand it to the dispatch. Once this returns, the run will be executed."""
@@ -83,9 +99,7 @@ class Runs(Part):
             who.require_admin("choose a thread's graph")
         if not who.is_admin and thread.settings:
             assistant |= await self._for_reviewer(thread)
-        with blaming_input():
-            request = admission.request_of(who, body, assistant, thread)
-            await admission.settle(who, graph, thread, request)
+        request = admission.request_of(who, body, assistant, thread)
         request["webhooks"] = webhooks.audience(self.site.config.webhooks, body.webhook)
         run = Run(
             run_id=body.run_id,
@@ -98,6 +112,8 @@ class Runs(Part):
             caller=who.stored(),
             not_before=now() + int(body.after_seconds * 1e6) if body.after_seconds else 0,
         )
+        with blaming_input():
+            await admission.settle(who, graph, thread, run)
         if is_new and not in_scope(thread.metadata, scope):
             thread.metadata |= body.metadata
         return PreparedRun(run, thread, is_new, scope)
@@ -137,17 +153,11 @@ class Runs(Part):
         thread = seen if is_own else threads.get(tx, run.thread_id)
         if thread is None or not (is_own or (not thread.temporary and in_scope(thread.metadata, scope))):
             raise no_thread(run.thread_id)
-        others = [] if is_own else runs.unfinished(tx, run.thread_id)
-        if run.request["expect"] is not None:
-            if thread.has_run or thread.version != seen.version:
-                raise Refusal(
-                    409,
-                    f"Thread {run.thread_id!r} is running or has moved on. Someone may have answered it. "
-                    "Nothing was changed. Read it again, then decide.",
-                )
-            others = []
+        others = [] if is_own else _runs_in_the_way(tx, run, thread, seen)
         if others and run.strategy == "reject":
             raise busy(run.thread_id)
+        if run.strategy == "enqueue" and any(other.is_held for other in others):
+            run.not_before = run.not_before or runs.HELD  # It must not overtake them.
         displaced = others if run.strategy in ("interrupt", "rollback") else []
         self._check_room(tx, len(others) - len(displaced))
         for other in displaced:
@@ -155,7 +165,8 @@ class Runs(Part):
         if not thread.settings:  # Otherwise when the run starts, as it may never.
             threads.follow(tx, thread, run.graph_id, run.settings)
         runs.insert(tx, run)
-        self.dispatch.enqueue(tx, run)
+        if not run.is_held:
+            self.dispatch.enqueue(tx, run)
         return [*displaced, run]
 
     def _check_room(self, tx: Transaction, on_thread: int) -> None:

@@ -10,30 +10,42 @@ from redraft.review.thread import head_of
 from redraft.server import bodies, wire
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal, blaming_input
-from redraft.server.running.calls import config_of
+from redraft.server.running.calls import config_and_context, config_for, config_of
 from redraft.server.service.base import Part, moved_on
+from redraft.server.storage.threads import Thread
 from redraft.types import StateSnapshot
 
 
 async def locate(
-    who: Identity, graph: Pregel, thread_id: str, place: wire.Json, expect: str | None
+    who: Identity, graph: Pregel, thread_id: str, place: wire.Json
 ) -> tuple[wire.Json, str | None]:
-    """Decide what it means that a change names a checkpoint. Return where to make it, and what to expect.
+    """Decide what it means that a change names a checkpoint. Return where to make it, and the head if named.
 
     Naming the head is a promise to change nothing else. Naming a past one forks, which is for admins.
     """
     if "checkpoint_id" not in place:
-        return place, expect
+        return place, None
     head = head_of(await graph.aget_state(config_of(thread_id)))
     inside = {name: value for name, value in place.items() if name == "checkpoint_ns"}
     latest = head_of(await graph.aget_state(config_of(thread_id, inside))) if inside else head
     if place["checkpoint_id"] == latest:
-        return inside, expect or head
+        return inside, head
     if not who.is_admin:
         raise moved_on(thread_id, head)
     if head_of(await graph.aget_state(config_of(thread_id, place))) is None:
         raise Refusal(404, f"Thread {thread_id!r} has no checkpoint {place['checkpoint_id']!r}.")
-    return place, expect
+    return place, None
+
+
+def settings_of(who: Identity, graph: Pregel, thread: Thread, place: wire.Json) -> tuple[Any, Any]:
+    """Return the config and the context of the thread's latest run, for the routers that a change calls."""
+    config = config_for(who, thread.settings.get("config", {}), {**place, "thread_id": thread.thread_id})
+    try:
+        return config_and_context(graph, config, thread.settings.get("context"))
+    except (
+        Refusal
+    ):  # It lacks a credential that the thread has forgotten, which is no reason to refuse a change.
+        return config, None
 
 
 def changed(config: Any) -> wire.Json:
@@ -97,14 +109,16 @@ class States(Part):
         if thread.version is None:
             who.require_admin("give a thread its first state")
         with blaming_input():
-            place, expect = await locate(who, graph, thread.thread_id, body.place(), body.expect)
+            place, head = await locate(who, graph, thread.thread_id, body.place())
+            config, context = settings_of(who, graph, thread, place)
             config = await graph.aupdate_state(
-                config_of(thread.thread_id, place),
+                config,
                 body.values,
                 body.as_node,
                 by=who.name,
                 roles=who.roles,
                 reason=body.reason,
-                expect=expect,
+                expect=body.expect or head,
+                context=context,
             )
         return changed(config)

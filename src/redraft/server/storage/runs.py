@@ -10,13 +10,27 @@ from redraft.server import credentials
 from redraft.server.storage import deliveries, threads
 from redraft.server.storage.database import Transaction, dump, now
 
+HELD: Final = 2**62
+"""The `not_before` of a run that waits for a correction. Like any delay, it leaves the thread free."""
 _UNFINISHED: Final = "status IN ('pending', 'running')"
 _JSON: Final = ("metadata", "request", "caller", "progress", "outcome")
-_CHANGING: Final = ("status", "caller", "updated_at", "attempt", "crashes", "cancel", "progress", "outcome")
+_CHANGING: Final = (
+    "status",
+    "not_before",
+    "caller",
+    "updated_at",
+    "attempt",
+    "crashes",
+    "cancel",
+    "progress",
+    "outcome",
+)
 
 
 @dataclass
 class Run:
+    """A row of the table of runs."""
+
     run_id: str
     thread_id: str
     assistant_id: str
@@ -42,6 +56,11 @@ class Run:
     @property
     def is_finished(self) -> bool:
         return self.status not in ("pending", "running")
+
+    @property
+    def is_held(self) -> bool:
+        """Whether it waits for a correction to be finished or rejected."""
+        return self.not_before == HELD
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -125,6 +144,14 @@ def next_up(tx: Transaction, thread_id: str) -> Run | None:
 
 def waiting_threads(tx: Transaction) -> list[str]:
     rows = tx.rows(f"SELECT thread_id FROM redraft_runs WHERE {_UNFINISHED} GROUP BY 1 ORDER BY min(seq)")
+    return [thread_id for (thread_id,) in rows]
+
+
+def holding_threads(tx: Transaction) -> list[str]:
+    """Return the threads that have a held run."""
+    rows = tx.rows(
+        f"SELECT DISTINCT thread_id FROM redraft_runs WHERE {_UNFINISHED} AND not_before = ?", HELD
+    )
     return [thread_id for (thread_id,) in rows]
 
 

@@ -1,0 +1,81 @@
+"""What is left of a run after an attempt that was cut off or handed back.
+
+Input, answers and updates apply once, and no attempt passes a breakpoint that an earlier one reached.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from redraft.checkpoint.threads import moment
+from redraft.engine.interrupts import is_addressed
+from redraft.pregel import Pregel
+from redraft.review.thread import ThreadView, head_of
+from redraft.server.running.calls import GraphCall, config_of, whole
+from redraft.server.storage.runs import Run
+from redraft.types import Command
+
+
+def remainder(graph: Pregel, run: Run) -> GraphCall | None:
+    """Return the call that finishes a run, or None if an attempt only failed to record its end. It blocks.
+
+    An attempt that paused has moved the head, because the engine sees to that for a named caller.
+    """
+    view, call = ThreadView(graph, run.thread_id), whole(run)
+    if not view.head:
+        return call
+    if view.head == run.progress["head"]:
+        is_new_branch = run.request["input"] is not None or call.checkpoint
+        return call if is_new_branch else _rest_of_step(run, call, view)
+    if first_checkpoint(graph, run, limit=1) is None:
+        return call
+    if _has_stopped(graph, view):
+        return None
+    is_at_own_fork = call.checkpoint and (view.state.metadata or {}).get("source") == "fork"
+    return GraphCall.going_on([view.head] if is_at_own_fork else [])
+
+
+def first_checkpoint(graph: Pregel, run: Run, limit: int | None = None) -> str | None:
+    """Return the oldest of the run's checkpoints, or of its latest `limit`. It blocks."""
+    history = graph.get_state_history(config_of(run.thread_id), filter={"run_id": run.run_id}, limit=limit)
+    return min((head_of(state) or "" for state in history), default=None)
+
+
+def _has_stopped(graph: Pregel, view: ThreadView) -> bool:
+    """Say whether the run has ended, or has paused with a question in each task that is due."""
+    saver: Any = graph.checkpointer
+    status, state = saver.get_thread(view.id).status, view.state
+    if status != "interrupted" or not state.interrupts:
+        return bool(status == "idle")
+    return all(task.interrupts for task in state.tasks if task.result is None)
+
+
+def _rest_of_step(run: Run, call: GraphCall, view: ThreadView) -> GraphCall:
+    """Return what is left of a run that is still in the step which it continued.
+
+    Its answers and updates are stored without a new checkpoint, so the audit tells which of them are.
+    """
+    waited_at = _earlier_checkpoints(run, view)
+    call = call._replace(actor=call.actor._replace(releases=waited_at))
+    began = moment(run.progress["at"])
+    own = [entry for entry in view.audit if entry.at >= began and entry.by == call.actor.by]
+    if not own:
+        return call
+    resume = call.input.resume if call.input is not None else None
+    if resume is None:
+        only_asks_again = any(entry.kind == "ask_again" for entry in own)
+        return GraphCall.going_on([] if only_asks_again else waited_at)
+    open_ids = {question.id for question in view.state.interrupts}
+    if is_addressed(resume, open_ids):
+        untaken = {id: answer for id, answer in resume.items() if id in open_ids} or None
+    else:
+        untaken = None if any(entry.answers for entry in own) else resume
+    if untaken is not None:
+        return call._replace(input=Command(resume=untaken))
+    return GraphCall.going_on([] if call.actor.reviews else waited_at)
+
+
+def _earlier_checkpoints(run: Run, view: ThreadView) -> list[str]:
+    """Return where the thread's graphs stand, but for those that this run has moved."""
+    states = [paused.state for paused in view.graphs]
+    return [head_of(state) or "" for state in states if (state.metadata or {}).get("run_id") != run.run_id]
