@@ -107,7 +107,7 @@ def test_sigterm_finishes_the_step_and_the_next_start_the_run(tmp_path, gate):
         assert gate.calls == ALL[1:]
 
 
-@pytest.mark.parametrize("how", ["kill", "drain"])
+@pytest.mark.parametrize(("db", "how"), [("sqlite", "drain"), ("postgres", "kill")], indirect=["db"])
 def test_a_run_that_is_cut_off_does_not_pass_the_next_breakpoint(tmp_path, db, gate, how):
     """A subgraph is let past one breakpoint, and reaches the next while its sibling still runs."""
     with Server(tmp_path, db, "--drain-seconds", "0") as server, server.client() as client:

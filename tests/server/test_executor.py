@@ -78,6 +78,31 @@ async def test_whatever_a_node_raises_fails_just_its_run(tmp_path, error):
         assert (await service.following.result(run))["__error__"]["error"] == type(error).__name__
 
 
+async def test_a_retry_leaves_alone_a_thread_that_someone_took_further(tmp_path):
+    entered = asyncio.Event()
+
+    async def a(state):
+        if not entered.is_set():
+            entered.set()
+            await asyncio.Event().wait()
+        return {"log": ["a"]}
+
+    builder = StateGraph(State).add_sequence([("a", a), ("b", lambda state: {"log": ["b"]})])
+    config = Config({"graph": builder.add_edge(START, "a").compile(interrupt_before=["a", "b"])})
+    with closing(Site(config, str(tmp_path / "db"))) as site:
+        service, executor = await serving(site), Executor(site)
+        await executor.execute((await start(service, input={"log": []})).run_id)
+        run = await start(service, command={"update": {"log": ["note"]}})
+        attempt = asyncio.create_task(executor.execute(run.run_id))
+        await entered.wait()
+        executor.stop(run.run_id)
+        assert not await attempt
+
+        await site.graph("graph").ainvoke(None, {"configurable": {"thread_id": "thread"}}, by="ana")
+        assert await executor.execute(run.run_id)
+        assert (await service.threads.get(LOCAL, "thread"))["values"] == {"log": ["note", "a"]}
+
+
 async def test_a_crash_at_any_commit_applies_input_and_answers_once(tmp_path, monkeypatch):
     """Storage fails from the nth write on, as it does for a process that died there."""
 

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from redraft.constants import CONF, CONFIG_KEY_UNSTORED
 from redraft.engine.interrupts import Verdict
 from redraft.engine.model.records import Actor
-from redraft.errors import UnfinishedCorrectionError
+from redraft.errors import DamagedRecordError, StorageError, UnfinishedCorrectionError
 from redraft.pregel import Pregel, launch
 from redraft.server import wire
 from redraft.server.identity import Identity
@@ -29,6 +29,10 @@ class GraphCall(NamedTuple):
     checkpoint: dict[str, Any]
     """Where to fork, if not empty."""
     actor: Actor
+
+    def releasing(self, checkpoint_ids: Collection[str]) -> GraphCall:
+        """Return the same call, which passes breakpoints only at these checkpoints."""
+        return self._replace(actor=self.actor._replace(releases=checkpoint_ids))
 
     @classmethod
     def going_on(cls, releases: Collection[str]) -> GraphCall:
@@ -96,8 +100,9 @@ async def must_wait(site: Site, run: Run) -> bool:
         await check(site.graph(run.graph_id), run)
     except UnfinishedCorrectionError:
         return True
-    except Exception:  # The run will meet it too, and report it.
-        return False
+    except Exception as error:  # But for an outage, the run will meet it too, and report it.
+        if isinstance(error, StorageError) and not isinstance(error, DamagedRecordError):
+            raise
     return False
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from redraft.checkpoint.threads import moment
 from redraft.engine.interrupts import is_addressed
 from redraft.pregel import Pregel
+from redraft.review import AuditEntry
 from redraft.review.thread import ThreadView, head_of
 from redraft.server.running.calls import GraphCall, config_of, whole
 from redraft.server.storage.runs import Run
@@ -22,13 +23,15 @@ def remainder(graph: Pregel, run: Run) -> GraphCall | None:
     An attempt that paused has moved the head, because the engine sees to that for a named caller.
     """
     view, call = ThreadView(graph, run.thread_id), whole(run)
+    is_new_branch = run.request["input"] is not None or call.checkpoint
     if not view.head:
         return call
     if view.head == run.progress["head"]:
-        is_new_branch = run.request["input"] is not None or call.checkpoint
         return call if is_new_branch else _rest_of_step(run, call, view)
-    if first_checkpoint(graph, run, limit=1) is None:
-        return call
+    if first_checkpoint(graph, run, limit=1) is None:  # Someone else has moved the thread since.
+        if is_new_branch:
+            return call
+        return None if _own_entries(run, view) else call.releasing([])
     if _has_stopped(graph, view):
         return None
     is_at_own_fork = call.checkpoint and (view.state.metadata or {}).get("source") == "fork"
@@ -56,9 +59,7 @@ def _rest_of_step(run: Run, call: GraphCall, view: ThreadView) -> GraphCall:
     Its answers and updates are stored without a new checkpoint, so the audit tells which of them are.
     """
     waited_at = _earlier_checkpoints(run, view)
-    call = call._replace(actor=call.actor._replace(releases=waited_at))
-    began = moment(run.progress["at"])
-    own = [entry for entry in view.audit if entry.at >= began and entry.by == call.actor.by]
+    call, own = call.releasing(waited_at), _own_entries(run, view)
     if not own:
         return call
     resume = call.input.resume if call.input is not None else None
@@ -73,6 +74,11 @@ def _rest_of_step(run: Run, call: GraphCall, view: ThreadView) -> GraphCall:
     if untaken is not None:
         return call._replace(input=Command(resume=untaken))
     return GraphCall.going_on([] if call.actor.reviews else waited_at)
+
+
+def _own_entries(run: Run, view: ThreadView) -> list[AuditEntry]:
+    began = moment(run.progress["at"])
+    return [entry for entry in view.audit if entry.at >= began and entry.by == run.caller["name"]]
 
 
 def _earlier_checkpoints(run: Run, view: ThreadView) -> list[str]:

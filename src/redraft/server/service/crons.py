@@ -55,8 +55,11 @@ def _run_body(cron: Cron) -> bodies.RunCreate:
 
 
 def _order(shown: wire.Json, name: str) -> tuple[Any, ...]:
+    """Return a key to sort by. Missing values come last, and end times may be in any zone."""
     value = shown[name]
-    return value is None, datetime.fromisoformat(value) if value and name == "end_time" else value
+    if value is not None and name == "end_time":
+        value = datetime.fromisoformat(value)
+    return value is None, value
 
 
 class Crons(Part):

@@ -39,12 +39,12 @@ async def locate(
 
 def settings_of(who: Identity, graph: Pregel, thread: Thread, place: wire.Json) -> tuple[Any, Any]:
     """Return the config and the context of the thread's latest run, for the routers that a change calls."""
-    config = config_for(who, thread.settings.get("config", {}), {**place, "thread_id": thread.thread_id})
+    assistant_id = thread.settings.get("assistant_id")
+    ids = {"thread_id": thread.thread_id, "graph_id": thread.graph_id, "assistant_id": assistant_id}
+    config = config_for(who, thread.settings.get("config", {}), place | ids)
     try:
         return config_and_context(graph, config, thread.settings.get("context"))
-    except (
-        Refusal
-    ):  # It lacks a credential that the thread has forgotten, which is no reason to refuse a change.
+    except Refusal:  # The context lacks a credential that the thread has forgotten.
         return config, None
 
 

@@ -160,17 +160,21 @@ class Threads(Part):
         return body, scope, Query(body.status, ids, (scope, body.metadata))
 
     async def _scan(self, query: Query, scope: Scope, body: bodies.ThreadSearch) -> AsyncIterator[Thread]:
+        """Yield the threads that match in what SQL cannot check: their metadata and their values."""
         opened, most = 0, self.site.limits.scanned_threads
         for offset in count(0, _BATCH):
             batch = await self.db.read(query.page, body.sort_by, body.sort_order == "desc", _BATCH, offset)
             for thread in batch:
                 if not in_scope(thread.metadata, scope) or not wire.contains(thread.metadata, body.metadata):
                     continue
-                if body.values and (opened := opened + 1) > most:
-                    raise Refusal(
-                        422, f"A search by values opens at most {most} threads. Add metadata or a status."
-                    )
-                if not body.values or wire.contains((await self._shown(thread))["values"], body.values):
+                if not body.values:
+                    yield thread
+                    continue
+                opened += 1
+                if opened > most:
+                    message = f"A search by values opens at most {most} threads. Add metadata or a status."
+                    raise Refusal(422, message)
+                if wire.contains((await self._shown(thread))["values"], body.values):
                     yield thread
             if len(batch) < _BATCH:
                 return
