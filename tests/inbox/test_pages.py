@@ -255,6 +255,7 @@ def test_a_response_schema_becomes_a_form_that_survives_a_save(office, visit):
     box(page, "Subject").fill("Posters")
     press(page, "Save")
     expect(page.locator(".toast")).to_have_text("Saved.")
+    press(page, "Ask again")
     press(page, "Send answers")
     expect(page.locator(".question h2")).to_have_text(["And this?"])
     assert office.values(thread)["answers"] == [{"ok": False, "budget": 12}]
@@ -284,7 +285,11 @@ def test_markup_stays_text_on_every_page(office, visit):
     expect(page.locator("ins")).to_contain_text("<script>")
     box(page, "Your answer").first.fill(MARKUP)
     box(page, "Reason").fill(MARKUP)
-    press(page, "Save and send answer")
+    press(page, "Save")
+    expect(page.locator("[data-outdated] blockquote")).to_have_text(MARKUP)
+    assert is_inert(page)
+    press(page, "Ask again")
+    press(page, "Send answer")
     becomes(page, "Finished")
     assert all(is_inert(visit(f"/{thread}{path}")) for path in ("", "/steps", "/history"))
 

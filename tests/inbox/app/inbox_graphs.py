@@ -12,7 +12,7 @@ from langchain_core.outputs import ChatGenerationChunk
 from pydantic import BaseModel, Field
 
 from redraft.graph import END, START, MessagesState, StateGraph
-from redraft.types import interrupt
+from redraft.types import Command, Send, interrupt
 
 
 def chain(state, *nodes, **options):
@@ -157,6 +157,36 @@ def compose(state: Inner):
 
 drafting = chain(Inner, take_notes, compose, interrupt_before=["compose"], editable=["notes"])
 nested = StateGraph(Outer).add_node("drafting", drafting).add_edge(START, "drafting").compile()
+
+
+class Payment(TypedDict):
+    subject: str
+    amount: int
+    ledger: str
+
+
+def pay(state: Payment):
+    with open(state["ledger"], "a") as ledger:
+        print(state["amount"], file=ledger)
+
+
+def confirm(state: Payment):
+    if state["amount"] < 10 or interrupt(f"Pay {state['amount']}?", response_schema=bool):
+        pay(state)
+
+
+def hand_over(state: Payment) -> Command[Literal["pay"]]:
+    return Command(goto=Send("pay", dict(state)))
+
+
+def inside(name, graph):
+    return StateGraph(Payment).add_node(name, graph).add_edge(START, name).compile(editable=["amount"])
+
+
+payment = chain(Payment, confirm, editable=["amount"])
+nested_payment = inside("office", inside("desk", payment))
+handing = StateGraph(Payment).add_node(hand_over).add_node(pay).add_edge(START, "hand_over")
+handed = inside("office", handing.compile(interrupt_before=["pay"]))
 
 
 class Long(TypedDict):

@@ -39,6 +39,8 @@ class Form(BaseModel):
     fields: dict[str, FormInput] = {}
     answers: dict[str, FormInput] = {}
     reason: bodies.Name = ""
+    rejection: bodies.Name = ""
+    """The reason for a rejection."""
     later_runs: Literal["replay", "drop"] | None = None
 
     @property
@@ -65,9 +67,11 @@ class Draft:
         self.values = read_fields(widgets, form.fields, self.group.fields.annotations)
 
     @classmethod
-    async def read(cls, request: PageRequest) -> Draft:
-        """Read the request's form."""
+    async def read(cls, request: PageRequest, *, with_fields: bool = True) -> Draft:
+        """Read the request's form. Without its fields, a mistake in one of them stops nothing."""
         form = await request.body(Form)
+        if not with_fields:
+            form.fields = {}
         base = await ThreadPage.open(request.service, request.who, request.thread_id)
         if base.view.head != form.base:
             base = await ThreadPage.open(request.service, request.who, request.thread_id, form.base)
@@ -75,9 +79,8 @@ class Draft:
 
     def changes(self) -> dict[str, list[diffs.Piece]]:
         """Return a diff for each field that the person changed."""
-        return dict(
-            diffs.changes({name: (self.group.values.get(name), v) for name, v in self.values.items()})
-        )
+        pairs = {name: (self.group.values.get(name), value) for name, value in self.values.items()}
+        return dict(diffs.changes(pairs))
 
     async def stale(self) -> Stale:
         """Return the refusal that says what has happened to the thread since the form was made."""
@@ -126,15 +129,20 @@ class Draft:
             self.request.who, self.base.id, bodies.Answer.model_validate(body)
         )
 
-    async def go_on_after_saving(self, head: str, answers: Mapping[str, Any] | None = None) -> Response:
+    async def go_on_after_saving(self, head: str) -> Response:
         """Start a run, and report a refusal as a notice: the change stands, and must not be made again."""
         try:
-            await self.go_on(head, answers)
+            await self.go_on(head)
         except Exception as error:
             if (refusal := refusal_of(error)) is None:
                 raise
             return self.done(f"Saved, but the thread did not continue. {refusal.message}")
         return self.done("Correction saved." if self.form.step else "Saved and continued.")
+
+    async def require_latest(self) -> None:
+        """Refuse unless the page showed the version that it expects: an approval is for nothing later."""
+        if self.form.expect != self.form.base:
+            raise await self.stale()
 
     def done(self, notice: str) -> Response:
         """Send the browser to the thread's page, with a notice."""
@@ -190,17 +198,41 @@ async def save(request: PageRequest) -> Response:
 
 
 async def proceed(request: PageRequest) -> Response:
-    """Approve, answer or retry, after saving any changes."""
+    """Answer the open questions or, after saving any changes, approve or retry."""
     draft = await Draft.read(request)
-    if draft.form.expect != draft.form.base:  # An approval is for what the page shows, and nothing later.
-        raise await draft.stale()
+    await draft.require_latest()
+    view = draft.base.view
+    if await run_in_threadpool(lambda: view.outdated):
+        raise Refusal(409, "This question is outdated, so it cannot be answered. Have it asked again.")
+    if draft.values and view.state.interrupts:
+        raise Refusal(422, "The question is about the details without your changes. Save or undo them first.")
     answers = await draft.answers()
     async with draft.explaining():
         if not draft.values:
             await draft.go_on(draft.form.expect, answers)
             return draft.done("Answer sent." if answers else "Continued.")
         head = await draft.save()
-    return await draft.go_on_after_saving(head, answers)
+    return await draft.go_on_after_saving(head)
+
+
+async def ask_again(request: PageRequest) -> Response:
+    """Run the nodes whose questions are outdated again, without an answer."""
+    draft = await Draft.read(request, with_fields=False)
+    await draft.require_latest()
+    if not await run_in_threadpool(lambda: draft.base.view.outdated):
+        raise await draft.stale()  # With no outdated question, going on would be an approval.
+    async with draft.explaining():
+        await draft.go_on(draft.form.expect)
+    return draft.done("Asking again.")
+
+
+async def reject(request: PageRequest) -> Response:
+    """End a paused or failed run without running what is due."""
+    draft = await Draft.read(request, with_fields=False)
+    rejection = bodies.Rejection(reason=draft.form.rejection.strip() or None, expect=draft.form.expect)
+    async with draft.explaining():
+        await request.service.review.reject(request.who, draft.base.id, rejection)
+    return draft.done("Rejected.")
 
 
 async def preview(request: PageRequest) -> Response:
@@ -211,8 +243,9 @@ async def preview(request: PageRequest) -> Response:
     async with draft.explaining():
         forecast = await request.service.review.preview(request.who, draft.base.id, draft.correction())
     later = Counter((_names(one["step"]), one["verdict"], one["why"]) for one in forecast["steps"])
-    marks = {names[0]: verdict for names, verdict, _ in sorted(later, key=lambda k: _VERDICTS.index(k[1]))}
-    marks.setdefault(_names(forecast["step"])[0], "corrected")
+    marks = {_names(forecast["step"])[0]: "corrected"}
+    for names, verdict, _ in sorted(later, key=lambda each: _VERDICTS.index(each[1])):
+        marks[names[0]] = verdict
     totals = Counter(one["verdict"] for one in forecast["steps"])
     notes = {name: forecast[name] for name in ("breakpoints", "warnings")}
     html = await request.html("forecast", page=draft.base, later=later, totals=totals, marks=marks, **notes)

@@ -45,6 +45,8 @@ class FormInput(BaseModel):
 
 
 class Invalid(Refusal):
+    """What was entered in one control cannot be used."""
+
     def __init__(self, entry: FormInput, message: str) -> None:
         super().__init__(422, message)
         self.at = entry.at
@@ -78,17 +80,19 @@ def _entered(widget: Widget, entry: FormInput) -> Any:
     if not text.strip() and (widget.is_nullable or (widget.value is None and widget.kind != "text")):
         return None
     if widget.kind == "text":
-        had_crlf = (
-            isinstance(widget.value, str) and widget.value.count("\r\n") == widget.value.count("\n") > 0
-        )
-        return text.replace("\n", "\r\n") if had_crlf else text
+        return text.replace("\n", "\r\n") if _has_only_crlf(widget.value) else text
     try:
         return _number(widget, entry) if widget.kind == "number" else msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError) as error:
         raise Invalid(entry, f'This is not JSON ({error}). Put text in "double quotes".') from None
 
 
+def _has_only_crlf(value: Any) -> bool:
+    return isinstance(value, str) and value.count("\r\n") == value.count("\n") > 0
+
+
 def is_touched(entry: FormInput) -> bool:
+    """Say whether the person changed a control, or any inside it."""
     return entry.text is not None or any(map(is_touched, entry.children))
 
 
@@ -134,7 +138,8 @@ def _items(widget: Widget, entry: FormInput) -> Any:
     items = [child.value for child in widget.children[: max(entry.hidden, 0)]]
     for given in entry.children:
         if given.origin is None and widget.blank is not None:
-            items += [read(widget.blank, given)] if is_touched(given) or not widget.is_conversation else []
+            if is_touched(given) or not widget.is_conversation:
+                items.append(read(widget.blank, given))
         elif given.origin is not None and 0 <= given.origin < len(widget.children):
             items.append(read(widget.children[given.origin], given))
         else:
@@ -219,9 +224,8 @@ def read_fields(
 def _typed(annotation: Any, value: Any) -> Any:
     """Make new items the class that their field declares, like the items that were there."""
     if (adapter := field_adapter(annotation)) is not None:
-        with suppress(
-            Exception
-        ):  # Validators raise anything. The service says what is wrong, if anything is.
+        # Validators raise anything. The service says what is wrong, if anything is.
+        with suppress(Exception):
             return _classed(value, adapter.validate_python(value))
     return value
 

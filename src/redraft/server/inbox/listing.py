@@ -41,6 +41,9 @@ def summary_of(page: ThreadPage) -> str:
     if status == "error":
         errors = errors_of(page)
         return words.line(errors[0][1]) if errors else "It stopped before it finished"
+    if status == "interrupted" and view.outdated:
+        editors = " and ".join(dict.fromkeys(entry.by or "someone" for entry in view.unseen_edits))
+        return words.line(f"Outdated question: {editors or 'someone'} changed the details after it was asked")
     if status == "interrupted" and (asked := view.state.interrupts):
         more = f" (and {len(asked) - 1} more)" if len(asked) > 1 else ""
         return words.line(question_of(asked[0]).title) + more
@@ -49,6 +52,10 @@ def summary_of(page: ThreadPage) -> str:
         return f"Review before “{steps}” runs" if steps else "Review before it finishes"
     if status == "busy":
         return page.standing.capitalize()
+    if (rejection := view.rejection) is not None:
+        return words.line(
+            f"Rejected by {rejection.by}" + (f": {rejection.reason}" if rejection.reason else "")
+        )
     last = next(reversed([*view.values.values()]), None)
     return words.line(words.prose(last[-1:] if isinstance(last, list) else last))
 
@@ -61,9 +68,8 @@ def errors_of(page: ThreadPage) -> list[tuple[str, str]]:
 def _row(page: ThreadPage) -> Row:
     shown = page.id, page.title, words.label(page.thread.graph_id), summary_of(page)
     fields = [words.prose(value)[:_SEARCHED_TEXT] for value in page.view.values.values()]
-    return Row(
-        *shown, page.updated, page.standing, "\n".join([*shown, *fields])[: _SEARCHED_TEXT * 2].casefold()
-    )
+    searched = "\n".join([*shown, *fields])[: _SEARCHED_TEXT * 2]
+    return Row(*shown, page.updated, page.standing, searched.casefold())
 
 
 class Listing:
@@ -73,15 +79,16 @@ class Listing:
         self._rows: OrderedDict[tuple[Any, ...], Row] = OrderedDict()
 
     async def _row(self, request: PageRequest, found: wire.Json, executing: Container[str]) -> Row:
-        key: tuple[Any, ...] = (*(found[name] for name in _COLUMNS), found["thread_id"] in executing)
+        thread_id = found["thread_id"]
+        key = (thread_id, found["status"], found["updated_at"], thread_id in executing)
         if (row := self._rows.pop(key, None)) is None:
             try:
-                row = await run_in_threadpool(
-                    _row, await ThreadPage.open(request.service, request.who, key[0])
-                )
+                page = await ThreadPage.open(request.service, request.who, thread_id)
+                row = await run_in_threadpool(_row, page)
             except Exception as error:  # One thread that cannot be opened must not hide the others.
                 why = error.message if isinstance(error, Refusal) else "This thread cannot be read."
-                return Row(key[0], key[0], "", why, datetime.fromisoformat(key[2]), "", key[0].casefold())
+                updated = datetime.fromisoformat(found["updated_at"])
+                return Row(thread_id, thread_id, "", why, updated, "", thread_id.casefold())
         self._rows[key] = row
         if len(self._rows) > _REMEMBERED:
             self._rows.popitem(last=False)
@@ -108,12 +115,10 @@ class Listing:
     async def _context(self, request: PageRequest) -> dict[str, Any]:
         tab = request.query("tab") if request.query("tab") in TABS else "waiting"
         terms, start = request.query("q").casefold().split(), (request.page_number - 1) * _PAGE
-        counts = {
-            name: await request.service.threads.count(
-                request.who, bodies.ThreadSearch.model_validate({"status": s})
-            )
-            for name, s in TABS.items()
-        }
+        counts = {}
+        for name, status in TABS.items():
+            search = bodies.ThreadSearch.model_validate({"status": status})
+            counts[name] = await request.service.threads.count(request.who, search)
         most, total = request.service.site.limits.scanned_threads, counts[tab]
         if terms:
             rows = [r async for r in self._scan(request, tab, 0, most) if all(t in r.text for t in terms)]
@@ -121,8 +126,13 @@ class Listing:
         else:
             rows = [row async for row in self._scan(request, tab, start, start + _PAGE)]
         return {
-            **{"tab": tab, "counts": counts, "rows": rows, "q": request.query("q")},
-            **{"page_number": request.page_number, "size": _PAGE, "total": total},
+            "tab": tab,
+            "counts": counts,
+            "rows": rows,
+            "q": request.query("q"),
+            "page_number": request.page_number,
+            "size": _PAGE,
+            "total": total,
             "has_worker": await request.service.dispatch.live_workers() > 0,
             "searched": most if terms and counts[tab] > most else None,
         }

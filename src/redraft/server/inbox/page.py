@@ -81,14 +81,14 @@ class ThreadPage:
         graph, thread_id = service.review.graph_of(who, thread), thread.thread_id
         if thread.status == "busy" and not thread.has_run:  # Another program's run, which may have died.
             thread.status = (await service.threads.get(who, thread_id))["status"]
-        view = ThreadView(graph, thread_id, at)
+        view = ThreadView(graph, thread.thread_id, at)
         head = await run_in_threadpool(lambda: view.head)
         if at and not head:
             raise Refusal(404, f"Thread {thread_id!r} has no such version.")
         if not thread.has_run:
             return cls(who, thread, graph, view)
         activity = await service.backlog.activity()
-        return cls(who, thread, graph, view, thread_id not in activity.executing, activity.has_worker)
+        return cls(who, thread, graph, view, thread.thread_id not in activity.executing, activity.has_worker)
 
     @property
     def id(self) -> str:
@@ -107,7 +107,9 @@ class ThreadPage:
 
     @property
     def standing(self) -> str:
-        """One of queued, running, waiting, failed and finished."""
+        """One of queued, running, waiting, failed, rejected and finished."""
+        if self.thread.status == "idle" and self.view.rejection is not None:
+            return "rejected"
         return "queued" if self.is_queued else _STANDINGS[self.thread.status]
 
     @property

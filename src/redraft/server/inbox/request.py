@@ -18,6 +18,7 @@ from redraft.server.bodies import Id
 from redraft.server.http.reading import parse_json, read_body, validated
 from redraft.server.identity import Identity
 from redraft.server.inbox import diffs, widgets, words
+from redraft.server.inbox.questions import question_of
 from redraft.server.inbox.session import BrowserSession, home_of
 from redraft.server.service import Service
 
@@ -41,7 +42,12 @@ def _templates() -> Environment:
     )
     templates.filters |= {name: getattr(words, name) for name in ("label", "age", "clip", "counted", "prose")}
     version = sha256(b"".join(content for _, content in sorted(assets().items()))).hexdigest()[:10]
-    templates.globals |= {"widget": widgets.build, "changes_of": diffs.changes, "version": version}
+    templates.globals |= {
+        "widget": widgets.build,
+        "changes_of": diffs.changes,
+        "question_of": question_of,
+        "version": version,
+    }
     return templates
 
 

@@ -58,6 +58,8 @@ def pages(gate: Gate) -> list[tuple[str, str, Handler]]:
         ("POST", f"{_THREAD}/news", actions.news),
         ("POST", f"{_THREAD}/save", actions.save),
         ("POST", f"{_THREAD}/continue", actions.proceed),
+        ("POST", f"{_THREAD}/ask-again", actions.ask_again),
+        ("POST", f"{_THREAD}/reject", actions.reject),
         ("POST", f"{_THREAD}/preview", actions.preview),
         ("POST", f"{_THREAD}/correct", actions.correct),
     ]

@@ -52,6 +52,7 @@ def _review(page: ThreadPage, inside: str | None, failure: Any) -> dict[str, Any
         # A paused subgraph goes on from its own state, so that is where an edit takes effect.
         "group": next((group for group in groups if group.ns == inside), groups[-1]),
         "questions": {interrupt.id: question_of(interrupt) for interrupt in asked},
+        "outdated": view.outdated if asked else {},
         "summary": summary_of(page),
         "errors": errors,
         "outcome": outcome,
@@ -100,9 +101,7 @@ async def step(request: PageRequest) -> Response:
 async def history(request: PageRequest) -> Response:
     """Render the audit and the versions."""
     page = await _open(request)
-    return await request.respond(
-        "history", page=page, question_of=question_of, page_number=request.page_number, size=_ENTRIES
-    )
+    return await request.respond("history", page=page, page_number=request.page_number, size=_ENTRIES)
 
 
 async def compare(request: PageRequest) -> Response:

@@ -14,7 +14,7 @@ let isSending = false;
 let isLeaving = false;
 /** Counts edits and sendings, so that a late reply about an earlier one is dropped. */
 let turn = 0;
-/** Answers by question. They are put back if the question is still open after a save or a failed run. */
+/** Answers by question. They are put back if the question survives a failed run, or is asked again unchanged. */
 const keptAnswers = new Map();
 
 async function call(url, body) {
@@ -199,6 +199,9 @@ document.addEventListener("keydown", (event) => {
 
 // --- Keeping up to date ---
 
+/** All that a question says, so that an answer is put back only beside the very same words. */
+const wording = (question) => all("h2, h3, .prose, .diff", question).map((part) => part.textContent).join("\n");
+
 async function refresh(isWanted = () => true) {
   const { html } = await call(location.href);
   if (!isWanted()) return;
@@ -210,9 +213,9 @@ async function refresh(isWanted = () => true) {
   one("main").replaceChildren(...main.childNodes);
   for (const question of all("[data-question]")) {
     const kept = keptAnswers.get(question.dataset.question);
-    if (kept && one("h2", kept).isEqualNode(one("h2", question))) question.replaceWith(kept);
+    if (kept && wording(kept) === wording(question)) question.replaceWith(kept);
   }
-  if (!one("[data-tokens]")) keptAnswers.clear();
+  if (!one("[data-tokens], [data-outdated]")) keptAnswers.clear();
   begin();
 }
 
