@@ -121,10 +121,13 @@ def test_a_question_or_a_breakpoint_is_rejected_with_a_reason(office, visit, led
 def test_a_failed_run_is_rejected(office, visit):
     thread = office.run("order", {"customer": "??"})
     page = visit(f"/{thread}")
-    reject(page, "no such customer")
+    page.get_by_text("Reject this run").click()
+    box(page, "Reason for rejecting").fill("no such customer")
+    page.keyboard.press("Control+Enter")
     becomes(page, "Rejected")
     expect(page.locator(".error-text")).to_have_count(0)
     assert office.api(f"/threads/{thread}")["status"] == "idle"
+    assert office.audit(thread) == [("rejection", "ana", "no such customer")]
 
 
 def test_a_rejected_correction_lists_the_edits_that_it_left_behind(office, visit):
@@ -132,9 +135,9 @@ def test_a_rejected_correction_lists_the_edits_that_it_left_behind(office, visit
     office.run("refund", thread=thread)
     office.api(f"/threads/{thread}/edit", {"values": {"draft": "By hand"}}, by="ben")
     first = office.api(f"/threads/{thread}/steps")[0]["id"]
-    fork = office.api(f"/threads/{thread}/correct", {"step": first, "values": {"draft": "Corrected"}})
-    assert fork["checkpoint_id"]
+    office.api(f"/threads/{thread}/correct", {"step": first, "values": {"draft": "Corrected"}})
     page = visit(f"/{thread}")
     reject(page, "")
     expect(page.locator("[data-rejection] [data-left-behind]")).to_contain_text("ben edited Draft")
+    expect(page.locator("[data-late-edits]")).to_have_count(0)
     expect(visit(f"/{thread}/history").locator("[data-left-behind] ins")).to_contain_text(["By hand"])

@@ -94,6 +94,17 @@ def test_an_outcome_lasts_until_new_input(later_runs, ran):
     assert ThreadView(graph, "t").outcome is None
 
 
+def test_a_rejection_stands_through_edits_until_the_next_run():
+    graph = started(build(research, finish), interrupt_before=["finish"])
+    graph.reject(THREAD, by="ana")
+    graph.edit_state(THREAD, {"note": "closed"}, by="bo")
+    assert ThreadView(graph, "t").rejection.by == "ana"
+    graph.invoke({"topic": "waves"}, THREAD)
+    go_on(graph)
+    graph.edit_state(THREAD, {"note": "done"}, by="bo")
+    assert ThreadView(graph, "t").rejection is None
+
+
 def test_savings_count_a_step_inside_another_once():
     def step(path, origin, tokens):
         return Step("", "node", path, {}, origin, tokens=tokens)

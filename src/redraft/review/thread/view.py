@@ -165,10 +165,14 @@ class ThreadView:
 
     @cached_property
     def rejection(self) -> AuditEntry | None:
-        """The rejection that ended the run, if the thread has not changed since."""
-        if self.state.next:
+        """The rejection that ended the thread's last run, if nothing but edits has followed it."""
+        if self.state.next or (self.state.metadata or {}).get("source") != "update":
             return None
-        return next((e for e in self.audit if e.kind == "rejection" and e.checkpoint_id == self.head), None)
+        rejections = {entry.checkpoint_id: entry for entry in self.audit if entry.kind == "rejection"}
+        for checkpoint in self.history() if rejections else ():
+            if checkpoint.id <= self.head and (checkpoint.id in rejections or checkpoint.source != "update"):
+                return rejections.get(checkpoint.id)
+        return None
 
     @cached_property
     def audit(self) -> list[AuditEntry]:

@@ -27,8 +27,10 @@ async def _open(request: PageRequest, at: str = "") -> ThreadPage:
 def _late_edits(page: ThreadPage) -> dict[str, list[Step]]:
     """Return each field that people changed after the last step, with the steps that wrote it."""
     view = page.view
+    if page.standing != "finished":
+        return {}
     left = view.state
-    while page.thread.status == "idle" and left.parent_config and (left.metadata or {})["source"] == "update":
+    while left.parent_config and (left.metadata or {})["source"] == "update":
         left = page.graph.get_state(left.parent_config)
     if left is view.state or not view.steps:
         return {}
@@ -40,7 +42,7 @@ def _late_edits(page: ThreadPage) -> dict[str, list[Step]]:
 
 def _review(page: ThreadPage, inside: str | None, failure: Any) -> dict[str, Any]:
     groups, errors = page.groups, errors_of(page)
-    if failure and not errors:
+    if failure and not errors and page.standing != "rejected":
         errors = [("", f"{failure['message']} ({failure['error']})")]
     view, status = page.view, page.thread.status
     asked = view.state.interrupts if status != "busy" else ()

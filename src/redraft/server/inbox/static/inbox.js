@@ -92,7 +92,7 @@ async function arrive(form, { go, notice }, button) {
   await refresh();
   toast(notice);
   if (!button?.hasAttribute("data-saves")) scrollTo(0, 0);
-  one("[data-late-edits]")?.scrollIntoView({ block: "nearest" });
+  one("[data-late-edits], [data-outdated]")?.scrollIntoView({ block: "nearest" });
   one("main").focus({ preventScroll: true });
 }
 
@@ -183,7 +183,9 @@ document.addEventListener("keydown", (event) => {
   const form = target.closest("[data-thread], [data-graph]") ?? one("[data-thread]");
   if (key === "Enter" && (event.ctrlKey || event.metaKey) && form) {
     event.preventDefault();
-    all("button.primary", form).findLast((button) => button.offsetParent)?.click();
+    // Someone who has typed a reason for rejecting does not mean to approve.
+    const buttons = all(target.closest(".rejecting[open]") ? ".rejecting button" : "button.primary", form);
+    buttons.findLast((button) => button.offsetParent)?.click();
   } else if (key === "Enter" && target.matches("[data-thread] input")) {
     event.preventDefault(); // Otherwise Enter in a number would approve the thread.
   } else if (target.matches("input, textarea, select") || event.ctrlKey || event.metaKey || event.altKey) {
