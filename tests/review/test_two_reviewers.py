@@ -6,12 +6,11 @@ sequences are tried.
 
 import operator
 import os
+import random
 from itertools import count
 from typing import Annotated
 
-from hypothesis import settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+import pytest
 from typing_extensions import TypedDict
 
 from redraft.checkpoint.memory import InMemorySaver
@@ -20,7 +19,6 @@ from redraft.graph import START, StateGraph
 from redraft.types import Command, Send, StateSnapshot, interrupt
 
 THREAD = {"configurable": {"thread_id": "t"}}
-REVIEWER = st.sampled_from(["ana", "bo"])
 GUARDS = ["breakpoint", "question", "sends at a breakpoint", "sends that ask", "subgraph", "two subgraphs"]
 
 
@@ -110,6 +108,8 @@ def asked_of(state, id):
     """Return the node and the amount that a reviewer approves by answering a question in this state."""
     for task in state.tasks:
         for question in task.interrupts:
+            if question.id == id and question.value.get("kind") == "conflict":
+                return None
             if question.id == id and isinstance(task.state, StateSnapshot):
                 return asked_of(task.state, id)
             if question.id == id:
@@ -118,22 +118,25 @@ def asked_of(state, id):
     raise AssertionError(f"No task asks {id}")
 
 
-class TwoReviewers(RuleBasedStateMachine):
-    @initialize(guards=st.lists(st.sampled_from(GUARDS), min_size=1, max_size=3))
-    def start(self, guards):
-        self.world = World(guards)
-        self.graph, self.approved, self.sent = self.world.graph, set(), {}
+class TwoReviewers:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.world = World(self.random.choices(GUARDS, k=self.random.randint(1, 3)))
+        self.graph, self.approved, self.sent, self.answered_by = self.world.graph, set(), {}, {}
         self.graph.invoke({"note": 0}, THREAD)
         self.views = {name: self.state() for name in ("ana", "bo")}
 
     def state(self):
         return self.graph.get_state(THREAD, subgraphs=True)
 
-    def act(self, who, call, approves=(), looks=True):
+    def is_fresh(self, who):
+        return self.views[who].config == self.graph.get_state(THREAD).config
+
+    def act(self, who, call, approves=()):
         """Make a call that expects what this reviewer saw last. A stale one must change nothing."""
         seen = self.views[who].config["configurable"]["checkpoint_id"]
         before = self.state(), len(self.world.acted), len(self.graph.get_audit(THREAD))
-        is_stale = seen != before[0].config["configurable"]["checkpoint_id"]
+        is_stale = not self.is_fresh(who)
         if not is_stale:
             self.approved.update(approves)
         try:
@@ -144,82 +147,85 @@ class TwoReviewers(RuleBasedStateMachine):
             assert (self.state(), len(self.world.acted), len(self.graph.get_audit(THREAD))) == before
         else:
             assert not is_stale
-        if looks:
+        if self.random.random() < 0.8:
             self.views[who] = self.state()
 
-    @rule(who=REVIEWER)
     def look(self, who):
         self.views[who] = self.state()
 
-    @rule(who=REVIEWER, looks=st.booleans())
-    def approve(self, who, looks):
-        self.act(
-            who, lambda **how: self.graph.invoke(None, THREAD, **how), list(waiting(self.views[who])), looks
-        )
+    def approve(self, who):
+        self.act(who, lambda **how: self.graph.invoke(None, THREAD, **how), list(waiting(self.views[who])))
 
-    @rule(who=REVIEWER, answer=st.booleans(), bare=st.booleans(), pick=st.integers(0, 3), looks=st.booleans())
-    def answer(self, who, answer, bare, pick, looks):
-        questions, approves, resume = self.views[who].interrupts, [], answer
+    def answer(self, who):
+        """Say yes or no to one of the questions in view, or to none."""
+        questions, answer = self.views[who].interrupts, self.random.random() < 0.8
+        if questions and questions[0].value.get("kind") == "conflict":
+            answer = "keep" if answer else "discard"
         if questions:
-            id = questions[pick % len(questions)].id
-            resume = answer if bare and len(questions) == 1 else {id: answer}
-            approves = [asked_of(self.views[who], id)] if answer else []
-            self.sent[who] = {id: answer}, approves
-        self.act(who, lambda **how: self.graph.invoke(Command(resume=resume), THREAD, **how), approves, looks)
+            self.sent[who] = {self.random.choice(questions).id: answer}
+        is_bare = len(questions) < 2 and (not questions or self.random.random() < 0.5)
+        self.send(who, self.sent[who] if questions else {}, answer if is_bare else self.sent[who])
 
-    @rule(who=REVIEWER)
     def resend(self, who):
-        """Send the last answer again, whatever the thread now waits for. That approves nothing new."""
+        """Send the last answer again, whatever the thread now waits for."""
         if who in self.sent:
-            resume, _ = self.sent[who]
-            approves = [
-                asked_of(self.views[who], q.id) for q in self.views[who].interrupts if resume.get(q.id)
-            ]
-            self.act(who, lambda **how: self.graph.invoke(Command(resume=resume), THREAD, **how), approves)
+            self.send(who, self.sent[who], self.sent[who])
 
-    @rule(who=REVIEWER, field=st.sampled_from(["amount", "bills", "note"]), inside=st.booleans())
-    def edit(self, who, field, inside):
-        view, number, config = self.views[who], next(self.world.numbers), THREAD
+    def send(self, who, answers, resume):
+        view = self.views[who]
+        approves = [asked_of(view, question.id) for question in view.interrupts if answers.get(question.id)]
+        # Whoever answers again after their own edit approves it, as on LangGraph.
+        approves += [due for due in waiting(view) if self.answered_by.get(due[0]) == who]
+        if self.is_fresh(who):
+            self.answered_by |= {node: who for node, _ in filter(None, approves)}
+        self.act(who, lambda **how: self.graph.invoke(Command(resume=resume), THREAD, **how), approves)
+
+    def edit(self, who):
+        view, number = self.views[who], next(self.world.numbers)
+        field = self.random.choice(["amount", "bills", "note"])
         values = {field: [*view.values.get("bills", [])[1:], number] if field == "bills" else number}
-        paused = [
-            task.state for task in view.tasks if isinstance(task.state, StateSnapshot) and task.state.next
-        ]
-        if inside and paused:
-            values, config = {"amount": number}, paused[0].config
-        self.act(who, lambda **how: self.graph.edit_state(config, values, **how))
+        self.act(who, lambda **how: self.graph.edit_state(THREAD, values, **how))
+        if (state := self.state()).values.get("amount") == number:
+            assert all(inner.values["amount"] == number for inner in paused_subgraphs(state))
 
-    @rule(who=REVIEWER, field=st.sampled_from(["amount", "bills", "note"]))
-    def correct(self, who, field):
-        number = next(self.world.numbers)
+    def edit_inside(self, who):
+        if paused := paused_subgraphs(self.views[who]):
+            config, values = self.random.choice(paused).config, {"amount": next(self.world.numbers)}
+            self.act(who, lambda **how: self.graph.edit_state(config, values, **how))
+
+    def correct(self, who):
+        field, number = self.random.choice(["amount", "bills", "note"]), next(self.world.numbers)
         values = {field: [number] if field == "bills" else number}
         self.act(who, lambda **how: self.graph.correct_step(THREAD, "quote", values, **how))
-        self.approve(who, True)
 
-    @rule(who=REVIEWER)
     def reject(self, who):
         acted = list(self.world.acted)
         self.act(who, lambda **how: self.graph.reject(THREAD, **how))
         assert self.world.acted == acted
 
-    @rule(who=REVIEWER)
-    def start_again(self, who):
-        if not self.views[who].next:
-            self.act(who, lambda **how: self.graph.invoke({"note": 0}, THREAD, **how))
-
-    @rule()
-    def have_an_outage(self):
+    def have_an_outage(self, who):
         self.world.fails = True
 
-    @invariant()
-    def nothing_ran_unapproved(self):
-        assert set(self.world.acted) <= self.approved
+    def play(self):
+        weights = {self.look: 5, self.approve: 5, self.answer: 7, self.resend: 3, self.edit: 4}
+        weights |= {self.edit_inside: 2, self.correct: 2, self.reject: 1, self.have_an_outage: 1}
+        for _ in range(60):
+            who = self.random.choice(["ana", "bo"])
+            if not self.views[who].next and self.random.random() < 0.5:
+                self.act(who, lambda **how: self.graph.invoke({"note": 0}, THREAD, **how))
+            else:
+                self.random.choices(list(weights), list(weights.values()))[0](who)
+            assert set(self.world.acted) <= self.approved
 
 
-TestTwoReviewers = TwoReviewers.TestCase
-TestTwoReviewers.settings = settings(
-    max_examples=int(os.environ.get("REDRAFT_EXAMPLES", "60")),
-    stateful_step_count=40,
-    derandomize=True,
-    deadline=None,
-    database=None,
-)
+def paused_subgraphs(state):
+    return [task.state for task in state.tasks if isinstance(task.state, StateSnapshot) and task.state.next]
+
+
+@pytest.mark.parametrize("first", range(0, int(os.environ.get("REDRAFT_EXAMPLES", "60")), 20))
+def test_no_guarded_node_runs_without_an_approval_of_its_values(first):
+    acted = 0
+    for seed in range(first, first + 20):
+        (reviewers := TwoReviewers(seed)).play()
+        acted += len(reviewers.world.acted)
+    assert acted > 40

@@ -90,9 +90,16 @@ class Answers:
         return len(record.all_questions) == 1 and self.covers(record, record.interrupts[0].id)
 
     def covers(self, record: Record, id: str) -> bool:
-        """Say whether the caller has seen, or made, every edit since a question was asked."""
+        """Say whether the answer to a question holds for the edits since it was asked.
+
+        One that the caller gives now does if they have seen or made those edits. One that is stored does only
+        if the caller gave it, and made them.
+        """
         actor = self._writer.actor
-        return bool(actor.expect) or all(by == actor.by for by, _ in record.unseen.get(id, ()))
+        made_all = all(by == actor.by for by, _ in record.unseen.get(id, ()))
+        if id in record.answers:
+            return made_all and record.answered_by.get(id) == actor.by
+        return made_all or bool(actor.expect)
 
     def store_update(self) -> None:
         """Store the held update, if any, and the answers that need no more checking."""

@@ -165,10 +165,10 @@ def renew_head(writer: Writer) -> None:
 
 
 def after_edit(record: Record, by: str | None, checkpoint_id: str) -> Record:
-    """Return a task's record with an edit noted on each question that nobody has seen together with it."""
+    """Return a task's record with an edit noted on each of its questions, answered or not."""
     if record.status in RETURNED or record.key == GATE:
         return record
-    ids = [id for id in record.all_questions if id not in record.answers or record.answered_by.get(id) != by]
+    ids = list(record.all_questions)
     if record.status == FAILED:
         ids.append(BREAKPOINT)
     unseen = {id: [*record.unseen.get(id, ()), [by, checkpoint_id]] for id in ids}

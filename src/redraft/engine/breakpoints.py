@@ -24,19 +24,17 @@ def stop_before_step(run: Run) -> None:
     kind = _kind(head, before, after)
     if kind is None and is_resumed and "breakpoints" in head.notes:
         kind = _kind(head, *head.notes["breakpoints"])
-    if kind is None or _has_passed(head):
+    if kind is None or _has_passed(run):
         return
-    if run.reuse is None or _has_begun(head):
-        has_waited = is_resumed
-    elif not (has_waited := GATE in head.tasks and head.tasks[GATE].status == WROTE):
-        if run.reuse.was_approved(run):
+    if not _has_waited(run):
+        if run.reuse is not None and run.reuse.was_approved(run):
             return
+    elif _may_release(run) and run.answers.release_breakpoint():
+        return
+    if run.reuse is not None:
         run.writer.keep((head.tasks.get(GATE) or Record(GATE, GATE)).copy(status=WROTE, interrupts=()))
-    releases = run.root.writer.actor.releases
-    was_seen = has_waited and _was_shown(run) and (releases is None or head.id in releases)
-    if not (was_seen and run.answers.release_breakpoint()):
-        run.paused_at = kind
-        raise GraphInterrupt()
+    run.paused_at = kind
+    raise GraphInterrupt()
 
 
 def _kind(head: Checkpoint, before: Collection[str], after: Collection[str]) -> str | None:
@@ -47,20 +45,38 @@ def _kind(head: Checkpoint, before: Collection[str], after: Collection[str]) -> 
     return None
 
 
-def _has_begun(head: Checkpoint) -> bool:
-    return any(key != GATE for key in head.tasks)
+def _has_passed(run: Run) -> bool:
+    """Say whether the step got past its breakpoint with the values that it has now.
+
+    An edit undoes that if it follows a failure or makes a Send. So may one that a recompute applies again.
+    """
+    head = run.head
+    if run.reuse is None and not head.frontier.issued:
+        has_begun = any(key != GATE for key in head.tasks)
+    else:
+        has_begun = all(key in head.tasks for key, _ in head.frontier.entries())
+    return has_begun and not any(map(is_edited_since_failing, head.tasks.values()))
 
 
-def _has_passed(head: Checkpoint) -> bool:
-    """Say whether the step has begun. If it failed and someone then made an edit, it waits again."""
-    return _has_begun(head) and not any(
-        BREAKPOINT in record.unseen and not record.questions and not record.answers
-        for record in head.tasks.values()
-    )
+def is_edited_since_failing(record: Record) -> bool:
+    """Say whether a task failed and was then edited. One that had asked decides by its questions instead."""
+    return BREAKPOINT in record.unseen and not record.all_questions
 
 
-def _was_shown(run: Run) -> bool:
-    """Say whether a subgraph's pause had become the thread's. A sibling's failure or a crash may hide it."""
-    if run.parent is None or run.root.head.source == "fork":
+def _has_waited(run: Run) -> bool:
+    """Say whether the run had stopped here before this call. A recompute has to note that."""
+    head = run.head
+    if run.reuse is None:
+        return run.resumed is not None
+    is_noted = GATE in head.tasks and head.tasks[GATE].status == WROTE
+    return is_noted or (run.resumed is head and any(record.error for record in head.tasks.values()))
+
+
+def _may_release(run: Run) -> bool:
+    """Say whether the caller can have seen this pause. A failure or a crash may hide a subgraph's."""
+    releases = run.root.writer.actor.releases
+    if releases is not None and run.head.id not in releases:
+        return False
+    if run.parent is None or run.root.head.source == "fork" or any(key != GATE for key in run.head.tasks):
         return True
     return all(task.owner.was_waiting for task in run.parent.lineage())

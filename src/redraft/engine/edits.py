@@ -11,7 +11,7 @@ from redraft.engine.model.addresses import nodes_of, remembers
 from redraft.engine.model.fields import Values, Writes, are_equal
 from redraft.engine.model.frontier import GOTO, Frontier
 from redraft.engine.model.notes import Details
-from redraft.engine.model.records import AuditKind, Checkpoint
+from redraft.engine.model.records import DONE, GATE, AuditKind, Checkpoint
 from redraft.engine.ports import Routing
 from redraft.engine.writer import Writer
 from redraft.engine.writes import read_result
@@ -77,6 +77,8 @@ def carry_change(writer: Writer, change: Change, frontier: Frontier, kind: Audit
     following = branches.carried(head, values, change.values, _with_goto(writer, frontier, change))
     if _differs(before, change):
         _note_edit(writer, following, following.stamp())
+    if change.source is not None:  # Whoever passed a recompute's breakpoint did not see this yet.
+        following.tasks.pop(GATE, None)
     branches.carry_to(writer, following, change.values)
     if kind == "update":
         details["goto"] = change.goto
@@ -110,6 +112,8 @@ def amend(writer: Writer, change: Change, frontier: Frontier) -> None:
     for record in after.node_records():
         if record.unseen != head.tasks[record.key].unseen:
             writer.keep(record)
+    if change.source is not None and GATE in head.tasks:
+        writer.keep(head.tasks[GATE].copy(status=DONE))
     if has_other_sends:
         branches.carry_to(writer, branches.carried(head, head.values, (), after.frontier))
 
@@ -162,7 +166,7 @@ def _differs(before: Values, change: Change) -> bool:
 
 
 def _note_edit(writer: Writer, head: Checkpoint, checkpoint_id: str) -> None:
-    for record in head.node_records() if not writer.ns else ():
+    for record in head.node_records():
         head.tasks[record.key] = branches.after_edit(record, writer.actor.by, checkpoint_id)
 
 

@@ -116,7 +116,7 @@ def _successor(id: str) -> str:
 def _after_edit(top: Task, question: Interrupt) -> Interrupt:
     """Return a question that was first asked before an edit. If it has changed, it gets a new id."""
     record, answers, id = top.record, top.run.answers, question.id
-    if answers.has_answer(id) and answers.covers(record, id):
+    if (id in record.answers or answers.has_answer(id)) and answers.covers(record, id):
         return question
     earlier = record.all_questions.get(id)
     record.unseen = {other: edits for other, edits in record.unseen.items() if other != id}

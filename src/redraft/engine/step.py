@@ -6,7 +6,7 @@ from collections.abc import Container
 from contextlib import suppress
 from time import monotonic
 
-from redraft.engine import report, snapshot
+from redraft.engine import breakpoints, report, snapshot
 from redraft.engine.effects import EMITTING, WAIT, Steps, TaskGroup, perform
 from redraft.engine.execute import execute
 from redraft.engine.model.addresses import is_sent
@@ -113,7 +113,8 @@ def try_answers(run: Run) -> Steps[list[Task]]:
 
 
 def finish_some(run: Run, keys: Container[str]) -> Steps[None]:
-    """Run a part of a step, and keep its tasks."""
+    """Run a part of a step, unless it waits at a breakpoint, and keep its tasks."""
+    breakpoints.stop_before_step(run)
     tasks = [task for task in due_tasks(run, run.head, keys) if task.record.status != DONE]
     yield from perform(run.writer.commit())
     _, unkept = yield from run_tasks(run, tasks)

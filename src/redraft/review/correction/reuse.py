@@ -11,6 +11,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any
 
 from redraft.engine import ports
+from redraft.engine.breakpoints import is_edited_since_failing
 from redraft.engine.effects import Steps
 from redraft.engine.model.fields import Writes
 from redraft.engine.model.notes import CorrectionNote
@@ -136,11 +137,14 @@ class Reuse:
         acts = self.archive.acts_on(head) if run.resumed is head else ()
         if any("as_node" in act.details and act.source is None for act in acts):
             return run.answers.release_breakpoint()
-        name = frontier.entries()[0][1]
-        return any(
-            entry.status and entry.id not in self.used and matching.same_step(run.plan, entry, head)
-            for entry in (*self.at((name, self.counts[name], 0)), *self.of_node(name))
-        )
+        names = dict.fromkeys(name for _, name in frontier.entries())
+        for entry in (
+            each for name in names for each in (*self.at((name, self.counts[name], 0)), *self.of_node(name))
+        ):
+            has_begun = entry.status and not is_edited_since_failing(entry.record)
+            if has_begun and entry.id not in self.used and matching.same_step(run.plan, entry, head):
+                return True
+        return False
 
     def decide(
         self, tasks: Sequence[Task], only: Container[str] | None = None
