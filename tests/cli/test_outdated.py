@@ -24,6 +24,7 @@ def test_a_question_from_before_an_edit_is_marked_everywhere_and_takes_no_answer
     shown = redraft("show", "t")
     assert "has an outdated question" in shown and "asks:" not in shown
     assert "edit by bo: a typo" in shown and "-50\n" in shown and "+5000\n" in shown
+    assert redraft("history", "t", "--limit", "1").endswith("edit by bo\n")
     assert "(outdated) Pay 50?" in redraft("threads")
     for report in (redraft.json("show", "t"), *redraft.json("threads")):
         (marked,) = report["interrupts"]

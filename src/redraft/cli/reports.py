@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from bisect import bisect_left
 from itertools import islice
 from typing import Any, get_args
 
@@ -144,10 +144,15 @@ def steps(thread: str, db: str, as_json: bool) -> None:
 def history(thread: str, limit: int, db: str, as_json: bool) -> None:
     """List a thread's checkpoints on all branches, newest first."""
     view = stored_thread(open_db(db), thread)
-    found = list(islice(view.history(), limit))
-    acts: defaultdict[str, list[AuditEntry]] = defaultdict(list)
+    found = list(islice(view.history(), limit + 1))  # The last one only takes the older entries.
+    ids = sorted(each.id for each in found)
+    acts: dict[str, list[AuditEntry]] = {id: [] for id in ids}
     for entry in view.audit:
-        acts[entry.checkpoint_id].append(entry)
+        # An edit of a subgraph names a checkpoint of that, and belongs with the thread's next one.
+        position = bisect_left(ids, entry.checkpoint_id)
+        if position < len(ids) and (entry.checkpoint_ns or ids[position] == entry.checkpoint_id):
+            acts[ids[position]].append(entry)
+    del found[limit:]
     if as_json:
         return say_json([_checkpoint_json(each, acts[each.id]) for each in found])
     rows = (

@@ -119,8 +119,8 @@ def _refusal(session: ThreadSession, view: ThreadView, problem: str) -> click.Cl
 def _outdated(session: ThreadSession, view: ThreadView) -> click.ClickException:
     edits = "; ".join(f"{deed(entry)} of {', '.join(entry.changes)}" for entry in view.unseen_edits)
     problem = (
-        f"Thread {view.id!r} has changed since its question was asked ({one_line(edits)}), so that is "
-        f"outdated and cannot be answered. See what changed with: {session.command('show')}"
+        f"Thread {view.id!r} has changed since its question was asked ({one_line(edits)}), so it takes no "
+        f"answer to that outdated question. See what changed with: {session.command('show')}"
     )
     return _refusal(session, view, problem)
 

@@ -140,7 +140,7 @@ class ThreadLog:
     def unseen(self, head: str) -> dict[str, list[str]]:
         """Return, by question id, the checkpoints of the edits that came after it was asked."""
         found = {}
-        for record in self._load(head).node_records():
+        for record in self._load(head).tasks.values():
             for question_id, edits in record.unseen.items():
                 found[question_id] = [checkpoint_id for _, checkpoint_id in edits]
         return found
