@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
-    from redraft.runtime import Runtime
-
 TASK_KEY = "__redraft_task"
 """Carries the task in a node's config, for code that hands the config to a thread of its own."""
 
@@ -25,7 +23,8 @@ class TaskContext(Protocol):
     def config(self) -> dict[str, Any]: ...
 
     @property
-    def runtime(self) -> Runtime[Any]: ...
+    def runtime(self) -> Any:
+        """Its `Runtime`."""
 
     def read(self, fresh: bool = False) -> dict[str, Any]:
         """Return every field of the graph, managed ones too; if `fresh`, after this task's own writes."""

@@ -40,4 +40,4 @@ def get_stream_writer() -> StreamWriter:
     if task is None:
         get_config()  # A tool called on its own may write to nobody; other code is told of its mistake.
         return DEFAULT_RUNTIME.stream_writer
-    return task.runtime.stream_writer
+    return get_runtime().stream_writer

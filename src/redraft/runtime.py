@@ -112,4 +112,5 @@ def get_runtime(context_schema: type[ContextT] | None = None) -> Runtime[Context
         raise RuntimeError(
             "get_runtime() was called outside a running graph. Call it in a node, tool or task."
         )
-    return task.runtime
+    runtime: Runtime[ContextT] = task.runtime
+    return runtime

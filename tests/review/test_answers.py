@@ -358,6 +358,14 @@ def test_the_questions_of_a_past_checkpoint_are_open_again():
     assert [given for _, _, given in acts(graph)] == [["yes"], ["no"], ["never"]]
 
 
+def test_a_bare_answer_at_a_past_checkpoint_goes_to_its_nodes_first_question():
+    graph = started(build(("both", lambda state: {"note": interrupt("First?") + interrupt("Second?")})))
+    paused = graph.get_state(THREAD).config
+    go_on(graph, "a"), go_on(graph, "b")
+    assert asked(graph.invoke(Command(resume="c"), paused)) == ["Second?"]
+    assert go_on(graph, "d")["note"] == "cd"
+
+
 class Even(BaseModel):
     n: int
 

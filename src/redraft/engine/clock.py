@@ -5,12 +5,18 @@ from __future__ import annotations
 import os
 from _thread import RLock
 from collections.abc import Iterator
-from time import time_ns
+from time import gmtime, strftime, time_ns
 from typing import Final
 
 _GREGORIAN: Final = 0x01B21DD213814000
 _COUNTS: Final = bytes(range(256)).hex(" ").split()
 _SERIES_MICROSECONDS: Final = 10_000
+
+
+def timestamp(microseconds: int) -> str:
+    """Return a time since the epoch as ISO 8601 text, in UTC."""
+    seconds, rest = divmod(microseconds, 1_000_000)
+    return f"{strftime('%Y-%m-%dT%H:%M:%S', gmtime(seconds))}.{rest:06}+00:00"
 
 
 class Clock:

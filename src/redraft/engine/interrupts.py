@@ -133,9 +133,12 @@ def standing_at(thread_id: str, head: Checkpoint) -> Standing:
     )
 
 
-def standing_in_fork(thread_id: str, past: Checkpoint) -> Standing:
-    """Return the questions that a fork of a past checkpoint asks again."""
-    questions = [question for record in past.node_records() for question in record.all_questions.values()]
+def standing_in_fork(thread_id: str, past: Checkpoint, resume: Any) -> Standing:
+    """Return the questions that a fork of a past checkpoint asks again, or for a bare answer, first."""
+    asked = [list(record.all_questions.values()) for record in past.node_records()]
+    questions = [question for each in asked for question in each]
+    if not is_addressed(resume, (question.id for question in questions)):
+        questions = [each[0] for each in asked if each]
     return Standing(thread_id, questions, has_ended=not past.frontier.has_tasks)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from redraft.constants import INTERRUPT, RETURN
 from redraft.engine import snapshot
+from redraft.engine.clock import timestamp
 from redraft.engine.model.addresses import PULL
 from redraft.engine.model.fields import Keys, Values, Writes
 from redraft.engine.model.notes import RESERVED
@@ -25,7 +26,7 @@ def wants_details(run: Run, mode: str) -> bool:
 def _detail(run: Run, mode: str, kind: str, step: int, payload: dict[str, Any]) -> None:
     run.emit(mode, payload)
     if "debug" in run.listeners.modes:
-        now = snapshot.timestamp(time_ns() // 1000)
+        now = timestamp(time_ns() // 1000)
         run.emit("debug", {"step": step, "timestamp": now, "type": kind, "payload": payload})
 
 

@@ -33,6 +33,8 @@ class _Sender(NamedTuple):
     node: Node
     saw: Values
     """The state that its routers were given, which lacks what its siblings wrote."""
+    merged: Values
+    """The state after its whole step."""
     made: Sequence[Send] | None
     """None where the step's tasks were not stored."""
 
@@ -48,22 +50,22 @@ def remake(writer: Writer, routing: Routing, changes: Values) -> Steps[Remade]:
     routers = [router for node in _nodes(writer, head) for router in node.routers] if routed else []
     if routed.keys() <= finished or not any(routing.may_read(router, changes) for router in routers):
         return Remade(head.frontier)
-    merged, senders = yield from _senders(writer)
+    senders = yield from _senders(writer)
     values, made_before = writer.plan.fields.merge(head.values, changes), 0
     targets: list[str | Send] = []
     for sender in senders:
-        is_last = sender is senders[-1]
-        if not sender.node.routers:
+        node, is_last = sender.node, sender is senders[-1]
+        if not node.routers:
             targets += sender.made or ()
-        for router in sender.node.routers:
-            if sender.made is None or len(sender.node.routers) > 1:
-                old = _as_seen(writer, sender, merged, head.values, is_last)
-                if not (before := _sends_in((yield from routing.choose(sender.node, router, old)))):
+        for router in node.routers:
+            if sender.made is None or len(node.routers) > 1:
+                before = yield from routing.choose(
+                    node, router, _as_seen(writer, sender, head.values, is_last)
+                )
+                if not _sends_in(before):
                     continue  # Other routes stay.
-                made_before += len(before)
-            targets += yield from routing.choose(
-                sender.node, router, _as_seen(writer, sender, merged, values, is_last)
-            )
+                made_before += len(_sends_in(before))
+            targets += yield from routing.choose(node, router, _as_seen(writer, sender, values, is_last))
     if any(sender.made is None for sender in senders) and made_before < len(routed.keys() - finished):
         raise InvalidEditError(
             f"The pending Sends of thread {writer.thread_id!r} cannot be made again, since the step that "
@@ -85,27 +87,30 @@ def _sends_in(targets: Sequence[str | Send]) -> list[Send]:
     return [target for target in targets if isinstance(target, Send)]
 
 
-def _senders(writer: Writer) -> Steps[tuple[Values, list[_Sender]]]:
-    """Return the state in which the head's step began, and the tasks before it that made its Sends."""
-    assert writer.journal is not None
-    plan, origin = writer.plan, writer.head
-    previous = None
-    while (
-        origin.parent and (previous := (yield from writer.journal.load(writer.ns, origin.parent))) is not None
-    ):
-        if origin.source != "fork" and not origin.anchor:
-            break
-        origin, previous = previous, None
-    is_stored = previous is not None and origin.source == "loop" and previous.step + 1 == origin.step
-    if previous is None or not is_stored or not (records := snapshot.finished(previous)):
-        return origin.values, [_Sender(node, origin.values, None) for node in _nodes(writer, origin)]
+def _senders(writer: Writer) -> Steps[list[_Sender]]:
+    """Return the tasks that made the head's Sends."""
+    origin, previous = yield from _origin(writer)
+    records = snapshot.finished(previous) if previous is not None else []
+    if previous is None or not records:
+        return [_Sender(node, origin.values, origin.values, None) for node in _nodes(writer, origin)]
     merged = origin.values if len(records) == 1 else _after(writer, previous, records)
     senders = []
     for record in records:
-        if record.status == DONE and record.name in plan.nodes and (made := _sends_in(record.routes)):
+        if record.status == DONE and record.name in writer.plan.nodes and (made := _sends_in(record.routes)):
             saw = merged if len(records) == 1 else _after(writer, previous, [record])
-            senders.append(_Sender(plan.nodes[record.name], saw, made))
-    return merged, senders
+            senders.append(_Sender(writer.plan.nodes[record.name], saw, merged, made))
+    return senders
+
+
+def _origin(writer: Writer) -> Steps[tuple[Checkpoint, Checkpoint | None]]:
+    """Return the head as it was before any edit or fork, and the step before that, if it was stored."""
+    assert writer.journal is not None
+    origin = writer.head
+    while origin.parent and (parent := (yield from writer.journal.load(writer.ns, origin.parent))):
+        if origin.source != "fork" and not origin.anchor:
+            return origin, parent if origin.source == "loop" and parent.step + 1 == origin.step else None
+        origin = parent
+    return origin, None
 
 
 def _after(writer: Writer, checkpoint: Checkpoint, records: Sequence[Record]) -> Values:
@@ -114,22 +119,17 @@ def _after(writer: Writer, checkpoint: Checkpoint, records: Sequence[Record]) ->
     return fields.merge(values, fields.fold(values, snapshot.writes_of(writer.plan, records), trial=True))
 
 
-def _as_seen(writer: Writer, sender: _Sender, merged: Values, values: Values, is_last: bool) -> Values:
+def _as_seen(writer: Writer, sender: _Sender, values: Values, is_last: bool) -> Values:
     """Return an edited state as a router would have seen it: without what other tasks have added."""
     fields, seen = writer.plan.fields, {}
+    later = [write for record in snapshot.finished(writer.head) for write in record.writes]
     for name, value in values.items():
-        saw = sender.saw.get(name, MISSING)
-        if are_equal(value, merged.get(name)):
+        saw, merged = sender.saw.get(name, MISSING), sender.merged.get(name)
+        if are_equal(value, merged):
             value = saw
-        elif type(value) is list and type(saw) is list and name not in fields.overwritten:
-            later = [
-                write
-                for record in snapshot.finished(writer.head)
-                for write in record.writes
-                if write[0] == name
-            ]
-            everything = fields.try_fold(merged, later).get(name) or merged[name]
-            value = _own_items(value, everything, saw, takes_new=is_last)
+        elif type(value) is type(saw) is type(merged) is list and name not in fields.overwritten:
+            added = fields.try_fold(sender.merged, [write for write in later if write[0] == name])
+            value = _own_items(value, added.get(name) or sender.merged[name], saw, takes_new=is_last)
         if value is not MISSING:
             seen[name] = value
     return seen

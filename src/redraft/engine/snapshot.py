@@ -3,25 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from functools import lru_cache
-from time import gmtime, strftime
 from typing import Any, cast
 
 from redraft.constants import CONF, RETURN
+from redraft.engine.clock import timestamp
 from redraft.engine.model.addresses import inside, path_of
 from redraft.engine.model.fields import Values, Writes
 from redraft.engine.model.plan import Graph, Plan
 from redraft.engine.model.records import DONE, GATE, RETURNED, Checkpoint, Record, metadata_of
 from redraft.types import Interrupt, PregelTask, StateSnapshot
-
-
-@lru_cache(maxsize=16)
-def _second(seconds: int) -> str:
-    return strftime("%Y-%m-%dT%H:%M:%S", gmtime(seconds))
-
-
-def timestamp(microseconds: int) -> str:
-    return f"{_second(microseconds // 1_000_000)}.{str(microseconds % 1_000_000).zfill(6)}+00:00"
 
 
 def finished(head: Checkpoint) -> list[Record]:

@@ -39,9 +39,8 @@ def begin(run: Run, input: Any) -> Steps[bool]:
                 warnings.warn(verdict.warning, stacklevel=2)
     run.stop = run.head.step + run.options.limit + (2 if run.resumed else 1)
     if run.resumed is not None:
-        report.values(
-            run, (run.answers.held.head if run.answers.held and not run.parent else run.head).values
-        )
+        held = run.answers.held if run.parent is None else None
+        report.values(run, (held.head if held else run.head).values)
         for observer in run.listeners.observers if goes_on else ():
             yield from observer.resumed()
     if goes_on and run.writer.journal is not None:
@@ -164,9 +163,8 @@ def _judge(run: Run, resume: Any, past: Target | None) -> Steps[Verdict]:
     writer, journal = run.writer, run.writer.journal
     assert journal is not None
     if past is not None:
-        return interrupts.judge(
-            resume, interrupts.standing_in_fork(writer.thread_id, past.named), writer.actor
-        )
+        standing = interrupts.standing_in_fork(writer.thread_id, past.head, resume)
+        return interrupts.judge(resume, standing, writer.actor)
     standing = interrupts.standing_at(writer.thread_id, writer.head)
     ids, is_stopped = {question.id for question in standing.open}, standing.has_ended or _has_failed(run)
     is_late = not ids.issuperset(resume) if interrupts.is_addressed(resume, ids) else is_stopped and not ids
@@ -225,7 +223,7 @@ def apply_command(
     if verdict is None:
         return
     if past is not None and interrupts.is_addressed(command.resume, verdict.taken):
-        asked = {question.id: question for question in interrupts.standing_in_fork("", past.named).open}
+        asked = {id: q for record in past.head.node_records() for id, q in record.all_questions.items()}
         answers.give_to_fork((asked[id], answer) for id, answer in verdict.taken.items())
     else:
         answers.give_early(command.resume, is_warned_of=verdict.warning is not None)

@@ -7,6 +7,7 @@ from typing import Any
 
 from redraft._context import current_task
 from redraft.constants import CONF, INTERRUPT
+from redraft.engine.model.addresses import parts_of
 from redraft.engine.questions import answer_given
 from redraft.engine.task import Task
 from redraft.errors import GraphInterrupt, ParentCommand
@@ -82,7 +83,7 @@ class RemoteCall:
             self.questions = [*(self.questions or ()), *data[INTERRUPT]]
         for stream in self.listeners:
             if self.task is not None and mode in stream.modes:
-                stream.put(((*self.task.ns.split("|"), *path), mode, data))
+                stream.put(((*parts_of(self.task.ns), *path), mode, data))
         if mode in self.modes and (self.subgraphs or not path):
             yield self._shaped(path, mode, data)
 

@@ -11,8 +11,8 @@ from redraft.channels.base import MISSING
 from redraft.checkpoint.base.id import uuid6
 from redraft.checkpoint.serde.types import ERROR, INTERRUPT, RESUME, SCHEDULED, ChannelProtocol
 from redraft.constants import CONF
+from redraft.engine.clock import timestamp
 from redraft.engine.model.notes import RESERVED, plain_values
-from redraft.engine.snapshot import timestamp
 from redraft.errors import EmptyChannelError
 
 Config: TypeAlias = Any

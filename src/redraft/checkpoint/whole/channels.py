@@ -13,11 +13,11 @@ from redraft.checkpoint.log.opened import opaque_in
 from redraft.checkpoint.whole import tasks
 from redraft.checkpoint.whole.tasks import BRANCH, JOIN_PREFIX, PRIVATE, tracked
 from redraft.constants import CONF, START, TASKS
+from redraft.engine.clock import timestamp
 from redraft.engine.model.addresses import task_id
 from redraft.engine.model.frontier import EDGE, JOIN, Frontier
 from redraft.engine.model.notes import Notes
 from redraft.engine.model.records import Checkpoint, metadata_of
-from redraft.engine.snapshot import timestamp
 
 Versions = Mapping[str, Any]
 Seen = Mapping[str, Versions]

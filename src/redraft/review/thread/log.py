@@ -11,6 +11,7 @@ from redraft.checkpoint.journals import journal_for
 from redraft.checkpoint.threads import moment
 from redraft.drivers.blocking import serve
 from redraft.engine import snapshot
+from redraft.engine.clock import timestamp
 from redraft.engine.model.addresses import nodes_of
 from redraft.engine.model.records import RETURNED, Checkpoint, ThreadStatus, metadata_of
 from redraft.engine.ports import Journal
@@ -116,7 +117,7 @@ class ThreadLog:
             next=snapshot.unfinished(None, head),
             config=config,
             metadata=metadata_of(head),
-            created_at=snapshot.timestamp(head.at),
+            created_at=timestamp(head.at),
             parent_config=None,
             tasks=tuple(failed),
             interrupts=tuple(snapshot.open_questions(head)),
