@@ -10,11 +10,11 @@ from tests.review.threads import THREAD, artist, build, researcher
 CREDENTIALS = (
     "openai_api_key OPENAI_API_KEY apiKey apiKeys APIKEY x-api-key key accessToken access_tokens accesstoken "
     "token client_secret secretKey db.password PassWord passwd Cookie set-cookie Authorization authorisation "
-    "aws_secret_access_key api_key_2 credentials admin_token minio_token key_for_openai"
+    "aws_secret_access_key api_key_2 credentials admin_token auth basicAuth minio_token key_for_openai"
 )
 OTHERS = (
     "max_tokens maxTokens MAX_TOKENS max_output_tokens token_limit summary_max_tokens budget_tokens user_id "
-    "sort_key cacheKey keyword keyboard tokenizer monkey author secretary model"
+    "sort_key cacheKey auth_mode keyword keyboard tokenizer monkey author secretary model"
 )
 
 

@@ -31,6 +31,8 @@ def is_credential(name: object) -> bool:
         words = [word for word in words if not word.endswith(("token", "tokens"))]
     if _ORDINARY.fullmatch("".join(words)):
         return False
+    if words[-1:] == ["auth"]:
+        return True
     candidates = [*words, "".join(words)]
     return any(_CREDENTIAL.search(word) and not _ORDINARY.search(word) for word in candidates)
 

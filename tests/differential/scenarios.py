@@ -96,7 +96,9 @@ class Scenario:
         if state.interrupts:
             options += [self.answer] * 8 + [self.start]
         elif state.next:
-            options += [self.go_on] * 6 + [self.start, self.command]
+            # A Command's update leaves LangGraph's pending Sends as they are.
+            has_sends = any(task.path[0] == "__pregel_push" for task in state.tasks)
+            options += [self.go_on] * 6 + [self.start, self.go_on if has_sends else self.command]
         else:
             options += [self.start] * 2
         return options

@@ -8,10 +8,11 @@ import pytest
 from langchain_core.messages import AIMessage
 from typing_extensions import TypedDict
 
+from redraft.checkpoint.check import check
 from redraft.checkpoint.memory import InMemorySaver
 from redraft.graph import START, MessagesState, StateGraph
 from redraft.prebuilt import ToolNode
-from redraft.types import Command, interrupt
+from redraft.types import Command, Send, interrupt
 
 THREAD = {"configurable": {"thread_id": "t"}}
 
@@ -107,3 +108,40 @@ def test_those_of_different_tools_are_apart_though_they_look_alike():
         calls = [{"name": word, "args": {}, "id": f"{word}{turn}"} for word in words]
         messages = graph.invoke({"messages": AIMessage("", tool_calls=calls)}, THREAD)["messages"]
     assert [message.content for message in messages[-2:]] == ["bbb", "aa"]
+
+
+def sending(saver):
+    """Return a graph that calls one remembering subgraph for each word at once. That asks about each."""
+    inner = StateGraph(Notes).add_sequence(
+        [listen, ("check", lambda s: {"heard": [interrupt(s["heard"][-1])]})]
+    )
+    agent = inner.add_edge(START, "listen").compile(True)
+    builder = StateGraph(Notes).add_node(
+        "call", lambda word: {"heard": [agent.invoke({"heard": [word]})["heard"]]}
+    )
+    return builder.add_conditional_edges(START, lambda s: [Send("call", word) for word in s["ask"]]).compile(
+        saver
+    )
+
+
+@pytest.mark.parametrize("at_once", [1, None])
+@pytest.mark.filterwarnings("ignore:.*remembers only")
+def test_parallel_calls_of_one_graph_each_get_their_own_answer(at_once, new_saver):
+    config = {**THREAD, "max_concurrency": at_once}
+    questions = sending(new_saver()).invoke({"ask": ["a", "b"]}, config)["__interrupt__"]
+    result = sending(new_saver()).invoke(Command(resume={q.id: q.value.upper() for q in questions}), config)
+    assert result["heard"] == [["a", "A"], ["b", "B"]]
+    assert check(new_saver()).problems == []
+
+
+def test_parallel_calls_of_one_graph_are_warned_of():
+    with pytest.warns(UserWarning, match="remembers only"):
+        sending(InMemorySaver()).invoke({"ask": ["a", "b"]}, THREAD)
+
+
+def test_a_call_that_an_edit_withdrew_is_no_part_of_the_memory():
+    graph = sending(InMemorySaver())
+    graph.invoke({"ask": ["9000"]}, THREAD)
+    graph.edit_state(THREAD, {"ask": ["90"]}, by="ana")
+    graph.invoke(None, THREAD)
+    assert graph.invoke(Command(resume="yes"), THREAD)["heard"] == [["90", "yes"]]

@@ -174,7 +174,12 @@ def test_no_late_answer_releases_a_breakpoint(where, saver):
             graph.invoke(Command(resume=late, update=update), THREAD)
         with pytest.raises(ConflictError, match="no open question"):
             graph.invoke(Command(resume=late, update=update), THREAD, by="bo")
-    for bare, who in (("no", {"by": "bo"}), ("yes", {"expect": head(graph)}), (False, {})):
+    for bare, who in (
+        ("no", {"by": "bo"}),
+        ("yes", {"expect": head(graph)}),
+        (False, {}),
+        ({}, {"by": "bo"}),
+    ):
         with pytest.raises(ConflictError, match=r"invoke\(None, config\).*reject"):
             graph.invoke(Command(resume=bare, update=update), THREAD, **who)
     assert stored(graph) == before

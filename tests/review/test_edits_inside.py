@@ -1,8 +1,10 @@
 """An edit reaches the subgraphs under way that have their own copy of the field."""
 
 import pytest
+from langchain_core.messages import AIMessage
 
 from redraft.errors import EditDeniedError, InvalidEditError
+from redraft.graph import START, MessagesState, StateGraph
 from redraft.types import Overwrite, Send, interrupt
 from tests.review.threads import CALLS, THREAD, artist, asked, build, go_on, researcher, started, stored
 
@@ -49,3 +51,19 @@ def test_an_edit_that_the_subgraph_would_not_see_or_does_not_allow_is_refused():
     with pytest.raises(EditDeniedError):
         graph.edit_state(THREAD, {"amount": 90}, by="ana")
     assert stored(graph) == before
+
+
+def test_a_message_that_the_subgraph_added_is_replaced_by_its_id():
+    got = []
+    inner = StateGraph(MessagesState).add_node(
+        "model", lambda state: {"messages": AIMessage("9000", id="call")}
+    )
+    inner.add_node("pay", lambda state: got.extend(state["messages"])).add_edge(START, "model").add_edge(
+        "model", "pay"
+    )
+    builder = build(("agent", inner.compile(interrupt_before=["pay"])), schema=MessagesState)
+    graph = started(builder, {"messages": "Refund me"})
+    question, _ = graph.get_state(THREAD, subgraphs=True).tasks[0].state.values["messages"]
+    graph.edit_state(THREAD, {"messages": [question, AIMessage("90", id="call")]}, by="ana")
+    assert [message.content for message in go_on(graph)["messages"]] == ["Refund me", "90"]
+    assert [message.content for message in got] == ["Refund me", "90"]

@@ -142,3 +142,34 @@ def test_having_an_outdated_question_asked_again_is_audited_and_releases_nothing
     graph.edit_state(THREAD, {"amount": 60}, by="ana")
     assert asked(go_on(graph, by="bo", expect=head(graph))) == ["Pay 60?"]
     assert (kinds(graph), CALLS) == ([("edit", "ana"), ("ask_again", "bo")], ["pay"])
+
+
+def test_a_reviewers_stored_answer_does_not_cover_their_own_later_edit():
+    graph = started(
+        build(("each", lambda s: {"log": [f"{n} {interrupt(n)}" for n in s["items"]]})), {"items": [1, 50]}
+    )
+    go_on(graph, "yes", by="ana")
+    graph.edit_state(THREAD, {"items": [4000]}, by="ana")
+    assert asked(go_on(graph, "no", by="ana")) == [4000]
+
+
+def test_without_reviewers_a_stored_answer_covers_a_later_update_as_on_langgraph():
+    graph = started(build(("both", lambda state: pay(state) | {"note": interrupt("Mail?")})), {"amount": 50})
+    go_on(graph, "yes")
+    assert graph.invoke(Command(resume="mail", update={"amount": 40}), THREAD)["final"] == "yes to 40"
+
+
+@pytest.mark.parametrize("inside", [False, True])
+def test_a_refusal_stops_the_run_though_someones_edit_took_the_question_away(inside):
+    def check(state):
+        return {"note": interrupt("Pay?") if state["amount"] > 100 else "small"}
+
+    builder = build(check, ("send", lambda state: CALLS.append("send")))
+    graph = started(build(("desk", builder.compile())) if inside else builder, {"amount": 500})
+    graph.edit_state(THREAD, {"amount": 99}, by="bo")
+    with pytest.warns(UserWarning, match="no longer asks"):
+        go_on(graph, "no", by="ana")
+    entry = graph.get_audit(THREAD)[-1]
+    assert (CALLS, entry.kind, entry.by, entry.answers[0][1]) == (["check"], "ask_again", "ana", "no")
+    go_on(graph, by="ana")
+    assert CALLS == ["check", "send"]

@@ -69,7 +69,8 @@ def test_an_unchanged_send_keeps_its_question_and_a_finished_one_is_not_repeated
     graph, paid = payments([10, 9000, 700], lambda bill: bill > 50, saver=kind())
     before = {question.value: question.id for question in graph.get_state(THREAD).interrupts}
 
-    result = change(graph, how, {"bills": [700, 11, 8000]})
+    with pytest.warns(UserWarning, match="whose task has finished"):
+        result = change(graph, how, {"bills": [700, 11, 8000]})
 
     after = {question.value: question.id for question in result["__interrupt__"]}
     assert (list(after), after[700]) == ([700, 8000], before[700])
@@ -123,7 +124,9 @@ def test_a_router_that_now_names_a_node_or_the_end_is_followed(how, otherwise):
 
 def test_an_answer_beside_the_update_goes_to_the_send_that_was_made_again():
     graph, paid = payments([9000], lambda bill: True)
-    assert graph.invoke(Command(resume=True, update={"bills": [90]}), THREAD, by="ana")["paid"] == [90]
+    command = Command(resume={graph.get_state(THREAD).interrupts[0].id: True}, update={"bills": [90]})
+    for _ in range(2):
+        assert graph.invoke(command, THREAD, by="ana")["paid"] == [90]
     assert paid == [90]
     assert [entry.kind for entry in graph.get_audit(THREAD)] == ["update", "answer"]
 
@@ -246,3 +249,18 @@ def test_the_step_of_a_send_that_was_made_again_can_be_corrected():
     step = next(step for step in graph.get_steps(THREAD) if step.writes == {"paid": [90]})
     graph.correct_step(THREAD, step.id, {"paid": [91]}, by="bo")
     assert (go_on(graph)["paid"], sorted(paid)) == ([91, 20], [20, 90])
+
+
+def test_an_update_does_not_release_the_breakpoint_of_a_node_that_it_routes_to():
+    graph, _ = payments([9000], interrupt_before=["pay", "close"])
+    assert "note" not in graph.invoke(Command(update={"bills": []}), THREAD, by="ana")
+    assert graph.get_state(THREAD).next == ("close",)
+
+
+def test_a_new_send_waits_at_its_breakpoint_beside_an_open_question():
+    graph, paid = payments([9000], lambda bill: bill > 100, interrupt_before=["pay"])
+    go_on(graph)
+    graph.edit_state(THREAD, {"bills": [9000, 7]}, by="bo")
+    with pytest.warns(UserWarning, match="still open"):
+        assert asked(go_on(graph, True, by="ana")) == [9000]
+    assert paid == []

@@ -128,6 +128,17 @@ def test_open_tool_calls_get_an_error_and_finished_ones_their_result(shape, new_
     assert len({message.id for message in messages} - {None}) == 4
 
 
+@pytest.mark.parametrize("shape", ["one task", "a task for each call"])
+def test_an_agent_that_is_a_node_leaves_its_calls_and_their_results_in_the_conversation(shape):
+    graph = started(build(("agent", agent(shape).compile()), schema=MessagesState), {"messages": "Refund me"})
+    graph.reject(THREAD, by="ana", reason="Too much")
+    messages = graph.get_state(THREAD).values["messages"]
+    assert ([message.type for message in messages], results(messages)) == (
+        ["human", "ai", "tool", "tool"],
+        ANSWERED,
+    )
+
+
 def test_the_conversation_of_a_subgraph_that_remembers_can_go_on_too():
     seen = []
     remembering = (

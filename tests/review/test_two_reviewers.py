@@ -122,7 +122,7 @@ class TwoReviewers:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.world = World(self.random.choices(GUARDS, k=self.random.randint(1, 3)))
-        self.graph, self.approved, self.sent, self.answered_by = self.world.graph, set(), {}, {}
+        self.graph, self.approved, self.sent = self.world.graph, set(), {}
         self.graph.invoke({"note": 0}, THREAD)
         self.views = {name: self.state() for name in ("ana", "bo")}
 
@@ -174,10 +174,6 @@ class TwoReviewers:
     def send(self, who, answers, resume):
         view = self.views[who]
         approves = [asked_of(view, question.id) for question in view.interrupts if answers.get(question.id)]
-        # Whoever answers again after their own edit approves it, as on LangGraph.
-        approves += [due for due in waiting(view) if self.answered_by.get(due[0]) == who]
-        if self.is_fresh(who):
-            self.answered_by |= {node: who for node, _ in filter(None, approves)}
         self.act(who, lambda **how: self.graph.invoke(Command(resume=resume), THREAD, **how), approves)
 
     def edit(self, who):
@@ -222,6 +218,7 @@ def paused_subgraphs(state):
     return [task.state for task in state.tasks if isinstance(task.state, StateSnapshot) and task.state.next]
 
 
+@pytest.mark.filterwarnings("ignore:.*whose task has finished")
 @pytest.mark.parametrize("first", range(0, int(os.environ.get("REDRAFT_EXAMPLES", "60")), 20))
 def test_no_guarded_node_runs_without_an_approval_of_its_values(first):
     acted = 0

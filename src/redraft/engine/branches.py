@@ -66,9 +66,11 @@ def _is_latest_step(journal: Journal, ns: str, checkpoint_id: str) -> Steps[bool
     return seen is not None and seen.anchor == last.anchor
 
 
-def visible(journal: Journal, ns: str, gaps: Gaps) -> Steps[tuple[Checkpoint | None, bool]]:
+def visible(
+    journal: Journal, ns: str, gaps: Gaps, before: str | None = None
+) -> Steps[tuple[Checkpoint | None, bool]]:
     """Return a subgraph's latest checkpoint on this branch, and whether it is the latest of all."""
-    head = latest = yield from journal.load(ns)
+    head = latest = yield from journal.load(ns, before=before)
     for start, end in sorted(gaps, key=lambda gap: gap[1], reverse=True):
         if head is not None and start < head.id < end:
             head = yield from journal.load(ns, before=start + "\x01")

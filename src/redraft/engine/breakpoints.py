@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 from redraft.engine.model.records import BREAKPOINT, GATE, WROTE, Checkpoint, Record
 from redraft.engine.run import Run
+from redraft.engine.snapshot import open_questions
 from redraft.errors import GraphInterrupt
 
 
@@ -34,7 +35,7 @@ def stop_before_step(run: Run) -> None:
     if run.reuse is not None:
         run.writer.keep((head.tasks.get(GATE) or Record(GATE, GATE)).copy(status=WROTE, interrupts=()))
     run.paused_at = kind
-    raise GraphInterrupt()
+    raise GraphInterrupt(tuple(open_questions(head)))
 
 
 def _kind(head: Checkpoint, before: Collection[str], after: Collection[str]) -> str | None:

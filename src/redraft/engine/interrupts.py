@@ -48,6 +48,8 @@ def judge(resume: Any, standing: Standing, actor: Actor) -> Verdict:
     """
     ids = list(dict.fromkeys(question.id for question in standing.open))
     if is_addressed(resume, [*ids, *standing.stored]):
+        if not resume:
+            return _refuse(standing, actor, f"was given no answer. {_TWO_WAYS}")
         return _judge_by_id(resume, ids, standing, actor)
     if len(ids) > 1:
         raise RuntimeError(
@@ -82,12 +84,13 @@ def _judge_unasked(answer: Any, standing: Standing, actor: Actor) -> Verdict:
     if actor.reviews or answer is False:
         raise ConflictError(
             f"Thread {standing.thread_id!r} has no open question for this answer. Nothing was changed. "
-            "To let its run go on, call invoke(None, config). To end it, call reject(config, by=...)."
+            f"{_TWO_WAYS}."
         )
     warning = _refuse(standing, actor, "has ended its run").warning if standing.has_ended else None
     return Verdict(is_early=not is_repeat, is_repeat=is_repeat, warning=warning)
 
 
+_TWO_WAYS = "To let its run go on, call invoke(None, config). To end it, call reject(config, by=...)"
 _CONTRADICTS = (
     "has no open question for this answer: someone has answered it otherwise. To go on with their answer, "
     'call invoke(None, config). To ask again, first call update_state(config, None, "__copy__")'

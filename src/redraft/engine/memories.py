@@ -6,6 +6,7 @@ own whichever others are called, and in whatever order.
 
 from __future__ import annotations
 
+import warnings
 from _thread import RLock
 from collections.abc import Iterator
 from itertools import count
@@ -27,6 +28,7 @@ class Memories:
     def __init__(self) -> None:
         self._taken: dict[str, dict[str, Owner]] = {}
         """By the namespace of the node, then by that of the memory."""
+        self._users: dict[str, str] = {}
         self._alike: dict[tuple[str, ...], list[Plan]] = {}
 
     def describe(self, graph: Graph, base: str, task_id: str, tool: str) -> Owner:
@@ -38,6 +40,20 @@ class Memories:
                 alike.append(graph.plan)
         rank = alike.index(graph.plan)
         return Owner(name=graph.name, nodes=nodes, code=graph.plan.fingerprint, tool=tool, rank=rank)
+
+    def enter(self, ns: str, caller: str) -> None:
+        """Note that a call uses a memory until `leave`, and warn if another still does."""
+        with _LOCK:
+            other, self._users[ns] = self._users.get(ns, caller), caller
+        if other != caller:
+            warnings.warn(
+                f"The subgraph at {ns!r} has checkpointer=True, and is called again before its last call has "
+                "finished. Neither call sees the other, and it remembers only the one that ends last.",
+                stacklevel=2,
+            )
+
+    def leave(self, ns: str) -> None:
+        self._users.pop(ns, None)
 
     def find(self, journal: Journal, base: str, owner: Owner, task_id: str) -> Steps[str]:
         """Return the namespace of a graph's memory, giving it a new one if it has none."""

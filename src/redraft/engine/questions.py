@@ -43,12 +43,12 @@ def ask(task: Task, value: Any, schema: Any, *, is_own: bool = True) -> Any:
     is_new = stored is None and found is not carried
     answer = _validated(top, question, found[1], schema, is_new)
     with LOCK:
-        if is_new and not task.over and not answers.accept(top.record, found):
+        if is_new and not task.over and not answers.accept(top.record, question, found):
             raise GraphInterrupt((question,))
         if is_own:
             task.record.asked = [*task.record.asked, question.id]
         for holder in holders:
-            holder.record.answers = {**holder.record.answers, question.id: found}
+            holder.record.answers = {**holder.record.answers, question.id: stored or (question, found[1])}
         if stored is None and not task.over:
             _keep_answers(top)
     return answer
@@ -79,7 +79,7 @@ def answer_given(run: Run, holder: Record, question: Interrupt) -> Answered | No
     with LOCK:
         if question.id not in holder.answers and (found := run.answers.find(holder, question)) is not None:
             require_fit(question, found[1])
-            run.answers.accept(holder, found)
+            run.answers.accept(holder, question, found)
         return holder.answers.get(question.id)
 
 

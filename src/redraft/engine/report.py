@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from time import time_ns
 from typing import Any
 
+from redraft._secrets import without_credentials
 from redraft.constants import INTERRUPT, RETURN
 from redraft.engine import snapshot
 from redraft.engine.clock import timestamp
@@ -39,7 +40,7 @@ def started(task: Task) -> None:
     except Exception:  # The task itself is about to fail with this.
         argument = None
     payload = {"id": task.id, "name": task.name, "input": argument, "triggers": task.triggers}
-    given = {**run.options.config.get("metadata", {}), **(task.node.metadata or {})}
+    given = {**without_credentials(run.options.config.get("metadata", {})), **(task.node.metadata or {})}
     metadata = {k: v for k, v in given.items() if k not in RESERVED}
     if tags := [*run.options.config.get("tags", ()), *task.node.tags]:
         metadata["tags"] = tags

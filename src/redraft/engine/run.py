@@ -14,6 +14,7 @@ from redraft.engine.model.records import Checkpoint, Record
 from redraft.engine.options import CallOptions, Services
 from redraft.engine.ports import Reuse
 from redraft.engine.writer import Writer
+from redraft.types import Interrupt
 
 if TYPE_CHECKING:
     from redraft.engine.task import Task
@@ -30,6 +31,8 @@ class Run:
     """The step at which it has taken too many."""
     resumed: Checkpoint | None = None
     """The checkpoint that it continued from, as long as no step has ended."""
+    waited_for: Sequence[Interrupt] = ()
+    """The questions that were open there."""
     continues: bool = False
     """It is a subgraph that had begun before this call."""
     found: str | None = None

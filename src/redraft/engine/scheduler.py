@@ -96,7 +96,10 @@ def _schedule(run: Run) -> Steps[None]:
             unkept = tasks
             if first.record.status != DONE:
                 step.halt(run, tasks, unkept, is_settled)
+        was_passed_over = run.resumed is not None and run.answers.note_unasked(run.waited_for)
         step.advance(run, tasks, unkept)
+        if was_passed_over and writer.head.frontier.has_tasks:
+            raise GraphInterrupt()  # What follows must not run on an answer that may have been "no".
         if has_breakpoints and breakpoints.pause_after_step(run):
             report.checkpoint(run)
             raise GraphInterrupt()
@@ -128,6 +131,9 @@ def _out_of_steps(run: Run) -> GraphRecursionError:
 
 def _end(run: Run) -> Steps[Outcome]:
     yield from _close(run, "idle")
+    run.memories.leave(run.ns)
+    if run.parent is None:
+        run.answers.warn_of_unused()
     if run.listeners.stream is not None:
         yield EMITTING
     keys = run.options.output_keys
@@ -136,8 +142,11 @@ def _end(run: Run) -> Steps[Outcome]:
 
 
 def _pause(run: Run, pause: GraphInterrupt) -> Steps[Outcome]:
+    run.answers.note_unasked(run.waited_for, pause.args[0])
     _leave_seen_head(run)  # Otherwise a second approval of the last pause would pass for one of this.
     yield from _close(run, "interrupted")
+    if run.parent is None:
+        run.answers.warn_of_unused()
     outcome = yield from _show_pause(run, pause.args[0])
     if run.parent is not None:
         raise pause
@@ -220,7 +229,6 @@ def _close(run: Run, status: ThreadStatus) -> Steps[None]:
         refused, status = error, "error"
     if parent is None:
         yield from writer.close(status)
-        run.answers.warn_of_early()
     elif status != "interrupted" or run.listeners.stream is not None:
         # A breakpoint is stored with the pause of the task around it, or a crash would pass it unseen.
         yield from perform(writer.commit())

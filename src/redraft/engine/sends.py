@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -151,8 +152,17 @@ def _replace(
     sends: list[tuple[str | None, Send]] = []
     for at, send in enumerate(new):
         key = earlier.get(at)
-        stays = key is not None and (key in finished or _has_same_argument(writer, routed[key], send))
-        sends.append((key, routed[key]) if key is not None and stays else (None, send))
+        if key is not None and _has_same_argument(writer, routed[key], send):
+            sends.append((key, routed[key]))
+        elif key is not None and key in finished:
+            sends.append((key, routed[key]))
+            warnings.warn(
+                f"In thread {writer.thread_id!r}, the edit changes a Send to {send.node!r} whose task has "
+                "finished. It does not run again. To change its result, use correct_step.",
+                stacklevel=2,
+            )
+        else:
+            sends.append((None, send))
     changed = {id(send): earlier[at] for at, (key, send) in enumerate(sends) if key is None and at in earlier}
     kept = {key for key, _ in sends}
     for at, (key, send) in enumerate(old.sent().items()):

@@ -39,6 +39,7 @@ def begin(run: Run, input: Any) -> Steps[bool]:
                 warnings.warn(verdict.warning, stacklevel=2)
     run.stop = run.head.step + run.options.limit + (2 if run.resumed else 1)
     if run.resumed is not None:
+        run.waited_for = snapshot.open_questions(run.head)
         held = run.answers.held if run.parent is None else None
         report.values(run, (held.head if held else run.head).values)
         for observer in run.listeners.observers if goes_on else ():
@@ -115,7 +116,7 @@ def _begin_on_thread(run: Run, input: Any, latest: Checkpoint | None) -> Steps[V
     run.resumed = writer.head
     is_replay = input is None and target is not None and target.named.source not in ("update", "fork")
     past = target if target is not None and (is_replay or not target.is_latest) else None
-    verdict = (yield from _judge(run, input.resume, past)) if is_command and _has_answer(input) else None
+    verdict = (yield from _judge(run, input.resume, past)) if _has_answer(run, input) else None
     if verdict is not None and not (verdict.taken or verdict.is_early):
         run.answers.hold_breakpoints()
         return verdict
@@ -143,8 +144,11 @@ def _begin_first_run(run: Run, input: Any) -> Verdict | None:
     return verdict
 
 
-def _has_answer(command: Command[Any]) -> bool:
-    return command.resume is not None and not (isinstance(command.resume, dict) and not command.resume)
+def _has_answer(run: Run, input: Any) -> bool:
+    """As in LangGraph, `resume={}` is none and just goes on. But a reviewer may mean "no to all" by it."""
+    if not isinstance(input, Command) or input.resume is None:
+        return False
+    return run.writer.actor.reviews or not (isinstance(input.resume, dict) and not input.resume)
 
 
 def _has_outdated_question(head: Checkpoint) -> bool:
@@ -210,6 +214,10 @@ def apply_command(
         change = edits.read_change(writer, writer.head.values, command)
         if change.writes or change.goto:
             frontier, replaced = yield from sends.remake(writer, RunRouting(run), change.values)
+            if not {name for _, name in frontier.entries()} <= {
+                name for _, name in run.head.frontier.entries()
+            }:
+                answers.hold_breakpoints()  # Nobody has seen the node that a router now names.
             update = HeldUpdate(
                 edits.amended(writer, change, frontier), partial(edits.amend, writer, change, frontier)
             )
@@ -239,7 +247,7 @@ def _begin_inside(run: Run, parent: Task, input: Any) -> Steps[None]:
     if writer.journal is None or not (parent.resumes or "caller" in writer.notes):
         writer.adopt(None)
     else:
-        yield from _find_in_parent(run)
+        yield from _find_in_parent(run, parent)
     if writer.head.is_blank or not (run.continues or input is None or isinstance(input, Command)):
         _start_anew(run, input)
         return
@@ -258,26 +266,36 @@ def _find_memory(run: Run, parent: Task) -> Steps[None]:
         writer.settle_at((yield from run.memories.find(writer.journal, writer.ns, owner, parent.id)), owner)
 
 
-def _find_in_parent(run: Run) -> Steps[None]:
+def _find_in_parent(run: Run, parent: Task) -> Steps[None]:
     writer, root = run.writer, run.root
     assert writer.journal is not None
     head, is_latest = yield from branches.visible(
         writer.journal, writer.ns, root.writer.notes.get("gaps", ())
     )
-    own = (yield from _end_of_call(run, head)) if "caller" in writer.notes else head
+    own = head
+    if "caller" in writer.notes:
+        run.memories.enter(writer.ns, writer.notes["caller"])
+        own, head = yield from _recall(run, parent, head)
     writer.adopt(own or head)
     run.continues = own is not None
     if own is not None and own.frontier.has_tasks and (own.id < root.replays_from or not is_latest):
         branches.fork(writer, keep_ids=True)
 
 
-def _end_of_call(run: Run, head: Checkpoint | None) -> Steps[Checkpoint | None]:
-    """Return the last checkpoint of this very call of a subgraph that remembers. A task may make several."""
-    assert run.writer.journal is not None
-    own = run.writer.notes["caller"]
-    task = own.partition("|")[0]
-    while head is not None and (caller := head.notes.get("caller", "")).startswith(task):
-        if caller == own:
-            return head
-        head = yield from run.writer.journal.load(run.ns, before=head.id)
-    return None
+def _recall(
+    run: Run, parent: Task, head: Checkpoint | None
+) -> Steps[tuple[Checkpoint | None, Checkpoint | None]]:
+    """Return the last checkpoint of this call of a subgraph that remembers, or else the one to begin from.
+
+    Other calls of the same step share its namespace. One that has not finished is no part of the memory.
+    """
+    writer, finished = run.writer, None
+    assert writer.journal is not None
+    step_began, gaps = parent.head.anchor or parent.head.stamp(), run.root.writer.notes.get("gaps", ())
+    while head is not None and head.id > step_began:
+        if head.notes.get("caller") == writer.notes["caller"]:
+            return head, None
+        if finished is None and not head.frontier.has_tasks:
+            finished = head
+        head, _ = yield from branches.visible(writer.journal, writer.ns, gaps, before=head.id)
+    return None, finished or head

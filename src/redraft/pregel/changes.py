@@ -116,7 +116,8 @@ def _apply(place: Place, writer: Writer, how: How, creates: bool) -> Steps[Write
         outer = Writer(place.graphs[0].plan, place.journal, notes=root.notes)
         outer.adopt(root)
         edits.note_edit_inside(outer, writer)
-        withdrawn |= edits.withdrawn_questions(latest, writer.head)
+        if writer.is_reviewed:  # LangGraph goes on listing them, and takes an answer to one for "go on".
+            withdrawn |= edits.withdrawn_questions(latest, writer.head)
     if withdrawn:
         edits.close_questions(outer, withdrawn)
     return outer

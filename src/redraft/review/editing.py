@@ -104,7 +104,10 @@ def _rebased(writer: Writer, name: str, old: Any, new: Any) -> Any:
         return new
     is_sequence = type(own) in (list, str) and type(own) is type(old) is type(new)
     if is_sequence and are_equal(own[: len(old)], old):
-        return new + own[len(old) :]
+        if not writer.plan.fields.by_name[name].merges_by_id:
+            return new + own[len(old) :]
+        given = {message.id for message in new}  # The person may have read the subgraph's, and changed one.
+        return new + [message for message in own[len(old) :] if message.id not in given]
     raise InvalidEditError(
         f"The subgraph {without_ids(writer.ns)!r} of thread {writer.thread_id!r} has changed its copy "
         f"of {name!r}, so it would not see this edit. Edit the field in that subgraph.",

@@ -10,10 +10,10 @@ from redraft.channels import LastValue
 from redraft.engine import branches, edits, snapshot
 from redraft.engine.effects import Steps
 from redraft.engine.model.addresses import inside, remembers
-from redraft.engine.model.fields import Fields, Values
-from redraft.engine.model.notes import Details, Gaps
+from redraft.engine.model.fields import Fields, Values, are_equal
+from redraft.engine.model.notes import Details
 from redraft.engine.model.plan import Plan
-from redraft.engine.model.records import DONE, Checkpoint
+from redraft.engine.model.records import DONE, Checkpoint, Record
 from redraft.engine.writer import Writer
 from redraft.errors import ConflictError
 from redraft.review.audit import require_name
@@ -43,43 +43,60 @@ def refusal(by: str | None, reason: str | None) -> str:
 
 def end_run(writer: Writer, text: str, details: Details, source: str | None = None) -> Steps[None]:
     """End a run, and answer the tool calls that it leaves open: with their results, or with `text`."""
-    results = yield from _end_subgraphs(writer, writer.ns, writer.head, text, writer.notes.get("gaps", ()))
     before = snapshot.overlaid(writer.plan, writer.head)
-    change = edits.Change(_answered(before, results, text), source=source)
+    answered = yield from _close(writer, writer.ns, writer.head, before, {}, text)
     details = edits.details_at(writer.head) | details
-    edits.end_run(writer, change.values)
-    edits.audit(writer, "rejection", before, change, details)
+    edits.end_run(writer, answered)
+    edits.audit(writer, "rejection", before, edits.Change(answered, source=source), details)
 
 
-def _end_subgraphs(outer: Writer, ns: str, head: Checkpoint, text: str, gaps: Gaps) -> Steps[dict[str, Any]]:
-    """Return, by call id, the tool results in a head's unfinished tasks. End the subgraphs that remember."""
+def _close(
+    outer: Writer, ns: str, head: Checkpoint, values: Values, results: dict[str, Any], text: str
+) -> Steps[Values]:
+    """Return the conversations of one graph that had open tool calls, answered. End the memories inside it.
+
+    A subgraph that was carrying one on brings what it had added. `results` gathers those of finished calls.
+    """
     assert outer.journal is not None
-    results: dict[str, Any] = {}
-    for key, name in head.frontier.entries():
-        record = head.tasks.get(key)
-        if record is not None and record.status == DONE:
+    continued: Values = {}
+    for child in _unfinished_subgraphs(ns, head):
+        inner, _ = yield from branches.visible(outer.journal, child, outer.notes.get("gaps", ()))
+        if inner is None:
             continue
-        results |= _results_among(record.tool_results if record else ())
-        called = record.children if record and record.children else [inside(ns, name, head.task_id(ns, key))]
-        for child in dict.fromkeys(filter(None, called)):
-            inner, _ = yield from branches.visible(outer.journal, child, gaps)
-            if inner is None:
-                continue
-            results |= yield from _end_subgraphs(outer, child, inner, text, gaps)
-            written = [value for done in snapshot.finished(inner) for _, value in done.writes]
-            results |= _results_among([*inner.values.values(), *written])
-            if remembers(child) and inner.frontier.has_tasks:
-                _end_memory(outer, child, inner, results, text)
-    return results
+        results |= _results_among(inner.values.values())
+        answered = yield from _close(outer, child, inner, inner.values, results, text)
+        for name, messages in answered.items():
+            own = values.get(name)
+            if type(own) is list and are_equal(messages[: len(own)], own) and _is_settled(own):
+                continued[name] = continued.get(name, own) + messages[len(own) :]
+        if remembers(child) and inner.frontier.has_tasks:
+            _end_memory(outer, child, inner, answered)
+    for record in head.node_records():
+        results |= _results_among([*record.tool_results, *(value for _, value in record.writes)])
+    return _answered(values, results, text) | continued
 
 
-def _end_memory(outer: Writer, ns: str, head: Checkpoint, results: Mapping[str, Any], text: str) -> None:
+def _unfinished_subgraphs(ns: str, head: Checkpoint) -> list[str]:
+    """Return the namespaces of the graphs that a head's unfinished tasks may have called."""
+    found: list[str] = []
+    for key, name in head.frontier.entries():
+        record = head.tasks.get(key) or Record(key, name)
+        if record.status != DONE:
+            found += record.children or [inside(ns, name, head.task_id(ns, key))]
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def _is_settled(messages: list[Any]) -> bool:
+    return not _answered({"": messages}, {}, "")
+
+
+def _end_memory(outer: Writer, ns: str, head: Checkpoint, answered: Values) -> None:
     """A subgraph in a tool may not be found from the code, so this goes by the stored values alone."""
     fields = Fields({name: LastValue(Any, name) for name in head.values}, {})
     writer = Writer(Plan(fields, {}, "", (), fields.names, fields.names), outer.journal, ns, notes=head.notes)
     writer.adopt(head)
     head.tasks = {}
-    edits.end_run(writer, _answered(head.values, results, text))
+    edits.end_run(writer, answered)
 
 
 def _results_among(values: Iterable[Any]) -> dict[str, Any]:
