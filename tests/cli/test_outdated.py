@@ -108,3 +108,18 @@ def test_an_edit_reaches_a_routers_send_with_the_runs_context(redraft):
     redraft("edit", "t", "count=30", *context)
     redraft("resume", "t", *context)
     assert redraft.calls() == ["write", "paid-90"]
+
+
+@pytest.mark.parametrize(("graph", "inside"), [("review", []), ("nested", ["--subgraph", "inner"])])
+def test_a_corrections_own_question_is_outdated_by_an_edit_too(redraft, graph, inside):
+    redraft.start(graph)
+    redraft("edit", "t", "text=by hand", *inside)
+    redraft("resume", "t")
+    (question,) = redraft.json("correct", "t", "write", "text=corrected", "--yes")["interrupts"]
+    assert question["value"]["current"] == "corrected"
+    redraft("edit", "t", "text=edited since", "--by", "bo", *inside)
+    assert "outdated" in redraft.refused("resume", "t", "--answer", "discard")
+    (question,) = redraft.json("resume", "t", "--ask-again")["interrupts"]
+    assert (question["value"]["current"], question["outdated"]) == ("edited since", False)
+    assert redraft.json("resume", "t", "--answer", "discard")["status"] == "interrupted"
+    assert redraft.json("resume", "t")["values"]["notes"] == ["edited since"]

@@ -168,7 +168,7 @@ def renew_head(writer: Writer) -> None:
 
 def after_edit(record: Record, by: str | None, checkpoint_id: str) -> Record:
     """Return a task's record with an edit noted on each of its questions, answered or not."""
-    if record.status in RETURNED or record.key == GATE:
+    if record.status in RETURNED:
         return record
     ids = list(record.all_questions)
     if record.status == FAILED:

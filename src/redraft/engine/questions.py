@@ -14,6 +14,7 @@ from redraft.errors import GraphInterrupt
 from redraft.types import Interrupt
 
 if TYPE_CHECKING:
+    from redraft.engine.answers import Answers
     from redraft.engine.run import Run
     from redraft.engine.task import Task
 
@@ -34,7 +35,7 @@ def ask(task: Task, value: Any, schema: Any, *, is_own: bool = True) -> Any:
         id = _identify(task, top.record, value, prefix, position)
         question = Interrupt(value, id, response_schema=_json_schema(schema))
         if id in top.record.unseen:
-            question = _after_edit(top, question)
+            question = _after_edit(top.record, answers, question)
         stored = top.record.answers.get(question.id)
         carried = _carried_over(task, question) if is_own and stored is None else None
         found = stored or answers.find(top.record, question) or carried or _unaddressed(task, question)
@@ -57,13 +58,15 @@ def ask(task: Task, value: Any, schema: Any, *, is_own: bool = True) -> Any:
 def ask_between_steps(run: Run, topic: str, values: Mapping[str, Any], schema: Any) -> dict[str, Any]:
     """Return, by key, the answers to questions that no node asks. Pause for the first that has none."""
     head = run.head
-    gate = head.tasks.get(GATE) or Record(GATE, GATE)
+    gate = head.tasks[GATE].copy() if GATE in head.tasks else Record(GATE, GATE)
     holder = run.parent.lineage()[-1].record if run.parent else gate
     answers = {}
     for key, value in values.items():
-        question = Interrupt.from_ns(
-            value, f"{run.ns} {head.anchor or head.stamp()} {topic} {key}", response_schema=schema
-        )
+        with LOCK:
+            id = _id_at(holder, f"{run.ns} {head.anchor or head.stamp()} {topic} ", key)
+            question = Interrupt(value, id, response_schema=schema)
+            if id in holder.unseen:
+                question = _after_edit(holder, run.answers, question)
         if (answered := answer_given(run, holder, question)) is None:
             run.writer.keep(gate.copy(status=PAUSED, interrupts=(question,), answers=holder.answers))
             raise GraphInterrupt((question,))
@@ -102,7 +105,7 @@ def _identify(task: Task, holder: Record, value: Any, prefix: str, position: int
     return own if own in free else free[0]
 
 
-def _id_at(holder: Record, prefix: str, position: int) -> str:
+def _id_at(holder: Record, prefix: str, position: int | str) -> str:
     id = Interrupt.from_ns(None, f"{prefix}{position}").id
     while id in holder.retired:
         id = _successor(id)
@@ -113,9 +116,9 @@ def _successor(id: str) -> str:
     return Interrupt.from_ns(None, id).id
 
 
-def _after_edit(top: Task, question: Interrupt) -> Interrupt:
+def _after_edit(record: Record, answers: Answers, question: Interrupt) -> Interrupt:
     """Return a question that was first asked before an edit. If it has changed, it gets a new id."""
-    record, answers, id = top.record, top.run.answers, question.id
+    id = question.id
     if (id in record.answers or answers.has_answer(id)) and answers.covers(record, id):
         return question
     earlier = record.all_questions.get(id)
