@@ -2,6 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from redraft import _time
 from redraft.store import _expiry
 from redraft.store.memory import InMemoryStore
 from redraft.store.postgres import PostgresStore
@@ -56,11 +57,11 @@ def store(open_store):
 @pytest.fixture
 def clock(monkeypatch):
     class Clock:
-        moment = _expiry.now()
+        moment = _time.now()
 
         def advance(self, minutes):
             self.moment += round(minutes * _expiry.MINUTE)
 
     clock = Clock()
-    monkeypatch.setattr(_expiry, "now", lambda: clock.moment)
+    monkeypatch.setattr(_time, "now", lambda: clock.moment)
     return clock

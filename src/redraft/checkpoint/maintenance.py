@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from redraft._time import now
 from redraft.checkpoint.log import admin
-from redraft.checkpoint.log.history import Log, log_of, now
+from redraft.checkpoint.log.history import Log, log_of
 from redraft.checkpoint.log.rows import ThreadRow
 from redraft.checkpoint.threads import busy
 from redraft.errors import ConflictError, DamagedRecordError

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 
 from redraft.engine.model.records import ThreadStatus
 from redraft.errors import ThreadBusyError
 from redraft.types import Interrupt
 
-__all__ = ["ThreadInfo", "busy", "moment"]
+__all__ = ["ThreadInfo", "busy"]
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,6 @@ class ThreadInfo:
     """The nodes that are due. Empty while the thread is busy."""
     interrupts: tuple[Interrupt, ...]
     """The open questions. Empty while the thread is busy."""
-
-
-def moment(microseconds: int) -> datetime:
-    """Return a stored time, which counts from the epoch, as a datetime in UTC."""
-    return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=microseconds)
 
 
 def busy(thread_id: str) -> ThreadBusyError:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from redraft._time import moment
 from redraft.checkpoint.codec import to_jsonable
-from redraft.checkpoint.threads import moment
 from redraft.constants import CONF, INTERRUPT
 from redraft.server.storage.runs import Run
 from redraft.server.storage.threads import Thread

@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from redraft import _time
 from redraft._closing import Closing
 from redraft.errors import UnstorableValueError
 from redraft.store import _expiry
@@ -139,7 +140,7 @@ class BuiltinStore(BaseStore, Closing):
 
     def _cutoff(self) -> int | None:
         """Reads leave out the items that expire by this moment."""
-        return _expiry.now() if (self.ttl_config or {}).get("omit_expired") else None
+        return _time.now() if (self.ttl_config or {}).get("omit_expired") else None
 
     def _start_sweeper(self, minutes: float | None) -> Future[None]:
         if self.ttl_config is None:

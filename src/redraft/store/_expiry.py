@@ -1,34 +1,16 @@
-"""The stores' clock, and the thread that deletes expired items."""
+"""The lifetimes of items, and the thread that deletes expired ones."""
 
 from __future__ import annotations
 
 import logging
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 from typing import Final
 
 MINUTE: Final = 60_000_000
 MAX_TTL_MINUTES: Final = 1000 * 365 * 24 * 60
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
-
-
-def now() -> int:
-    """Stores count in microseconds since 1970."""
-    return time.time_ns() // 1000
-
-
-def to_datetime(moment: int) -> datetime:
-    return _EPOCH + moment * _MICROSECOND
-
-
-def from_datetime(moment: datetime) -> int:
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND
 
 
 def lifetime(ttl: float | None) -> int | None:

@@ -7,8 +7,8 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
+from redraft import _time
 from redraft.errors import UnstorableValueError
-from redraft.store import _expiry
 from redraft.store._builtin import Batch, SyncSweeping, Write
 from redraft.store._index import Vector, cosine, unit
 from redraft.store._matching import compile_filter, page, select_namespaces
@@ -42,7 +42,7 @@ class _Entry:
 
     def renew(self) -> None:
         if self.lifetime is not None:
-            self.expires_at = _expiry.now() + self.lifetime
+            self.expires_at = _time.now() + self.lifetime
 
     def outlives(self, moment: int | None) -> bool:
         return moment is None or self.expires_at is None or self.expires_at > moment
@@ -54,8 +54,8 @@ class _Entry:
             "namespace": self.namespace,
             "key": self.key,
             "value": deepcopy(self.value),
-            "created_at": _expiry.to_datetime(self.created_at),
-            "updated_at": _expiry.to_datetime(self.updated_at),
+            "created_at": _time.moment(self.created_at),
+            "updated_at": _time.moment(self.updated_at),
         }
 
 
@@ -119,7 +119,7 @@ class InMemoryStore(SyncSweeping):
         return [SearchItem(**entry.read(op.refresh_ttl), score=best) for best, entry in page(ranked, op)]
 
     def _insert(self, namespace: tuple[str, ...], key: str, write: Write, vectors: list[Vector]) -> None:
-        group, now = self._entries.setdefault(namespace, {}), _expiry.now()
+        group, now = self._entries.setdefault(namespace, {}), _time.now()
         created = group[key].created_at if key in group else now
         entry = _Entry(namespace, key, write.value, created, now, write.lifetime, vectors)
         entry.renew()
@@ -131,7 +131,7 @@ class InMemoryStore(SyncSweeping):
             del self._entries[namespace]
 
     def _sweep(self) -> int:
-        now = _expiry.now()
+        now = _time.now()
         with self._lock:
             expired = [e for group in self._entries.values() for e in group.values() if not e.outlives(now)]
             for entry in expired:

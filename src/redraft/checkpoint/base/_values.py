@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from time import time_ns
 from typing import Any, Final, Literal, NamedTuple, NotRequired, TypeAlias, TypedDict, cast
 
+from redraft._time import now
 from redraft.channels.base import MISSING
 from redraft.checkpoint.base.id import uuid6
 from redraft.checkpoint.serde.types import ERROR, INTERRUPT, RESUME, SCHEDULED, ChannelProtocol
@@ -125,7 +125,7 @@ def create_checkpoint(
     """Return the checkpoint that follows another, with the values of `channels` if they are given."""
     following = copy_checkpoint(checkpoint)
     following["v"], following["updated_channels"] = LATEST_VERSION, None
-    following["id"], following["ts"] = id or str(uuid6(clock_seq=step)), timestamp(time_ns() // 1000)
+    following["id"], following["ts"] = id or str(uuid6(clock_seq=step)), timestamp(now())
     if channels is not None:
         following["channel_values"] = {}
         for name, channel in channels.items():

@@ -5,9 +5,9 @@ from __future__ import annotations
 import builtins
 import os
 import uuid
-from time import time_ns
 from typing import Any
 
+from redraft._time import now
 from redraft.engine.clock import clock
 
 __all__ = ["UUID", "uuid6"]
@@ -52,5 +52,5 @@ def uuid6(node: int | None = None, clock_seq: int | None = None) -> UUID:
     noise = int.from_bytes(os.urandom(8))
     sequence = (noise >> 48 if clock_seq is None else clock_seq) & 0x3FFF
     host = (noise if node is None else node) & 0xFFFF_FFFF_FFFF
-    high, low = divmod(clock.tick(time_ns() // 1000), 0x1000)
+    high, low = divmod(clock.tick(now()), 0x1000)
     return UUID(int=high << 80 | low << 64 | sequence << 48 | host, version=6)

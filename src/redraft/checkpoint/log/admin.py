@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple, cast
 
+from redraft._time import moment, now
 from redraft.checkpoint.log.claims import new_version
-from redraft.checkpoint.log.history import Log, now
+from redraft.checkpoint.log.history import Log
 from redraft.checkpoint.log.rows import AUDIT_NS, LAST, WRITES, Row, ThreadRow
 from redraft.checkpoint.log.tail_counts import TailCounts, count_rows, worth_keeping
 from redraft.checkpoint.log.trimming import Contents, Kept
-from redraft.checkpoint.threads import ThreadInfo, moment
+from redraft.checkpoint.threads import ThreadInfo
 from redraft.checkpoint.whole.access import summarize
 from redraft.engine.model.records import Checkpoint, ThreadStatus
 from redraft.errors import ConflictError, ThreadBusyError

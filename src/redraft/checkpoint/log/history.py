@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from time import sleep, time_ns
+from time import sleep
 from typing import Any, Final
 
 from redraft.checkpoint.codec import decode, encode
@@ -139,11 +139,6 @@ def log_of(saver: Any, feature: str) -> Log:
             "Use InMemorySaver, SqliteSaver or PostgresSaver."
         )
     return log
-
-
-def now() -> int:
-    """Return the microseconds since the epoch."""
-    return time_ns() // 1000
 
 
 def matches(metadata: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:

@@ -9,9 +9,10 @@ from enum import IntEnum
 from typing import Any, TypeVar, cast
 from weakref import ref
 
+from redraft._time import now
 from redraft.checkpoint.log import claims
 from redraft.checkpoint.log.audit import pack_audit, read_audit
-from redraft.checkpoint.log.history import Log, matches, now
+from redraft.checkpoint.log.history import Log, matches
 from redraft.checkpoint.log.opened import Opened, in_full
 from redraft.checkpoint.log.recorder import ExitRecorder, LogRecorder
 from redraft.checkpoint.log.rows import AUDIT, AUDIT_NS, LAST, Row, ThreadRow, just_after

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from heapq import merge
 from typing import Any
 
+from redraft._time import now
 from redraft.checkpoint import base
 from redraft.checkpoint.log import claims
-from redraft.checkpoint.log.history import Log, matches, now
+from redraft.checkpoint.log.history import Log, matches
 from redraft.checkpoint.log.rows import AUDIT_NS, DIFF, LAST, SNAPSHOT, WHOLE, Row, ThreadRow, just_after
 from redraft.checkpoint.threads import busy
 from redraft.checkpoint.whole import rows, tasks

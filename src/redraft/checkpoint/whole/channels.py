@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any, Final, cast
 
+from redraft._time import microseconds
 from redraft.channels.base import MISSING
 from redraft.checkpoint import base
 from redraft.checkpoint.codec import opaque_count
@@ -25,7 +26,6 @@ Seen = Mapping[str, Versions]
 _SHAPE: Final = 4
 """The `v` of LangGraph's checkpoints that have these channels."""
 _OWN_METADATA: Final = ("source", "step", "parents")
-_EPOCH: Final = datetime.fromtimestamp(0, UTC)
 
 
 def is_state(channel: str) -> bool:
@@ -123,7 +123,8 @@ class Whole(Checkpoint):
         frontier.take_extras(private)
         values = {name: value for name, value in channels.items() if is_state(name)}
         super().__init__(metadata.get("step", -1), metadata.get("source", "loop"), values, frontier)
-        self.id, self.at = checkpoint["id"], microseconds(checkpoint.get("ts"))
+        self.id, ts = checkpoint["id"], checkpoint.get("ts")
+        self.at = microseconds(datetime.fromisoformat(ts)) if ts else 0
         self.parent = saved.parent_config[CONF].get("checkpoint_id") if saved.parent_config else None
         self.input, self.anchor = channels.get(START, MISSING), private.get("anchor")
         self.ran = private.get("ran", _ran_last(seen, self.source))
@@ -145,13 +146,6 @@ class Whole(Checkpoint):
                 self.channels.pop(name, None)
             self.amended.update(change["channels"], change["dropped"])
             self.amendments = change["amendment"]
-
-
-def microseconds(ts: str | None) -> int:
-    if not ts:
-        return 0
-    moment = datetime.fromisoformat(ts)
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
 
 
 def _frontier_of(channels: Mapping[str, Any], versions: Versions, seen: Seen) -> Frontier:

@@ -7,8 +7,8 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from redraft._time import moment
 from redraft.checkpoint.journals import journal_for
-from redraft.checkpoint.threads import moment
 from redraft.drivers.blocking import serve
 from redraft.engine import snapshot
 from redraft.engine.clock import timestamp

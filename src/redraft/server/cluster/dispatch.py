@@ -13,12 +13,13 @@ from typing import Final
 
 from procrastinate import App
 
+from redraft._time import now
 from redraft.server.cluster import events, jobs, queue
 from redraft.server.cluster.fencing import FencedExecutor
 from redraft.server.running.dispatch import LocalDispatch
 from redraft.server.site import Site
 from redraft.server.storage import runs
-from redraft.server.storage.database import Transaction, now
+from redraft.server.storage.database import Transaction
 from redraft.server.storage.runs import Run
 from redraft.server.telemetry import log, repeat
 

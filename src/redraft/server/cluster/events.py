@@ -16,9 +16,10 @@ from typing import Any, Final, cast
 import psycopg
 from msgspec import msgpack
 
+from redraft._time import now
 from redraft.errors import StorageError
 from redraft.server.running.events import Event, Position
-from redraft.server.storage.database import ServerDatabase, now
+from redraft.server.storage.database import ServerDatabase
 from redraft.server.telemetry import log
 from redraft.sql.postgres import PostgresDatabase
 

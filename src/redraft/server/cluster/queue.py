@@ -7,7 +7,7 @@ from typing import Final, cast
 from procrastinate import App
 from procrastinate.schema import SchemaManager
 
-from redraft.checkpoint.threads import moment
+from redraft._time import moment
 from redraft.server.cluster import jobs
 from redraft.server.storage import runs
 from redraft.server.storage.database import ServerDatabase

@@ -11,9 +11,9 @@ from weakref import WeakKeyDictionary
 
 from starlette.concurrency import run_in_threadpool
 
+from redraft._time import moment
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import to_jsonable
-from redraft.checkpoint.threads import moment
 from redraft.integrations.schemas import field_jsonschema
 from redraft.pregel import Pregel
 from redraft.review import Step

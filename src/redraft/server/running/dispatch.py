@@ -9,10 +9,11 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any, Protocol
 
+from redraft._time import now
 from redraft.server.running.executor import Executor
 from redraft.server.site import Site
 from redraft.server.storage import runs
-from redraft.server.storage.database import Transaction, now
+from redraft.server.storage.database import Transaction
 from redraft.server.storage.runs import Run
 from redraft.server.telemetry import log
 

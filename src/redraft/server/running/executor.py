@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec.json import encode
 
+from redraft._time import now
 from redraft.checkpoint.codec import to_jsonable
 from redraft.errors import (
     DamagedRecordError,
@@ -27,7 +28,7 @@ from redraft.server.running import calls, retries, streaming
 from redraft.server.running.events import Event
 from redraft.server.site import Site
 from redraft.server.storage import runs, threads
-from redraft.server.storage.database import Transaction, now
+from redraft.server.storage.database import Transaction
 from redraft.server.storage.runs import Run
 from redraft.server.telemetry import log
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from redraft.checkpoint.threads import moment
+from redraft._time import moment
 from redraft.engine.interrupts import is_addressed
 from redraft.pregel import Pregel
 from redraft.review import AuditEntry

@@ -6,6 +6,7 @@ import asyncio
 from typing import Any
 from uuid import NAMESPACE_URL, uuid4, uuid5
 
+from redraft._time import now
 from redraft.checkpoint.codec import to_jsonable
 from redraft.integrations.schemas import field_jsonschema
 from redraft.pregel import Pregel
@@ -18,7 +19,7 @@ from redraft.server.service.base import Part
 from redraft.server.service.threads import Threads
 from redraft.server.storage import assistants
 from redraft.server.storage.assistants import Assistant
-from redraft.server.storage.database import Transaction, now
+from redraft.server.storage.database import Transaction
 
 
 def default_id(graph_id: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from uuid import uuid4
 
+from redraft._time import now
 from redraft.checkpoint.threads import busy
 from redraft.constants import CONF
 from redraft.errors import StorageError
@@ -18,7 +19,7 @@ from redraft.server.service.assistants import Assistants
 from redraft.server.service.base import Part, no_thread
 from redraft.server.storage import assistants, runs, threads
 from redraft.server.storage.assistants import Assistant
-from redraft.server.storage.database import Transaction, now
+from redraft.server.storage.database import Transaction
 from redraft.server.storage.runs import Run
 from redraft.server.storage.threads import Thread
 

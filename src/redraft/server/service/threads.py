@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
+from redraft._time import now
 from redraft.checkpoint.threads import busy
 from redraft.server import bodies, wire
 from redraft.server.auth_values import ThreadAction
@@ -16,7 +17,7 @@ from redraft.server.refusals import Refusal, blaming_input
 from redraft.server.running.calls import config_of, targets_of
 from redraft.server.service.base import Part, no_thread
 from redraft.server.storage import runs, threads
-from redraft.server.storage.database import Transaction, now
+from redraft.server.storage.database import Transaction
 from redraft.server.storage.threads import Query, Thread
 from redraft.types import Command, StateSnapshot
 

@@ -6,8 +6,9 @@ import json
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from redraft._time import now
 from redraft.server import credentials
-from redraft.server.storage.database import Transaction, dump, now
+from redraft.server.storage.database import Transaction, dump
 
 
 @dataclass

@@ -7,21 +7,15 @@ import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from time import time_ns
 from typing import Any, TypeVar
 
 from redraft.checkpoint.urls import is_postgres, open_saver
 from redraft.sql.base import SqlDatabase, Transaction
 from redraft.sql.tables import Tables
 
-__all__ = ["ServerDatabase", "Transaction", "dump", "now"]
+__all__ = ["ServerDatabase", "Transaction", "dump"]
 
 T = TypeVar("T")
-
-
-def now() -> int:
-    """Microseconds since the epoch."""
-    return time_ns() // 1000
 
 
 def dump(value: Any) -> str:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 from uuid import uuid4
 
-from redraft.checkpoint.threads import moment
-from redraft.server.storage.database import Transaction, dump, now
+from redraft._time import moment, now
+from redraft.server.storage.database import Transaction, dump
 
 if TYPE_CHECKING:
     from redraft.server.storage.runs import Run

@@ -6,9 +6,10 @@ import json
 from dataclasses import dataclass, field, fields
 from typing import Any, Final
 
+from redraft._time import now
 from redraft.server import credentials
 from redraft.server.storage import deliveries, threads
-from redraft.server.storage.database import Transaction, dump, now
+from redraft.server.storage.database import Transaction, dump
 
 HELD: Final = 2**62
 """The `not_before` of a run that waits for a correction. Like any delay, it leaves the thread free."""

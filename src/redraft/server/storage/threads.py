@@ -8,8 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final
 
+from redraft._time import now
 from redraft.server import credentials
-from redraft.server.storage.database import Transaction, dump, now
+from redraft.server.storage.database import Transaction, dump
 
 _FROM: Final = "FROM redraft_served_threads t LEFT JOIN redraft_threads log ON log.thread_id = t.thread_id"
 _HAS_RUN: Final = """EXISTS (SELECT 1 FROM redraft_runs r WHERE r.thread_id = t.thread_id

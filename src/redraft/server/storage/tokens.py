@@ -8,9 +8,10 @@ from collections.abc import Iterable
 from hashlib import sha256
 from typing import NamedTuple
 
+from redraft._time import now
 from redraft.server.identity import ADMIN, REVIEWER, Identity
 from redraft.server.refusals import Refusal
-from redraft.server.storage.database import Transaction, dump, now
+from redraft.server.storage.database import Transaction, dump
 
 PREFIX = "rdt_"
 

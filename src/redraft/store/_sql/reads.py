@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
+from redraft._time import moment
 from redraft.checkpoint import codec
 from redraft.sql.base import Transaction
-from redraft.store._expiry import to_datetime
 from redraft.store._index import Vector
 from redraft.store._matching import compile_filter, page, select_namespaces
 from redraft.store._sql import rows
@@ -91,8 +91,8 @@ class Reader:
             "namespace": rows.unpack_namespace(namespace),
             "key": rows.unpack_key(key),
             "value": value,
-            "created_at": to_datetime(created_at),
-            "updated_at": to_datetime(updated_at),
+            "created_at": moment(created_at),
+            "updated_at": moment(updated_at),
         }
 
 

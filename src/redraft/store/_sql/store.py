@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any, TypeAlias
 
+from redraft import _time
 from redraft.checkpoint import codec
 from redraft.errors import StorageError
 from redraft.sql.base import SqlDatabase, Transaction
 from redraft.sql.tables import Tables
-from redraft.store import _expiry
 from redraft.store._builtin import Batch, BuiltinStore, SyncSweeping, Write
 from redraft.store._sql import rows, writes
 from redraft.store._sql.dialect import Dialect
@@ -54,13 +54,13 @@ class SqlStore(BuiltinStore):
         for item, _, expiry in listed:
             if write := batch.writes[item.namespace, item.key]:
                 changes[_at(item.namespace, item.key)] = self._row(write, batch, 0)._replace(
-                    created_at=_expiry.from_datetime(item.created_at),
-                    updated_at=_expiry.from_datetime(item.updated_at),
-                    expires_at=_expiry.from_datetime(expiry) if expiry else None,
+                    created_at=_time.microseconds(item.created_at),
+                    updated_at=_time.microseconds(item.updated_at),
+                    expires_at=_time.microseconds(expiry) if expiry else None,
                 )
         with self._db.transaction(write=True) as tx:
             changes = {at: row for at, row in changes.items() if writes.is_newer(tx, at, row)}
-            writes.write(tx, changes, (), _expiry.now())
+            writes.write(tx, changes, (), _time.now())
         return len(changes)
 
     def close(self) -> None:
@@ -131,7 +131,7 @@ class SqlStore(BuiltinStore):
         if renewals:
             self._tables.prepare()
         if batch.writes or renewals:
-            now = _expiry.now()
+            now = _time.now()
             changes = {_at(*at): self._row(w, batch, now) if w else None for at, w in batch.writes.items()}
             with self._db.transaction(write=True) as tx:
                 writes.write(tx, changes, renewals, now)
@@ -152,7 +152,7 @@ class SqlStore(BuiltinStore):
 
     def _sweep(self) -> int:
         self._open(write=True)
-        return writes.sweep(self._db, self._dialect, _expiry.now())
+        return writes.sweep(self._db, self._dialect, _time.now())
 
 
 def _at(namespace: tuple[str, ...], key: str) -> writes.RowKey:
