@@ -17,7 +17,7 @@ from redraft.engine.model.records import EMPTY, Checkpoint, Record
 
 
 class Opened(Checkpoint):
-    """A checkpoint of a history, whose parts are decoded when first used."""
+    """A checkpoint of the log, whose parts are decoded when first used."""
 
     def __init__(self, stored: Stored) -> None:
         row = stored.row
@@ -41,35 +41,30 @@ class Opened(Checkpoint):
 
     @lazy
     def input(self) -> Any:
-        return _input_of(self.stored)
+        given = values_of(self.stored.input or {})
+        return given[""] if self.stored.row.extra.get("bare") else given
 
     @lazy
     def frontier(self) -> Frontier:
-        return _frontier_of(self.stored)
+        row, fields = self.stored.row, self.stored.fields
+        frontier = Frontier(row.due)
+        if TASKS in fields:
+            frontier.sends = unpack(fields[TASKS])
+        if row.extra:
+            frontier.take_extras(row.extra)
+        return frontier
 
     @lazy
     def tasks(self) -> dict[str, Record]:
-        records = {}
-        for key, task in self.stored.tasks.items():
-            records[key] = record_of(task)
-        return records
+        return {key: record_of(task) for key, task in self.stored.tasks.items()}
 
 
 def in_full(stored: Stored) -> Checkpoint:
     """Decode all of a checkpoint, and find the values whose classes are not loaded."""
-    row, made = stored.row, opaque_count()
-    head = Checkpoint(row.step, row.source, values_of(stored.fields), _frontier_of(stored), row.ran)
-    head.stored, head.id, head.parent, head.at = stored, stored.id, row.parent, row.at
-    for key, task in stored.tasks.items():
-        head.tasks[key] = record_of(task)
-    if stored.input is not None:
-        head.input = _input_of(stored)
-    if row.extra:
-        head.anchor, head.mutated = row.extra.get("anchor"), row.extra.get("mutated", ())
+    head, made = Opened(stored), opaque_count()
+    _ = head.values, head.frontier, head.tasks, head.input, head.notes
     if opaque_count() != made:
         head.opaque = opaque_in(head)
-    if stored.notes:
-        head.notes = decode(stored.notes)
     return head
 
 
@@ -79,21 +74,6 @@ def opaque_in(head: Checkpoint) -> dict[str, str]:
     holders = [*head.values.items(), *(w for r in head.tasks.values() for w in r.writes), ("", own_inputs)]
     found = ((name, find_opaque(value)) for name, value in holders)
     return {name: opaque.class_name for name, opaque in found if opaque is not None}
-
-
-def _input_of(stored: Stored) -> Any:
-    given = values_of(stored.input or {})
-    return given[""] if stored.row.extra.get("bare") else given
-
-
-def _frontier_of(stored: Stored) -> Frontier:
-    row = stored.row
-    frontier = Frontier(row.due)
-    if TASKS in stored.fields:
-        frontier.sends = unpack(stored.fields[TASKS])
-    if row.extra:
-        frontier.take_extras(row.extra)
-    return frontier
 
 
 def values_of(fields: Fields) -> dict[str, Any]:
