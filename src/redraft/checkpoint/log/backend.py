@@ -4,12 +4,21 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, Final, Protocol
 
-from redraft.checkpoint.log.rows import Row, ThreadRow
+from redraft.checkpoint.log.rows import WHOLE, Row, ThreadRow
 from redraft.errors import DamagedRecordError, StorageError
 from redraft.sql.base import SqlDatabase, Transaction
 from redraft.sql.tables import Tables
+
+THREADS: Final = "SELECT thread_id, version, status, updated_at, summary FROM redraft_threads"
+_ROWS: Final = "SELECT ns, checkpoint_id, kind, body FROM redraft_log WHERE thread_id = ?1"
+_IDS: Final = "SELECT checkpoint_id FROM redraft_log WHERE thread_id = ?1 AND ns = ?2"
+_SEGMENT: Final = f"""{_ROWS} AND ns = ?2
+    AND checkpoint_id >= coalesce(
+        ({_IDS} AND checkpoint_id < ?3 AND kind <= {WHOLE} ORDER BY checkpoint_id DESC LIMIT 1), '')
+    AND checkpoint_id <= coalesce(({_IDS} AND checkpoint_id >= ?3 ORDER BY checkpoint_id LIMIT 1), ?3)
+    ORDER BY checkpoint_id, seq"""
 
 
 class Backend(Protocol):
@@ -62,11 +71,14 @@ class Backend(Protocol):
 
 
 class SqlBackend(ABC):
-    """What SQLite and PostgreSQL share: the care never to look empty wrongly."""
+    """What SQLite and PostgreSQL share: reading rows, and the care never to look empty wrongly."""
 
     blocking = True
     importing = False
     """Set by the importer, for which a thread that only LangGraph's tables hold is simply not there yet."""
+
+    _thread_query: str
+    """Selects a thread's row. Its version is NULL if only the log knows the thread."""
 
     def __init__(self, db: SqlDatabase) -> None:
         self._db, self.tables = db, Tables(db, "log", self._has_langgraphs_tables)
@@ -76,21 +88,17 @@ class SqlBackend(ABC):
     def _has_langgraphs_tables(tx: Transaction) -> bool: ...
 
     @abstractmethod
-    def _thread(self, thread_id: str) -> list[Any]:
-        """Return the thread's row. Its version is NULL if only the log knows the thread."""
-
-    @abstractmethod
     def _threads(self, status: str | None, limit: int | None, offset: int) -> list[Any]: ...
 
     @abstractmethod
-    def _delete(self, thread_id: str, expected: int | None, dismiss: bool) -> bool: ...
+    def _delete(self, tx: Transaction, thread_id: str, expected: int | None) -> bool: ...
 
     def _read(self, query: str, *parameters: Any) -> list[Any]:
         """Run a query, or return no rows if there are no tables. Reading creates nothing."""
         return self._db.execute(query, parameters) if self.tables.look().format else []
 
     def thread(self, thread_id: str) -> ThreadRow | None:
-        for row in self._thread(thread_id):
+        for row in self._read(self._thread_query, thread_id):
             if row[1] is None:
                 raise DamagedRecordError(_orphan(thread_id) + " Restore a backup, or delete the thread.")
             return ThreadRow(*row)
@@ -103,6 +111,14 @@ class SqlBackend(ABC):
         if not found and not self.importing and self._is_foreign(None) and not self._threads(None, 1, 0):
             raise _not_imported(f"The threads in {self._db.name} were")
         return [ThreadRow(*row) for row in found]
+
+    def segment(self, thread_id: str, ns: str, before: str) -> list[Row]:
+        return self._read(_SEGMENT, thread_id, ns, before)
+
+    def rows(self, thread_id: str, ns: str | None = None) -> list[Row]:
+        if ns is None:
+            return self._read(f"{_ROWS} ORDER BY ns, checkpoint_id, seq", thread_id)
+        return self._read(f"{_ROWS} AND ns = ?2 ORDER BY checkpoint_id, seq", thread_id, ns)
 
     def _is_foreign(self, thread_id: str | None) -> bool:
         """Say whether LangGraph's tables hold this thread, or any, that was not deleted here."""
@@ -119,7 +135,11 @@ class SqlBackend(ABC):
         if not self.tables.look().format and not dismiss:
             return expected is None
         self.tables.prepare()
-        return self._delete(thread_id, expected, dismiss)
+        with self._db.transaction(write=True) as tx:
+            is_deleted = self._delete(tx, thread_id, expected)
+            if is_deleted and dismiss:
+                tx.change("INSERT INTO redraft_dismissed VALUES (?) ON CONFLICT DO NOTHING", thread_id)
+            return is_deleted
 
     def faults(self) -> list[str]:
         orphans = self._read("SELECT thread_id FROM redraft_log EXCEPT SELECT thread_id FROM redraft_threads")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Final
 
-from redraft.checkpoint.log.backend import SqlBackend
+from redraft.checkpoint.log.backend import THREADS, SqlBackend
 from redraft.checkpoint.log.rows import Row, ThreadRow
 from redraft.checkpoint.postgres import statements as sql
 from redraft.checkpoint.postgres.lease import Lease
@@ -21,6 +21,8 @@ _LET_GO: Final = "SET LOCAL idle_in_transaction_session_timeout = '30s'"
 class PostgresBackend(SqlBackend):
     """A `Backend` whose runs hold a lease of so many seconds."""
 
+    _thread_query = sql.THREAD
+
     def __init__(self, db: PostgresDatabase, lease_seconds: float) -> None:
         super().__init__(db)
         self.db, self._lease = db, Lease(db, lease_seconds)
@@ -35,14 +37,11 @@ class PostgresBackend(SqlBackend):
     def _has_langgraphs_tables(tx: Transaction) -> bool:
         return tx.rows(sql.HAS_LANGGRAPHS_TABLES) == [(True,)]
 
-    def _thread(self, thread_id: str) -> list[Any]:
-        return self._read(sql.THREAD, thread_id)
-
     def _threads(self, status: str | None, limit: int | None, offset: int) -> list[Any]:
         page = "ORDER BY updated_at DESC LIMIT $1 OFFSET $2"
         if status is None:
-            return self._read(f"{sql.THREADS} {page}", limit, offset)
-        return self._read(f"{sql.THREADS} WHERE status = $3 {page}", limit, offset, status)
+            return self._read(f"{THREADS} {page}", limit, offset)
+        return self._read(f"{THREADS} WHERE status = $3 {page}", limit, offset, status)
 
     def swap(self, expected: int | None, new: ThreadRow, rows: Sequence[Row], sync: bool) -> bool:
         self.tables.prepare()
@@ -84,7 +83,7 @@ class PostgresBackend(SqlBackend):
         if thread_id in self.conditions and not self.db.execute(*self._guarded(sql.HOLDS, (thread_id,))):
             return False
         claim = self._lease.held.get(version) if version is not None else None
-        if claim and any(row[1] in (version, claim.replaced) for row in self._thread(thread_id)):
+        if claim and any(row[1] in (version, claim.replaced) for row in self._read(sql.THREAD, thread_id)):
             raise StorageError(
                 f"The PostgreSQL database lost the last steps of thread {thread_id!r}, as after a crash or a "
                 "failover. Read the thread's state, and continue from there."
@@ -102,29 +101,18 @@ class PostgresBackend(SqlBackend):
             _insert(tx, new, rows)
             return True
 
-    def segment(self, thread_id: str, ns: str, before: str) -> list[Row]:
-        return self._read(sql.SEGMENT, thread_id, ns, before)
-
-    def rows(self, thread_id: str, ns: str | None = None) -> list[Row]:
-        if ns is None:
-            return self._read(f"{sql.ROWS} ORDER BY ns, checkpoint_id, seq", thread_id)
-        return self._read(f"{sql.ROWS} AND ns = $2 ORDER BY checkpoint_id, seq", thread_id, ns)
-
-    def _delete(self, thread_id: str, expected: int | None, dismiss: bool) -> bool:
-        with self.db.transaction(write=True) as tx:
-            tx.change(_LET_GO)
-            # The thread's row goes first, which waits for an append that is under way.
-            change, values = self._guarded(sql.DELETE, (thread_id, expected))
-            if not tx.rows(change, *values) and expected is not None:
-                return False
-            tx.change(
-                "DELETE FROM redraft_log WHERE thread_id = $1 "
-                "AND NOT EXISTS (SELECT FROM redraft_threads WHERE thread_id = $1)",
-                thread_id,
-            )
-            if dismiss:
-                tx.change("INSERT INTO redraft_dismissed VALUES ($1) ON CONFLICT DO NOTHING", thread_id)
-            return True
+    def _delete(self, tx: Transaction, thread_id: str, expected: int | None) -> bool:
+        tx.change(_LET_GO)
+        # The thread's row goes first, which waits for an append that is under way.
+        change, values = self._guarded(sql.DELETE, (thread_id, expected))
+        if not tx.rows(change, *values) and expected is not None:
+            return False
+        tx.change(
+            "DELETE FROM redraft_log WHERE thread_id = $1 "
+            "AND NOT EXISTS (SELECT FROM redraft_threads WHERE thread_id = $1)",
+            thread_id,
+        )
+        return True
 
     def compact(self, thorough: bool) -> None:
         if thorough and self.tables.look().format:  # Otherwise autovacuum gets to it.

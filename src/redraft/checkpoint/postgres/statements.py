@@ -7,25 +7,18 @@ from functools import cache
 from itertools import chain
 from typing import Any, Final
 
-from redraft.checkpoint.log.rows import WHOLE, Row
+from redraft.checkpoint.log.backend import THREADS
+from redraft.checkpoint.log.rows import Row
 
 HAS_LANGGRAPHS_TABLES: Final = """
 SELECT count(*) = 2 FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
 WHERE nspname = current_schema() AND relname IN ('checkpoints', 'checkpoint_blobs')
     AND has_table_privilege(pg_class.oid, 'SELECT')"""
 
-THREADS: Final = "SELECT thread_id, version, status, updated_at, summary FROM redraft_threads"
 THREAD: Final = f"""{THREADS} WHERE thread_id = $1 UNION ALL
     (SELECT thread_id, NULL, NULL, NULL, NULL FROM redraft_log
      WHERE thread_id = $1 AND NOT EXISTS (SELECT FROM redraft_threads WHERE thread_id = $1)
      ORDER BY ns, checkpoint_id LIMIT 1)"""
-ROWS: Final = "SELECT ns, checkpoint_id, kind, body FROM redraft_log WHERE thread_id = $1"
-_IDS: Final = "SELECT checkpoint_id FROM redraft_log WHERE thread_id = $1 AND ns = $2"
-SEGMENT: Final = f"""{ROWS} AND ns = $2
-    AND checkpoint_id >= coalesce(
-        ({_IDS} AND checkpoint_id < $3 AND kind <= {WHOLE} ORDER BY checkpoint_id DESC LIMIT 1), '')
-    AND checkpoint_id <= coalesce(({_IDS} AND checkpoint_id >= $3 ORDER BY checkpoint_id LIMIT 1), $3)
-    ORDER BY checkpoint_id, seq"""
 
 CREATE: Final = """INSERT INTO redraft_threads
     SELECT $1::text, $2::bigint, $3::text, $4::bigint, $5::bytea, $6::bigint, $7::bigint

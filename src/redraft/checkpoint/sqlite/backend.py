@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Final, get_args
 
-from redraft.checkpoint.log.backend import SqlBackend
-from redraft.checkpoint.log.rows import WHOLE, Row, ThreadRow
+from redraft.checkpoint.log.backend import THREADS, SqlBackend
+from redraft.checkpoint.log.rows import Row, ThreadRow
 from redraft.checkpoint.sqlite.bundles import through_first, unbundled
 from redraft.checkpoint.sqlite.owners import Owners
 from redraft.engine.model.records import ThreadStatus
@@ -16,16 +16,8 @@ from redraft.sql.sqlite import SqliteDatabase, Statement
 
 PAGE_BYTES: Final = 2048
 """Half the usual size, since a commit writes whole pages for a record that is mostly far smaller."""
-_THREADS: Final = "SELECT thread_id, version, status, updated_at, summary FROM redraft_threads"
-_THREAD: Final = f"""{_THREADS} WHERE thread_id = ?1
+_THREAD: Final = f"""{THREADS} WHERE thread_id = ?1
     UNION ALL SELECT thread_id, NULL, NULL, NULL, NULL FROM redraft_log WHERE thread_id = ?1 LIMIT 1"""
-_ROWS: Final = "SELECT ns, checkpoint_id, kind, body FROM redraft_log WHERE thread_id = ?1"
-_IN_NS: Final = "FROM redraft_log WHERE thread_id = ?1 AND ns = ?2"
-_SEGMENT: Final = f"""{_ROWS} AND ns = ?2
-    AND checkpoint_id >= coalesce((SELECT checkpoint_id {_IN_NS} AND checkpoint_id < ?3 AND kind <= {WHOLE}
-                                   ORDER BY checkpoint_id DESC LIMIT 1), '')
-    AND checkpoint_id <= coalesce((SELECT min(checkpoint_id) {_IN_NS} AND checkpoint_id >= ?3), ?3)
-    ORDER BY checkpoint_id, seq"""
 _CREATE: Final = "INSERT OR IGNORE INTO redraft_threads VALUES (?, ?, ?, ?, ?)"
 _SWAP: Final = """UPDATE redraft_threads SET version = ?2, status = ?3, updated_at = ?4, summary = ?5
     WHERE thread_id = ?1 AND version = ?6 AND ?7 IN (0, updated_at)"""
@@ -43,6 +35,8 @@ _IS_HELD: Final = "UPDATE redraft_threads SET version = version WHERE thread_id 
 
 class SqliteBackend(SqlBackend):
     """A `Backend` on a path, or on a sqlite3 or aiosqlite connection."""
+
+    _thread_query = _THREAD
 
     def __init__(self, source: Any) -> None:
         self.db = SqliteDatabase(source, page_bytes=PAGE_BYTES)
@@ -62,16 +56,13 @@ class SqliteBackend(SqlBackend):
         columns = {name for (name,) in tx.rows("SELECT name FROM pragma_table_info('checkpoints')")}
         return columns >= {"thread_id", "checkpoint", "metadata"}
 
-    def _thread(self, thread_id: str) -> list[Any]:
-        return self._read(_THREAD, thread_id)
-
     def _threads(self, status: str | None, limit: int | None, offset: int) -> list[Any]:
         statuses: tuple[str, ...] = ()
         if status is None and limit is None:  # This finds a row whose status is damaged, too.
-            query = _THREADS
+            query = THREADS
         else:  # SQLite merges the parts in the order of their index.
             statuses = get_args(ThreadStatus) if status is None else (status,)
-            query = " UNION ALL ".join([f"{_THREADS} WHERE status = ?"] * len(statuses))
+            query = " UNION ALL ".join([f"{THREADS} WHERE status = ?"] * len(statuses))
         page = -1 if limit is None else limit, offset
         return self._read(f"{query} ORDER BY updated_at DESC LIMIT ? OFFSET ?", *statuses, *page)
 
@@ -104,7 +95,9 @@ class SqliteBackend(SqlBackend):
         return True
 
     def _refused(self, thread_id: str, version: int) -> bool:
-        if self._times.pop(version, None) and any(row[1] == version for row in self._thread(thread_id)):
+        if self._times.pop(version, None) and any(
+            row[1] == version for row in self._read(_THREAD, thread_id)
+        ):
             raise StorageError(
                 f"A rollback on the connection of {self.db.name} took back steps of thread {thread_id!r}, so "
                 "this run stops. To go on from the steps that are left, call invoke(None, config)."
@@ -112,22 +105,17 @@ class SqliteBackend(SqlBackend):
         return False
 
     def segment(self, thread_id: str, ns: str, before: str) -> list[Row]:
-        return through_first(unbundled(self._read(_SEGMENT, thread_id, ns, before)), before)
+        return through_first(unbundled(super().segment(thread_id, ns, before)), before)
 
     def rows(self, thread_id: str, ns: str | None = None) -> list[Row]:
-        if ns is None:
-            return unbundled(self._read(f"{_ROWS} ORDER BY ns, checkpoint_id, seq", thread_id))
-        return unbundled(self._read(f"{_ROWS} AND ns = ?2 ORDER BY checkpoint_id, seq", thread_id, ns))
+        return unbundled(super().rows(thread_id, ns))
 
-    def _delete(self, thread_id: str, expected: int | None, dismiss: bool) -> bool:
-        with self.db.transaction(write=True) as tx:
-            statement = "DELETE FROM redraft_threads WHERE thread_id = ? AND version = coalesce(?, version)"
-            if not tx.change(statement, thread_id, expected) and expected is not None:
-                return False
-            tx.change(_CLEAR, thread_id)
-            if dismiss:
-                tx.change("INSERT OR IGNORE INTO redraft_dismissed VALUES (?)", thread_id)
-            return True
+    def _delete(self, tx: Transaction, thread_id: str, expected: int | None) -> bool:
+        statement = "DELETE FROM redraft_threads WHERE thread_id = ? AND version = coalesce(?, version)"
+        if not tx.change(statement, thread_id, expected) and expected is not None:
+            return False
+        tx.change(_CLEAR, thread_id)
+        return True
 
     def compact(self, thorough: bool) -> None:
         if self.tables.look().format:
