@@ -102,7 +102,13 @@ class Claim:
             raise lost(self.thread_id)
 
     def drop(self, *, abandoned: bool = False) -> None:
-        """End the claim without I/O."""
+        """End the claim without I/O. What was not committed is lost."""
+        if not self.ended:
+            self.abandoned, self.ended = abandoned, True
+        self._let_go()
+
+    def _let_go(self) -> None:
+        """Store nothing more, and leave the thread to others."""
         raise NotImplementedError
 
     def finish_writing(self) -> None:

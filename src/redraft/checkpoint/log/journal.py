@@ -279,7 +279,7 @@ class LogJournal(claims.Claim):
                 self._mark_cut_short()
                 raise
             finally:
-                self._end()
+                self._let_go()
 
     def _mark_cut_short(self) -> None:
         """Try to leave a thread that this journal still holds as failed, rather than busy."""
@@ -288,19 +288,13 @@ class LogJournal(claims.Claim):
             with suppress(StorageError):
                 self.backend.swap(thread.version, self.log.cut_short(thread), (), False)
 
-    def drop(self, *, abandoned: bool = False) -> None:
-        """End the claim without I/O. What was not committed is lost."""
-        if not self.ended:
-            self.abandoned, self.ended = abandoned, True
-        self._root = None
-        self._end()
-
     def finish_writing(self) -> None:
         """Wait for a commit that is under way."""
         with self._writing:
             pass
 
-    def _end(self) -> None:
+    def _let_go(self) -> None:
+        self._root = None
         self._advance(_State.ENDED)
         if claims.active.pop(self.version, None) is not None:
             self.backend.release(self.version)

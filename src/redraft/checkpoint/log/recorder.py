@@ -11,7 +11,7 @@ from redraft.checkpoint.codec import encode
 from redraft.checkpoint.log.chain import NOTHING, Fields, Stored, StoredTask
 from redraft.checkpoint.log.packing import Patch, diff, pack, parts_of
 from redraft.checkpoint.log.rows import AMEND, DIFF, SNAPSHOT, TASK, StepRow, TaskRow
-from redraft.checkpoint.log.tracker import Changes, Tracker, refusal
+from redraft.checkpoint.log.tracker import Changes, Tracker, refusal, storable_error
 from redraft.constants import TASKS
 from redraft.engine.model.plan import Plan
 from redraft.engine.model.records import Checkpoint, Record
@@ -268,10 +268,7 @@ def _extras(record: Record) -> bytes:
     if isinstance(extras.get("error"), BaseException):
         extras["error"] = repr(extras["error"])
     if "caught" in extras:
-        try:
-            encode(extras["caught"])
-        except UnstorableValueError:
-            extras["caught"] = RuntimeError(repr(extras["caught"]))
+        extras["caught"] = storable_error(extras["caught"])
     try:
         return encode(extras)
     except UnstorableValueError as error:

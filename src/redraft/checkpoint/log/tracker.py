@@ -159,6 +159,15 @@ def refusal(record: Record, what: str, error: UnstorableValueError) -> Unstorabl
     return UnstorableValueError(f"Cannot store what node {record.name!r} {what}. {error}")
 
 
+def storable_error(error: Any) -> Any:
+    """Return an error or, if it cannot be stored, a `RuntimeError` that describes it."""
+    try:
+        encode(error)
+    except UnstorableValueError:
+        return RuntimeError(repr(error))
+    return error
+
+
 def _was_changed(before: Live, after: Live | None) -> bool:
     try:
         return type(before.value) not in IMMUTABLE and was_changed(before, after)

@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary, ref
 from redraft._secrets import is_credential
 from redraft.checkpoint.base import CheckpointTuple
 from redraft.checkpoint.log import claims
+from redraft.checkpoint.log.history import matches
 from redraft.checkpoint.log.recorder import ExitRecorder
 from redraft.checkpoint.threads import busy
 from redraft.checkpoint.whole.channels import Whole
@@ -90,13 +91,8 @@ class WholeJournal(claims.Claim):
     def load(self, ns: str, checkpoint_id: str | None = None, *, before: str | None = None) -> Steps[Any]:
         if before is not None:
             return next(iter((yield from self.history(ns, before, 1, None))), None)
-        saver = self.saver
-        saved = yield (
-            IO,
-            saver.get_tuple,
-            getattr(saver, "aget_tuple", None),
-            (self._at(ns, checkpoint_id),),
-        )
+        aget_tuple = getattr(self.saver, "aget_tuple", None)
+        saved = yield (IO, self.saver.get_tuple, aget_tuple, (self._at(ns, checkpoint_id),))
         return None if saved is None else self._read(ns, saved)
 
     def _read(self, ns: str, saved: CheckpointTuple) -> Whole:
@@ -115,7 +111,7 @@ class WholeJournal(claims.Claim):
             # That means "up to and including", and a saver may accept nothing but a real id.
             before = before[:-1]
             head = yield from self.load(ns, before)
-            if head is not None and all(metadata_of(head).get(k) == v for k, v in (metadata or {}).items()):
+            if head is not None and matches(metadata_of(head), metadata or {}):
                 return [head]
         options = {
             "filter": metadata or None,
@@ -225,11 +221,6 @@ class WholeJournal(claims.Claim):
             yield from perform(self.commit(True))
         finally:
             self._let_go()
-
-    def drop(self, *, abandoned: bool = False) -> None:
-        if not self.ended:
-            self.abandoned, self.ended = abandoned, True
-        self._let_go()
 
     def _let_go(self) -> None:
         self._broken = self._broken or claims.lost(self.thread_id)

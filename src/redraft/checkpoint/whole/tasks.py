@@ -10,14 +10,13 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Final
 
 from redraft.checkpoint.base import WRITES_IDX_MAP, PendingWrite
-from redraft.checkpoint.codec import encode
+from redraft.checkpoint.log.tracker import storable_error
 from redraft.checkpoint.serde.types import ERROR, INTERRUPT, RESUME, SCHEDULED, TASKS
 from redraft.constants import END
 from redraft.engine.model.addresses import is_call
 from redraft.engine.model.fields import Writes
 from redraft.engine.model.plan import Node
 from redraft.engine.model.records import DONE, FAILED, PAUSED, Record
-from redraft.errors import UnstorableValueError
 from redraft.types import Interrupt, Send
 
 PRIVATE: Final = "__redraft__"
@@ -85,19 +84,11 @@ def _unfinished(record: Record, private: dict[str, Any], first: bool) -> Writes:
     if (error := record.error) is not None:
         writes.append((ERROR, error if isinstance(error, str) else repr(error)))
     if record.caught is not None:
-        private["caught"] = _storable(record.caught)
+        private["caught"] = storable_error(record.caught)
     if private or not first or record.status != (PAUSED if error is None else FAILED):
         private |= {"status": record.status, "failed": error is not None}
         writes.append((SCHEDULED, private | {"fingerprint": record.fingerprint.hex()}))
     return writes
-
-
-def _storable(error: Any) -> Any:
-    try:
-        encode(error)
-    except UnstorableValueError:
-        return RuntimeError(repr(error))
-    return error
 
 
 def by_task(pending: Iterable[PendingWrite]) -> dict[str, Writes]:
