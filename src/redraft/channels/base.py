@@ -137,3 +137,40 @@ class ValueChannel(BaseChannel):
 
     def copy(self) -> Self:
         return self.from_checkpoint(self.value)
+
+
+class AfterFinish(ValueChannel):
+    """Holds a complete value back until `finish()`, and forgets it on `consume()`."""
+
+    finished = False
+
+    def is_complete(self) -> bool:
+        """Say whether `finish()` would release the value."""
+        return self.value is not MISSING
+
+    def checkpoint(self) -> Any:
+        return MISSING if self.value is MISSING else (self.value, self.finished)
+
+    def from_checkpoint(self, checkpoint: Any) -> Self:
+        channel = copy.copy(self)
+        channel.value, channel.finished = (self.initial(), False) if checkpoint is MISSING else checkpoint
+        return channel
+
+    def copy(self) -> Self:
+        return self.from_checkpoint(self.checkpoint())
+
+    def get(self) -> Any:
+        if not self.finished:
+            raise EmptyChannelError(f"{self.key!r} is held back until the run finishes")
+        return super().get()
+
+    def finish(self) -> bool:
+        changed = not self.finished and self.is_complete()
+        self.finished |= changed
+        return changed
+
+    def consume(self) -> bool:
+        if not self.finished:
+            return False
+        self.value, self.finished = self.initial(), False
+        return True

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
-from redraft.channels.base import MISSING, ValueChannel
+from redraft.channels.base import AfterFinish, ValueChannel
 from redraft.errors import EmptyChannelError, InvalidUpdateError
 
 __all__ = ["NamedBarrierValue", "NamedBarrierValueAfterFinish"]
@@ -44,32 +44,8 @@ class NamedBarrierValue(ValueChannel):
         return True
 
 
-class NamedBarrierValueAfterFinish(NamedBarrierValue):
+class NamedBarrierValueAfterFinish(AfterFinish, NamedBarrierValue):
     """A barrier that also waits for `finish()`."""
 
-    finished = False
-
-    def checkpoint(self) -> Any:
-        return self.value, self.finished
-
-    def from_checkpoint(self, checkpoint: Any) -> Self:
-        channel = super().from_checkpoint(MISSING)
-        channel.value, channel.finished = (set(), False) if checkpoint is MISSING else checkpoint
-        return channel
-
-    def copy(self) -> Self:
-        return self.from_checkpoint(self.checkpoint())
-
-    def get(self) -> None:
-        if not self.finished:
-            raise EmptyChannelError(f"{self.key!r} is held back until the run finishes")
-
-    def finish(self) -> bool:
-        changed = not self.finished and self.value == self.names
-        self.finished |= changed
-        return bool(changed)
-
-    def consume(self) -> bool:
-        consumed = super().consume()
-        self.finished = False
-        return consumed
+    def is_complete(self) -> bool:
+        return bool(self.value == self.names)
