@@ -16,19 +16,8 @@ from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, GetPydanticSch
 from pydantic.json_schema import GenerateJsonSchema
 from typing_extensions import ReadOnly, TypedDict, get_type_hints, is_typeddict
 
-__all__ = [
-    "config_jsonschema",
-    "config_model",
-    "context_jsonschema",
-    "field_adapter",
-    "field_jsonschema",
-    "input_jsonschema",
-    "input_model",
-    "output_jsonschema",
-    "output_model",
-]
+from redraft.constants import ROOT
 
-_ROOT = "__root__"
 _QUALIFIERS = (Required, NotRequired, ReadOnly)
 
 
@@ -62,8 +51,8 @@ def output_model(graph: Any) -> type[BaseModel]:
     if not graph.builder:
         return _root_model(title, _entrypoint_types(graph.function)[1])
     channels = _channels(graph, graph.builder.output_schema)
-    if _ROOT in channels:
-        return _root_model(title, channels[_ROOT].ValueType)
+    if ROOT in channels:
+        return _root_model(title, channels[ROOT].ValueType)
     return _model(title, {name: (channel.ValueType, None) for name, channel in channels.items()})
 
 
@@ -151,8 +140,8 @@ def _state_jsonschema(graph: Any, schema: Any, title: str) -> dict[str, Any]:
     if _is_model(schema) or is_typeddict(schema):
         return _type_jsonschema(schema)
     channels = _channels(graph, schema)
-    if _ROOT in channels:
-        return _json(_create_model(title, root=(_portable(channels[_ROOT].UpdateType, {}), None)))
+    if ROOT in channels:
+        return _json(_create_model(title, root=(_portable(channels[ROOT].UpdateType, {}), None)))
     fields = {name: (c.UpdateType, _default(schema, name, c.UpdateType)) for name, c in channels.items()}
     return _json(_model(title, fields))
 

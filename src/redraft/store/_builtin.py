@@ -174,7 +174,7 @@ class SyncSweeping(BuiltinStore):
 def _normal(op: Op) -> Op:
     """Refuse a faulty operation, and give a sound one tuples, a text key and bounded counts."""
     if isinstance(op, GetOp | PutOp):
-        op = op._replace(namespace=_labels(op.namespace), key=_text(op.key))
+        op = op._replace(namespace=_labels(op.namespace), key=str(op.key))
     elif isinstance(op, SearchOp):
         compile_filter(op.filter)
         op = op._replace(namespace_prefix=_labels(op.namespace_prefix), **_paging(op))
@@ -188,10 +188,6 @@ def _normal(op: Op) -> Op:
         raise ValueError(f"Unknown operation: {op!r}. Use GetOp, PutOp, SearchOp or ListNamespacesOp.")
     check_labels(op, periods=True)
     return op
-
-
-def _text(key: Any) -> str:
-    return key if type(key) is str else str(key)
 
 
 def _labels(namespace: Iterable[str]) -> tuple[str, ...]:
