@@ -14,17 +14,16 @@ from redraft.channels.base import MISSING
 from redraft.checkpoint.serde.types import RESUME
 from redraft.checkpoint.whole import tasks
 from redraft.checkpoint.whole.channels import Whole
+from redraft.compat._internal._constants import NULL_TASK_ID
 from redraft.compat.importer_source import Refusal, Source
 from redraft.constants import CONF, RETURN, START
-from redraft.engine.model.addresses import send_key, without_ids
+from redraft.engine.model.addresses import inside, nodes_of, parts_of, send_key
 from redraft.engine.model.fields import Field, Writes, are_equal
 from redraft.engine.model.frontier import EDGE, GOTO
 from redraft.engine.model.records import DONE, FAILED, PAUSED, Record
 from redraft.pregel import Pregel
 from redraft.types import Interrupt, Send
 
-_NOBODY: Final = "00000000-0000-0000-0000-000000000000"
-"""The task that LangGraph says wrote what a `Command` brought."""
 _DELTAS: Final = "counters_since_delta_snapshot"
 _OLDEST_SHAPE: Final = 4
 _FINISH_THERE: Final = "Let it finish this step on LangGraph, then import again."
@@ -60,7 +59,7 @@ class _Thread:
         self.questions: dict[str, str] = {}
 
     def lines(self) -> dict[str, list[Whole]]:
-        outside_in = sorted(self.old, key=lambda ns: (bool(ns), ns.count("|")))
+        outside_in = sorted(self.old, key=lambda ns: len(parts_of(ns)))
         for ns in outside_in:
             if ns:
                 self._place_subgraph(ns)
@@ -99,7 +98,7 @@ class _Thread:
         """Return a subgraph's field. One that a tool calls cannot be found, and shares its caller's."""
         if (graph := self.graph) is None:
             raise Refusal(f"Its field {name!r} {why}. Name the graph with --graph.")
-        for part in filter(None, without_ids(ns).split("|")):
+        for part in nodes_of(ns):
             graph = graph.subgraphs_by_node.get(part, graph)
         if name not in graph.plan.fields.by_name:
             raise Refusal(f"Its field {name!r} {why}, and this graph has no such field.")
@@ -117,7 +116,8 @@ class _Thread:
 
     def _place_tasks(self, ns: str, head: Whole) -> None:
         written = tasks.by_task(head.saved.pending_writes or ())
-        commanded, is_live = written.pop(_NOBODY, []), head.id in self.live
+        # LangGraph files what a `Command` brought under the null task.
+        commanded, is_live = written.pop(NULL_TASK_ID, []), head.id in self.live
         if is_live:
             self._obey(ns, head, commanded)
         if parents := head.notes.get("parents"):
@@ -165,7 +165,7 @@ class _Thread:
 
     def _place_subgraph(self, ns: str) -> None:
         """Find the task that called each checkpoint's graph. Where that graph remembers, they are many."""
-        name, _, id = [part for part in ns.split("|") if not part.isdigit()][-1].partition(":")
+        name, _, id = [part for part in parts_of(ns) if not part.isdigit()][-1].partition(":")
         calls: Counter[str] = Counter()
         for head in self.old[ns]:
             parents = head.notes.get("parents") or {"": ""}
@@ -204,7 +204,7 @@ class _Thread:
             if id not in written:
                 continue
             record, answers = head.tasks[key], dict(written[id]).get(RESUME, ())
-            prefix = "|".join(filter(None, (self._renamed(ns), f"{record.name}:{self.new_ids[id]}")))
+            prefix = inside(self._renamed(ns), record.name, self.new_ids[id])
             own = [question for question in record.interrupts if question.id not in self.questions]
             # Only the last question is stored. Its value under every id keeps equal questions in order.
             value = own[0].value if own else None

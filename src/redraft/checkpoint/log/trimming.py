@@ -26,6 +26,7 @@ from redraft.checkpoint.log.rows import (
 )
 from redraft.checkpoint.log.tail_counts import missing_rows
 from redraft.engine import snapshot
+from redraft.engine.model.addresses import remembers
 from redraft.engine.model.records import Checkpoint
 
 Line = dict[str, Checkpoint]
@@ -77,7 +78,7 @@ class Contents:
                 continue
             if not next(iter(line.values())).notes.get("parents"):  # No run made it.
                 kept[ns] = {checkpoint.id for checkpoint in _ancestry(line, count)}
-            elif ":" not in ns:  # It remembers from one call to the next.
+            elif remembers(ns):
                 earlier = [id for id in line if id <= since and not any(a < id < b for a, b in gaps)]
                 kept[ns] = {*earlier[-1:], *(id for id in line if id > since)}
             elif max(line) > since:
