@@ -9,7 +9,6 @@ from urllib.parse import quote
 
 from msgspec.json import encode
 from sse_starlette import EventSourceResponse, ServerSentEvent
-from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from redraft.server import wire
@@ -39,8 +38,8 @@ def refused(refusal: Refusal) -> Response:
 class RunReply:
     """Replies about one run. `Content-Location` tells clients its id, and `Location` where to reconnect."""
 
-    def __init__(self, service: Service, request: Request, who: Identity, run: Run) -> None:
-        self.following, self.request, self.who, self.run = service.following, request, who, run
+    def __init__(self, service: Service, who: Identity, run: Run) -> None:
+        self.following, self.who, self.run = service.following, who, run
         self.path = f"/threads/{quote(run.thread_id, safe='')}/runs/{run.run_id}"
 
     def _headers(self, rejoin: str) -> dict[str, str]:

@@ -36,7 +36,7 @@ class ApiRequest:
     """The body or the query, as the route's model."""
 
     def reply(self, run: runs.Run) -> RunReply:
-        return RunReply(self.service, self.request, self.who, run)
+        return RunReply(self.service, self.who, run)
 
     async def accept(self) -> RunReply:
         return self.reply(await self.service.runs.accept(self.who, self.ids.get("thread_id"), self.given))

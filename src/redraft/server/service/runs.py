@@ -64,10 +64,6 @@ class Runs(Part):
             raise
         return prepared.run
 
-    async def create(self, who: Identity, thread_id: str | None, body: bodies.RunCreate) -> wire.Json:
-        """Accept a run, and return it as clients see it."""
-        return wire.run(await self.accept(who, thread_id, body))
-
     async def create_batch(self, who: Identity, batch: list[bodies.RunCreate]) -> list[wire.Json]:
         """Accept runs without threads, all or none."""
         who.require_admin("start runs")

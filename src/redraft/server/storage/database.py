@@ -31,7 +31,7 @@ class ServerDatabase:
     """
 
     def __init__(self, url: str, lease_seconds: int = 10) -> None:
-        self.url, self.is_postgres = url, is_postgres(url)
+        self.is_postgres = is_postgres(url)
         saver: Any = open_saver(url, lease_seconds=lease_seconds) if self.is_postgres else open_saver(url)
         self.saver = saver
         # Sharing the saver's SQLite connection lets writers queue on a lock, where they would poll the file.
