@@ -195,10 +195,7 @@ class Assistants(Part):
         found.sort(
             key=lambda one: (one[body.sort_by], one["assistant_id"]), reverse=body.sort_order == "desc"
         )
-        end = body.offset + self.page_size(body.limit)
-        page = wire.Page(wire.selected(_shown(who, one), body.select) for one in found[body.offset : end])
-        page.next_offset = end if end < len(found) else None
-        return page
+        return self.page(found, body, lambda one: wire.selected(_shown(who, one), body.select))
 
     async def count(self, who: Identity, body: bodies.AssistantSearch) -> int:
         """Count the assistants that match."""

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 from uuid import uuid4
 
 from redraft.checkpoint.threads import busy
 from redraft.pregel import Pregel
 from redraft.server.auth_values import ThreadAction
-from redraft.server.bodies import CancelAction, ThreadCreate
+from redraft.server.bodies import CancelAction, Json, Listing, Paged, ThreadCreate
 from redraft.server.handlers import M, Scope, authorize, in_scope
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
@@ -19,7 +19,9 @@ from redraft.server.storage import runs, threads
 from redraft.server.storage.database import Transaction
 from redraft.server.storage.runs import Run
 from redraft.server.storage.threads import Thread
+from redraft.server.wire import Page
 
+T = TypeVar("T")
 POLL_SECONDS = 1.0
 """How often those who wait for a run look at its row, in case no event tells them of its end."""
 
@@ -55,6 +57,13 @@ class Part:
         if limit is not None and limit > most:
             raise Refusal(422, f"A page holds at most {most} items. Lower `limit`, and ask for more pages.")
         return limit or most
+
+    def page(self, items: Sequence[T], query: Paged | Listing, show: Callable[[T], Json]) -> Page:
+        """Return the page of a list that a query asks for, with each item as `show` gives it."""
+        end = query.offset + self.page_size(query.limit)
+        page = Page(map(show, items[query.offset : end]))
+        page.next_offset = end if end < len(items) else None
+        return page
 
     async def find_thread(self, thread_id: str) -> Thread | None:
         """Find a thread, whoever asks. One that the CLI or a program wrote to the database counts too."""

@@ -173,10 +173,7 @@ class Crons(Part):
         found.sort(
             key=lambda one: (_order(one, body.sort_by), one["cron_id"]), reverse=body.sort_order == "desc"
         )
-        end = body.offset + self.page_size(body.limit)
-        page = wire.Page(wire.selected(one, body.select) for one in found[body.offset : end])
-        page.next_offset = end if len(found) > end else None
-        return page
+        return self.page(found, body, lambda one: wire.selected(one, body.select))
 
     async def count(self, who: Identity, body: CronSearch) -> int:
         """Count the crons that match."""

@@ -52,12 +52,6 @@ def _require_state(thread: Thread) -> None:
 
 
 class Review(Part):
-    async def _page(self, items: list[T], query: bodies.Listing, show: Callable[[T], Any]) -> wire.Page:
-        end = query.offset + self.page_size(query.limit)
-        page = await self.db.call(wire.Page, map(show, items[query.offset : end]))
-        page.next_offset = end if end < len(items) else None
-        return page
-
     async def _read(
         self, who: Identity, thread_id: str, part: Callable[[ThreadView], list[T]], at: str | None = None
     ) -> list[T]:
@@ -134,7 +128,7 @@ class Review(Part):
     async def steps(self, who: Identity, thread_id: str, query: bodies.StepList) -> wire.Page:
         """Return a page of a branch's finished steps, oldest first."""
         found = await self._read(who, thread_id, lambda view: view.steps, query.checkpoint_id)
-        return await self._page(found, query, to_jsonable)
+        return await self.db.call(self.page, found, query, to_jsonable)
 
     async def preview(self, who: Identity, thread_id: str, body: bodies.Correction) -> wire.Json:
         """Check a correction, and forecast what it would run again. Nothing is stored."""
@@ -167,4 +161,4 @@ class Review(Part):
     async def audit(self, who: Identity, thread_id: str, query: bodies.Listing) -> wire.Page:
         """Return a page of what people did to a thread, oldest first."""
         found = await self._read(who, thread_id, lambda view: view.audit)
-        return await self._page(found, query, lambda entry: audit_json(entry, _answer))
+        return await self.db.call(self.page, found, query, lambda entry: audit_json(entry, _answer))
