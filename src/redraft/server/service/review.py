@@ -14,7 +14,7 @@ from redraft.server.running.calls import config_of, targets_of
 from redraft.server.service import breakpoints
 from redraft.server.service.base import Part, moved_on
 from redraft.server.service.runs import Runs
-from redraft.server.service.states import changed, locate, settings_of
+from redraft.server.service.states import changed, locate, settings_of, signed
 from redraft.server.storage import runs, threads
 from redraft.server.storage.runs import Run
 from redraft.server.storage.threads import Thread
@@ -37,7 +37,7 @@ def _questions(view: ThreadView) -> wire.Json:
 
 def _how(who: Identity, body: bodies.Correction) -> dict[str, Any]:
     """Return the keywords of a correction, if the caller may use them."""
-    how = {"by": who.name, "roles": who.roles, **body.model_dump(include={"reason", "expect", "later_runs"})}
+    how = {**signed(who, body), "later_runs": body.later_runs}
     if body.later_runs == "drop":
         who.require_admin("drop a thread's later runs")
     if body.goto is not None:
@@ -73,15 +73,7 @@ class Review(Part):
         with blaming_input():
             place, head = await locate(who, graph, thread.thread_id, body.place())
             config, context = settings_of(who, graph, thread, place)
-            config = await graph.aedit_state(
-                config,
-                body.values,
-                by=who.name,
-                roles=who.roles,
-                reason=body.reason,
-                expect=body.expect or head,
-                context=context,
-            )
+            config = await graph.aedit_state(config, body.values, context=context, **signed(who, body, head))
         return changed(config)
 
     async def answer(self, who: Identity, thread_id: str, body: bodies.Answer) -> Run:
@@ -106,13 +98,7 @@ class Review(Part):
         _require_state(thread)
         waiting = await self.db.read(runs.unfinished, thread.thread_id)
         with blaming_input():
-            config = await graph.areject(
-                config_of(thread.thread_id),
-                by=who.name,
-                roles=who.roles,
-                reason=body.reason,
-                expect=body.expect,
-            )
+            config = await graph.areject(config_of(thread.thread_id), **signed(who, body))
         if continuing := [run.run_id for run in waiting if run.request["input"] is None]:
             await self.stop_runs(thread.thread_id, "interrupt", continuing)
         await self.db.write(threads.forget_credentials, thread.thread_id)

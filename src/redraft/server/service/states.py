@@ -48,6 +48,11 @@ def settings_of(who: Identity, graph: Pregel, thread: Thread, place: wire.Json) 
         return config, None
 
 
+def signed(who: Identity, body: bodies.Why, head: str | None = None) -> dict[str, Any]:
+    """Return the keywords that say who makes a change and why, and which head they expect."""
+    return {"by": who.name, "roles": who.roles, "reason": body.reason, "expect": body.expect or head}
+
+
 def changed(config: Any) -> wire.Json:
     """Return the reply to a change: the new head, in each form that a client reads."""
     checkpoint = wire.checkpoint(config)
@@ -111,14 +116,6 @@ class States(Part):
         with blaming_input():
             place, head = await locate(who, graph, thread.thread_id, body.place())
             config, context = settings_of(who, graph, thread, place)
-            config = await graph.aupdate_state(
-                config,
-                body.values,
-                body.as_node,
-                by=who.name,
-                roles=who.roles,
-                reason=body.reason,
-                expect=body.expect or head,
-                context=context,
-            )
+            how = signed(who, body, head)
+            config = await graph.aupdate_state(config, body.values, body.as_node, context=context, **how)
         return changed(config)
