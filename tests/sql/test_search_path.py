@@ -177,7 +177,7 @@ def test_the_locks_of_one_schema_do_not_hold_up_another(path):
 async def test_a_reader_of_events_is_woken_by_its_own_schema_alone(path, admin):
     with closing(ServerDatabase(path("public"))) as public, closing(ServerDatabase(path("tenant"))) as tenant:
         ours, theirs, woken = TableEventLog(tenant), TableEventLog(public), []
-        ours._wake = lambda run_id, cursor: woken.append(run_id)
+        ours._waiters.wake = lambda run_id, cursor: woken.append(run_id)
         await ours.read("run", None, 0)
         try:
             listening = """SELECT FROM pg_stat_activity

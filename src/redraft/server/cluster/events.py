@@ -8,8 +8,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from time import monotonic
 from typing import Any, Final, cast
 
@@ -18,7 +17,7 @@ from msgspec import msgpack
 
 from redraft._time import now
 from redraft.errors import StorageError
-from redraft.server.running.events import Event, Position
+from redraft.server.running.events import BEFORE_CLOSE, CLOSED, Event, Position, Waiters
 from redraft.server.storage.database import ServerDatabase
 from redraft.server.telemetry import log
 from redraft.sql.postgres import PostgresDatabase
@@ -49,9 +48,6 @@ DELETE FROM redraft_events WHERE ctid = ANY (ARRAY(
             AND (status IN ('pending', 'running') OR updated_at > $1::bigint - 600000000)))
     FOR UPDATE SKIP LOCKED))"""
 
-_CLOSED: Final[Position] = (2**31 - 1, 0)
-"""The cursor of a run that has ended. It is past every event."""
-_BEFORE_CLOSE: Final[Position] = (_CLOSED[0] - 1, 0)
 _LINGER_SECONDS: Final = 0.02
 _PRUNE_SECONDS: Final = 60
 _OUTAGE_SECONDS: Final = 30
@@ -66,7 +62,7 @@ class TableEventLog:
         self._db, self._sql = db, cast(PostgresDatabase, db.sql)
         self._unwritten: list[tuple[str, Event]] = []
         self._size = 0
-        self._waiters: dict[str, dict[asyncio.Future[None], Position]] = {}
+        self._waiters = Waiters()
         self._lock, self._writing = threading.Lock(), threading.Lock()
         self._has_events, self._stopped = threading.Event(), threading.Event()
         self._is_listening = False
@@ -116,16 +112,17 @@ class TableEventLog:
 
     async def close(self, run_id: str) -> None:
         with suppress(StorageError):
-            await self._db.call(self._sql.execute, _CLOSE, (f"{run_id} {_CLOSED[0]} {_CLOSED[1]}",))
+            await self._db.call(self._sql.execute, _CLOSE, (f"{run_id} {CLOSED[0]} {CLOSED[1]}",))
 
     async def read(self, run_id: str, after: Position | None, timeout: float) -> list[Event]:
-        after = after or _BEFORE_CLOSE
-        with self._watching(run_id, after) as news:
+        after = after or BEFORE_CLOSE
+        self._start_listening()
+        with self._waiters.watching(run_id, after) as news:
             is_open, events = await self._fetch(run_id, after)
             if events or not is_open or not timeout:
                 return events
             await asyncio.wait([news], timeout=timeout)
-        if after == _BEFORE_CLOSE and news.done():
+        if after == BEFORE_CLOSE and news.done():
             return []
         return (await self._fetch(run_id, after))[1]
 
@@ -140,21 +137,12 @@ class TableEventLog:
                     raise
                 await asyncio.sleep(0.5)
 
-    @contextmanager
-    def _watching(self, run_id: str, after: Position) -> Iterator[asyncio.Future[None]]:
-        news = asyncio.get_running_loop().create_future()
+    def _start_listening(self) -> None:
+        """Only at the first read, since a worker never reads."""
         with self._lock:
-            self._waiters.setdefault(run_id, {})[news] = after
-            if not self._is_listening:  # Only now, since a worker never reads.
+            if not self._is_listening:
                 self._is_listening = True
                 threading.Thread(target=self._listen, name="redraft-listener", daemon=True).start()
-        try:
-            yield news
-        finally:
-            with self._lock:
-                del self._waiters[run_id][news]
-                if not self._waiters[run_id]:
-                    del self._waiters[run_id]
 
     def _listen(self) -> None:
         while not self._stopped.is_set():
@@ -164,15 +152,8 @@ class TableEventLog:
                 while not self._stopped.is_set():
                     for note in conn.notifies(timeout=1):
                         run_id, attempt, last = note.payload.split()
-                        self._wake(run_id, (int(attempt), int(last)))
+                        self._waiters.wake(run_id, (int(attempt), int(last)))
             self._stopped.wait(0.5)
-
-    def _wake(self, run_id: str, cursor: Position) -> None:
-        with self._lock:
-            behind = [news for news, after in self._waiters.get(run_id, {}).items() if after < cursor]
-        for news in behind:
-            with suppress(RuntimeError):  # Its loop has closed.
-                news.get_loop().call_soon_threadsafe(news.cancel)
 
 
 def _columns(events: list[tuple[str, Event]]) -> list[list[Any]]:

@@ -6,13 +6,17 @@ import asyncio
 import threading
 from bisect import bisect_right
 from collections import OrderedDict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from time import monotonic
 from typing import Final, NamedTuple, Protocol
 
 Position = tuple[int, int]
 """The run's attempt, and the event's number in it, from 1. So an id means the same after a restart."""
 START: Final[Position] = (0, 0)
+CLOSED: Final[Position] = (2**31 - 1, 0)
+"""The cursor of a run that has ended. It is past every event."""
+BEFORE_CLOSE: Final[Position] = (CLOSED[0] - 1, 0)
 _OVERHEAD: Final = 200
 """Bytes that an event takes beside its data."""
 
@@ -44,6 +48,38 @@ class EventLog(Protocol):
         """
 
 
+class Waiters:
+    """The readers that wait for news of runs, on any event loop."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[str, dict[asyncio.Future[None], Position]] = {}
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def watching(self, run_id: str, after: Position) -> Iterator[asyncio.Future[None]]:
+        """Give a future that is cancelled once the run has passed `after`. Read inside the block."""
+        news = asyncio.get_running_loop().create_future()
+        with self._lock:
+            self._waiting.setdefault(run_id, {})[news] = after
+        try:
+            yield news
+        finally:
+            with self._lock:
+                del self._waiting[run_id][news]
+                if not self._waiting[run_id]:
+                    del self._waiting[run_id]
+
+    def wake(self, run_id: str, cursor: Position) -> None:
+        """Wake the readers that are behind a cursor, each only once."""
+        with self._lock:
+            waiting = self._waiting.get(run_id, {})
+            for news, after in waiting.items():
+                if after < cursor:
+                    waiting[news] = CLOSED
+                    with suppress(RuntimeError):  # Its loop has closed.
+                        news.get_loop().call_soon_threadsafe(news.cancel)
+
+
 class _Stream:
     def __init__(self) -> None:
         self.events: list[Event] = []
@@ -56,8 +92,7 @@ class MemoryEventLog:
         self._streams: dict[str, _Stream] = {}
         self._closed: OrderedDict[str, tuple[float, int]] = OrderedDict()
         self._closed_size = 0
-        self._waiters: dict[tuple[str, bool], set[asyncio.Future[None]]] = {}
-        """By run, and by whether they wait only for the close."""
+        self._waiters = Waiters()
         self._lock = threading.Lock()
 
     def append(self, run_id: str, event: Event) -> None:
@@ -67,7 +102,7 @@ class MemoryEventLog:
             stream.size += len(event.data) + _OVERHEAD
             if stream.size > self._run_bytes:
                 self._trim(stream)
-            self._wake(run_id, False)
+        self._waiters.wake(run_id, event.position or START)
 
     def _trim(self, stream: _Stream) -> None:
         count = 0
@@ -76,20 +111,14 @@ class MemoryEventLog:
             count += 1
         del stream.events[:count]
 
-    def _wake(self, run_id: str, at_close: bool) -> None:
-        for waiter in self._waiters.pop((run_id, at_close), ()):
-            with suppress(RuntimeError):  # Its loop has closed.
-                waiter.get_loop().call_soon_threadsafe(_resolve, waiter)
-
     async def close(self, run_id: str) -> None:
         with self._lock:
             if run_id not in self._closed:
                 size = _OVERHEAD + (self._streams[run_id].size if run_id in self._streams else 0)
                 self._closed[run_id] = monotonic(), size
                 self._closed_size += size
-            self._wake(run_id, False)
-            self._wake(run_id, True)
             self._expire()
+        self._waiters.wake(run_id, CLOSED)
 
     def _expire(self) -> None:
         while self._closed:
@@ -107,25 +136,10 @@ class MemoryEventLog:
         return events[bisect_right(events, after, key=lambda event: event.position or START) :]
 
     async def read(self, run_id: str, after: Position | None, timeout: float) -> list[Event]:
-        key, loop = (run_id, after is None), asyncio.get_running_loop()
-        with self._lock:
-            if (found := self._since(run_id, after)) or run_id in self._closed or not timeout:
-                return found
-            waiter = loop.create_future()
-            self._waiters.setdefault(key, set()).add(waiter)
-        timer = loop.call_later(timeout, _resolve, waiter)
-        try:
-            await waiter
-        finally:
-            timer.cancel()
+        with self._waiters.watching(run_id, after or BEFORE_CLOSE) as news:
             with self._lock:
-                self._waiters.get(key, set()).discard(waiter)
-                if not self._waiters.get(key, True):
-                    del self._waiters[key]
+                if (found := self._since(run_id, after)) or run_id in self._closed or not timeout:
+                    return found
+            await asyncio.wait([news], timeout=timeout)
         with self._lock:
             return self._since(run_id, after)
-
-
-def _resolve(waiter: asyncio.Future[None]) -> None:
-    if not waiter.done():
-        waiter.set_result(None)
