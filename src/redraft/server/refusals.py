@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
 
 from redraft import errors
 
@@ -43,3 +47,18 @@ def blaming_input() -> Iterator[None]:
         raise
     except Exception as error:
         raise refusal_of(error) or Refusal(422, f"{type(error).__name__}: {error}") from error
+
+
+@cache
+def adapter(model: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(model)
+
+
+def validated(model: Any, value: Any, what: str) -> Any:
+    """Return a value as an instance of a model, or refuse it with its first problem."""
+    try:
+        return adapter(model).validate_python(value)
+    except ValidationError as error:
+        problem = error.errors(include_input=False)[0]
+        where = ".".join(str(part)[:60] for part in problem["loc"]) or what
+        raise Refusal(422, f"Invalid {where}: {problem['msg']}.") from None

@@ -22,11 +22,11 @@ from redraft.server.config import Config, load_config
 from redraft.server.dispatching import dispatch_for
 from redraft.server.http import openapi
 from redraft.server.http.access import Gate
-from redraft.server.http.reading import parse_json, read_body, read_query, validated
+from redraft.server.http.reading import parse_json, read_body, read_query
 from redraft.server.http.replies import as_json, refused
 from redraft.server.http.routes import ENDPOINTS, ApiRequest, Endpoint
 from redraft.server.inbox import pages
-from redraft.server.refusals import Refusal, refusal_of
+from redraft.server.refusals import Refusal, refusal_of, validated
 from redraft.server.running.dispatch import Dispatch
 from redraft.server.service import Service
 from redraft.server.site import Site

@@ -10,8 +10,8 @@ from pydantic import TypeAdapter
 
 from redraft import __version__
 from redraft.server.bodies import Id
-from redraft.server.http.reading import adapter
 from redraft.server.http.routes import Endpoint
+from redraft.server.refusals import adapter
 
 _REFUSALS = {
     "400": "The body is not JSON.",

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import msgspec
-from pydantic import TypeAdapter, ValidationError
 from starlette.requests import ClientDisconnect, Request
 
 from redraft.server.config import Limits
@@ -66,17 +64,3 @@ def read_query(request: Request) -> dict[str, Any]:
             with suppress(ValueError, RecursionError):
                 query[name] = json.loads(given[0])
     return query
-
-
-@cache
-def adapter(model: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(model)
-
-
-def validated(model: Any, value: Any, what: str) -> Any:
-    try:
-        return adapter(model).validate_python(value)
-    except ValidationError as error:
-        problem = error.errors(include_input=False)[0]
-        where = ".".join(str(part)[:60] for part in problem["loc"]) or what
-        raise Refusal(422, f"Invalid {where}: {problem['msg']}.") from None

@@ -15,11 +15,12 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from redraft.server.bodies import Id
-from redraft.server.http.reading import parse_json, read_body, validated
+from redraft.server.http.reading import parse_json, read_body
 from redraft.server.identity import Identity
 from redraft.server.inbox import diffs, widgets, words
 from redraft.server.inbox.questions import question_of
 from redraft.server.inbox.session import BrowserSession, home_of
+from redraft.server.refusals import validated
 from redraft.server.service import Service
 
 T = TypeVar("T")

@@ -8,14 +8,12 @@ from datetime import datetime
 from typing import Any
 from uuid import uuid4
 
-from pydantic import ValidationError
-
 from redraft.errors import DamagedRecordError, StorageError
 from redraft.server import bodies, credentials, wire
 from redraft.server.auth_values import CronAction, NewCron
 from redraft.server.handlers import in_scope
 from redraft.server.identity import Identity
-from redraft.server.refusals import Refusal
+from redraft.server.refusals import Refusal, validated
 from redraft.server.schedules import CronCreate, CronPatch, CronSearch, next_due
 from redraft.server.service.assistants import Assistants
 from redraft.server.service.base import Part
@@ -134,7 +132,7 @@ class Crons(Part):
             "assistant_id": old.payload["assistant_id"],
             "metadata": old.metadata | (asked.metadata or {}),
         }
-        body = _validated(credentials.replaced(old.payload | timing, changes) | kept)
+        body = validated(CronCreate, credentials.replaced(old.payload | timing, changes) | kept, "cron")
         cron = replace(await self._checked(who, cron_id, old.thread_id, body), created_at=old.created_at)
 
         def store(tx: Transaction) -> None:
@@ -211,11 +209,3 @@ def _advance(tx: Transaction, seen: Cron) -> bool:
         return False
     crons.save(tx, replace(seen, next_at=next_due(seen)))
     return True
-
-
-def _validated(given: dict[str, Any]) -> CronCreate:
-    try:
-        return CronCreate.model_validate(given)
-    except ValidationError as error:
-        problem = error.errors(include_input=False)[0]
-        raise Refusal(422, f"Invalid {problem['loc'][0]}: {problem['msg']}.") from None
