@@ -30,9 +30,10 @@ CALLS = [
 
 @contextmanager
 def task():
-    running = SimpleNamespace(read_store=False, wrote_store=False)
+    uses = set()
+    running = SimpleNamespace(note_store_use=lambda write: uses.add("wrote" if write else "read"))
     token = CURRENT.set(running)
-    yield lambda: " ".join(verb for verb in ("read", "wrote") if getattr(running, f"{verb}_store"))
+    yield lambda: " ".join(sorted(uses))
     CURRENT.reset(token)
 
 

@@ -154,7 +154,7 @@ Store.from_conn_string(sys.argv[1]).put(("a",), "k", {{"it": Rare(1)}})
 """
     subprocess.run([sys.executable, "-c", program, location], check=True)
     assert isinstance(store.get(NS, "k").value["it"], Opaque)
-    token = CURRENT.set(SimpleNamespace())
+    token = CURRENT.set(SimpleNamespace(note_store_use=lambda write: None))
     try:
         with pytest.raises(UnknownClassError, match="Rare"):
             store.get(NS, "k")
