@@ -317,3 +317,19 @@ def test_a_cipher_that_is_set_later_covers_the_log():
     graph.invoke({"log": []}, CONFIG)
     assert graph.get_audit(CONFIG) == []
     assert not any(b"secret" in row[3] for row in saver._log.backend.rows("t"))
+
+
+def test_sends_that_an_edit_replaced_keep_their_tasks_after_put():
+    builder = StateGraph(State).add_node("work", lambda arg: {"log": [interrupt(arg)]})
+    builder.add_conditional_edges(START, lambda state: [Send("work", state["note"])])
+    source, target = InMemorySaver(), InMemorySaver()
+    edited = builder.compile(source, interrupt_before=["work"])
+    edited.invoke({"note": "old"}, CONFIG)
+    edited.edit_state(CONFIG, {"note": "new"}, by="ann")
+    saved = source.get_tuple(CONFIG)
+    target.put(saved.parent_config, saved.checkpoint, saved.metadata, {})
+
+    graph = builder.compile(target)
+    graph.invoke(None, CONFIG)
+    assert [question.value for question in graph.get_state(CONFIG).interrupts] == ["new"]
+    assert graph.invoke(Command(resume="yes"), CONFIG)["log"] == ["yes"]

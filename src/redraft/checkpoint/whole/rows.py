@@ -131,8 +131,7 @@ class Put(Whole):
         row = StepRow(self.parent, self.step, self.source, self.at, patches, frontier.due, list(self.ran), [])
         row.input = None if input is None else {"": diff(input[""], [])}
         row.notes = notes = encode(dict(self.notes)) if self.notes else b""
-        row.extra = {name: getattr(frontier, name) for name in ("commanded", "joins", "deferred")}
-        row.extra |= {"anchor": self.anchor, "skipped": True, "bare": input is not None}
+        row.extra = frontier.extras() | {"anchor": self.anchor, "skipped": True, "bare": input is not None}
         return Stored(self.id, row, fields, input, notes, 0)
 
     def restate(self, journal: LogJournal, ns: str, recorder: Recorder) -> None:
