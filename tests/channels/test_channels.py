@@ -13,6 +13,7 @@ from redraft.channels import (
     LastValue,
     LastValueAfterFinish,
     NamedBarrierValue,
+    NamedBarrierValueAfterFinish,
     Topic,
     UntrackedValue,
 )
@@ -147,3 +148,18 @@ def test_managed_values_count_down_to_the_recursion_limit_and_are_not_stored():
 
     assert graph.invoke({}, {**THREAD, "recursion_limit": 4}) == expected
     assert graph.get_state(THREAD).values == expected
+
+
+@pytest.mark.parametrize(
+    ("channel", "value"),
+    [(LastValueAfterFinish(str), "b"), (NamedBarrierValueAfterFinish(str, {"a", "b"}), None)],
+)
+def test_a_value_that_waits_for_finish_survives_a_copy_and_is_consumed_once(channel, value):
+    assert not channel.finish()
+    channel.update(["a", "b"])
+    assert not channel.is_available() and not channel.consume()
+    assert channel.finish()
+    copy = channel.copy()
+    assert copy.get() == value
+    assert copy.consume() and not copy.consume() and not copy.is_available()
+    assert channel.is_available()
