@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from bisect import bisect_left, insort
 from collections.abc import Sequence
+from itertools import islice
 from operator import attrgetter, itemgetter
 
 from redraft.checkpoint.log.rows import WHOLE, Row, ThreadRow
@@ -20,9 +21,12 @@ class MemoryBackend:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._threads: dict[str, ThreadRow] = {}
-        """In the order of storing, which decides between equal times."""
+        self._by_status: dict[str, dict[str, ThreadRow]] = {}
         self._rows: dict[str, dict[str, list[Row]]] = {}
         self._unfiled: dict[str, list[Row]] = {}
+        self._newest = 0
+        self._in_order = True
+        """Whether the threads were stored in the order of their times, as they are but for maintenance."""
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_lock"}
@@ -36,19 +40,38 @@ class MemoryBackend:
 
     def threads(self, status: str | None, limit: int | None, offset: int) -> list[ThreadRow]:
         with self._lock:
-            found = [row for row in reversed(self._threads.values()) if status in (None, row.status)]
-        found.sort(key=attrgetter("updated_at"), reverse=True)
-        return found[offset:][:limit]
+            if not self._in_order:
+                self._sort()
+            threads = self._threads if status is None else self._by_status.get(status, {})
+            return list(islice(reversed(threads.values()), offset, None if limit is None else offset + limit))
+
+    def _sort(self) -> None:
+        ordered = sorted(self._threads.values(), key=attrgetter("updated_at"))
+        self._threads, self._by_status, self._newest, self._in_order = {}, {}, 0, True
+        for thread in ordered:
+            self._list(thread)
+
+    def _list(self, thread: ThreadRow) -> None:
+        self._threads[thread.thread_id] = thread
+        self._by_status.setdefault(thread.status, {})[thread.thread_id] = thread
+        if thread.updated_at < self._newest:
+            self._in_order = False
+        else:
+            self._newest = thread.updated_at
 
     def swap(self, expected: int | None, new: ThreadRow, rows: Sequence[Row], sync: bool) -> bool:
         with self._lock:
             old = self._threads.get(new.thread_id)
             if (old and old.version) != expected:
                 return False
-            self._threads.pop(new.thread_id, None)
-            self._threads[new.thread_id] = new
+            self._unlist(new.thread_id)
+            self._list(new)
             self._unfiled.setdefault(new.thread_id, []).extend(rows)
             return True
+
+    def _unlist(self, thread_id: str) -> None:
+        if (old := self._threads.pop(thread_id, None)) is not None:
+            del self._by_status[old.status][thread_id]
 
     def append(self, thread_id: str, version: int, rows: Sequence[Row], sync: bool) -> bool:
         with self._lock:
@@ -107,7 +130,7 @@ class MemoryBackend:
             thread = self._threads.get(thread_id)
             if expected is not None and (thread and thread.version) != expected:
                 return False
-            self._threads.pop(thread_id, None)
+            self._unlist(thread_id)
             self._rows.pop(thread_id, None)
             self._unfiled.pop(thread_id, None)
             return True
