@@ -152,6 +152,15 @@ def test_the_conversation_of_a_subgraph_that_remembers_can_go_on_too():
     assert results(seen[-1]) == ANSWERED
 
 
+def test_after_a_failure_the_model_is_told_that_a_call_may_have_begun():
+    request = AIMessage("", tool_calls=[{"name": "refund", "args": {}, "id": "c"}])
+    graph = build(broken, schema=MessagesState).compile(InMemorySaver())
+    with pytest.raises(ConnectionError):
+        graph.invoke({"messages": request}, THREAD)
+    graph.reject(THREAD, by="ana")
+    assert "may have begun" in graph.get_state(THREAD).values["messages"][-1].content
+
+
 def test_a_conversation_of_plain_dicts_gets_plain_answers():
     request = {
         "role": "assistant",

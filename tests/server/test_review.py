@@ -155,3 +155,11 @@ def test_a_reviewer_can_do_nothing_else(paused, ana):
     assert ana.post("state", values={"draft": "x"}, as_node="approve").status_code == 403
     assert ana.post("correct", step="write", values={"draft": "x"}, goto="price").status_code == 403
     assert len(ana.get("runs")) == 1
+
+
+@pytest.mark.parametrize(
+    "body", [{"command": {"resume": False}}, {"approve": False}, {"values": {"amount": 1}}]
+)
+def test_an_answer_under_another_key_is_no_approval(paused, ana, body):
+    reply = ana.post("answer", expect=ana.head, **body)
+    assert (reply.status_code, next(iter(body)) in reply.text, ana.get("audit")) == (422, True, [])

@@ -16,6 +16,7 @@ from redraft.checkpoint.check import check
 from redraft.checkpoint.urls import open_saver, open_store
 from redraft.cli import main
 from redraft.errors import StorageError
+from redraft.review.thread import ThreadView
 from redraft.server.storage.database import ServerDatabase
 from redraft.types import Command
 from tests.sql.released import COMMIT, FOLDER, INDEX, TOKEN, graphs
@@ -167,3 +168,48 @@ for read in (open_saver(sys.argv[1]).list_threads, open_store(sys.argv[1]).list_
         assert seen().split() == ["8", "1"]
         saver.delete_thread("ended")
     assert seen().split() == ["upgrade.", "upgrade."]
+
+
+EDITED = """
+from typing import TypedDict
+from redraft.checkpoint.urls import open_saver
+from redraft.graph import START, StateGraph
+from redraft.types import Send, interrupt
+
+class Bill(TypedDict, total=False):
+    amount: int
+    paid: int
+
+def ask(state):
+    return {"paid": interrupt(state["amount"]) and state["amount"]}
+
+def make(saver):
+    sending = StateGraph(Bill).add_node("pay", lambda amount: {"paid": amount})
+    sending.add_conditional_edges(START, lambda state: Send("pay", state["amount"]))
+    asking = StateGraph(Bill).add_node(ask).add_edge(START, "ask")
+    return {"sends": sending.compile(saver, interrupt_before=["pay"]), "asks": asking.compile(saver)}
+
+if __name__ == "__main__":
+    import sys
+    for name, graph in make(open_saver(sys.argv[1])).items():
+        for thread in ({"configurable": {"thread_id": name + suffix}} for suffix in ("", " again")):
+            graph.invoke({"amount": 9000}, thread)
+            graph.edit_state(thread, {"amount": 90}, by="ana")
+"""
+
+
+@pytest.mark.parametrize("saver_kind", ["sqlite", "postgres"])
+def test_an_edit_that_the_release_saved_reaches_sends_and_outdates_questions(release, saver_location, saver):
+    environment = {**os.environ, "PYTHONPATH": str(release)}
+    subprocess.run([sys.executable, "-c", EDITED, saver_location], env=environment, check=True)
+    exec(EDITED, program := {"__name__": __name__})
+    sends, asks = program["make"](saver).values()
+    sends.edit_state(on("sends again"), {"paid": 0}, by="bo")
+    asks.edit_state(on("asks again"), {"paid": 0}, by="bo")
+
+    for suffix in ("", " again"):
+        assert sends.invoke(None, on("sends" + suffix), by="bo")["paid"] == 90
+        assert [edits[0].by for edits in ThreadView(asks, "asks" + suffix).outdated.values()] == ["ana"]
+        (question,) = asks.invoke(Command(resume=True), on("asks" + suffix), by="bo")["__interrupt__"]
+        assert (question.value, ThreadView(asks, "asks" + suffix).outdated) == (90, {})
+        assert asks.invoke(Command(resume=True), on("asks" + suffix), by="bo")["paid"] == 90

@@ -157,6 +157,7 @@ def carry_to(writer: Writer, following: Checkpoint, changed: Collection[str] = (
     """Move to what `carried` returned. It still waits where the head did."""
     if "breakpoints" in writer.head.notes and "breakpoints" not in writer.notes:
         writer.note(breakpoints=writer.head.notes["breakpoints"])
+    writer.note(reached=True)
     writer.move_to(following, changed)
 
 

@@ -11,8 +11,8 @@ from redraft.engine.model.addresses import nodes_of, remembers
 from redraft.engine.model.fields import Values, Writes, are_equal
 from redraft.engine.model.frontier import GOTO, Frontier
 from redraft.engine.model.notes import Details
-from redraft.engine.model.records import DONE, GATE, AuditKind, Checkpoint
-from redraft.engine.ports import Routing
+from redraft.engine.model.records import DONE, GATE, AuditKind, AuditRecord, Checkpoint
+from redraft.engine.ports import Journal, Routing
 from redraft.engine.writer import Writer
 from redraft.engine.writes import read_result
 from redraft.errors import UnstorableValueError
@@ -62,8 +62,41 @@ def read_writes(
 
 def edit(writer: Writer, routing: Routing, change: Change, kind: AuditKind | None = "edit") -> Steps[None]:
     """Give fields new values in a new checkpoint. Pending Sends are made again, and all else stays."""
+    yield from apply_unreached(writer, routing)
     remade = yield from sends.remake(writer, routing, change.values)
     carry_change(writer, change, remade.frontier, kind)
+
+
+def unreached(journal: Journal | None, head: Checkpoint) -> Steps[list[AuditRecord]]:
+    """Return the edits in a head's step that were stored in format 1 or 2, where they changed only values."""
+    if (
+        journal is None
+        or not journal.is_log
+        or not head.anchor
+        or head.source != "update"
+        or "reached" in head.notes
+    ):
+        return []
+    return [
+        done
+        for done in (yield from journal.acts())
+        if done.changes and head.anchor < done.checkpoint_id <= head.id
+    ]
+
+
+def apply_unreached(writer: Writer, routing: Routing) -> Steps[None]:
+    """Let such edits reach the head's Sends and questions now."""
+    head = writer.head
+    if not (earlier := (yield from unreached(writer.journal, head))):
+        return
+    names = {name for done in earlier if done.ns == writer.ns for name in done.changes}
+    remade = yield from sends.remake(
+        writer, routing, {name: head.values[name] for name in names & head.values.keys()}
+    )
+    following = branches.carried(head, head.values, (), remade.frontier)
+    for done in earlier:
+        _note_edit(following, done.by, done.checkpoint_id)
+    branches.carry_to(writer, following)
 
 
 def carry_change(writer: Writer, change: Change, frontier: Frontier, kind: AuditKind | None) -> None:
@@ -76,7 +109,7 @@ def carry_change(writer: Writer, change: Change, frontier: Frontier, kind: Audit
     values = writer.plan.fields.merge(head.values, change.values)
     following = branches.carried(head, values, change.values, _with_goto(writer, frontier, change))
     if _differs(before, change):
-        _note_edit(writer, following, following.stamp())
+        _note_edit(following, writer.actor.by, following.stamp())
     if change.source is not None:  # Whoever passed a recompute's breakpoint did not see this yet.
         following.tasks.pop(GATE, None)
     branches.carry_to(writer, following, change.values)
@@ -94,7 +127,7 @@ def amended(writer: Writer, change: Change, frontier: Frontier) -> Checkpoint:
     copy.id, copy.at, copy.step, copy.source = head.id, head.at, head.step, head.source
     copy.opaque = head.opaque_without(change.values)
     if _differs(head.values, change):
-        _note_edit(writer, copy, head.id)
+        _note_edit(copy, writer.actor.by, head.id)
     return copy
 
 
@@ -165,9 +198,9 @@ def _differs(before: Values, change: Change) -> bool:
     return not all(are_equal(before.get(name), value) for name, value in change.values.items())
 
 
-def _note_edit(writer: Writer, head: Checkpoint, checkpoint_id: str) -> None:
+def _note_edit(head: Checkpoint, by: str | None, checkpoint_id: str) -> None:
     for record in head.node_records():
-        head.tasks[record.key] = branches.after_edit(record, writer.actor.by, checkpoint_id)
+        head.tasks[record.key] = branches.after_edit(record, by, checkpoint_id)
 
 
 def details_at(head: Checkpoint) -> Details:

@@ -113,9 +113,11 @@ def _begin_on_thread(run: Run, input: Any, latest: Checkpoint | None) -> Steps[V
         _start_anew(run, input)
         return None
     writer.head.frontier.require_nodes(run.plan, writer.thread_id)
-    run.resumed = writer.head
     is_replay = input is None and target is not None and target.named.source not in ("update", "fork")
     past = target if target is not None and (is_replay or not target.is_latest) else None
+    if past is None:
+        yield from edits.apply_unreached(writer, RunRouting(run))
+    run.resumed = writer.head
     verdict = (yield from _judge(run, input.resume, past)) if _has_answer(run, input) else None
     if verdict is not None and not (verdict.taken or verdict.is_early):
         run.answers.hold_breakpoints()
@@ -252,6 +254,7 @@ def _begin_inside(run: Run, parent: Task, input: Any) -> Steps[None]:
         _start_anew(run, input)
         return
     writer.head.frontier.require_nodes(run.plan, writer.thread_id)
+    yield from edits.apply_unreached(writer, RunRouting(run))
     run.resumed = writer.head
     if not run.continues and input is not None:
         yield from apply_command(run, input, None, None)

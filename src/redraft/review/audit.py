@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any
 
+from redraft._time import moment
 from redraft.engine.effects import Steps
 from redraft.engine.model.records import AuditKind, AuditRecord
 from redraft.engine.ports import Journal
@@ -74,7 +75,7 @@ def _entry(act: AuditRecord, earlier: Mapping[str, AuditEntry]) -> AuditEntry:
         kind=act.kind,
         by=act.by,
         reason=act.reason,
-        at=datetime.fromtimestamp(0, UTC) + timedelta(microseconds=act.at),
+        at=moment(act.at),
         checkpoint_id=act.checkpoint_id,
         changes=dict(act.changes),
         answers=tuple((question, answer) for question, answer in act.answers),

@@ -33,12 +33,16 @@ def reject(writer: Writer) -> Steps[None]:
     if head.is_correcting and journal.is_log:
         details["left_behind"] = yield from left_behind(journal, head)
     writer.leave_correction()
-    yield from end_run(writer, refusal(actor.by, actor.reason), details)
+    yield from end_run(writer, refusal(writer, actor.by, actor.reason), details)
 
 
-def refusal(by: str | None, reason: str | None) -> str:
-    """Return what the model is told of a tool call that was rejected."""
-    return f"This call was not completed: {by} rejected it." + (f" Reason: {reason}" if reason else "")
+def refusal(writer: Writer, by: str | None, reason: str | None) -> str:
+    """Return what the model is told of a rejected tool call. A failure or a crash may have cut it short."""
+    was_killed = writer.journal is not None and writer.journal.status == "error"
+    text = f"This call was not completed: {by} rejected it."
+    if was_killed or any(record.error for record in writer.head.tasks.values()):
+        text = f"This call has no result: the run failed, and {by} rejected it. It may have begun."
+    return f"{text} Reason: {reason}" if reason else text
 
 
 def end_run(writer: Writer, text: str, details: Details, source: str | None = None) -> Steps[None]:

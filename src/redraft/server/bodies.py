@@ -273,6 +273,16 @@ class Answer(Why):
     stream_mode: Mode | list[Mode] = "values"
     stream_subgraphs: bool = False
 
+    @model_validator(mode="before")
+    @classmethod
+    def _only_known_keys(cls, given: Any) -> Any:
+        """A body without `resume` approves, so a refusal under another key must not pass for one."""
+        for name in (
+            given.keys() - cls.model_fields.keys() - {"by", "roles"} if isinstance(given, dict) else ()
+        ):
+            raise ValueError(f"unknown key {name!r}. Send an answer as `resume`, and say no with /reject")
+        return given
+
 
 class Rejection(Why):
     """Ends a paused or failed run."""

@@ -68,6 +68,8 @@ class Notes(TypedDict, total=False):
     owner: Owner
     breakpoints: Sequence[Sequence[str]]
     """The nodes to pause before, and those to pause after, where the call named its own."""
+    reached: bool
+    """The edits of this step have reached its Sends and questions. Formats 1 and 2 lack this."""
     gaps: Gaps
     recall: CorrectionNote
 

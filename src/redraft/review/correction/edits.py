@@ -72,7 +72,9 @@ class EditReapplier:
         if run.head.frontier.sends:
             yield from perform(run.writer.commit())  # Making them again reads the step before.
         if act.kind == "rejection":
-            yield from rejection.end_run(run.writer, rejection.refusal(act.by, act.reason), {}, act.id)
+            yield from rejection.end_run(
+                run.writer, rejection.refusal(run.writer, act.by, act.reason), {}, act.id
+            )
         else:
             yield from self._reapply(run, act, in_place)
 

@@ -12,6 +12,7 @@ from redraft.checkpoint.journals import journal_for
 from redraft.drivers.blocking import serve
 from redraft.engine import snapshot
 from redraft.engine.clock import timestamp
+from redraft.engine.edits import unreached
 from redraft.engine.model.addresses import nodes_of
 from redraft.engine.model.records import RETURNED, Checkpoint, ThreadStatus, metadata_of
 from redraft.engine.ports import Journal
@@ -140,8 +141,10 @@ class ThreadLog:
 
     def unseen(self, head: str) -> dict[str, list[str]]:
         """Return, by question id, the checkpoints of the edits that came after it was asked."""
-        found = {}
-        for record in self._load(head).tasks.values():
+        checkpoint = self._load(head)
+        earlier = [done.checkpoint_id for done in serve(unreached(self._journal, checkpoint))]
+        found = {question.id: earlier for question in snapshot.open_questions(checkpoint)}
+        for record in checkpoint.tasks.values():
             for question_id, edits in record.unseen.items():
                 found[question_id] = [checkpoint_id for _, checkpoint_id in edits]
         return found
