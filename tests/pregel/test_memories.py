@@ -1,6 +1,5 @@
 """Subgraphs with `checkpointer=True` that one node calls each keep a memory of their own."""
 
-import gc
 import operator
 from typing import Annotated
 
@@ -76,10 +75,20 @@ def test_one_that_is_called_twice_has_one_memory():
 def test_a_memory_outlasts_a_change_of_its_graphs_code():
     saver = InMemorySaver()
     seen(consulting({"a": single("changing", lambda state: None, True)}, saver), "a")
-    gc.collect()
     changed = StateGraph(Notes).add_sequence([("changing", lambda state: {}), ("new", listen)])
     agent = changed.add_edge(START, "changing").compile(True)
     assert seen(consulting({"a": agent}, saver), "a") == [["a", "a"]]
+
+
+def test_a_graph_that_is_built_anew_for_each_call_keeps_its_memory():
+    def consult(state):
+        builder = StateGraph(Notes).add_node("anew", listen, version=state["ask"]).add_edge(START, "anew")
+        agent = builder.compile(True)
+        agent.itself = agent  # Only a collection frees it.
+        return {"seen": agent.invoke({"heard": state["ask"]})["heard"]}
+
+    graph = single("consult", consult, InMemorySaver())
+    assert [seen(graph, word) for word in "abc"][-1] == ["a", "b", "c"]
 
 
 def test_the_second_goes_on_from_its_question():

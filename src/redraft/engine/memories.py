@@ -6,6 +6,7 @@ own whichever others are called, and in whatever order.
 
 from __future__ import annotations
 
+import gc
 import warnings
 from _thread import RLock
 from collections.abc import Iterator
@@ -87,8 +88,9 @@ def _namespaces(base: str) -> Iterator[str]:
 
 def _live_with(owner: Owner) -> int:
     """Count the graphs of this process that have this code."""
+    plans = (reference() for reference in LIVE_PLANS.valuerefs())  # Another thread may be compiling one.
     nodes = set(owner["nodes"])
-    return sum(nodes <= plan.nodes.keys() and plan.fingerprint == owner["code"] for plan in list(LIVE_PLANS))
+    return sum(nodes <= plan.nodes.keys() and plan.fingerprint == owner["code"] for plan in plans if plan)
 
 
 def _has_the_same_code(other: Owner, owner: Owner) -> bool:
@@ -97,8 +99,11 @@ def _has_the_same_code(other: Owner, owner: Owner) -> bool:
 
 def _is_an_earlier_version(other: Owner, owner: Owner) -> bool:
     """A graph keeps its memory when its code changes, as long as it is called as before."""
-    is_called_alike = _CALLED(other) == _CALLED(owner)
-    return is_called_alike and not set(other["nodes"]).isdisjoint(owner["nodes"]) and not _live_with(other)
+    if _CALLED(other) != _CALLED(owner) or set(other["nodes"]).isdisjoint(owner["nodes"]):
+        return False
+    if _live_with(other):
+        gc.collect()  # A graph that is built anew for each call leaves earlier ones behind.
+    return not _live_with(other)
 
 
 def _is_unclaimed(head: Checkpoint, owner: Owner, task_id: str) -> bool:

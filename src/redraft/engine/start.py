@@ -300,5 +300,7 @@ def _recall(
             return head, None
         if finished is None and not head.frontier.has_tasks:
             finished = head
+        if finished is not None and not parent.resumes:
+            break
         head, _ = yield from branches.visible(writer.journal, writer.ns, gaps, before=head.id)
     return None, finished or head

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, Literal, NamedTuple, Protocol
-from weakref import WeakSet
+from weakref import WeakValueDictionary
 
 from redraft.constants import START, TAG_HIDDEN
 from redraft.engine.lazy import lazy
@@ -165,7 +165,7 @@ class Plan:
     warned: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        LIVE_PLANS.add(self)
+        LIVE_PLANS[id(self)] = self
 
     @lazy
     def fingerprint(self) -> str:
@@ -196,7 +196,7 @@ class Plan:
         return bool(self.schemas) and hasattr(self.schemas[0], "__pydantic_fields__")
 
 
-LIVE_PLANS: WeakSet[Plan] = WeakSet()
+LIVE_PLANS: WeakValueDictionary[int, Plan] = WeakValueDictionary()
 """The plans of this process, by which a graph whose code has changed is told from another graph."""
 
 
