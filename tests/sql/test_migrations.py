@@ -17,9 +17,9 @@ from redraft.checkpoint.urls import is_postgres, open_saver, open_store
 from redraft.errors import StorageError
 from redraft.server.storage.database import ServerDatabase
 from redraft.sql import migrations
-from redraft.sql.migrations import Step
 from redraft.sql.postgres import PostgresTransaction
 from redraft.sql.sqlite import SqliteTransaction
+from redraft.sql.step import Step
 from tests.support.runners import heard, started
 from tests.support.stored_graphs import counter, on
 

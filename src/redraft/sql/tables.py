@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 from redraft.errors import StorageError
 from redraft.sql import migrations, search_path
 from redraft.sql.base import SqlDatabase, Transaction, WriteDeniedError
-from redraft.sql.migrations import Part
+from redraft.sql.step import Part
 
 _CONTENTS: Final[dict[Part, str]] = {
     "log": "threads",
