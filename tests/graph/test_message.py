@@ -85,6 +85,18 @@ def test_the_openai_format_rewrites_content_blocks():
     assert message.content == [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AA"}}]
 
 
+def test_the_openai_format_keeps_ids_so_that_messages_can_be_replaced_and_removed():
+    fold = add_messages(format="langchain-openai")
+    result = {"type": "tool_result", "tool_use_id": "call", "content": "42"}
+    both = HumanMessage([result, {"type": "text", "text": "thanks"}], id="two")
+
+    messages = fold([AIMessage("a", id="one")], both)
+    assert [(m.type, m.id) for m in messages] == [("ai", "one"), ("human", "two"), ("tool", "two-1")]
+
+    messages = fold(messages, [both, AIMessage("b", id="one"), RemoveMessage(id="two")])
+    assert [(m.content, m.id) for m in messages] == [("b", "one"), ("42", "two-1")]
+
+
 def test_an_unknown_format_is_refused():
     with pytest.raises(ValueError, match="'xml'"):
         add_messages(format="xml")

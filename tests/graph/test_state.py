@@ -3,7 +3,7 @@ import operator
 from typing import Annotated, Literal, NotRequired
 
 import pytest
-from pydantic import BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, ValidationError, create_model
 from typing_extensions import TypedDict
 
 from redraft.errors import InvalidUpdateError, UnsupportedError
@@ -150,6 +150,29 @@ def test_a_declared_default_of_a_reducer_field_yields_to_the_input():
 
     assert graph.invoke({"name": "a"})["left"] == 9
     assert graph.invoke({"left": 3})["left"] == 2
+
+
+class Marker:
+    def __init__(self, *options): ...
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        ["what happened"],
+        [Field(description="what happened")],
+        [AfterValidator(list)],
+        [len],
+        [Marker, "text"],
+    ],
+    ids=["text", "field", "validator", "function", "class"],
+)
+@pytest.mark.parametrize("kind", ["dict", "model"])
+def test_a_reducer_may_be_followed_by_other_annotations(notes, kind):
+    trail = Annotated[list, operator.add, *notes]
+    schema = TypedDict("Log", {"trail": trail}) if kind == "dict" else create_model("Log", trail=trail)
+
+    assert chain("a", "b", schema=schema).compile().invoke({"trail": []}) == {"trail": ["a", "b"]}
 
 
 def test_an_unknown_key_is_ignored_with_one_warning():

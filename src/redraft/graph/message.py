@@ -66,12 +66,26 @@ def add_messages(left: Any = None, right: Any = None, *, format: Format = None) 
             f"add_messages needs non-null arguments for both 'left' and 'right', but "
             f"'{'left' if left is None else 'right'}' is None. To add no message, write an empty list."
         )
-    merged = _merge(_listed(left), _listed(right), strict=True)
-    if format is None:
-        return merged
+    left, right = _listed(left), _listed(right)
+    if format is not None:
+        left = [part for entry in left for part in _in_openai_format(_kept(entry))]
+        right = [part for entry in right for part in _in_openai_format(_message(entry))]
+    return _merge(left, right, strict=True)
+
+
+def _in_openai_format(message: Any) -> list[Any]:
+    """Return a message with OpenAI's content, under its id.
+
+    Tool results among its blocks become messages of their own, with ids made from that one.
+    """
     from langchain_core.messages import convert_to_messages, convert_to_openai_messages
 
-    return convert_to_messages(convert_to_openai_messages(merged))
+    if message.type == "remove":
+        return [message]
+    parts = convert_to_messages(convert_to_openai_messages([message]))
+    for position, part in enumerate(parts):
+        part.id = f"{message.id}-{position}" if position else message.id
+    return parts
 
 
 def _messages_delta_reducer(state: Any, writes: Sequence[Any]) -> list[AnyMessage]:

@@ -75,25 +75,37 @@ def channel_of(name: str, hint: Any) -> BaseChannel | ManagedValueSpec:
                 channel.typ = kind
         elif channel is None and isinstance(extra, type) and issubclass(extra, BaseChannel):
             channel = extra(kind)
-    if channel is None and extras and callable(extras[-1]):
-        _check_reducer(name, extras[-1])
-        channel = BinaryOperatorAggregate(kind, extras[-1])
+    if channel is None and (reducer := _reducer_in(name, extras)) is not None:
+        channel = BinaryOperatorAggregate(kind, reducer)
     channel = channel or LastValue(hint)
     channel.key = name
     return channel
 
 
-def _check_reducer(name: str, reducer: Callable[..., Any]) -> None:
-    try:
-        signature = inspect.signature(reducer)
-    except ValueError:  # Built-ins such as `max` declare none.
-        return
-    try:
-        signature.bind(None, None)
-    except TypeError:
+def _reducer_in(name: str, extras: list[Any]) -> Callable[..., Any] | None:
+    """Return the last extra that takes a value and a write. Descriptions and markers may follow it."""
+    function: Callable[..., Any]
+    for function in filter(callable, reversed(extras)):
+        # Before another extra, a class is a marker, whatever its constructor takes.
+        is_marker = isinstance(function, type) and function is not extras[-1]
+        if not is_marker and _takes_two(function):
+            return function
+    if extras and callable(extras[-1]):
         raise ValueError(
-            f"Invalid reducer signature for the field {name!r}. Expected (a, b) -> c. Got {signature}"
-        ) from None
+            f"Invalid reducer signature for the field {name!r}. "
+            f"Expected (a, b) -> c. Got {inspect.signature(extras[-1])}"
+        )
+    return None
+
+
+def _takes_two(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(function).bind(None, None)
+    except ValueError:  # Built-ins such as `max` declare no signature.
+        return True
+    except TypeError:
+        return False
+    return True
 
 
 def declared_defaults(schema: Any) -> dict[str, Callable[[], Any]]:
