@@ -8,20 +8,25 @@ from typing import Any
 
 from redraft._hints import nearest
 from redraft.constants import END, ROOT
+from redraft.engine.authorship import caller, is_installed, is_users_key
 from redraft.engine.model.fields import Writes
-from redraft.engine.model.plan import Plan, Router
+from redraft.engine.model.plan import Node, Plan, Router
 from redraft.errors import ErrorCode, InvalidUpdateError, ParentCommand, create_error_message
 from redraft.types import Command, Send
 
 Targets = list[str | Send]
 
 
-def read_result(plan: Plan, result: Any, who: str | None, keys: Container[str]) -> tuple[Writes, Targets]:
+def read_result(
+    plan: Plan, result: Any, who: str | None, keys: Container[str], node: Node | None = None
+) -> tuple[Writes, Targets]:
     """Split a result into its writes to `keys` and its `goto` targets.
 
     `who` names the author in a warning about keys that are no fields. None means that those are expected.
+    The author is `node`, or else the code that called the graph.
     """
-    if type(result) is dict and not plan.fields.root and all(map(keys.__contains__, result)):
+    known = plan.fields.keys
+    if type(result) is dict and not plan.fields.root and all(key in known and key in keys for key in result):
         return [*result.items()], []
     parts = [result]
     if isinstance(result, (list, tuple)) and any(isinstance(item, Command) for item in result):
@@ -39,10 +44,10 @@ def read_result(plan: Plan, result: Any, who: str | None, keys: Container[str]) 
             goto.append(part)
         elif part is not None:
             writes += _pairs(plan, part, in_command=False)
-    known = [write for write in writes if write[0] in keys]
-    if who is not None and len(known) < len(writes):
-        warn_of_unknown(plan, (name for name, _ in writes), who)
-    return known, goto
+    kept = [write for write in writes if write[0] in keys]
+    if who is not None and len(kept) < len(writes):
+        warn_of_unknown(plan, (name for name, _ in writes), who, node)
+    return kept, goto
 
 
 def targets_of(command: Command[Any]) -> Targets:
@@ -57,11 +62,11 @@ def targets_of(command: Command[Any]) -> Targets:
 def _pairs(plan: Plan, update: Any, *, in_command: bool) -> Iterable[tuple[str, Any]]:
     are_pairs = in_command and isinstance(update, list | tuple) and all(map(_is_pair, update))
     if are_pairs and (not plan.fields.root or all(name == ROOT for name, _ in update)):
-        return list(update)
+        return [write for pair in update for write in plan.fields.aliases.by_name(dict([pair])).items()]
     if plan.fields.root:
         return [(ROOT, update)]
     if isinstance(update, dict):
-        return update.items()
+        return plan.fields.aliases.by_name(update).items()
     kind = type(update)
     if declared := getattr(kind, "__pydantic_fields__", None):
         # A None that is only there as the default does not overwrite what the state holds.
@@ -80,16 +85,20 @@ def _is_pair(item: Any) -> bool:
     return isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str)
 
 
-def warn_of_unknown(plan: Plan, names: Iterable[str], who: str) -> None:
+def warn_of_unknown(plan: Plan, names: Iterable[str], who: str, node: Node | None = None) -> None:
+    """Warn once of each key that is no field, unless an installed library set it: a user cannot fix that."""
     fields = plan.fields
     for name in names:
         expected = name in fields.by_name or name in fields.managed or str(name).startswith("__")
-        if not expected and name not in plan.warned:
+        if expected or name in plan.warned:
+            continue
+        level, filename = caller()
+        if is_users_key(node, name) if node is not None else not is_installed(filename):
             plan.warned.add(name)
             message = (
                 f"{who} sets {name!r}, which is not a field and is ignored. {nearest(name, fields.names)}"
             )
-            warnings.warn(message, stacklevel=2)
+            warnings.warn(message, stacklevel=level)
 
 
 def read_route(router: Router, result: Any) -> Targets:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def make_plan(builder: StateGraph) -> tuple[Plan, View, View]:
     """Return the plan, and the views that build the state's and the output's schema."""
-    fields = Fields(builder.channels, dict(builder.managed))
+    fields = Fields(builder.channels, dict(builder.managed), builder.schemas)
     for name, channel in builder.channels.items():
         if isinstance(channel, DeltaChannel):
             from redraft.graph.message import give_message_ids

@@ -9,6 +9,7 @@ from typing import Any
 from redraft.channels import BaseChannel, BinaryOperatorAggregate, LastValue
 from redraft.channels.base import MISSING, ValueChannel
 from redraft.constants import ROOT
+from redraft.engine.model.aliases import Aliases, by_alias, required_paths
 from redraft.errors import EmptyChannelError
 from redraft.managed.base import ManagedValueMapping, Progress
 from redraft.types import Overwrite
@@ -61,9 +62,11 @@ class Field:
 class Fields:
     """All the fields of one graph. A run's values are a plain dict in this order, without the empty ones."""
 
-    def __init__(self, channels: Mapping[str, BaseChannel], managed: ManagedValueMapping) -> None:
+    def __init__(
+        self, channels: Mapping[str, BaseChannel], managed: ManagedValueMapping, schemas: Iterable[Any] = ()
+    ) -> None:
         self.by_name = {name: Field(name, channel) for name, channel in channels.items()}
-        self.managed = managed
+        self.managed, self.aliases = managed, Aliases(schemas, self.by_name)
         fields = self.by_name.values()
         self.names = tuple(self.by_name)
         self.root = self.names == (ROOT,)
@@ -163,6 +166,7 @@ class View:
         self.managed = [(name, fields.managed[name]) for name in names if name in fields.managed]
         self.build = schema if _is_model(schema) and self.keys != ROOT else None
         self.copies = self.keys is fields.names and not (self.managed or self.build or fields.custom)
+        self._paths = required_paths(self.build)
         self._late = [name for name, f in getattr(schema, "__dataclass_fields__", {}).items() if not f.init]
 
     def __call__(self, values: Values, step: int, stop: int) -> Any:
@@ -177,9 +181,10 @@ class View:
         """Turn a dict into the dataclass or model that the schema names."""
         if self.build is None or not isinstance(state, dict):
             return state
-        if not self._late:
+        if not self._late and not self._paths:
             return self.build(**state)
-        instance = self.build(**{name: value for name, value in state.items() if name not in self._late})
+        given = {name: value for name, value in state.items() if name not in self._late}
+        instance = self.build(**by_alias(given, self._paths))
         for name in self._late:
             if name in state:
                 object.__setattr__(instance, name, state[name])
