@@ -1,12 +1,15 @@
 import asyncio
+from threading import Event
 from typing import TypedDict
 
 import pytest
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 
+from redraft.errors import NodeTimeoutError
 from redraft.graph import END, START, StateGraph
 from redraft.integrations.callable import RunnableCallable
+from tests.support.building import PATIENCE
 
 
 class State(TypedDict):
@@ -35,6 +38,19 @@ def test_it_serves_as_a_node_and_a_router_with_the_runtime_injected(run):
     builder = StateGraph(State).add_node("add", node).add_edge(START, "add")
     graph = builder.add_conditional_edges("add", router).compile()
     assert run(graph, {"n": 0}, {"configurable": {"top": 7}}, context={"step": 3}) == {"n": 9}
+
+
+def test_a_timeout_holds_for_a_sync_function_in_an_async_run():
+    release = Event()
+    node = RunnableCallable(lambda state: {"n": release.wait(PATIENCE)})
+    graph = StateGraph(State).add_node("slow", node, timeout=0.01).add_edge(START, "slow").compile()
+
+    async def attempt():
+        with pytest.raises(NodeTimeoutError):
+            await graph.ainvoke({"n": 0})
+        release.set()
+
+    asyncio.run(attempt())
 
 
 def test_keywords_of_the_call_win_over_those_of_the_constructor(run):

@@ -55,9 +55,12 @@ def ended(task: Task) -> None:
         return
     if record.status == PAUSED and (task.caller is not None or not record.interrupts):
         return  # Its caller tells of the question, or its subgraph is at a breakpoint.
-    writes = record.writes if task.shown is None or record.status != DONE else task.shown
+    writes = record.writes
+    if task.shown is not None and record.status == DONE:
+        pairs = zip(task.shown, writes, strict=False)
+        writes = [(name, _keeping_dicts(given, prepared)) for (name, given), (_, prepared) in pairs]
     if record.status == DONE and "updates" in run.listeners.modes:
-        chunk = {task.node.name: _update(writes, RETURN if task.caller else run.options.shown_keys)}
+        chunk = {task.node.name: update_of(writes, RETURN if task.caller else run.options.shown_keys)}
         if task.cached:
             chunk["__metadata__"] = {"cached": True}
         elif record.origin != "ran":
@@ -78,11 +81,23 @@ def ended(task: Task) -> None:
         _detail(run, "tasks", "task_result", task.head.step + 1, payload)
 
 
+def _keeping_dicts(given: Any, prepared: Any) -> Any:
+    """Return a write as it was prepared for its reducer. A message given as a dict stays one, with its id."""
+    if given is prepared:
+        return given
+    if isinstance(given, list) and isinstance(prepared, list) and len(given) == len(prepared):
+        return list(map(_keeping_dicts, given, prepared))
+    if isinstance(given, dict) and hasattr(prepared, "id"):
+        return {**given, "id": prepared.id}
+    return prepared
+
+
 def _names(keys: Keys) -> Sequence[str]:
     return (keys,) if isinstance(keys, str) else keys
 
 
-def _update(writes: Writes, keys: Keys) -> Any:
+def update_of(writes: Writes, keys: Keys) -> Any:
+    """Return a task's writes to these fields in the form of the `updates` stream."""
     if isinstance(keys, str):
         own = [value for name, value in writes if name == keys]
         return own[0] if len(own) == 1 else own or None
@@ -124,11 +139,16 @@ def checkpoint(run: Run) -> None:
             entry |= {"result": task.result} if task.result else {}
             entry["interrupts"] = tuple(_as_dicts(task.interrupts))
         tasks.append(entry | {"state": task.state})
+    metadata: dict[str, Any] = dict(state.metadata or {})
+    if (
+        run.resumed is not run.head
+    ):  # As in LangGraph, only a checkpoint that was loaded shows the caller's own.
+        metadata = {name: metadata[name] for name in ("source", "step", "parents")}
     payload = {
         "config": state.config,
         "parent_config": state.parent_config,
         "values": state.values,
-        "metadata": {name: (state.metadata or {})[name] for name in ("source", "step", "parents")},
+        "metadata": metadata,
         "next": [task["name"] for task in tasks],
         "tasks": tasks,
     }

@@ -11,11 +11,13 @@ from langchain_core.runnables.config import (
     get_async_callback_manager_for_config,
     get_callback_manager_for_config,
     patch_config,
+    run_in_executor,
     var_child_runnable_config,
 )
 
 from redraft._context import current_task
 from redraft.engine.signature import injected
+from redraft.engine.task import Task
 from redraft.runtime import DEFAULT_RUNTIME
 
 __all__ = ["RunnableCallable"]
@@ -69,7 +71,7 @@ class RunnableCallable(Runnable[Any, Any]):
             inner = patch_config(config, callbacks=run.get_child())
         token = var_child_runnable_config.set(inner)
         try:
-            result = self._call(self.func, self._extras, input, inner, kwargs)
+            result = self._call(self.func, self._extras, input, config, kwargs)
         except BaseException as error:
             if run:
                 run.on_chain_error(error)
@@ -81,6 +83,8 @@ class RunnableCallable(Runnable[Any, Any]):
         return result.invoke(input, config) if self.recurse and isinstance(result, Runnable) else result
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        if self.afunc is None and _is_timed(config):  # A blocked event loop would not notice the deadline.
+            return await run_in_executor(None, self.invoke, input, config, **kwargs)
         if self.afunc is None:
             return self.invoke(input, config, **kwargs)
         inner = config = ensure_config() if config is None else config
@@ -92,7 +96,7 @@ class RunnableCallable(Runnable[Any, Any]):
             inner = patch_config(config, callbacks=run.get_child())
         token = var_child_runnable_config.set(inner)
         try:
-            result = await self._call(self.afunc, self._aextras, input, inner, kwargs)
+            result = await self._call(self.afunc, self._aextras, input, config, kwargs)
         except BaseException as error:
             if run:
                 await run.on_chain_error(error)
@@ -126,6 +130,11 @@ class RunnableCallable(Runnable[Any, Any]):
             if name not in keywords and name != "error":
                 keywords[name] = _extra(name, config)
         return function(*args, **keywords)
+
+
+def _is_timed(config: RunnableConfig | None) -> bool:
+    task = current_task(config)
+    return isinstance(task, Task) and any(each.timeout for each in task.lineage())
 
 
 def _extra(name: str, config: RunnableConfig) -> Any:

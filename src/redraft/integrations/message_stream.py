@@ -17,6 +17,7 @@ from redraft.engine.listeners import Stream
 from redraft.engine.model.addresses import parts_of
 from redraft.engine.model.plan import Router
 from redraft.engine.task import Task
+from redraft.integrations.tracing import INTEGRATION
 from redraft.types import Command
 
 
@@ -33,12 +34,13 @@ class MessageStream(BaseCallbackHandler):
     def _emit(self, message: BaseMessage, metadata: dict[str, Any], *, once: bool) -> None:
         if once and message.id in self._seen:
             return
+        path = _graph_path(metadata)
+        if len(path) > len(self._path) and not self._stream.subgraphs:
+            return  # It comes whole, if the node around that subgraph returns it.
         if message.id is None:
             message.id = str(uuid4())
         self._seen.add(message.id)
-        path = parts_of(metadata.get("langgraph_checkpoint_ns", ""))[:-1]
-        if self._stream.subgraphs or len(path) <= len(self._path):
-            self._stream.put((path, "messages", (message, metadata)))
+        self._stream.put((path, "messages", (message, metadata)))
 
     # Models stream only if a handler has these two methods.
     def tap_output_aiter(self, run_id: UUID, output: Any) -> Any:
@@ -74,7 +76,7 @@ class MessageStream(BaseCallbackHandler):
         if task.was_handed and not self._stream.subgraphs:
             self._seen.update(message.id for message in _messages_in(result))
         for message in _messages_in(result) if not task.over else ():
-            self._emit(message, task.metadata, once=True)
+            self._emit(message, INTEGRATION | task.metadata, once=True)
         return result
 
     def router(self, task: Task, router: Router, state: Any, body: Steps[Any]) -> Steps[Any]:
@@ -82,6 +84,17 @@ class MessageStream(BaseCallbackHandler):
 
     def resumed(self) -> Steps[None]:
         yield from ()
+
+
+def _graph_path(metadata: Mapping[str, Any]) -> tuple[str, ...]:
+    """Return the path of the graph that a task belongs to. A task function belongs to that of its caller."""
+    path, address = (
+        parts_of(metadata.get("langgraph_checkpoint_ns", ""))[:-1],
+        metadata.get("langgraph_path", ()),
+    )
+    while len(address) > 1 and isinstance(address[1], tuple):
+        path, address = path[:-1], address[1]
+    return path
 
 
 def _messages_in(value: Any, depth: int = 0) -> Iterator[BaseMessage]:

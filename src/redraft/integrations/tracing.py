@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
+from inspect import signature
 from typing import Any
 from uuid import uuid4
 
@@ -19,9 +20,11 @@ from langchain_core.outputs import LLMResult
 from redraft._context import CURRENT
 from redraft.callbacks import GraphCallbackHandler, GraphInterruptEvent, GraphResumeEvent
 from redraft.constants import TAG_HIDDEN
+from redraft.engine import report
 from redraft.engine.effects import IO, Steps
 from redraft.engine.model.addresses import parts_of
 from redraft.engine.model.plan import Router
+from redraft.engine.model.records import WROTE
 from redraft.engine.run import Run
 from redraft.engine.scheduler import Outcome
 from redraft.engine.task import Task
@@ -51,6 +54,33 @@ class Meter(BaseCallbackHandler):
 _METER = Meter()
 _UNTRACED = uuid4()
 """The parent of what runs in a node that nobody traces. Custom events refuse to be sent without one."""
+
+
+INTEGRATION = {"ls_integration": "langgraph"}
+"""The metadata by which tracing tools know the runs of a graph."""
+
+
+def untraced_callbacks(task: Task) -> CallbackManager:
+    """Return the callbacks of a task that no tracer watches.
+
+    They hold its tags and metadata, because a config that is passed to a model replaces those of the task's.
+    """
+    handlers = [_METER, *task.run.listeners.handlers]
+    tags = [*task.run.options.config.get("tags", ()), *_tags_of(task)]
+    metadata = INTEGRATION | task.metadata
+    return CallbackManager(
+        handlers,
+        handlers.copy(),
+        _UNTRACED,
+        tags=tags,
+        inheritable_tags=tags.copy(),
+        metadata=metadata,
+        inheritable_metadata=metadata.copy(),
+    )
+
+
+def _tags_of(task: Task) -> list[str]:
+    return [TAG_HIDDEN] if task.node.action is None else list(task.node.tags)
 
 
 def passive_manager(handlers: Sequence[Any]) -> CallbackManager:
@@ -87,7 +117,9 @@ def traced(run: Run, callbacks: Any, name: str, input: Any, steps: Steps[Outcome
     if manager.parent_run_id == _UNTRACED:
         manager.parent_run_id = None
     manager.add_tags(run.options.config.get("tags", []))
-    manager.add_metadata({"ls_integration": "langgraph", **run.options.config.get("metadata", {})})
+    manager.add_metadata(INTEGRATION | run.options.config.get("metadata", {}))
+    if run.parent is not None:
+        manager.add_metadata({"checkpoint_ns": manager.metadata.get("checkpoint_ns", run.parent.ns)})
     for handler in (_METER, *run.listeners.handlers):
         manager.add_handler(handler, inherit=True)
     return Tracer(run).graph(manager, name, input, steps)
@@ -148,14 +180,20 @@ class Tracer:
             return (yield from body)
         outer = task.caller.callbacks if task.caller and task.caller.callbacks else None
         manager = outer.copy() if outer else self.handle.get_child(f"graph:step:{task.head.step + 1}")
-        manager.add_tags([TAG_HIDDEN] if node.action is None else list(node.tags))
+        manager.add_tags(_tags_of(task))
         manager.add_metadata(task.metadata)
-        shown = _processed(node.trace.process_inputs if node.trace else None, _call_arguments(task, argument))
+        policy, stands_in = node.trace, task.record.status == WROTE
+        if stands_in:
+            _mark(manager, task)
+            shown, body = {}, _writes_of(task, body)
+        else:
+            shown = _processed(policy.process_inputs if policy else None, _call_arguments(task, argument))
         handle = task.span = yield from _call(manager.on_chain_start, None, shown, name=node.name)
-        is_runnable = node.action is not None and hasattr(node.action.source, "invoke")
-        task.report_to(handle.get_child("seq:step:1") if is_runnable else handle.get_child())
-        process = node.trace.process_outputs if node.trace else None
-        return (yield from _span(handle, self._streamed(handle, body), partial(_processed, process)))
+        task.report_to(handle.get_child("seq:step:1"))
+        output = partial(_processed, policy.process_outputs if policy else None)
+        if task.revision is not None and not stands_in:
+            body = _marking_replacement(task, body, output)
+        return (yield from _span(handle, self._streamed(handle, body), output))
 
     def _streamed(self, handle: Any, body: Steps[Any]) -> Steps[Any]:
         """Give `astream_events` a node's result as its one chunk."""
@@ -168,7 +206,9 @@ class Tracer:
     def router(self, task: Task, router: Router, state: Any, body: Steps[Any]) -> Steps[Any]:
         source = router.action.source
         span = task.span or self.handle
-        manager = span.get_child("seq:step:3")
+        # LangGraph numbers a node's function, its writes and then its routers, and programs filter by that.
+        place = task.node.routers.index(router) + (2 if task.node.action is None else 3)
+        manager = span.get_child(f"seq:step:{place}")
         if hasattr(source, "invoke"):
             task.report_to(manager)
             return (yield from body)
@@ -177,11 +217,37 @@ class Tracer:
         return (yield from _span(handle, body, lambda choice: choice))
 
 
+def _mark(manager: Any, task: Task) -> None:
+    """Mark the next run as one that shows a recorded or corrected output. What it calls is not marked."""
+    manager.add_tags([f"redraft:{task.record.origin}"], inherit=False)
+    manager.add_metadata({"redraft_origin": task.record.origin}, inherit=False)
+
+
+def _writes_of(task: Task, body: Steps[Any]) -> Steps[Any]:
+    yield from body
+    return report.update_of(task.record.writes, task.run.options.stream_keys)
+
+
+def _marking_replacement(task: Task, body: Steps[Any], output: Callable[[Any], Any]) -> Steps[Any]:
+    """Add a marked run inside that of a node whose own result turns out not to be the one that counts."""
+    result = yield from body
+    if task.record.origin != "ran":
+        _mark(manager := task.span.get_child(), task)
+        handle = yield from _call(manager.on_chain_start, None, {}, name=task.record.origin)
+        update = report.update_of(task.record.writes, task.run.options.stream_keys)
+        yield from _call(handle.on_chain_end, output(update))
+    return result
+
+
 def _call_arguments(task: Task, argument: Any) -> Any:
-    if task.caller is None:
+    """Return a node's input, or a task function's arguments by name."""
+    if task.caller is None or task.node.action is None:
         return argument
     args, kwargs = argument
-    return args[0] if len(args) == 1 and not kwargs else {"args": args, **kwargs}
+    try:
+        return dict(signature(task.node.action.source).bind_partial(*args, **kwargs).arguments)
+    except (TypeError, ValueError):  # It declares no signature, or the call is about to fail.
+        return {"args": args, **kwargs}
 
 
 def _processed(process: Callable[[Any], Any] | None, payload: Any) -> Any:
