@@ -7,10 +7,12 @@ from functools import cache
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo, available_timezones
 
-from cronsim import CronSim, CronSimError
+from cronsim import CronSimError
 from pydantic import AfterValidator, Field
 
+from redraft._time import microseconds, moment, now
 from redraft.server import bodies
+from redraft.server.cron_times import next_time
 from redraft.server.refusals import Refusal
 from redraft.server.storage.crons import Cron
 
@@ -65,13 +67,14 @@ def next_due(cron: Cron) -> int | None:
     if cron.timezone and not zone:
         raise Refusal(422, f"There is no time zone {cron.timezone!r}. Use a name such as Europe/Paris.")
     try:
-        at = next(CronSim(cron.schedule, datetime.now(ZoneInfo(zone) if zone else UTC)), None)
+        at = next_time(cron.schedule, ZoneInfo(zone) if zone else UTC, moment(now()))
     except CronSimError as error:
         raise Refusal(
             422,
             f"Invalid schedule {cron.schedule!r}: {error}. "
-            "Give minute, hour, day of month, month and day of week, as in '30 9 * * 1-5'.",
+            "Give minute, hour, day of month, month and day of week, as in '30 9 * * 1-5', "
+            "or a name such as '@daily'.",
         ) from None
     if at is None or not cron.enabled or (cron.end_time and at > datetime.fromisoformat(cron.end_time)):
         return None
-    return int(at.timestamp()) * 10**6
+    return microseconds(at)

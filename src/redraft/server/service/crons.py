@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any
 from uuid import uuid4
 
+from redraft._time import now
 from redraft.errors import DamagedRecordError, StorageError
 from redraft.server import bodies, credentials, wire
 from redraft.server.auth_values import CronAction, NewCron
@@ -18,7 +19,7 @@ from redraft.server.schedules import CronCreate, CronPatch, CronSearch, next_due
 from redraft.server.service.assistants import Assistants
 from redraft.server.service.base import Part
 from redraft.server.service.runs import PreparedRun, Runs
-from redraft.server.storage import crons
+from redraft.server.storage import crons, tokens
 from redraft.server.storage.crons import Cron
 from redraft.server.storage.database import Transaction
 from redraft.server.storage.runs import Run
@@ -81,11 +82,17 @@ class Crons(Part):
             caller=who.stored(),
         )
         cron.next_at = next_due(cron)
+        if body.input is None and body.command is None and await self._is_empty(thread_id):
+            cron.payload["input"] = {}  # There is nothing to continue, so each run starts the graph.
         if cron.enabled:
             await self._runs.prepare(who, thread_id, _run_body(cron))
         elif thread_id is not None:
             await self.open_thread(who, thread_id)
         return cron
+
+    async def _is_empty(self, thread_id: str | None) -> bool:
+        thread = None if thread_id is None else await self.find_thread(thread_id)
+        return thread is None or thread.version is None
 
     def _assistant_id(self, name: str) -> str:
         return Assistants(self.site, self.dispatch).assistant_id(name)
@@ -104,6 +111,7 @@ class Crons(Part):
 
         def store(tx: Transaction) -> None:
             tx.lock("crons")
+            tokens.require_unrevoked(tx, who)
             if crons.count(tx) >= most:
                 raise Refusal(429, f"The server takes at most {most} crons. Delete some.")
             if crons.get(tx, cron.cron_id) is not None:
@@ -136,6 +144,8 @@ class Crons(Part):
         cron = replace(await self._checked(who, cron_id, old.thread_id, body), created_at=old.created_at)
 
         def store(tx: Transaction) -> None:
+            tx.lock("crons")
+            tokens.require_unrevoked(tx, who)
             latest = crons.locked(tx, cron_id)
             if latest is None or latest.updated_at != old.updated_at:
                 raise Refusal(409, f"Someone changed or deleted the cron {cron_id!r}. Read it again.")
@@ -167,7 +177,8 @@ class Crons(Part):
     async def search(self, who: Identity, body: CronSearch) -> wire.Page:
         """Return a page of the crons that match."""
         body, matching = await self._matching(who, body)
-        found = [_shown(who, cron) for cron in matching]
+        clock = {"now": wire.timestamp(now())} if "now" in (body.select or ()) else {}
+        found = [_shown(who, cron) | clock for cron in matching]
         found.sort(
             key=lambda one: (_order(one, body.sort_by), one["cron_id"]), reverse=body.sort_order == "desc"
         )

@@ -73,3 +73,14 @@ def count(tx: Transaction) -> int:
 def delete(tx: Transaction, cron_id: str) -> None:
     tx.lock(f"cron:{cron_id}")
     tx.change("DELETE FROM redraft_crons WHERE cron_id = ?", cron_id)
+
+
+def stop_those_of(tx: Transaction, token_name: str) -> list[str]:
+    """Disable the crons that a token set, and return their ids. Whoever enables one makes it their own."""
+    stopped = []
+    for seen in every(tx):
+        is_theirs = seen.caller["name"] == token_name and seen.caller["user"] is None
+        if is_theirs and (cron := locked(tx, seen.cron_id)) is not None and cron.next_at is not None:
+            save(tx, replace(cron, enabled=False, next_at=None, updated_at=now()))
+            stopped.append(cron.cron_id)
+    return stopped

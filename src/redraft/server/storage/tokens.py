@@ -5,12 +5,14 @@ from __future__ import annotations
 import json
 import secrets
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import NamedTuple
 
 from redraft._time import now
 from redraft.server.identity import ADMIN, REVIEWER, Identity
 from redraft.server.refusals import Refusal
+from redraft.server.storage import crons
 from redraft.server.storage.database import Transaction, dump
 
 PREFIX = "rdt_"
@@ -20,6 +22,13 @@ class Token(NamedTuple):
     name: str
     roles: list[str]
     created_at: int
+
+
+@dataclass(frozen=True)
+class Bearer(Identity):
+    """A caller who showed a token."""
+
+    digest: str = field(default="", repr=False)
 
 
 def _digest(secret: str) -> str:
@@ -45,11 +54,20 @@ def listed(tx: Transaction) -> list[Token]:
     return [Token(name, json.loads(roles), at) for name, roles, at in rows]
 
 
-def revoke(tx: Transaction, name: str) -> None:
+def revoke(tx: Transaction, name: str) -> list[str]:
+    """Delete a token, and stop the crons that it set. Return their ids."""
+    tx.lock("crons")
     if not tx.change("DELETE FROM redraft_tokens WHERE name = ?", name):
         raise Refusal(404, f"There is no token named {name!r}. See `redraft token list`.")
+    return crons.stop_those_of(tx, name)
 
 
 def identify(tx: Transaction, secret: str) -> Identity | None:
-    rows = tx.rows("SELECT name, roles FROM redraft_tokens WHERE digest = ?", _digest(secret))
-    return Identity(rows[0][0], tuple(json.loads(rows[0][1]))) if rows else None
+    rows = tx.rows("SELECT name, roles, digest FROM redraft_tokens WHERE digest = ?", _digest(secret))
+    return next((Bearer(name, tuple(json.loads(roles)), digest=digest) for name, roles, digest in rows), None)
+
+
+def require_unrevoked(tx: Transaction, who: Identity) -> None:
+    """Refuse a caller whose token was revoked while their request was under way."""
+    if isinstance(who, Bearer) and not tx.rows("SELECT 1 FROM redraft_tokens WHERE digest = ?", who.digest):
+        raise Refusal(401, "The token is unknown or was revoked.", headers={"WWW-Authenticate": "Bearer"})
