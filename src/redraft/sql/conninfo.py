@@ -105,5 +105,10 @@ def _wait(awaitable: Awaitable[Any]) -> Any:
     async def main() -> Any:
         return await awaitable
 
+    def run() -> Any:
+        # psycopg refuses the event loop that is the default on Windows.
+        with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+            return runner.run(main())
+
     with ThreadPoolExecutor(1) as executor:
-        return executor.submit(asyncio.run, main()).result()
+        return executor.submit(run).result()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -121,6 +122,7 @@ class Pool:
         if self._closed:
             raise StorageError("Cannot use the PostgreSQL database: it was closed. Open it again.")
         conn = psycopg.Connection.connect(autocommit=True, **self.full_params())
+        conn.prepare_threshold = sys.maxsize  # Prepare only what asks for it: a pooler may not keep it.
         conn.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
         return conn
 

@@ -60,6 +60,7 @@ def connect(path: str | os.PathLike[str]) -> sqlite3.Connection:
             uri=name.startswith("file:"),
         )
         conn.execute("PRAGMA secure_delete = ON").fetchall()  # Or an erased credential stays in the file.
+        conn.execute("PRAGMA fullfsync = ON").fetchall()  # On macOS, fsync stops at the drive's cache.
     except sqlite3.Error as error:
         raise explain(error, name) from error
     conn.uri = name if name.startswith("file:") else None

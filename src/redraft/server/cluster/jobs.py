@@ -34,9 +34,11 @@ def connector(params: dict[str, Any]) -> PsycopgConnector:
     async def configure(conn: psycopg.AsyncConnection[Any]) -> None:
         await conn.set_autocommit(True)  # So that a worker which freezes holds no row of the queue.
 
+    # Behind a pooler, the next statement may reach a session that has not prepared it.
+    kwargs = {**params, "prepare_threshold": None}
     # Short timeouts, or the pool would back off for minutes and find the database long after its return.
     return PsycopgConnector(
-        kwargs=params, configure=configure, min_size=1, max_size=4, timeout=3, reconnect_timeout=2
+        kwargs=kwargs, configure=configure, min_size=1, max_size=4, timeout=3, reconnect_timeout=2
     )
 
 
@@ -116,10 +118,18 @@ class PatientManager(JobManager):
             await super().update_heartbeat(worker_id)
 
     async def listen_for_jobs(self, **options: Any) -> None:
+        """Listen wherever a connection is one session. Behind a pooler, the worker only polls."""
         while True:
-            with suppress(ConnectorException):  # The worker polls meanwhile.
+            with suppress(ConnectorException, psycopg.OperationalError):
+                if not await self._is_direct():
+                    await asyncio.Event().wait()  # Procrastinate stops a worker whose listener ends.
                 await super().listen_for_jobs(**options)
             await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _is_direct(self) -> bool:
+        async with self.connector.pool.connection() as conn:
+            cursor = await conn.execute("SELECT pg_backend_pid()")
+            return await cursor.fetchall() == [(conn.info.backend_pid,)]
 
     async def rescue(self, lease_seconds: float) -> None:
         """Queue the jobs of silent workers again. One process at a time does, or a job could go out twice."""
