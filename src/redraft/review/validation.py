@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, get_type_hints
 
+from redraft.engine.model.aliases import by_alias, by_field, required_paths
 from redraft.engine.model.fields import Values
 from redraft.engine.model.plan import Plan
 from redraft.errors import InvalidEditError
@@ -35,13 +36,13 @@ def _check_model(model: Any, state: Values, after: Values) -> None:
     from pydantic import ValidationError
 
     try:
-        model(**state)
+        model(**by_alias(state, required_paths(model)))
     except ValidationError as error:
         # A field that is missing or wrong already is not this change's fault.
         for problem in error.errors():
-            name = problem["loc"][0] if problem["loc"] else next(iter(after))
+            name, *inside = by_field(model, problem["loc"]) or (next(iter(after)),)
             if name in after:
-                raise _invalid(str(name), problem["loc"][1:], problem) from error
+                raise _invalid(str(name), tuple(inside), problem) from error
 
 
 def typed(plan: Plan, name: str, value: Any, before: Any = None) -> Any:
