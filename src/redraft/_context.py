@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from _thread import get_ident
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -57,6 +58,13 @@ def current_task(config: Mapping[str, Any] | None = None) -> TaskContext | None:
     if task is None and config:
         task = (config.get("configurable") or {}).get(TASK_KEY)
     return task
+
+
+def runner() -> object:
+    """Return what runs this code: its asyncio task, or else its thread's id."""
+    asyncio = sys.modules.get("asyncio.tasks")
+    loop = asyncio and asyncio.events._get_running_loop()
+    return (asyncio and loop and asyncio.current_task(loop)) or get_ident()
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from time import time
 from types import ModuleType
 from typing import Any
 
-from redraft._context import CURRENT, SCOPE, when_imported
+from redraft._context import CURRENT, SCOPE, runner, when_imported
 from redraft.constants import CONF, PREVIOUS
 from redraft.engine.model.plan import Action
 from redraft.engine.task import Task
@@ -78,6 +78,8 @@ def call(function: Callable[..., Any], task: Task, action: Action, argument: Any
     if _scope():
         SCOPE.set("")
     _enter(task)
+    if task.run.is_recorded:
+        task.runner = runner()
     if _langchain_config is not None:
         _langchain_config.set(LazyConfig(task))
     if task.caller is not None:

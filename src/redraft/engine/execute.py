@@ -113,6 +113,8 @@ def _route(task: Task) -> Steps[None]:
             choice = yield from body
         else:
             choice = yield (CALL, task, router.action, state)
+        if task.ledger is not None:
+            task.ledger.require_no_question(None)
         record.routes = [*record.routes, *read_route(router, choice)]
 
 
@@ -125,6 +127,7 @@ class RunRouting:
     def choose(self, node: Node, router: Router, values: Values) -> Steps[list[str | Send]]:
         head, limit = self._run.head, self._run.options.limit
         task = Task(self._run, head, node, Record(node.name, node.name))
+        task.is_aside = True
         state = router.view(values, head.step + 1, self._run.stop or head.step + limit)
         try:
             return read_route(router, (yield (CALL, task, router.action, state)))
@@ -144,6 +147,8 @@ def _call_node(task: Task, argument: Any) -> Steps[Any]:
     action, result = task.node.action, argument
     if action is not None:
         started = perf_counter()
+        if task.resumes:
+            task.run.services.host.reopen_calls(task)
         try:
             result = yield (CALL, task, action, argument)
             if type(result) is not dict and task.node.view and hasattr(type(result), "ainvoke"):
@@ -157,11 +162,16 @@ def _call_node(task: Task, argument: Any) -> Steps[Any]:
         except BaseException as error:
             if task.group is not None and not isinstance(error, GeneratorExit):
                 yield from _end_calls(task.group, error)
+            if task.ledger is not None:
+                task.ledger.require_no_question(error)
             raise
         finally:
             task.record.seconds += perf_counter() - started
     if task.group is not None:
         yield from _await_calls(task.group)
+    if task.ledger is not None:
+        task.ledger.require_no_question(None)
+        task.ledger.finish()
     task.take(result)
     return result
 
@@ -193,6 +203,7 @@ def _fail(task: Task, error: Exception) -> None:
     if isinstance(error, GraphInterrupt):
         record.status, record.interrupts, record.error = PAUSED, error.args[0], None
     else:
+        task.note_failure(error)
         if not isinstance(error, GraphBubbleUp):
             error.add_note(f"During task with name '{task.node.name}' and id '{task.id}'")
         if isinstance(error, ThreadAccessError):
@@ -234,6 +245,7 @@ def _guarded(task: Task) -> Steps[Task]:
                 task.record.caught = error
                 yield from _keep_failure(task)
                 return (yield from _handle(task, node.handler))
+            task.note_failure(error, is_retried=True)
         finally:
             task.over = True
         yield (SLEEP, delay)

@@ -29,6 +29,9 @@ class CallOptions(NamedTuple):
     stream_keys: Keys
     shown_keys: Keys
     """The fields in its values and updates. A graph that is invoked shows only its output."""
+    records_calls: bool
+    read_only: Collection[str]
+    """The tools that it, or a graph around it, declares to change nothing."""
 
 
 class Services(NamedTuple):

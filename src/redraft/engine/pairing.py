@@ -34,6 +34,12 @@ def pair(old: Sequence[Any], new: Sequence[Any]) -> dict[int, int]:
     return pairs
 
 
+def by_closeness(value: Any, others: Sequence[Any]) -> list[int]:
+    """Return the positions of `others`, the closest to a value first. Ties keep their order."""
+    own = _leaves_of(value)
+    return sorted(range(len(others)), key=lambda at: -_likeness(own, _leaves_of(others[at])))
+
+
 def _present(ids: Sequence[Hashable]) -> Iterator[tuple[int, Hashable]]:
     return ((at, id) for at, id in enumerate(ids) if id is not None)
 

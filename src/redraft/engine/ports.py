@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from redraft.engine.effects import Effect, Steps, TaskGroup
@@ -40,7 +40,7 @@ class Journal(Protocol):
 
     thread_id: str
     is_log: bool
-    """False for a saver that keeps whole checkpoints, and so offers no `acts` or `line`."""
+    """False for a saver that keeps whole checkpoints, and so offers no `acts` or `lines`."""
     is_inherited: bool
     """True in a process that was forked during the run. Its parent goes on, so it must not end the run."""
 
@@ -74,6 +74,9 @@ class Journal(Protocol):
 
     def line(self, ns: str) -> Steps[dict[str, Checkpoint]]:
         """Return all the checkpoints of a namespace, by id. Their values are decoded when first used."""
+
+    def lines(self, but: Container[str]) -> Steps[dict[str, dict[str, Checkpoint]]]:
+        """Return the `line` of every namespace `but` some."""
 
     def commit(self, sync: bool) -> Effect | None:
         """Commit what has gathered. Return the effect that does so, if it needs one.
@@ -126,6 +129,37 @@ class Observer(Protocol):
         """Learn that the run goes on from a stored checkpoint."""
 
 
+class FunctionCall(Protocol):
+    """The call of a task function, for the record of calls."""
+
+    def replay(self) -> Steps[tuple[Any] | None]:
+        """Return the recorded result, if there is one."""
+
+    def keep(self, result: Any) -> None: ...
+
+
+class Calls(Protocol):
+    """The record of the model, tool and task calls of one attempt at a task."""
+
+    def number(self, kind: str, counter: Iterator[int]) -> int:
+        """Take a number from a counter of the task, so that a replayed call shifts no other's."""
+
+    def note_in_calls(self, name: str, value: Any = True) -> None:
+        """Tell the calls that are under way in this code what it has done."""
+
+    def note_question(self) -> bool:
+        """Note that a person may see what the calls so far gave. Say if a model has since written anew."""
+
+    def require_no_question(self, error: BaseException | None) -> None:
+        """Once the node has ended: pause for its calls' questions, which its code may have caught."""
+
+    def finish(self) -> None:
+        """Learn that the node has returned."""
+
+    def fail(self, error: Exception, *, is_retried: bool) -> None:
+        """Learn that the attempt has failed, and note which of its calls the next must make afresh."""
+
+
 class Revision(Protocol):
     """The decision that a task of a recompute has to run, and what its earlier run has left it."""
 
@@ -156,6 +190,10 @@ class Revision(Protocol):
 class Reuse(Protocol):
     """The recorded steps that one run of one graph may reuse after a correction."""
 
+    @property
+    def calls(self) -> Any:
+        """The recorded calls that its tasks may reuse."""
+
     def catch_up(self, run: Run) -> Steps[None]:
         """Between two steps: do again what people did at this point of the old branch."""
 
@@ -181,6 +219,12 @@ class Host(Protocol):
 
     def configurable(self, task: Task) -> Mapping[str, Any]:
         """Return further keys for the `configurable` of a task."""
+
+    def reopen_calls(self, task: Task) -> None:
+        """Give a task that starts again its `ledger`, if it has made calls before."""
+
+    def function_call(self, task: Task) -> FunctionCall | None:
+        """Begin to record the call of a task function, from its caller's code."""
 
     def cache_key(self, task: Task, argument: Any) -> Any: ...
 

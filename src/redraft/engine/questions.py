@@ -31,10 +31,14 @@ def ask(task: Task, value: Any, schema: Any, *, is_own: bool = True) -> Any:
     prefix, position = f"{task.ns}{scope}#", task.number(f"ask{scope}")
     holders = task.lineage()
     top, answers = holders[-1], task.run.answers
+    ledger = next(filter(None, (holder.ledger for holder in holders)), None)
+    is_redrafted = ledger is not None and ledger.note_question() and is_own
     with LOCK:
         id = _identify(task, top.record, value, prefix, position)
         question = Interrupt(value, id, response_schema=_json_schema(schema))
-        if id in top.record.unseen:
+        if is_redrafted:  # Nobody has seen what the model wrote, whoever made the edit.
+            question = _renewed(top.record, answers, question)
+        elif id in top.record.unseen:
             question = _after_edit(top.record, answers, question)
         stored = top.record.answers.get(question.id)
         carried = _carried_over(task, question) if is_own and stored is None else None
@@ -52,6 +56,8 @@ def ask(task: Task, value: Any, schema: Any, *, is_own: bool = True) -> Any:
             holder.record.answers = {**holder.record.answers, question.id: stored or (question, found[1])}
         if stored is None and not task.over:
             _keep_answers(top)
+    if is_own:
+        task.note_in_calls("asked", [question.id])
     return answer
 
 
@@ -121,6 +127,12 @@ def _after_edit(record: Record, answers: Answers, question: Interrupt) -> Interr
     id = question.id
     if (id in record.answers or answers.has_answer(id)) and answers.covers(record, id):
         return question
+    return _renewed(record, answers, question)
+
+
+def _renewed(record: Record, answers: Answers, question: Interrupt) -> Interrupt:
+    """Return a question as it is if it was asked in the same words before, and otherwise with a new id."""
+    id = question.id
     earlier = record.all_questions.get(id)
     record.unseen = {other: edits for other, edits in record.unseen.items() if other != id}
     if earlier is None or are_equal(earlier.value, question.value):

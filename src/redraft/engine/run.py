@@ -43,6 +43,8 @@ class Run:
     """The tasks of the last step."""
     paused_at: str = "pending"
     """The kind of breakpoint that stopped it, if one did."""
+    entry: Any = None
+    """Where in a recorded task's code it was started."""
 
     def __init__(
         self, graph: Graph, options: CallOptions, services: Services, writer: Writer, parent: Task | None
@@ -53,6 +55,10 @@ class Run:
         self.answers: Answers = parent.run.answers if parent else Answers(writer)
         """Shared by all the graphs of a call, like `memories`."""
         self.memories: Memories = parent.run.memories if parent else Memories()
+        self.is_recorded = writer.journal is not None
+        """Whether the calls of its tasks may be recorded."""
+        self.open_effects: set[object] = set()
+        """For the outermost graph: the calls under way that may change the world."""
 
     @property
     def root(self) -> Run:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from time import monotonic
+from typing import Any, Final, NamedTuple
 
 from redraft.constants import END, START
 from redraft.engine import branches, breakpoints, report, snapshot, start, step
-from redraft.engine.effects import EMITTING, Abandoned, Steps, perform
+from redraft.engine.effects import EMITTING, SLEEP, Abandoned, Steps, perform
 from redraft.engine.execute import execute
 from redraft.engine.model.records import DONE, RETURNED, ThreadStatus
 from redraft.engine.run import Run
@@ -25,6 +26,8 @@ from redraft.errors import (
     is_invalid_resume,
 )
 from redraft.types import Command, Interrupt
+
+_SECONDS_FOR_EFFECTS: Final = 60
 
 
 class Outcome(NamedTuple):
@@ -142,6 +145,7 @@ def _end(run: Run) -> Steps[Outcome]:
 
 
 def _pause(run: Run, pause: GraphInterrupt) -> Steps[Outcome]:
+    yield from _outwait_effects(run)
     run.answers.note_unasked(run.waited_for, pause.args[0])
     _leave_seen_head(run)  # Otherwise a second approval of the last pause would pass for one of this.
     yield from _close(run, "interrupted")
@@ -151,6 +155,13 @@ def _pause(run: Run, pause: GraphInterrupt) -> Steps[Outcome]:
     if run.parent is not None:
         raise pause
     return outcome
+
+
+def _outwait_effects(run: Run) -> Steps[None]:
+    """Let the tools that may act finish and be recorded, though their tasks have ended without them."""
+    deadline = monotonic() + _SECONDS_FOR_EFFECTS
+    while run.open_effects and monotonic() < deadline:
+        yield (SLEEP, 0.01)
 
 
 def _stay(run: Run) -> Steps[Outcome]:
@@ -197,6 +208,8 @@ def _fail(run: Run, error: BaseException) -> Steps[None]:
     if is_failure and parent is not None:
         parent.note_questions(snapshot.open_questions(run.head))
     try:
+        if is_failure:
+            yield from _outwait_effects(run)
         if is_failure and run.writer.has_amended:
             _leave_seen_head(run)
         yield from _close(run, "error" if is_failure and not is_invalid_resume(error) else "interrupted")

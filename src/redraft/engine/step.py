@@ -219,6 +219,7 @@ def _keep(run: Run, task: Task) -> None:
     try:
         run.writer.keep(record)
     except UnstorableValueError as error:
+        task.note_failure(error)
         record.status, record.error, record.writes = FAILED, error, []
         record.goto = record.routes = record.interrupts = record.tool_results = ()
         run.writer.keep(record)
@@ -277,6 +278,7 @@ def advance(run: Run, tasks: list[Task], unkept: list[Task]) -> None:
         writer.move_to(after, changes, finished)
     except Exception as error:
         if len(tasks) == 1 and first.record.origin == "ran":
+            first.note_failure(error)
             first.record = first.record.copy(status=FAILED, writes=[], error=error, goto=(), routes=())
             unkept = tasks
         _keep_and_report(run, unkept)

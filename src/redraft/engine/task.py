@@ -16,11 +16,11 @@ from redraft.engine.model.addresses import PUSH, inside, is_sent, path_of, task_
 from redraft.engine.model.fields import Values, View, Writes
 from redraft.engine.model.plan import Node
 from redraft.engine.model.records import EMPTY, Checkpoint, Record
-from redraft.engine.ports import Revision
+from redraft.engine.ports import Calls, Revision
 from redraft.engine.run import Run
 from redraft.engine.writer import Writer
 from redraft.engine.writes import read_result, warn_of_unknown
-from redraft.errors import UnknownClassError
+from redraft.errors import GraphBubbleUp, UnknownClassError, is_invalid_resume
 from redraft.managed.base import Progress
 from redraft.types import Interrupt, TimeoutPolicy
 
@@ -57,6 +57,14 @@ class Task:
     """The task functions that it has called."""
     unstored: Sequence[Writer] = ()
     """The subgraphs that ended under `durability="exit"`."""
+    ledger: Calls | None = None
+    """The record of its calls, from the first of them on."""
+    entry: Any = None
+    """For a task function: where in its caller's code it was started."""
+    runner: object = None
+    """The thread or asyncio task that its code began on."""
+    is_aside: bool = False
+    """It runs a router for an edit, outside any step."""
     callbacks: Any = None
     span: Any = None
     _id = ""
@@ -87,6 +95,7 @@ class Task:
             self.timeout,
             self.revision,
         )
+        task.entry = self.entry
         task.attempt, task.first_attempt_at, task.resumes = self.attempt + 1, self.first_attempt_at, True
         return task
 
@@ -103,7 +112,16 @@ class Task:
     def number(self, kind: str) -> int:
         """Count this task's questions, calls or subgraphs, from any thread."""
         counters: dict[str, Iterator[int]] = vars(self).setdefault("_counters", {})
-        return next(counters.setdefault(kind, count()))
+        counter = counters.setdefault(kind, count())
+        return next(counter) if self.ledger is None else self.ledger.number(kind, counter)
+
+    def note_in_calls(self, name: str, value: Any = True) -> None:
+        if self.ledger is not None:
+            self.ledger.note_in_calls(name, value)
+
+    def note_failure(self, error: Exception, *, is_retried: bool = False) -> None:
+        if self.ledger is not None and not (isinstance(error, GraphBubbleUp) or is_invalid_resume(error)):
+            self.ledger.fail(error, is_retried=is_retried)
 
     @property
     def id(self) -> str:
@@ -264,8 +282,10 @@ class Task:
                 task.alive_at = monotonic()
 
     def read(self, fresh: bool = False) -> dict[str, Any]:
-        if self.caller is not None:
-            return self.caller.read(fresh)
+        self.note_in_calls("read_state")
+        return self.owner._read_state(fresh)
+
+    def _read_state(self, fresh: bool) -> dict[str, Any]:
         fields, values, writes = self.run.plan.fields, self.head.values, self.record.writes
         self.record.read_all = True
         if fresh and writes:
@@ -275,11 +295,14 @@ class Task:
         return state | {name: manager.get(progress) for name, manager in fields.managed.items()}
 
     def write(self, writes: Iterable[tuple[str, Any]]) -> None:
-        if self.caller is not None:
-            return self.caller.write(writes)
+        writes = list(writes)
+        self.note_in_calls("writes", [list(write) for write in writes])
+        self.owner._write(writes)
+
+    def _write(self, writes: Writes) -> None:
         if self.over:
-            return None
-        plan, record, writes = self.run.plan, self.record, list(writes)
+            return
+        plan, record = self.run.plan, self.record
         self.progress()
         warn_of_unknown(plan, (name for name, _ in writes), f"Node {self.name!r}")
         added = plan.fields.prepare([write for write in writes if write[0] in plan.fields.by_name])
@@ -296,6 +319,7 @@ class Task:
             return questions.ask(self, question, schema, is_own=False)
 
     def note_store_use(self, *, write: bool) -> None:
+        self.note_in_calls("wrote_store" if write else "read_store")
         if write:
             self.record.wrote_store = True
         else:
@@ -330,6 +354,7 @@ class Task:
     def note_subgraph(self, ns: str, *, must_enter: bool) -> None:
         """Note a graph that this task calls, so that its steps can be found."""
         record = self.owner.record
+        self.note_in_calls("children", [ns])
         with questions.LOCK:
             record.children = [*record.children, ns]
         if must_enter:

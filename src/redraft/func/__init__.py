@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import update_wrapper
 from types import MethodType
@@ -16,7 +16,7 @@ from redraft.engine.functions import call
 from redraft.engine.model.fields import Fields, Writes
 from redraft.engine.model.plan import Action, Node, Plan, as_policies
 from redraft.engine.task import Task
-from redraft.graph.state import _renamed
+from redraft.graph.state import _renamed, tool_names
 from redraft.pregel.main import Pregel
 from redraft.types import CachePolicy, Checkpointer, RetryPolicy, TimeoutPolicy, ensure_valid_checkpointer
 
@@ -85,6 +85,7 @@ def task(
             timeout=limits,
             cache=cache_policy,
             to_writes=lambda result: [(RETURN, result)],
+            is_local=CURRENT.get() is not None,
         )
         return TaskFunction(func, node)
 
@@ -124,8 +125,11 @@ class entrypoint:
         cache_policy: CachePolicy | None = None,
         retry_policy: Retries = None,
         timeout: float | timedelta | TimeoutPolicy | None = None,
+        record_calls: bool = True,
+        read_only: Iterable[str] = (),
         **older: Any,
     ) -> None:
+        self.record_calls, self.read_only = record_calls, tool_names(read_only)
         self.checkpointer, self.store, self.cache = ensure_valid_checkpointer(checkpointer), store, cache
         self.context_schema = context_schema or _renamed(older, "config_schema", "context_schema")
         self.retry_policy = retry_policy or _renamed(older, "retry", "retry_policy")
@@ -153,6 +157,7 @@ class entrypoint:
         graph = Workflow(func, node)
         graph.checkpointer, graph.store, graph.cache = self.checkpointer, self.store, self.cache
         graph.context_schema = self.context_schema
+        graph.record_calls, graph.read_only = self.record_calls, self.read_only
         return graph
 
 

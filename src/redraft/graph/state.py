@@ -332,9 +332,13 @@ class StateGraph(_Typed[StateT, ContextT, InputT, OutputT]):
         name: str | None = None,
         transformers: Sequence[Any] | None = None,
         editable: Iterable[str] | Mapping[str, Editable] | None = None,
+        record_calls: bool = True,
+        read_only: Iterable[str] = (),
     ) -> CompiledStateGraph:
         """Check the graph and make it runnable. With `editable`, people may change only those fields.
 
+        With one of Redraft's savers, model, tool and task calls are recorded unless `record_calls` is false.
+        `read_only` names the tools that change nothing, and so may be called again without a question.
         `transformers` is accepted for libraries that pass it. It has no effect on `invoke` or `stream`.
         """
         before, after = (_names(names) for names in (interrupt_before, interrupt_after))
@@ -343,6 +347,7 @@ class StateGraph(_Typed[StateT, ContextT, InputT, OutputT]):
         graph.checkpointer, graph.cache, graph.store = ensure_valid_checkpointer(checkpointer), cache, store
         graph.interrupt_before_nodes, graph.interrupt_after_nodes = before, after
         graph.debug, graph.name = debug, name or graph.name
+        graph.record_calls, graph.read_only = record_calls, tool_names(read_only)
         graph.editable = declared_policy(editable, graph.plan)
         return graph
 
@@ -362,6 +367,14 @@ def _names(names: All | Sequence[str] | None) -> All | list[str]:
     if isinstance(names, str):
         return "*" if names == "*" else [names]
     return list(names or ())
+
+
+def tool_names(tools: Iterable[Any]) -> frozenset[str]:
+    """Return the names in `read_only`, which may be one name, or hold the tools themselves."""
+    names = [getattr(tool, "name", tool) for tool in ([tools] if isinstance(tools, str) else tools)]
+    if wrong := [name for name in names if not isinstance(name, str)]:
+        raise TypeError(f"`read_only` takes the names of tools, not {wrong[0]!r}")
+    return frozenset(names)
 
 
 def _name_of(action: Any) -> str:

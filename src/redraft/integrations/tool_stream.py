@@ -41,11 +41,12 @@ class ToolStreamHandler(BaseCallbackHandler):
         call_id = kwargs.get("tool_call_id") or str(run_id)
         _running[run_id] = task, call_id
         name = (serialized or {}).get("name") or kwargs.get("name") or ""
-        _emit(task, "tool-started", call_id, tool_name=name, **({} if inputs is None else {"input": inputs}))
+        given = {} if inputs is None else {"input": inputs}
+        _emit(task, "tool-started", call_id, tool_name=name, **given, **_mark(kwargs))
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
         if call := _running.pop(run_id, None):
-            _emit(call[0], "tool-finished", call[1], output=output)
+            _emit(call[0], "tool-finished", call[1], output=output, **_mark(kwargs))
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         call = _running.pop(run_id, None)
@@ -63,6 +64,10 @@ def emit_output_delta(config: RunnableConfig, call_id: str | None, delta: Any) -
         call = next((each for each in _running.copy().values() if each == wanted), None)
     if call:
         _emit(call[0], "tool-output-delta", call[1], delta=delta)
+
+
+def _mark(keywords: dict[str, Any]) -> dict[str, bool]:
+    return {"reused": True} if keywords.get("reused") else {}
 
 
 def _emit(task: TaskContext, event: str, call_id: str, **details: Any) -> None:

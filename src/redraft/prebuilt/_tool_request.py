@@ -15,6 +15,8 @@ from langchain_core.tools.base import _DirectlyInjectedToolArg
 from pydantic_core import core_schema
 from typing_extensions import TypedDict, TypeVar
 
+from redraft._context import CURRENT
+from redraft.engine.task import Task
 from redraft.integrations.tool_stream import emit_output_delta
 from redraft.runtime import ExecutionInfo, ServerInfo
 from redraft.store.base import BaseStore
@@ -37,6 +39,11 @@ class ToolRuntime(_DirectlyInjectedToolArg, Generic[ContextT, StateT]):
     tools: list[BaseTool] = field(default_factory=list)
     execution_info: ExecutionInfo | None = None
     server_info: ServerInfo | None = None
+
+    def __getattribute__(self, name: str) -> Any:
+        if name == "state" and isinstance(task := CURRENT.get(), Task):
+            task.note_in_calls("read_state")  # Its record then stands only for a call on the same state.
+        return object.__getattribute__(self, name)
 
     def emit_output_delta(self, delta: Any) -> None:
         """Send part of the tool's output to the `tools` stream, if anyone listens."""

@@ -16,6 +16,8 @@ from langchain_core.tools import tool as make_tool
 from pydantic import ValidationError
 
 from redraft._context import TOOL, current_task, scope
+from redraft.calls.lanes import Lane, entered
+from redraft.calls.ledger import lane_here
 from redraft.constants import ROOT
 from redraft.engine.model.fields import Writes
 from redraft.engine.task import Task
@@ -308,7 +310,17 @@ def _scoped(requests: list[ToolCallRequest]) -> list[tuple[ToolCallRequest, Abst
     """Give each call a scope of its own, so that an answer reaches the call that asked for it."""
     ids = [str(request.tool_call["id"]) for request in requests]
     names = [name if ids.count(name) == 1 else f"{name}#{at}" for at, name in enumerate(ids)]
-    return list(zip(requests, map(scope, names), strict=True))
+    lanes: Sequence[Lane | None] = [None] * len(names)
+    if (lane := lane_here()) is not None:
+        lanes = lane.fan_out(names)
+        lane.ledger.siblings.update(names)
+    return list(zip(requests, map(_apart, names, lanes), strict=True))
+
+
+@contextmanager
+def _apart(name: str, lane: Lane | None) -> Iterator[None]:
+    with scope(name), nullcontext() if lane is None else entered(lane):
+        yield
 
 
 def tools_condition(state: Any, messages_key: str = "messages") -> Literal["tools", "__end__"]:

@@ -11,7 +11,7 @@ from redraft.constants import CONFIG_KEY_READ, CONFIG_KEY_SEND
 from redraft.drivers.calls import runtime_of
 from redraft.engine.effects import Steps
 from redraft.engine.model.plan import Router
-from redraft.engine.ports import Reuse
+from redraft.engine.ports import FunctionCall, Reuse
 from redraft.engine.run import Run
 from redraft.engine.task import Task
 
@@ -34,6 +34,21 @@ class PregelHost:
     def configurable(self, task: Task) -> Mapping[str, Any]:
         """Libraries such as deepagents read and write the state through these two keys."""
         return {CONFIG_KEY_READ: partial(_read, task), CONFIG_KEY_SEND: task.write}
+
+    def reopen_calls(self, task: Task) -> None:
+        journal = task.run.writer.journal
+        if journal is None or not journal.is_log or task.caller is not None:
+            return
+        recorders: Any = task.run.writer.recorder, task.run.root.writer.recorder
+        if any(recorder.calls(task.id) for recorder in recorders):
+            from redraft.calls.ledger import reopen
+
+            reopen(task)
+
+    def function_call(self, task: Task) -> FunctionCall | None:
+        from redraft.calls import functions
+
+        return functions.begin(task)
 
     def cache_key(self, task: Task, argument: Any) -> Any:
         from redraft.pregel.caching import cache_key

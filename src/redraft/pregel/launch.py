@@ -21,6 +21,7 @@ from redraft.engine.run import Run
 from redraft.engine.scheduler import Outcome, run_to_pause
 from redraft.engine.task import Task
 from redraft.engine.writer import Writer
+from redraft.integrations import hooks
 from redraft.pregel import configs
 from redraft.pregel.host import CALLBACKS_MODULE, HOST
 from redraft.pregel.keywords import actor_of
@@ -45,13 +46,16 @@ def new_run(
 ) -> Run:
     """Return the run for a call, inside the running task unless the caller asked for a thread of its own."""
     config = configs.for_call(graph.config, ambient_config(), given)
+    around = current_task(config)
     parent = _parent(graph, config, (given or EMPTY).get(CONF) or EMPTY)
     actor = actor_of(keywords)
     if parent is not None:
         outer = parent.run
         services = _services_inside(graph, outer.services, keywords, driver)
         options = call_options(graph, config, keywords, outer.options.context, services, streams=streams)
-        return Run(graph, options, services, _writer_inside(graph, parent, config, keywords), parent)
+        lane = _lane_in(parent)
+        writer, label = _writer_inside(graph, parent, config, keywords)
+        return _entered(Run(graph, _inside(options, outer), services, writer, parent), lane, label)
     _note_ids(config)
     services = services_of(graph, driver, config, keywords, saver_of(graph, config))
     fallback = getattr(config[CONF].get(RUNTIME_KEY), "context", None)
@@ -59,17 +63,51 @@ def new_run(
     if services.saver is None:
         if actor.expect is not None:
             raise ValueError("No checkpointer set, so there is no head to `expect`")
-        return Run(
-            graph,
-            options,
-            services,
-            Writer(graph.plan, None, durability=_durability(keywords, "async")),
-            None,
-        )
+        writer = Writer(graph.plan, None, durability=_durability(keywords, "async"))
+        return _apart(Run(graph, options, services, writer, None), around)
     journal = journal_of(graph, services.saver, config)
+    if journal.is_log and graph.record_calls:
+        hooks.require_all()
     guard, notes = Policy([graph], journal.thread_id, actor.roles), _notes(graph, config, keywords)
     writer = Writer(graph.plan, journal, "", actor, guard, notes, _durability(keywords, "async"))
-    return Run(graph, options, services, writer, None)
+    run = Run(graph, options, services, writer, None)
+    return run if journal.is_log else _apart(run, around)
+
+
+def _inside(options: CallOptions, outer: Run) -> CallOptions:
+    """Return a graph's options with what the graph around it says of calls."""
+    return options._replace(
+        records_calls=options.records_calls and outer.options.records_calls,
+        read_only={*options.read_only, *outer.options.read_only},
+    )
+
+
+def _lane_in(task: Task) -> Any:
+    """Return where a task's code stands, if its calls are recorded."""
+    if not task.run.is_recorded:
+        return None
+    from redraft.calls.lanes import current_lane
+    from redraft.calls.ledger import ledger_of
+
+    ledger = ledger_of(task)
+    return ledger and current_lane(ledger)
+
+
+def _entered(run: Run, lane: Any, label: str) -> Run:
+    if lane is not None:
+        from redraft.calls.ledger import Entry
+
+        run.entry, run.is_recorded = Entry(lane, label), True
+    return run
+
+
+def _apart(run: Run, around: object) -> Run:
+    """Record the calls of a graph that has no log of its own with those of the task that started it."""
+    if not isinstance(around, Task) or (lane := _lane_in(around)) is None:
+        return run
+    run.options = _inside(run.options, around.run)
+    around.note_in_calls("children", [""])
+    return _entered(run, lane, f"apart {SCOPE.get()} {around.number(f'apart{SCOPE.get()}')}")
 
 
 def _parent(graph: Pregel, config: dict[str, Any], given: Mapping[str, Any]) -> Task | None:
@@ -123,6 +161,8 @@ def call_options(
         output_keys=output_keys,
         stream_keys=stream_keys,
         shown_keys=stream_keys if streams else output_keys,
+        records_calls=graph.record_calls,
+        read_only=graph.read_only,
     )
 
 
@@ -153,18 +193,21 @@ def _services_inside(graph: Pregel, outer: Services, keywords: Mapping[str, Any]
 
 def _writer_inside(
     graph: Pregel, parent: Task, config: Mapping[str, Any], keywords: Mapping[str, Any]
-) -> Writer:
-    """A subgraph shares the journal of the graph around it, under a namespace of its own."""
+) -> tuple[Writer, str]:
+    """Return a subgraph's writer, and what tells it from the others that its task calls.
+
+    It shares the journal of the graph around it, under a namespace of its own.
+    """
     outer, scope = parent.run.writer, SCOPE.get()
     index = parent.number(f"graph{scope}")
     ns, durability = parent.ns + call_suffix(scope, index), _durability(keywords, outer.durability)
     if graph.checkpointer is False or outer.journal is None:
-        return Writer(graph.plan, None, ns, outer.actor, durability=durability)
+        return Writer(graph.plan, None, ns, outer.actor, durability=durability), f"{scope} {index}"
     graph.register_types()
     notes = Notes(parents=parent.parents) | _notes(graph, config, keywords)
     if graph.checkpointer is True:
         notes["caller"], ns = f"{parent.id}|{scope}{index}", without_ids(ns)
-    return Writer(graph.plan, outer.journal, ns, outer.actor, None, notes, durability)
+    return Writer(graph.plan, outer.journal, ns, outer.actor, None, notes, durability), f"{scope} {index}"
 
 
 def _notes(graph: Pregel, config: Mapping[str, Any], keywords: Mapping[str, Any]) -> Notes:

@@ -68,6 +68,8 @@ class Pregel(Reviewable, LikeRunnable):
     stream_eager: bool = False
     step_timeout: float | None = None
     debug: bool = False
+    record_calls: bool = True
+    read_only: frozenset[str] = frozenset()
     output_channels: Keys
     stream_channels: Keys
 

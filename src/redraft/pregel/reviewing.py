@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from langchain_core.runnables import RunnableConfig
 
     from redraft.pregel.main import Pregel
-    from redraft.review import AuditEntry, Preview, Step
+    from redraft.review import AuditEntry, Call, Preview, Step
 
 T = TypeVar("T")
 
@@ -118,6 +118,17 @@ def _steps(graph: Pregel, config: Any) -> Steps[list[Step]]:
     place = threads.locate(graph, _outermost(config))
     writer = yield from _read(place, {}, "get_steps")
     return (yield from list_steps(place.journal, writer.head.id))
+
+
+def _calls(graph: Pregel, config: Any) -> Steps[list[Call]]:
+    from redraft.review.branch import Archive
+    from redraft.review.calls import calls_on, listed
+
+    place = threads.locate(graph, _outermost(config))
+    writer = yield from _read(place, {}, "get_calls")
+    archive = yield from Archive.open(place.journal)
+    branch = yield from archive.branch("", writer.head.id)
+    return listed((yield from calls_on(archive, branch))) if branch else []
 
 
 def _preview(
@@ -221,6 +232,13 @@ class Reviewable:
 
     async def aget_steps(self, config: RunnableConfig) -> list[Step]:
         return await aserve(_steps(self._graph, config))
+
+    def get_calls(self, config: RunnableConfig) -> list[Call]:
+        """Return the model, tool and task calls of this branch in order, those of unfinished steps too."""
+        return serve(_calls(self._graph, config))
+
+    async def aget_calls(self, config: RunnableConfig) -> list[Call]:
+        return await aserve(_calls(self._graph, config))
 
     def preview_correction(
         self,

@@ -8,13 +8,15 @@ from redraft.review.policy import Editable
 if TYPE_CHECKING:
     from redraft.checkpoint.threads import ThreadInfo
     from redraft.review.audit import AuditEntry
+    from redraft.review.calls import Call
     from redraft.review.correction.preview import Forecast, Preview
     from redraft.review.steps import Step
 
-__all__ = ["AuditEntry", "Editable", "Forecast", "Preview", "Step", "ThreadInfo"]
+__all__ = ["AuditEntry", "Call", "Editable", "Forecast", "Preview", "Step", "ThreadInfo"]
 
 _HOMES = {
     "AuditEntry": "review.audit",
+    "Call": "review.calls",
     "Forecast": "review.correction.preview",
     "Preview": "review.correction.preview",
     "Step": "review.steps",

@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from redraft.checkpoint.log.chain import Fields, StoredTask
+from redraft.checkpoint.log.calls import StoredCall, once_each
+from redraft.checkpoint.log.chain import Fields, Stored, StoredTask
 from redraft.checkpoint.log.opened import record_of, values_of
 from redraft.constants import START, TASKS
 from redraft.engine.effects import Steps
@@ -78,6 +79,13 @@ class Entry:
         return self.checkpoint.frontier.send_for(self.key).arg if self.is_sent else self.checkpoint.input
 
     @property
+    def calls_at(self) -> Sequence[str]:
+        """Where its calls are stored, for a task that takes its place."""
+        if self.record.calls_at or not self.checkpoint.stored.calls:
+            return self.record.calls_at
+        return self.ns, self.checkpoint.id, self.id
+
+    @property
     def step_id(self) -> str:
         """The same for all the tasks of one step, even if an edit came between them."""
         return self.checkpoint.anchor or self.checkpoint.id
@@ -120,6 +128,7 @@ class Branch:
     ns: str
     gaps: Gaps
     """The outermost graph's, which say what of its subgraphs belongs to this branch."""
+    first: Checkpoint
     entries: list[Entry] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     mutated: dict[int, set[str]] = field(default_factory=dict)
@@ -129,6 +138,8 @@ class Branch:
     """By node: the steps of the latest run that it was in."""
     unrecorded: bool = False
     """Some steps of the latest run were not stored."""
+    skipping: list[Checkpoint] = field(default_factory=list)
+    """The checkpoints that follow steps which were not stored."""
     is_pruned: bool = False
     """Its first checkpoints are gone."""
     is_recomputing: bool = False
@@ -141,6 +152,7 @@ class Branch:
         first, head = chain[0], chain[-1]
         self.is_pruned = first.step > (0 if first.source == "update" else -1)
         self.is_recomputing = head.is_correcting
+        self.skipping = [checkpoint for checkpoint in chain if "skipped" in checkpoint.stored.row.extra]
         for checkpoint, following in zip(chain, [*chain[1:], None], strict=True):
             if checkpoint.mutated:
                 self.mutated.setdefault(self.run, set()).update(checkpoint.mutated)
@@ -211,6 +223,9 @@ class Archive:
     def __init__(self, journal: Journal, acts: list[AuditRecord], fixes: Mapping[str, Fix]) -> None:
         self.journal, self.fixes = journal, fixes
         self._lines: dict[str, dict[str, Checkpoint]] = {}
+        self._calls: dict[Checkpoint, dict[str, list[StoredCall]]] = {}
+        self._all_calls: list[StoredCall] | None = None
+        self._by_parent: dict[str, list[StoredCall]] | None = None
         self._acts: dict[str, list[AuditRecord]] = {}
         writes: dict[str | None, Any] = {}
         for act in acts:
@@ -229,6 +244,32 @@ class Archive:
             line = self._lines[ns] = yield from self.journal.line(ns)
         return line
 
+    def calls_at(self, checkpoint: Checkpoint, step: str) -> list[StoredCall]:
+        """Return the rows that a checkpoint holds of one task's calls."""
+        if not checkpoint.stored.calls:
+            return []
+        if (index := self._calls.get(checkpoint)) is None:
+            index = self._calls[checkpoint] = {}
+            for call in checkpoint.stored.calls:
+                index.setdefault(call.row.step, []).append(call)
+        return index.get(step, [])
+
+    def all_calls(self) -> Steps[list[StoredCall]]:
+        """Return the calls of every branch and subgraph, oldest first, without their notes."""
+        if self._all_calls is None:
+            self._lines = (yield from self.journal.lines(but=self._lines)) | self._lines
+            checkpoints = (checkpoint for line in self._lines.values() for checkpoint in line.values())
+            stored = (c.stored for c in checkpoints if isinstance(c.stored, Stored))
+            self._all_calls = once_each(call for each in stored for call in each.calls if call.row.id)
+        return self._all_calls
+
+    def calls_by_parent(self) -> Steps[dict[str, list[StoredCall]]]:
+        if self._by_parent is None:
+            self._by_parent = {}
+            for call in (yield from self.all_calls()):
+                self._by_parent.setdefault(call.row.parent, []).append(call)
+        return self._by_parent
+
     def forget(self, ns: str) -> None:
         self._lines.pop(ns, None)
 
@@ -241,7 +282,7 @@ class Archive:
             checkpoint = None if ns and checkpoint.source == "input" else line.get(checkpoint.parent or "")
         if not chain:
             return None
-        branch = Branch(ns, chain[0].notes.get("gaps", ()) if gaps is None else gaps)
+        branch = Branch(ns, chain[0].notes.get("gaps", ()) if gaps is None else gaps, chain[-1])
         branch.trace(chain[::-1], self._acts)
         if self.fixes:
             branch.apply(self.fixes)

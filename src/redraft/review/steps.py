@@ -16,7 +16,7 @@ from redraft.engine.ports import Journal
 from redraft.errors import InvalidEditError
 from redraft.review.branch import Archive, Branch, Path
 
-_SHORTEST_ID, _WHOLE_ID = 8, 36
+SHORTEST_ID, _WHOLE_ID = 8, 36
 
 
 @dataclass(frozen=True)
@@ -36,25 +36,32 @@ class Step:
     seconds: float = 0.0
     """How long the node took when it ran. Like `tokens`, this includes the steps inside it."""
     tokens: int = 0
+    parent: str | None = None
+    """The id of the step that it ran inside of."""
+
+
+def is_borrowed(path: Path) -> bool:
+    """Say whether a task is inside one that was reused whole."""
+    return any(
+        e.record.origin == "reused" or (e.id not in inner.ns and not remembers(inner.ns))
+        for e, inner in pairwise(path)
+    )
 
 
 def step_of(path: Path) -> Step:
     record = path[-1].record
-    is_borrowed = any(
-        e.record.origin == "reused" or (e.id not in inner.ns and not remembers(inner.ns))
-        for e, inner in pairwise(path)
-    )
     return Step(
         path[-1].id,
         record.name,
         tuple(entry.record.name for entry in path[:-1]),
         snapshot.result_of(record.writes, dict(record.writes)),
-        "reused" if is_borrowed and record.origin == "ran" else record.origin,
+        "reused" if is_borrowed(path) and record.origin == "ran" else record.origin,
         tuple(record.goto),
         path[0].run,
         path[0].checkpoint.id,
         record.seconds,
         record.tokens,
+        path[-2].id if len(path) > 1 else None,
     )
 
 
@@ -82,7 +89,7 @@ def find(paths: Sequence[Path], branch: Branch, step: str | Step, thread_id: str
     else:
         named = [path for path in paths if wanted == path[-1].name]
     found = [path for path in named if path[0].run == branch.run]
-    if not named and len(wanted) >= _SHORTEST_ID:
+    if not named and len(wanted) >= SHORTEST_ID:
         matches = (path for path in paths if path[-1].id.startswith(wanted))
         found = list(islice(matches, 1 if len(wanted) == _WHOLE_ID else None))
     if len(found) == 1:

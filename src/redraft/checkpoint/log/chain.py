@@ -6,9 +6,11 @@ from collections.abc import Callable, Container, Iterable, Mapping
 
 from msgspec import Struct, structs
 
+from redraft.checkpoint.log.calls import CALLS, CallRow, StoredCall, new_parts, without_references
 from redraft.checkpoint.log.packing import WORTH_SHARING, Packed, Patch, diff, parts_of, patched, size_of
 from redraft.checkpoint.log.rows import (
     AMEND,
+    CALL,
     DIFF,
     SNAPSHOT,
     STEPS,
@@ -48,10 +50,25 @@ class Stored(Struct, eq=False, gc=False):
     siblings: int = 0
     unmutated: Fields | None = None
     """The fields that were changed in place during its step, as they were before."""
+    calls: list[StoredCall] = []
+    """Those of its step, which may have begun at a checkpoint that this one carries along."""
+    pool: list[bytes] = []
+    """Shared with its neighbours since the last snapshot, and only appended to."""
 
     def copy(self) -> Stored:
         """Return a copy to which tasks can be added."""
-        return structs.replace(self, tasks=self.tasks.copy())
+        return structs.replace(self, tasks=self.tasks.copy(), calls=self.calls.copy())
+
+    def follow(self, parent: Stored) -> None:
+        """Take over what a DIFF has of its parent."""
+        self.pool = parent.pool
+        if self.is_carried:
+            self.calls = parent.calls.copy()
+
+    @property
+    def is_carried(self) -> bool:
+        """Whether it carries its parent's step along, as an edit does. A fork begins that step anew."""
+        return self.row.source == "update" and "anchor" in self.row.extra
 
     def size(self) -> int:
         """Return the bytes in its fields."""
@@ -106,8 +123,15 @@ class Stored(Struct, eq=False, gc=False):
         """Take in a task's row. It replaces an earlier one of the same task."""
         writes = []
         for name, patch in row.writes:
+            if self.pool:
+                patch = without_references(patch, self.pool)
             writes.append((name, patch if type(patch) is bytes else self.resolve(name, patch)))
         self.tasks[row.key] = StoredTask(row, writes, self.fields)
+
+    def add_call(self, row: CallRow) -> None:
+        """Take in a call's row."""
+        self.pool += new_parts(row, self.pool)
+        self.calls.append(StoredCall(row, self.id, self.fields, self.pool))
 
     def apply(
         self, row: StepRow, written: Callable[[], dict[str, list[bytes]]], spend: bool = False
@@ -150,11 +174,13 @@ def replay(rows: Iterable[Row], sealer: Sealer, last_below: str = "") -> list[St
                 if id < last_below:
                     chain.clear()
                 chain.append(last)
-            elif id != last.id or kind not in (TASK, AMEND):
+            elif id != last.id or kind not in (TASK, CALL, AMEND):
                 raise damaged(id, "the checkpoint that it belongs to is missing")
             else:
                 if kind == TASK:
                     last.add_task(sealer.open(id, body, TASK_ROWS))
+                elif kind == CALL:
+                    last.add_call(sealer.open(id, body, CALLS))
                 else:
                     last.amend(sealer.open(id, body, STEPS))
                 last.siblings += 1
@@ -174,4 +200,10 @@ def _follow(last: Stored, id: str, kind: int, row: StepRow, size: int, spend: bo
     input = None if row.input is None else base.resolve_input(row.input)
     notes = base.notes if row.notes is None else row.notes
     weight = last.weight + size if kind == DIFF else 0
-    return Stored(id, row, base.apply(row, base.written, spend), input, notes, weight)
+    keeps_calls = bool(last.calls) and "anchor" in row.extra  # They are compared by their state.
+    stored = Stored(id, row, base.apply(row, base.written, spend and not keeps_calls), input, notes, weight)
+    if kind == DIFF:
+        stored.follow(last)
+    elif "pool" in row.extra:
+        stored.pool = list(row.extra["pool"])
+    return stored

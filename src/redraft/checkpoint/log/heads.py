@@ -43,7 +43,10 @@ class Heads:
 
     def put(self, thread: ThreadRow, stored: Stored, counts: TailCounts) -> None:
         """Keep the head of this version of a thread, and let the oldest go to make room."""
-        head, heads = Head(thread.version, stored, counts, stored.size()), self._heads
+        head, heads = (
+            Head(thread.version, stored, counts, stored.size() + sum(map(len, stored.pool))),
+            self._heads,
+        )
         with self._lock:
             earlier = heads.pop(thread.thread_id, None)
             heads[thread.thread_id] = head

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from _thread import RLock
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from enum import IntEnum
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, TypeVar, cast
 from weakref import ref
 
@@ -68,6 +70,10 @@ class LogJournal(claims.Claim):
         self._counts: TailCounts = {}
         """As they will be once all those rows are."""
         self._root: LogRecorder | None = None
+
+    @property
+    def is_claimed(self) -> bool:
+        return self._state is _State.CLAIMED
 
     def _advance(self, state: _State) -> None:
         with self._state_lock:
@@ -169,6 +175,15 @@ class LogJournal(claims.Claim):
         """Return all the checkpoints of a namespace, by id."""
         rows = yield from self._io(self.backend.rows, self.thread_id, ns)
         return {checkpoint.id: checkpoint for checkpoint in self.log.read(self.thread_id, rows)}
+
+    def lines(self, but: Container[str]) -> Steps[dict[str, dict[str, Checkpoint]]]:
+        """Return the checkpoints of every namespace `but` some, by namespace and id."""
+        rows = yield from self._io(self.backend.rows, self.thread_id)
+        return {
+            ns: {checkpoint.id: checkpoint for checkpoint in self.log.read(self.thread_id, list(own))}
+            for ns, own in groupby(rows, itemgetter(0))
+            if ns != AUDIT_NS and ns not in but
+        }
 
     def acts(self) -> Steps[list[AuditRecord]]:
         """Return the thread's audit, oldest first."""

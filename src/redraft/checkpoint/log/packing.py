@@ -19,8 +19,11 @@ TEXT: Final = 2
 """The parts are pieces of a string that grew at its end."""
 
 Packed: TypeAlias = bytes | tuple[int, list[bytes]]
-Patch: TypeAlias = bytes | int | list[Any] | None
-"""An encoded value; or its place in the pool; or a kind, then parts and `[start, count]` runs of the pool."""
+Patch: TypeAlias = bytes | int | list[Any] | dict[int, Any] | None
+"""An encoded value; or its place in the pool; or a kind, then parts and `[start, count]` runs of the pool.
+
+In a task's row, a dict may stand for an encoded value that one of its calls returned.
+"""
 
 IMMUTABLE: Final = frozenset((str, int, float, bool, bytes, type(None)))
 WORTH_SHARING: Final = 16
@@ -212,7 +215,7 @@ def patched(patch: Patch, old: list[bytes], new: Sequence[bytes] = (), *, spend:
         return patch
     if isinstance(patch, int):
         return old[patch] if patch < size else new[patch - size]
-    assert patch is not None
+    assert isinstance(patch, list)
     extends = spend and patch[1:2] == [[0, size]]
     parts: list[bytes] = []
     for piece in patch[1 + extends :]:

@@ -6,13 +6,18 @@ from collections.abc import Iterable, Sequence
 from math import floor
 from typing import TYPE_CHECKING, Any, Final
 
+from msgspec import structs
+
 from redraft.channels.base import MISSING
-from redraft.checkpoint.codec import encode
+from redraft.checkpoint.codec import encode, encode_all
+from redraft.checkpoint.log.call_writer import CallWriter
+from redraft.checkpoint.log.calls import CallRow, StoredCall
 from redraft.checkpoint.log.chain import NOTHING, Fields, Stored, StoredTask
 from redraft.checkpoint.log.packing import Patch, diff, pack, parts_of
-from redraft.checkpoint.log.rows import AMEND, DIFF, SNAPSHOT, TASK, StepRow, TaskRow
+from redraft.checkpoint.log.rows import AMEND, CALL, DIFF, SNAPSHOT, TASK, StepRow, TaskRow
 from redraft.checkpoint.log.tracker import Changes, Tracker, refusal, storable_error
 from redraft.constants import TASKS
+from redraft.engine.model.addresses import is_call, task_id
 from redraft.engine.model.plan import Plan
 from redraft.engine.model.records import Checkpoint, Record
 from redraft.errors import UnstorableValueError
@@ -32,6 +37,7 @@ class LogRecorder:
     def __init__(self, journal: LogJournal, ns: str, plan: Plan, head: Checkpoint | None) -> None:
         self.journal, self.ns, self.fields = journal, ns, plan.fields
         self.tracker = Tracker(plan.fields, head)
+        self._calls = CallWriter(self.tracker)
         self.stored: Stored | None = None
         """The current checkpoint, as a reader would find it."""
         self.parent = head.id if head is not None else None
@@ -49,6 +55,26 @@ class LogRecorder:
             if (stored := self.stored) is not None:
                 stored.tasks[record.key] = task = self._pack_task(stored, record)
                 self._add(stored, TASK, task.row)
+
+    def call(self, row: CallRow) -> None:
+        """Gather a row for a call, from any thread. Its request is a list of encoded parts."""
+        with self.journal.lock:
+            if (stored := self.stored) is not None:
+                self._add(stored, CALL, self._calls.add(stored, row))
+
+    def calls(self, step: str) -> dict[str, list[StoredCall]]:
+        """Return the calls of a task of the current step, by their `within`."""
+        with self.journal.lock:
+            return self._calls.of(self.stored or NOTHING, step)
+
+    def is_unchanged_since(self, call: StoredCall) -> bool:
+        """Say whether the state is as it was when one of `calls` was made."""
+        return self.stored is not None and self.stored.fields == call.fields
+
+    def encode_messages(self, messages: Sequence[Any]) -> list[bytes]:
+        """Return the parts of a model's request."""
+        with self.journal.lock:
+            return self._calls.parts(self.stored or NOTHING, messages)
 
     def _add(self, stored: Stored, kind: int, row: Any) -> None:
         stored.weight += self.journal.add(self.ns, stored.id, kind, row)
@@ -69,6 +95,9 @@ class LogRecorder:
         microseconds = floor(record.seconds * 1e6)
         name = "" if record.name == record.key else record.name
         patches = stored.patches(writes)
+        if stored.calls:
+            step = task_id(stored.row.extra.get("anchor", stored.id), self.ns, record.key)
+            patches = self._calls.share(stored, step, patches, is_call=is_call(record.key))
         extra = _extras(record) if record.__dict__ else b""
         row = TaskRow(
             record.key, record.status, patches, record.fingerprint, microseconds, routes, name, goto, extra
@@ -120,7 +149,8 @@ class LogRecorder:
     def _add_step(
         self, head: Checkpoint, tasks: list[StoredTask], changes: Changes, input: Fields | None, notes: bytes
     ) -> None:
-        base, finished = self.stored, []
+        base = parent = self.stored
+        finished = []
         if base is not None:
             for task in tasks:
                 base.tasks[task.row.key] = task
@@ -144,6 +174,11 @@ class LogRecorder:
                 row.notes = notes
             weight = base.weight + self.journal.add(self.ns, id, DIFF, row)
         self.stored, self.notes = Stored(id, row, fields, input, notes, weight, {}), head.notes
+        if base is not None:
+            self.stored.follow(base)
+        elif parent is not None and self.stored.is_carried:
+            for call in parent.calls:
+                self.call(_restated(call.standing_alone(), call.fields == fields))
 
     def _base_for_diff(self, base: Stored, rows: list[TaskRow]) -> Stored | None:
         """Return None where a snapshot is due. A fork's parent lies further back, and keeps its own tasks."""
@@ -219,14 +254,44 @@ class ExitRecorder:
     def __init__(self, inner: Any) -> None:
         self.inner = inner
         self.has_moved = False
+        self._calls: dict[str, dict[str, list[StoredCall]]] = {}
+        """Those of the current step, if that is not stored."""
+        self._effects: list[CallRow] = []
+        """Those of the steps that were never stored."""
+
+    def call(self, row: CallRow) -> None:
+        if self.has_moved:
+            self._calls.setdefault(row.step, {}).setdefault(row.within, []).append(
+                StoredCall(row, "", {}, ())
+            )
+        else:
+            self.inner.call(row)
+
+    def calls(self, step: str) -> dict[str, list[StoredCall]]:
+        return self._calls.get(step, {}) if self.has_moved else self.inner.calls(step)
+
+    def _held(self) -> list[CallRow]:
+        return [call.row for step in self._calls.values() for own in step.values() for call in own]
+
+    def is_unchanged_since(self, call: StoredCall) -> bool:
+        return self.has_moved or self.inner.is_unchanged_since(call)
+
+    def encode_messages(self, messages: Sequence[Any]) -> list[bytes]:
+        return encode_all(list(messages))
 
     def task(self, record: Record) -> None:
         if not self.has_moved:
             self.inner.task(record)
 
     def checkpoint(self, head: Checkpoint, changed: Iterable[str], finished: Sequence[Record] = ()) -> None:
+        if head.source == "update" and head.anchor and not self.has_moved:
+            self.inner.checkpoint(head, changed, finished)  # It carries along a step that is stored.
+            return
         self.inner.skipped = self.has_moved or head.source == "loop"
         self.has_moved, head.parent = True, self.inner.parent
+        if not head.anchor:
+            self._effects += [row for row in self._held() if row.acts]
+            self._calls = {}
 
     def amend(self, head: Checkpoint, changed: Iterable[str]) -> None:
         if not self.has_moved:
@@ -240,6 +305,14 @@ class ExitRecorder:
         if self.has_moved:
             self.has_moved = False
             self.inner.checkpoint(head, self.inner.fields.names)
+            for row in (*self._effects, *self._held()):
+                self.inner.call(row)
+            self._effects, self._calls = [], {}
+
+
+def _restated(row: CallRow, is_state_unchanged: bool) -> CallRow:
+    """Without its code, a call no longer counts as made on the state that it is stored with."""
+    return row if is_state_unchanged else structs.replace(row, code=b"")
 
 
 def _without_sends(targets: Sequence[Any], sends: list[Any]) -> list[str | None]:

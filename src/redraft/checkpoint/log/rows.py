@@ -24,6 +24,8 @@ AMEND: Final = 4
 WRITES: Final = 5
 """What was given to `put_writes`."""
 AUDIT: Final = 6
+CALL: Final = 7
+"""A call that a task made."""
 
 AUDIT_NS: Final = ":audit"
 """No subgraph can have this namespace, since no node's name is empty."""
@@ -83,9 +85,9 @@ class StepRow(Struct, array_like=True, omit_defaults=True, gc=False):
     finished: list[TaskRow]
     """Tasks of the parent that have no row of their own."""
     siblings: int = 0
-    """How many TASK and AMEND rows the parent has, so that the loss of one is noticed."""
+    """How many TASK, CALL and AMEND rows the parent has, so that the loss of one is noticed."""
     extra: dict[str, Any] = {}
-    """The frontier's extras, `anchor`, `mutated`, `skipped`, `bare`."""
+    """The frontier's extras, `anchor`, `mutated`, `skipped`, `bare`, `pool`."""
     input: dict[str, Patch] | None = None
     notes: bytes | None = None
     """Left out where they are the parent's."""

@@ -8,12 +8,15 @@ from operator import itemgetter
 
 from msgspec.structs import replace
 
-from redraft.checkpoint.log.chain import replay
+from redraft.checkpoint.log.calls import CALLS
+from redraft.checkpoint.log.chain import Stored, replay
 from redraft.checkpoint.log.history import Log
 from redraft.checkpoint.log.packing import diff
+from redraft.checkpoint.log.pool import places_in
 from redraft.checkpoint.log.rows import (
     ANY,
     AUDIT_NS,
+    CALL,
     DIFF,
     LAST,
     SNAPSHOT,
@@ -24,6 +27,7 @@ from redraft.checkpoint.log.rows import (
     Row,
     ThreadRow,
 )
+from redraft.checkpoint.log.rows import TASKS as TASK_ROWS
 from redraft.checkpoint.log.tail_counts import missing_rows
 from redraft.engine import snapshot
 from redraft.engine.model.addresses import remembers
@@ -117,14 +121,19 @@ class Contents:
             if id not in kept:
                 continue
             parent = line[id].parent
-            if kind in (TASK, WRITES) or parent not in line or parent in kept:
+            if kind in (TASK, CALL, WRITES) or parent not in line or parent in kept:
                 yield row
             else:
                 heir = next((c.id for c in _ancestors(line, line[id]) if c.id in kept), None)
-                yield self._adopted(rows[base : place + 1] if kind == DIFF else [row], heir)
+                yield self._adopted(
+                    rows[base : place + 1] if kind == DIFF else [row], heir, rows[place + 1 :], kept
+                )
 
-    def _adopted(self, rows: list[Row], parent: str | None) -> Row:
-        """Return the last of these rows, standing alone and with another parent."""
+    def _adopted(self, rows: list[Row], parent: str | None, later: list[Row], kept: Collection[str]) -> Row:
+        """Return the last of these rows, standing alone and with another parent.
+
+        It keeps as much of the pool as the `later` rows of the `kept` checkpoints refer to.
+        """
         ns, id, kind, body = rows[-1]
         if kind == WHOLE:
             return ns, id, kind, self.sealer.seal(id, [parent, *self.sealer.open(id, body, ANY)[1:]])
@@ -136,9 +145,26 @@ class Contents:
             stored, kind = replay(native, self.sealer)[-1], SNAPSHOT
             step.fields = {name: diff(packed, []) for name, packed in stored.fields.items()}
             step.notes = stored.notes
+            if stored.pool:
+                needed = set(self._places(later, kept))
+                pool = [part if place in needed else b"" for place, part in enumerate(stored.pool)]
+                step.extra = step.extra | {"pool": pool}
             if stored.input is not None:
                 step.input = {name: diff(packed, []) for name, packed in stored.input.items()}
         return ns, id, kind, self.sealer.seal(id, step)
+
+    def _places(self, rows: list[Row], kept: Collection[str]) -> Iterator[int]:
+        """Yield the places in the pool that rows refer to, up to a snapshot or a dropped checkpoint."""
+        for _, id, kind, body in rows:
+            if kind in (SNAPSHOT, DIFF):
+                tasks = self.sealer.open(id, body, STEPS).finished
+            else:
+                tasks = [self.sealer.open(id, body, TASK_ROWS)] if kind == TASK else []
+            yield from places_in([patch for task in tasks for _, patch in task.writes])
+            if kind == CALL:
+                yield from places_in(self.sealer.open(id, body, CALLS).request)
+            if kind == SNAPSHOT or id not in kept:
+                return
 
 
 def _ancestors(line: Line, checkpoint: Checkpoint | None) -> Iterable[Checkpoint]:
@@ -148,11 +174,16 @@ def _ancestors(line: Line, checkpoint: Checkpoint | None) -> Iterable[Checkpoint
         yield checkpoint
 
 
+def _has_begun(checkpoint: Checkpoint) -> bool:
+    """Tasks and calls that finished before an edit are of the checkpoint before it, which must then stay."""
+    stored = checkpoint.stored
+    return bool(snapshot.finished(checkpoint) or (isinstance(stored, Stored) and stored.calls))
+
+
 def _ancestry(line: Line, count: int) -> list[Checkpoint]:
     found = list(line.values())[-1:]
     for ancestor in _ancestors(line, found[0] if found else None):
-        # Tasks that finished before an edit were given the values from before it, which correction needs.
-        if len(found) >= count and not (found[-1].anchor and snapshot.finished(found[-1])):
+        if len(found) >= count and not (found[-1].anchor and _has_begun(found[-1])):
             break
         found.append(ancestor)
     return found

@@ -156,6 +156,9 @@ class WholeJournal(claims.Claim):
     def line(self, ns: str) -> Steps[dict[str, Checkpoint]]:
         raise UnsupportedError("Steps need Redraft's step log, and this saver keeps whole checkpoints")
 
+    def lines(self, but: object) -> Steps[dict[str, dict[str, Checkpoint]]]:
+        raise UnsupportedError("Calls need Redraft's step log, and this saver keeps whole checkpoints")
+
     def commit(self, sync: bool) -> Effect | None:
         if self._broken is not None:
             raise self._broken

@@ -90,6 +90,8 @@ class Node:
     version: Any = None
     to_writes: Callable[[Any], list[tuple[str, Any]]] | None = None
     """Replaces the usual reading of the node's result, for the functional API."""
+    is_local: bool = False
+    """It is a task function that was defined while a node ran."""
 
     def __post_init__(self) -> None:
         self.hidden = self.name == START or TAG_HIDDEN in self.tags
@@ -211,6 +213,9 @@ class Graph(Protocol):
 
     @property
     def editable(self) -> Mapping[str, Any] | None: ...
+
+    @property
+    def read_only(self) -> Collection[str]: ...
 
     @property
     def subgraphs_by_node(self) -> Mapping[str, Graph]: ...

@@ -73,6 +73,8 @@ class Record:
     origin: Origin = "ran"
     source: str | None = None
     """The id of the recorded step that this one reuses, corrects or runs again."""
+    calls_at: Sequence[str] = ()
+    """If it did not run: the namespace, checkpoint and id of the task that made its calls."""
     read_all: bool = False
     """It reached for the state past its argument, as a tool with injected state does."""
     read_store: bool = False
@@ -172,6 +174,7 @@ EXTRAS: Final = {
     "handled": "handled",
     "origin": "origin",
     "source": "source",
+    "calls_at": "calls_at",
     "read_all": "read_all",
     "read_store": "read_store",
     "wrote_store": "wrote_store",

@@ -184,7 +184,13 @@ def apply(writer: Writer, correction: Correction) -> None:
     ):
         record = corrected(entry.record, correction.values, correction.goto)
         fork.tasks[record.key] = record.copy(
-            status=WROTE, routes=(), source=entry.id, error=None, spent=(), repeated=False
+            status=WROTE,
+            routes=(),
+            source=entry.id,
+            calls_at=entry.calls_at,
+            error=None,
+            spent=(),
+            repeated=False,
         )
     writer.move_to(fork, ())
     writer.audit("correction", correction.changes, {"step": entry.id, "goto": correction.goto}, ns=entry.ns)
@@ -230,5 +236,7 @@ def _finished_before(correction: Correction, included: list[AuditRecord]) -> dic
             continue
         if entry.checkpoint.id < start.checkpoint.id or entry.key in keys:
             origin = "reused" if record.origin == "ran" else record.origin
-            found[entry.key] = record.copy(status=DONE, source=entry.id, origin=origin)
+            found[entry.key] = record.copy(
+                status=DONE, source=entry.id, calls_at=entry.calls_at, origin=origin
+            )
     return found

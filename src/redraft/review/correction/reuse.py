@@ -49,6 +49,8 @@ def _own_branch(run: Run, archive: Archive) -> Steps[Branch | None]:
 class Reuse:
     """Decides, for one run of one graph, which recorded task stands for each that is due."""
 
+    calls = None
+
     def __init__(
         self,
         run: Run,

@@ -32,6 +32,7 @@ def reused(task: Task, entry: Entry, writes: Writes) -> Record:
     record.assume(entry.record, but=_NOT_REUSED)
     record.origin = "corrected" if entry.record.is_corrected else "reused"
     record.writes, record.routes, record.source, record.status = writes, (), entry.id, WROTE
+    record.calls_at = entry.calls_at
     return record
 
 

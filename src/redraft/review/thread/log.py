@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from redraft._time import moment
+from redraft.channels.base import MISSING
 from redraft.checkpoint.journals import journal_for
 from redraft.drivers.blocking import serve
 from redraft.engine import snapshot
@@ -17,9 +18,10 @@ from redraft.engine.model.addresses import nodes_of
 from redraft.engine.model.records import RETURNED, Checkpoint, ThreadStatus, metadata_of
 from redraft.engine.ports import Journal
 from redraft.errors import InvalidEditError, ThreadNotFoundError
-from redraft.review.audit import AuditEntry, read_audit
-from redraft.review.branch import Archive, Path
-from redraft.review.steps import Step, find, list_steps, step_of
+from redraft.review.audit import AuditEntry, read_audit, require_log
+from redraft.review.branch import Archive, Branch, Path
+from redraft.review.calls import Call, Placed, calls_on, effects_of
+from redraft.review.steps import Step, find, step_of
 from redraft.types import PregelTask, StateSnapshot
 
 __all__ = ["CheckpointInfo", "PendingSend", "ThreadLog", "ThreadStatus", "nodes_of"]
@@ -70,6 +72,7 @@ class ThreadLog:
 
     def __init__(self, saver: Any, thread_id: str) -> None:
         self._saver, self._id = saver, thread_id
+        self._branches: dict[str, Branch | None] = {}
 
     @property
     def _journal(self) -> Journal:
@@ -85,8 +88,14 @@ class ThreadLog:
             raise ThreadNotFoundError(f"Thread {self._id!r} has no checkpoint {checkpoint_id!r}.")
         return found
 
+    def _branch(self, head: str) -> Branch | None:
+        if head not in self._branches:
+            require_log(self._journal, "Reading steps")
+            self._branches[head] = serve(self._archive.branch("", head))
+        return self._branches[head]
+
     def _paths(self, head: str) -> list[Path]:
-        branch = serve(self._archive.branch("", head))
+        branch = self._branch(head)
         return serve(self._archive.walk(branch)) if branch else []
 
     def history(self) -> Iterator[CheckpointInfo]:
@@ -130,11 +139,29 @@ class ThreadLog:
 
     def steps(self, head: str) -> list[Step]:
         """Return the finished steps of the branch that ends at `head`, oldest first."""
-        return serve(list_steps(self._journal, head))
+        return [step_of(path) for path in self._paths(head) if path[-1].is_finished]
+
+    def calls(self, head: str) -> list[Placed]:
+        """Return all that the branch which ends at `head` has recorded of calls."""
+        branch = self._branch(head)
+        return serve(calls_on(self._archive, branch)) if branch else []
+
+    def effects(self, head: str, read_only: Collection[str]) -> list[Call]:
+        """Return the effects of all branches, as they stand to the one that ends at `head`."""
+        branch = self._branch(head)
+        return serve(effects_of(self._archive, branch, read_only)) if branch else []
+
+    def inputs(self, head: str) -> list[Any]:
+        """Return the input of each run of a branch. One that was not stored is None."""
+        branch = self._branch(head)
+        starts = (
+            [branch.first, *(event.input for event in branch.events if event.act is None)] if branch else []
+        )
+        return [None if start is None or start.input is MISSING else start.input for start in starts]
 
     def find_step(self, head: str, wanted: str) -> Step:
         """Return the step that `correct_step` would take this name or id for."""
-        branch = serve(self._archive.branch("", head))
+        branch = self._branch(head)
         if branch is None:
             raise InvalidEditError(f"Thread {self._id!r} has no steps to correct")
         return step_of(find(serve(self._archive.walk(branch)), branch, wanted, self._id))

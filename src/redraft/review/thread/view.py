@@ -10,6 +10,7 @@ from typing import Any
 
 from redraft.constants import CONF, ROOT
 from redraft.review.audit import AuditEntry
+from redraft.review.calls import Call, Placed, find_call, listed
 from redraft.review.steps import Step
 from redraft.review.thread.graphs import Graph, GraphFields, graphs_along
 from redraft.review.thread.log import CheckpointInfo, PendingSend, ThreadLog
@@ -183,6 +184,29 @@ class ThreadView:
     def steps(self) -> list[Step]:
         """The finished steps of this branch, those in subgraphs included, oldest first."""
         return self._log.steps(self.head) if self.head else []
+
+    @cached_property
+    def _placed(self) -> list[Placed]:
+        return self._log.calls(self.head) if self.head else []
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        """The model, tool and task calls of this branch in order, those of unfinished steps too."""
+        return listed(self._placed)
+
+    @cached_property
+    def effects(self) -> list[Call]:
+        """What the thread has done to the world on any branch, oldest first."""
+        return self._log.effects(self.head, self.graph.read_only if self.graph else ()) if self.head else []
+
+    @cached_property
+    def inputs(self) -> list[Any]:
+        """The input of each run of this branch, by `Step.run`. One that was not stored is None."""
+        return self._log.inputs(self.head) if self.head else []
+
+    def find_call(self, wanted: str) -> Call:
+        """Return the call that `correct_call` takes an id for, or raise its `InvalidEditError`."""
+        return find_call(self._placed, wanted, self.id).call
 
     def find_step(self, wanted: str) -> Step:
         """Return the step that `correct_step` takes a name or an id for, or raise its `InvalidEditError`."""

@@ -1,0 +1,94 @@
+"""The question before a tool acts a second time, and what its answers do."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Final, Literal, cast
+
+from redraft.calls.lanes import is_sure
+from redraft.calls.values import arguments_from, result_of
+from redraft.channels.base import MISSING
+from redraft.checkpoint.codec import encode
+from redraft.checkpoint.log.calls import CallRow, StoredCall
+from redraft.engine.pairing import by_closeness
+from redraft.errors import GraphInterrupt
+
+if TYPE_CHECKING:
+    from redraft.calls.open_call import OpenCall
+
+Answer = Literal["rerun", "always", "keep"]
+_MOST_SHOWN: Final = 20
+
+
+def ask(call: OpenCall, earlier: Sequence[StoredCall], items: Sequence[Any] = ()) -> Answer:
+    """Return what a person says of a call, given earlier calls of its tool; or pause to ask."""
+    task = call.ledger.home.task
+    for question, answer in task.lineage()[-1].record.answers.values():
+        if answer == "always" and tool_asked_about(question.value) == call.name:
+            return "always"
+    question_value = {
+        "kind": "effect",
+        "node": call.ledger.task.owner.name,
+        "tool": call.name,
+        "args": arguments_from(call.request or ()),
+        "earlier": [shown(each) for each in closest_first(call, earlier)[:_MOST_SHOWN]],
+        **({"items": list(items)} if items else {}),
+    }
+    return cast(Answer, ask_at(call, "effect", question_value, Answer))
+
+
+def ask_at(call: OpenCall, topic: str, question: Any, schema: Any) -> Any:
+    """Return the answer that belongs to a call's position, or pause the tasks around it."""
+    ledger = call.ledger
+    place = [topic, ledger.within, *call.position, *(() if is_sure(call.lane.path) else [call.key.hex()])]
+    try:
+        return ledger.home.task.ask_aside(" ".join(place), question, schema)
+    except GraphInterrupt as pause:
+        ledger.hold(call.lane.trail, pause.args[0])
+        raise
+
+
+def tool_asked_about(question: Any) -> str | None:
+    """Return the tool that the value of a question about an effect names."""
+    return question.get("tool") if isinstance(question, dict) and question.get("kind") == "effect" else None
+
+
+def closest_first(call: OpenCall, earlier: Sequence[StoredCall]) -> list[StoredCall]:
+    """Return earlier calls by how close their arguments are. Among equals, the latest comes first."""
+    latest = sorted(earlier, key=lambda each: -each.row.at)
+    order = by_closeness(arguments_from(call.request or ()), [_arguments(each) for each in latest])
+    return [latest[place] for place in order]
+
+
+def _arguments(call: StoredCall) -> dict[str, Any]:
+    return arguments_from(call.request() or ())
+
+
+def shown(call: StoredCall) -> dict[str, Any]:
+    """Return an earlier call as a question lists it."""
+    return {"id": call.row.source or call.row.id, "args": _arguments(call), "result": returned(call.row)}
+
+
+def returned(row: CallRow) -> Any:
+    """Return the value that a tool or a task returned, out of the message that answered a model."""
+    result = result_of(row)
+    if result is MISSING:
+        return None
+    return result.content if row.kind == "tool" and hasattr(result, "tool_call_id") else result
+
+
+def kept(call: OpenCall, earlier: Sequence[StoredCall]) -> CallRow:
+    """Return the row for a call that a person keeps from being made: an equal one's record, or an error."""
+    equal = [each for each in earlier if call.equals(each, has_same_state=True)]
+    for each in equal:
+        if result_of(each.row) is not MISSING:
+            call.ledger.unused.pop(each.row.id, None)
+            return call.reusing(each.row)
+    done = shown(equal[0] if equal else closest_first(call, earlier)[0])
+    text = "A reviewer declined this call, so it was not made. "
+    text += f"{call.name} was called before, with {done['args']}"
+    text += "." if done["result"] is None else f", and returned: {done['result']}"
+    row = call.new_row()
+    row.result, row.origin = encode(text), "corrected"
+    row.extra = encode({**call.extra, "declined": True})
+    return row
