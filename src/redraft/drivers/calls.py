@@ -81,7 +81,8 @@ def call(function: Callable[..., Any], task: Task, action: Action, argument: Any
     if task.run.is_recorded:
         task.runner = runner()
     if _langchain_config is not None:
-        _langchain_config.set(LazyConfig(task))
+        # A tracer's own helpers look for the current run in a real dict.
+        _langchain_config.set(LazyConfig(task) if task.callbacks is None else task.config)
     if task.caller is not None:
         args, kwargs = argument
         extras = {name: _EXTRAS[name](task) for name in action.extras if name not in kwargs}

@@ -299,9 +299,10 @@ def _applies(rule: Any, error: Exception) -> bool:
 
 
 def _observed(task: Task) -> Steps[Any]:
-    if task.record.status == WROTE:
+    has_result = task.record.status == WROTE
+    if has_result and task.record.origin == "ran":
         return (yield from _attempt(task, None))
-    argument = task.input()
+    argument = None if has_result else task.input()  # Observers also see a reused or corrected step.
     body = _attempt(task, argument)
     for observer in task.run.listeners.observers:
         body = observer.node(task, argument, body)

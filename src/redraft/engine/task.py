@@ -202,7 +202,7 @@ class Task:
             writes, record.goto = read_result(plan, result, who, plan.input_keys)
         else:
             who = None if record.children or node.is_graph else f"Node {self.name!r}"
-            writes, record.goto = read_result(plan, result, who, plan.fields.by_name)
+            writes, record.goto = read_result(plan, result, who, plan.fields.by_name, node)
         return writes
 
     def state_for(self, view: View) -> Any:

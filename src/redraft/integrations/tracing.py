@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 from functools import partial
 from inspect import signature
 from typing import Any
@@ -81,10 +81,6 @@ def untraced_callbacks(task: Task) -> CallbackManager:
 
 def _tags_of(task: Task) -> list[str]:
     return [TAG_HIDDEN] if task.node.action is None else list(task.node.tags)
-
-
-def passive_manager(handlers: Sequence[Any]) -> CallbackManager:
-    return CallbackManager([_METER, *handlers], [_METER, *handlers], _UNTRACED)
 
 
 def _is_active(handler: Any) -> bool:

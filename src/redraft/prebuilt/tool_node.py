@@ -159,7 +159,7 @@ class ToolNode(RunnableCallable):
         if task is None or not self._shows_state(calls):
             return {}
         state = task.read()
-        if _has_context(input) and isinstance(task, Task) and (view := task.node.view) is not None:
+        if isinstance(task, Task) and (view := task.node.view) and (view.build or _has_context(input)):
             return view.coerce({name: value for name, value in state.items() if name in view.names})
         return state.get(ROOT, state)
 

@@ -27,9 +27,9 @@ class PregelHost:
     def callbacks(self, task: Task) -> Any:
         if CALLBACKS_MODULE not in sys.modules:
             return None
-        from redraft.integrations.tracing import passive_manager
+        from redraft.integrations.tracing import untraced_callbacks
 
-        return passive_manager(task.run.listeners.handlers)
+        return untraced_callbacks(task)
 
     def configurable(self, task: Task) -> Mapping[str, Any]:
         """Libraries such as deepagents read and write the state through these two keys."""
