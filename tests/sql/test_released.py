@@ -115,9 +115,9 @@ def test_a_read_only_database_is_read_as_it_is(old, kind):
         assert (check(saver).threads, check(saver).problems) == (8, [])
         assert asking.get_state(on("question")).values["draft"] == "Better"
         assert store.search(ANN, query="tea")[0].key == "evening"
-        with pytest.raises(StorageError, match=r"read-only.*still have format [12].*redraft setup"):
+        with pytest.raises(StorageError, match=r"read-only.*still have format [12].*redraft migrate"):
             asking.invoke(Command(resume="yes"), on("question"))
-    ended = CliRunner().invoke(main, ["setup", "--db", location])
+    ended = CliRunner().invoke(main, ["migrate", "--db", location])
     assert ended.exit_code == 1 and "read-only" in ended.stderr
 
 
@@ -130,7 +130,7 @@ def test_a_role_that_may_not_migrate_reads_and_is_told_who_may(old):
     with open_saver(old.replace("postgres@", "old_reader@")) as saver:
         saver.setup()
         assert saver.get_thread("question").next == ("ask",)
-        with pytest.raises(StorageError, match=r"permission was denied.*redraft setup"):
+        with pytest.raises(StorageError, match=r"permission was denied.*redraft migrate"):
             saver.delete_thread("question")
 
 

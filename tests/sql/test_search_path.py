@@ -21,7 +21,7 @@ from tests.sql import released
 from tests.support.server import REDRAFT, Server, until
 from tests.support.stored_graphs import counter, on
 
-BOTH_WAYS = r"put 'public' first in the search_path.*in 'tenant', call setup\(\) or run `redraft setup`"
+BOTH_WAYS = r"put 'public' first in the search_path.*in 'tenant', call setup\(\) or run `redraft migrate`"
 CONFIG = released.FOLDER / "langgraph.json"
 NS = ("a",)
 
@@ -191,7 +191,7 @@ async def test_a_reader_of_events_is_woken_by_its_own_schema_alone(path, admin):
     assert woken == ["ours"]
 
 
-def test_commands_refuse_to_show_an_empty_schema_until_setup(postgres_url, path, admin):
+def test_commands_refuse_to_show_an_empty_schema_until_it_is_migrated(postgres_url, path, admin):
     released.restore(postgres_url)
     url = path("tenant,public")
     for command in (["threads"], ["token", "list"], ["serve", CONFIG, "--port", "0"], ["worker", CONFIG]):
@@ -199,8 +199,8 @@ def test_commands_refuse_to_show_an_empty_schema_until_setup(postgres_url, path,
         assert (ended.returncode, ended.stdout) == (1, "")
         assert re.search(BOTH_WAYS, ended.stderr) and "Traceback" not in ended.stderr
     assert tables(admin, "tenant") == set()
-    assert redraft("setup", "--db", url).exit_code == 0
-    assert tables(admin, "tenant") == tables(admin, "public")
+    assert redraft("migrate", "--db", url).exit_code == 0
+    assert tables(admin, "tenant") >= tables(admin, "public")
     assert redraft("threads", "--db", url, "--json").output.strip() == "[]"
     assert admin.execute("SELECT version FROM public.redraft_log_format").fetchall() == [(1,)]
 
@@ -223,7 +223,7 @@ def test_a_server_leaves_the_queue_of_a_later_schema_and_takes_its_runs_along(
 
 def test_once_the_tables_are_current_a_server_needs_only_rights_to_rows(path, admin, tmp_path):
     admin.execute(SchemaManager.get_schema())
-    assert redraft("setup", "--db", path("tenant,public")).exit_code == 0
+    assert redraft("migrate", "--db", path("tenant,public")).exit_code == 0
     admin.execute("""CREATE ROLE rows_only LOGIN; GRANT USAGE ON SCHEMA tenant TO rows_only;
         GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA tenant TO rows_only;
         GRANT USAGE ON ALL SEQUENCES IN SCHEMA tenant TO rows_only""")

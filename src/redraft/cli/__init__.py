@@ -26,7 +26,7 @@ COMMANDS = {
     "history": "reports:history",
     "audit": "reports:audit",
     "draw": "drawing:draw",
-    "setup": "setting_up:setup",
+    "migrate": "setting_up:migrate",
     "prune": "maintenance:prune",
     "check": "maintenance:check",
     "serve": "serving:serve",

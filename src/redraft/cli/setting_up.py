@@ -1,4 +1,4 @@
-"""The command that creates or migrates the tables: `setup`."""
+"""The command that creates or migrates the tables: `migrate`."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from redraft.sql import migrations
 
 @click.command()
 @db_option
-def setup(db: str) -> None:
-    """Create or migrate the tables of the threads, the store and the server."""
+def migrate(db: str) -> None:
+    """Create or upgrade the tables of the threads, the store, the server and its queue."""
     context = click.get_current_context()
     open_db(db, create=True).setup()
     server = ServerDatabase(db)

@@ -1,4 +1,4 @@
-"""The server's tables for schedules."""
+"""The server's table for its queue of jobs."""
 
 from __future__ import annotations
 
@@ -6,4 +6,7 @@ from typing import Final
 
 from redraft.sql.step import Step
 
-CRONS: Final[list[Step]] = []
+CRONS: Final[list[Step]] = [
+    # Procrastinate keeps no record of which of its migrations a database has had.
+    Step("server", "CREATE TABLE redraft_jobs_format (migration TEXT NOT NULL)", only="postgres"),
+]

@@ -46,7 +46,7 @@ def refuse_later_schema(tx: Transaction, table: str, contents: str) -> None:
         raise StorageError(
             f"Redraft uses only the first schema of the search_path, {first!r}, but its tables for "
             f"{contents} are in {holders[0]!r}. To use those, put {holders[0]!r} first in the search_path. "
-            f"To start empty ones in {first!r}, call setup() or run `redraft setup`."
+            f"To start empty ones in {first!r}, call setup() or run `redraft migrate`."
         )
 
 

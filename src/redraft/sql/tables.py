@@ -101,9 +101,12 @@ class Tables:
             if found.format:
                 raise WriteDeniedError(
                     f"{error} The tables still have format {found.format}, which can be read but not "
-                    "written. `redraft setup` migrates them, given a user who may change them."
+                    "written. `redraft migrate` upgrades them, given a user who may change them."
                 ) from error
-            raise
+            raise WriteDeniedError(
+                f"{error} The tables for {_CONTENTS[self._part]} do not exist yet. "
+                "A user who may create them can do so with `redraft migrate`, or with setup()."
+            ) from error
 
     def _migrate(self, tx: Transaction) -> None:
         """Bring this part, and every other that the database has, to the newest format."""
