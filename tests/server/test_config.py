@@ -18,7 +18,7 @@ GRAPH = StateGraph(MessagesState).add_node("a", lambda state: {}).add_edge(START
 @pytest.fixture
 def load(tmp_path, monkeypatch):
     """The real loader would make `import langgraph` give Redraft for the rest of the tests."""
-    monkeypatch.setattr("redraft.server.config.load_graph", lambda *where: GRAPH)
+    monkeypatch.setattr("redraft.server.config.load_source", lambda *where: GRAPH)
     monkeypatch.setattr(os, "environ", {})
     monkeypatch.setattr(sys, "path", [*sys.path])
 

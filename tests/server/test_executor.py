@@ -98,7 +98,8 @@ async def test_a_retry_leaves_alone_a_thread_that_someone_took_further(tmp_path)
         executor.stop(run.run_id)
         assert not await attempt
 
-        await site.graph("graph").ainvoke(None, {"configurable": {"thread_id": "thread"}}, by="ana")
+        graph = config.graphs["graph"].copy({"checkpointer": site.saver})
+        await graph.ainvoke(None, {"configurable": {"thread_id": "thread"}}, by="ana")
         assert await executor.execute(run.run_id)
         assert (await service.threads.get(LOCAL, "thread"))["values"] == {"log": ["note", "a"]}
 

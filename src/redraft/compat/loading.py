@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from hashlib import blake2b
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
@@ -15,36 +16,55 @@ from typing import Any
 
 import redraft
 from redraft.compat import install
+from redraft.compat.factories import Factory, ServerRuntime, as_graph
+from redraft.constants import CONF
 from redraft.graph import StateGraph
 from redraft.pregel import Pregel
 
-__all__ = ["GraphLoadError", "absolute_target", "explain", "load_graph", "load_object"]
+__all__ = ["GraphLoadError", "absolute_target", "explain", "load_graph", "load_object", "load_source"]
 
 
 class GraphLoadError(Exception):
     """A target is malformed, cannot be imported, or is no graph."""
 
 
-def load_graph(target: str, base: str | os.PathLike[str] = ".") -> Pregel:
-    """Return the compiled graph at a target. A relative path, or a package, is looked for in `base`.
+def load_source(target: str, base: str | os.PathLike[str] = ".") -> Pregel | Factory:
+    """Return the graph at a target, or the factory that builds it, which is not called.
 
-    The target may name a compiled graph, a builder, or a function that returns either. A function that
-    needs an argument is given an empty config. From now on, `import langgraph` gives Redraft.
+    A relative path, or a package, is looked for in `base`. From now on, `import langgraph` gives Redraft.
     """
     found = load_object(target, base)
-    try:
+    with _building(target):
         if callable(found) and not isinstance(found, Pregel | type):
-            found = _call_factory(found)
-        if isinstance(found, StateGraph):
-            found = found.compile()
+            return Factory(found, target)
+        return as_graph(found, target)
+
+
+def load_graph(target: str, base: str | os.PathLike[str] = ".") -> Pregel:
+    """Return the compiled graph at a target, to be looked at.
+
+    A factory is given an empty config, and what it opens is closed again.
+    """
+    source = load_source(target, base)
+    if isinstance(source, Pregel):
+        return source
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    async def build() -> Pregel:
+        async with source.opened({CONF: {}}, ServerRuntime("assistants.read")) as graph:
+            return graph
+
+    with _building(target), ThreadPoolExecutor(1) as pool:  # The caller may be inside an event loop already.
+        return pool.submit(asyncio.run, build()).result()
+
+
+@contextmanager
+def _building(target: str) -> Iterator[None]:
+    try:
+        yield
     except (Exception, SystemExit) as error:
         raise GraphLoadError(f"Cannot build the graph {target}: {explain(error)}") from error
-    if not isinstance(found, Pregel):
-        raise GraphLoadError(
-            f"{target} gives a {type(found).__name__}, not a graph. "
-            "Name a compiled graph, a StateGraph, or a function that returns one."
-        )
-    return found
 
 
 def load_object(target: str, base: str | os.PathLike[str] = ".") -> Any:
@@ -142,19 +162,3 @@ def _import_top(top: Path) -> str:
 def _file_of(module: ModuleType) -> Path | None:
     file = getattr(module, "__file__", None)
     return Path(file).resolve() if file else None
-
-
-def _call_factory(factory: Any) -> Any:
-    try:
-        inspect.signature(factory).bind()
-    except TypeError:
-        made = factory({"configurable": {}})
-    else:
-        made = factory()
-    if inspect.iscoroutine(made):
-        import asyncio
-        from concurrent.futures import ThreadPoolExecutor
-
-        with ThreadPoolExecutor(1) as pool:  # The caller may be inside an event loop already.
-            return pool.submit(asyncio.run, made).result()
-    return made

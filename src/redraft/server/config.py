@@ -6,7 +6,7 @@ import io
 import json
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
 from pathlib import Path
@@ -14,7 +14,8 @@ from typing import Any
 
 from dotenv import dotenv_values
 
-from redraft.compat.loading import load_graph, load_object
+from redraft.compat.factories import Factory
+from redraft.compat.loading import load_object, load_source
 from redraft.pregel import Pregel
 from redraft.review.policy import Editable, declared_policy
 from redraft.server.webhooks import EVENTS, Webhook
@@ -59,7 +60,8 @@ class Limits:
 
 @dataclass
 class Config:
-    graphs: Mapping[str, Pregel]
+    graphs: Mapping[str, Pregel | Factory | Callable[..., Any]]
+    """By name: a graph, or a function that builds one for each use."""
     descriptions: Mapping[str, str] = field(default_factory=dict)
     auth: Any = None
     """A `langgraph_sdk.Auth`."""
@@ -72,6 +74,8 @@ class Config:
     limits: Limits = Limits()
     webhooks: Sequence[Webhook] = ()
     warnings: list[str] = field(default_factory=list)
+    editable: dict[str, Any] = field(default_factory=dict)
+    """By name: the field policy for what a factory builds."""
 
 
 class _Section:
@@ -112,7 +116,7 @@ def load_config(target: str | os.PathLike[str] = "langgraph.json") -> Config:
     if path.is_dir():
         path /= "langgraph.json"
     elif not path.exists() and ":" in text and path.suffix.lower() != ".json":
-        return Config({text.rpartition(":")[2]: load_graph(text)})
+        return Config({text.rpartition(":")[2]: load_source(text)})
     if path.suffix.lower() == ".py":
         raise ConfigError(f"Name the graph in {path} too, as in {path}:graph.")
     try:
@@ -207,23 +211,31 @@ def _read_graphs(graphs: _Section, folder: Path, config: Config) -> None:
         descriptions[name], editable = entry.take("description", str), entry.take("editable", list | dict)
         path = entry.take("path", str, "")
         entry.close()
-        loaded[name] = graph = load_graph(path, folder)
+        loaded[name] = graph = load_source(path, folder)
+        if isinstance(editable, dict):
+            rules = _Section(editable, f"{entry.prefix}editable", config.warnings)
+            editable = {key: _read_rule(rules.section(key), folder) for key in editable}
+        if isinstance(graph, Factory):
+            config.editable[name] = editable
+            continue
         if graph.checkpointer not in (None, False, True) or graph.store is not None:
             config.warnings.append(
                 f"The graph {name} is served with the server's saver and store, not its own."
             )
-        if editable is None:
-            continue
-        if graph.editable is not None:
-            raise ConfigError(f"{entry.prefix}editable is declared in the graph's code too. Keep one.")
-        if isinstance(editable, dict):
-            rules = _Section(editable, f"{entry.prefix}editable", config.warnings)
-            editable = {key: _read_rule(rules.section(key), folder) for key in editable}
-        try:
-            loaded[name] = graph.copy({"editable": declared_policy(editable, graph.plan)})
-        except (ValueError, TypeError) as error:
-            raise ConfigError(f"graphs.{name}: {error}") from None
+        loaded[name] = with_policy(graph, editable, name)
     config.graphs, config.descriptions = loaded, descriptions
+
+
+def with_policy(graph: Pregel, editable: Any, name: str) -> Pregel:
+    """Return a graph with the field policy that the config declares for it, if any."""
+    if editable is None:
+        return graph
+    if graph.editable is not None:
+        raise ConfigError(f"graphs.{name}.editable is declared in the graph's code too. Keep one.")
+    try:
+        return graph.copy({"editable": declared_policy(editable, graph.plan)})
+    except (ValueError, TypeError) as error:
+        raise ConfigError(f"graphs.{name}: {error}") from None
 
 
 def _read_rule(rule: _Section, folder: Path) -> Editable:

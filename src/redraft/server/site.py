@@ -7,8 +7,9 @@ from typing import Any
 from redraft.checkpoint.urls import open_store
 from redraft.pregel import Pregel
 from redraft.server.config import Config
+from redraft.server.graph_loop import GraphLoop
+from redraft.server.graphs import Graphs, Wanted
 from redraft.server.identity import Identity
-from redraft.server.refusals import Refusal
 from redraft.server.running.events import EventLog, MemoryEventLog
 from redraft.server.storage.database import ServerDatabase
 from redraft.server.telemetry import Metrics
@@ -27,18 +28,15 @@ class Site:
         self.events: EventLog = MemoryEventLog()
         self.metrics = Metrics()
         self.is_draining = self.is_drained = False
-        supplied = {"checkpointer": self.saver, "store": self.store}
-        self.graphs = {name: graph.copy(supplied) for name, graph in config.graphs.items()}
-        self._for_reviewers = {
-            name: graph.copy({"editable": graph.editable or {}}) for name, graph in self.graphs.items()
-        }
+        self.loop = GraphLoop(is_shared=False)
+        self.graphs = Graphs(config, self.loop)
+        self.graphs.supply(self.saver, self.store)
 
     def graph(self, graph_id: str, who: Identity | None = None) -> Pregel:
-        """A graph that declares no field leaves all to an admin, and none to a reviewer."""
-        if graph_id not in self.graphs:
-            raise Refusal(404, f"There is no graph {graph_id!r}. This server has: {', '.join(self.graphs)}.")
-        return (self.graphs if who is None or who.is_admin else self._for_reviewers)[graph_id]
+        """Return a graph that has no factory."""
+        return self.graphs._unbuilt(Wanted(graph_id, who, {}, {}))
 
     def close(self) -> None:
+        self.loop.stop()
         self.store.close()
         self.db.close()

@@ -8,12 +8,12 @@ from typing import Any
 from redraft._time import moment
 from redraft.checkpoint.codec import to_jsonable
 from redraft.constants import CONF, INTERRUPT
+from redraft.server.settings import COORDINATES
 from redraft.server.storage.runs import Run
 from redraft.server.storage.threads import Thread
 from redraft.types import Interrupt, PregelTask, StateSnapshot
 
 Json = dict[str, Any]
-COORDINATES = ("thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map")
 
 
 class Page(list[Json]):
@@ -51,13 +51,14 @@ def values(chunk: Any) -> Any:
     return to_jsonable(chunk)
 
 
-def output(snapshot: StateSnapshot) -> Any:
-    """Show what `invoke` would have returned."""
+def output(snapshot: StateSnapshot, keys: str | Collection[str]) -> Any:
+    """Show what `invoke` would have returned, for a graph whose output has these keys."""
+    shown = snapshot.values
+    if isinstance(shown, dict) and not isinstance(keys, str):
+        shown = {name: value for name, value in shown.items() if name in keys}
     if not snapshot.interrupts:
-        return to_jsonable(snapshot.values)
-    return values(
-        {**(snapshot.values if isinstance(snapshot.values, dict) else {}), INTERRUPT: snapshot.interrupts}
-    )
+        return to_jsonable(shown)
+    return values({**(shown if isinstance(shown, dict) else {}), INTERRUPT: snapshot.interrupts})
 
 
 def checkpoint(config: Mapping[str, Any] | None) -> Json | None:

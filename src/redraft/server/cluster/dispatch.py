@@ -42,11 +42,8 @@ class _Threads(LocalDispatch):
         super().__init__(site, workers, drain_seconds)
         self._executor = executor
 
-    async def start(self) -> None:
-        self._start_loop()
-
     def stop(self, run_id: str) -> None:
-        self._loop.call_soon_threadsafe(self._executor.stop, run_id)
+        self._loop.soon(self._executor.stop, run_id)
 
     async def attend(self, thread_id: str) -> None:
         async def until_done() -> None:
@@ -54,7 +51,7 @@ class _Threads(LocalDispatch):
             await asyncio.wait([self._threads[thread_id][0]])
 
         if not self._executor.control.drain_requested:
-            await self._on_loop(until_done())
+            await self._loop.run(until_done())
         if self._executor.control.drain_requested:
             raise _HandedBack
 
@@ -71,7 +68,7 @@ class QueueDispatch:
     def __init__(self, site: Site, workers: int = 256, drain_seconds: float = 25) -> None:
         self._workers, self._drain_seconds, self._lease = workers, drain_seconds, site.limits.lease_seconds
         queue.create_queue(site.db)
-        self._db = site.db
+        self._db, self._loop = site.db, site.loop
         site.events = self._events = events.TableEventLog(site.db)
         self._executor = FencedExecutor(site, self._events)
         self._threads = _Threads(site, self._executor, workers, drain_seconds) if workers else None
@@ -102,8 +99,8 @@ class QueueDispatch:
 
     async def start(self) -> None:
         self._events.start()
+        self._loop.start()
         if self._threads is not None:
-            await self._threads.start()
             await self._app.open_async()
             self._chores = [
                 asyncio.create_task(repeat("queue", _POLL_SECONDS, self._work)),

@@ -21,6 +21,7 @@ _REFUSALS = {
     "409": "The thread is busy or has moved on.",
     "413": "The body is too large.",
     "422": "A value is not valid.",
+    "424": "The graph's factory failed.",
     "429": "Too many runs are queued.",
     "503": "The server is stopping, or cannot reach its database.",
 }

@@ -5,21 +5,17 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from pydantic import ValidationError
-
-from redraft.constants import CONF, CONFIG_KEY_UNSTORED
+from redraft.constants import CONF
 from redraft.engine.interrupts import Verdict
 from redraft.engine.model.records import Actor
 from redraft.errors import DamagedRecordError, StorageError, UnfinishedCorrectionError
-from redraft.pregel import Pregel, launch
-from redraft.server import wire
+from redraft.pregel import Pregel
+from redraft.server.graphs import Wanted
 from redraft.server.identity import Identity
-from redraft.server.refusals import Refusal
+from redraft.server.settings import COORDINATES, config_for, context_of
 from redraft.server.site import Site
 from redraft.server.storage.runs import Run
 from redraft.types import Command, Send
-
-_SERVERS_KEYS = (*wire.COORDINATES, "run_id", "assistant_id", "graph_id")
 
 
 class GraphCall(NamedTuple):
@@ -71,18 +67,23 @@ def whole(run: Run) -> GraphCall:
     return GraphCall(input, request["checkpoint"], actor)
 
 
+def graph_for(run: Run) -> Wanted:
+    """Return which graph a run is for."""
+    ids = {"thread_id": run.thread_id, "run_id": run.run_id}
+    return Wanted(run.graph_id, Identity.restore(run.caller), run.settings, ids, run.metadata)
+
+
 def arguments(graph: Pregel, run: Run, call: GraphCall) -> tuple[Any, dict[str, Any]]:
     """Return the config and the keywords of a call.
 
     The engine copies `run_id` into each checkpoint, which is how a later attempt knows them.
     """
     ids = {name: getattr(run, name) for name in ("thread_id", "run_id", "assistant_id", "graph_id")}
-    config = config_for(Identity.restore(run.caller), run.request["config"], call.checkpoint | ids)
+    config = config_for(Identity.restore(run.caller), run.request, call.checkpoint | ids)
     metadata = {**config.get("metadata", {}), **run.metadata}
-    config["metadata"] = {name: metadata[name] for name in metadata if name not in wire.COORDINATES} | ids
-    config, context = config_and_context(graph, config, run.request["context"])
+    config["metadata"] = {name: metadata[name] for name in metadata if name not in COORDINATES} | ids
     options = {name: run.request[name] for name in ("interrupt_before", "interrupt_after", "durability")}
-    return config, {**options, "context": context, "actor": call.actor}
+    return config, {**options, "context": context_of(graph, run.request), "actor": call.actor}
 
 
 async def check(graph: Pregel, run: Run) -> Verdict:
@@ -97,59 +98,10 @@ async def must_wait(site: Site, run: Run) -> bool:
     if run.request["input"] is None:
         return False
     try:
-        await check(site.graph(run.graph_id), run)
+        await check(await site.graphs.to_read(graph_for(run)), run)
     except UnfinishedCorrectionError:
         return True
     except Exception as error:  # But for an outage, the run will meet it too, and report it.
         if isinstance(error, StorageError) and not isinstance(error, DamagedRecordError):
             raise
     return False
-
-
-def config_for(who: Identity, given: wire.Json, ids: wire.Json) -> wire.Json:
-    """Return a stored config with the ids that say where a call is, and an `Auth` handler's user."""
-    configurable = {**given.get(CONF, {}), **ids}
-    if who.user is not None:
-        configurable["langgraph_auth_user"] = who.user
-        configurable["langgraph_auth_user_id"] = who.name
-        configurable["langgraph_auth_permissions"] = list(who.roles)
-    return {**given, CONF: configurable}
-
-
-def callers_own(configurable: wire.Json) -> wire.Json:
-    """Leave out the keys that say who calls, where a run is, or which saver it uses."""
-    return {
-        key: value
-        for key, value in configurable.items()
-        if key not in _SERVERS_KEYS and not key.startswith(("__", "langgraph_auth_"))
-    }
-
-
-def config_and_context(graph: Pregel, config: Any, context: wire.Json | None) -> tuple[Any, Any]:
-    """Return the config and the context to call a graph with, each completed from the other.
-
-    A graph without a context schema reads its context from `configurable`, and older clients send it there.
-    The copies are made for each call, so that neither the server nor a checkpoint stores them.
-    """
-    schema = graph.context_schema
-    if schema is None:
-        copied = callers_own(context or {})
-        return {**config, CONF: {**config[CONF], **copied, CONFIG_KEY_UNSTORED: tuple(copied)}}, context
-    names = {name for base in getattr(schema, "__mro__", ()) for name in getattr(base, "__annotations__", ())}
-    given = {name: value for name, value in callers_own(config[CONF]).items() if name in names}
-    given |= context or {}
-    try:
-        launch.context_of(graph, given)
-    except (TypeError, ValueError) as error:
-        if not given:
-            return config, context
-        raise Refusal(422, f"Invalid context: {_without_input(error)}") from None
-    return config, given
-
-
-def _without_input(error: Exception) -> str:
-    """Describe a refused context. Pydantic's own message would quote it, with its credentials."""
-    if not isinstance(error, ValidationError):
-        return str(error)
-    problems = error.errors(include_input=False)
-    return "; ".join(f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in problems)

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import threading
-from collections.abc import Coroutine
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Protocol
 
 from redraft._time import now
 from redraft.server.running.executor import Executor
@@ -41,50 +39,37 @@ class Dispatch(Protocol):
 
 
 class LocalDispatch:
-    """Executes in this process. The table of runs is the queue, so a restart finds what was left.
-
-    Graphs get an event loop of their own: a node that blocks it must not stall the requests.
-    """
+    """Executes in this process. The table of runs is the queue, so a restart finds what was left."""
 
     def __init__(self, site: Site, workers: int = 256, drain_seconds: float = 25) -> None:
         self._db, self._executor, self._drain_seconds = site.db, Executor(site), drain_seconds
         self._slots = asyncio.Semaphore(workers)
         self._threads: dict[str, tuple[asyncio.Task[None], asyncio.Event]] = {}
         """For each thread with unfinished runs: the task that works through them, and its alarm."""
-        self._loop = asyncio.new_event_loop()
+        self._loop = site.loop
 
     def enqueue(self, tx: Transaction, run: Run) -> None:
         """The run's row is its job."""
 
     async def notify(self, run: Run) -> None:
         if run.cancel:
-            self._loop.call_soon_threadsafe(self._executor.stop, run.run_id)
-        self._loop.call_soon_threadsafe(self._attend, run.thread_id)
+            self._loop.soon(self._executor.stop, run.run_id)
+        self._loop.soon(self._attend, run.thread_id)
 
     async def start(self) -> None:
-        self._start_loop()
+        self._loop.start()
         for thread_id in await self._db.read(runs.waiting_threads):
-            self._loop.call_soon_threadsafe(self._attend, thread_id)
+            self._loop.soon(self._attend, thread_id)
 
     async def live_workers(self) -> int:
         return 1
-
-    def _start_loop(self) -> None:
-        threading.Thread(target=self._run_loop, name="redraft-runs", daemon=True).start()
-
-    def _run_loop(self) -> None:
-        while True:
-            # asyncio lets a node's `sys.exit()` end the loop, as well as the node's task.
-            with suppress(SystemExit, KeyboardInterrupt):
-                self._loop.run_forever()
-                return self._loop.close()
 
     def _attend(self, thread_id: str) -> None:
         if thread_id in self._threads:
             self._threads[thread_id][1].set()
         else:
             alarm = asyncio.Event()
-            self._threads[thread_id] = self._loop.create_task(self._work(thread_id, alarm)), alarm
+            self._threads[thread_id] = asyncio.create_task(self._work(thread_id, alarm)), alarm
 
     async def _work(self, thread_id: str, alarm: asyncio.Event) -> None:
         failures = 0
@@ -115,11 +100,7 @@ class LocalDispatch:
     async def drain(self) -> None:
         self._executor.control.request_drain()
         with suppress(TimeoutError):  # A node may be blocking the loop. Its run is found at the next start.
-            await asyncio.wait_for(self._on_loop(self._drain()), self._drain_seconds + _WIND_UP_SECONDS)
-        self._loop.call_soon_threadsafe(self._loop.stop)
-
-    def _on_loop(self, work: Coroutine[Any, Any, None]) -> asyncio.Future[None]:
-        return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
+            await asyncio.wait_for(self._loop.run(self._drain()), self._drain_seconds + _WIND_UP_SECONDS)
 
     async def _drain(self) -> None:
         tasks = [task for task, _ in self._threads.values()]

@@ -20,9 +20,10 @@ from redraft.errors import (
     ThreadBusyError,
     UnfinishedCorrectionError,
 )
+from redraft.pregel import Pregel
+from redraft.review.thread import ThreadView
 from redraft.runtime import RunControl
 from redraft.server import wire
-from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
 from redraft.server.running import calls, retries, streaming
 from redraft.server.running.events import Event
@@ -126,9 +127,9 @@ class Executor:
 
     async def _perform(self, run: Run, emit: streaming.Emit) -> Ending:
         try:
-            await self._call_graph(run, emit)
-        except ParentCommand as bubble:
-            emit("command", to_jsonable(bubble.args[0]))
+            async with self.site.graphs.to_run(calls.graph_for(run)) as graph:
+                await self._call_graph(graph, run, emit)
+                return "success", await _result(graph, run)
         except GraphDrained:
             return "pending", {}
         except (Exception, SystemExit) as error:
@@ -138,7 +139,6 @@ class Executor:
                 raise  # It counts as a crash, so it cannot repeat for ever.
             log("run failed", logging.ERROR, error, **_ids(run))
             return "error", {"error": to_jsonable({"error": type(error).__name__, "message": str(error)})}
-        return "success", {}
 
     async def _is_passing(self, run: Run, error: BaseException) -> bool:
         """Say whether an error is an outage or a lost claim, after which the run is tried again.
@@ -149,11 +149,10 @@ class Executor:
             return False
         if error.node is None:
             return True
-        state = await self.site.graph(run.graph_id).aget_state(calls.config_of(run.thread_id))
-        return not any(task.error for task in state.tasks)
+        view = ThreadView(None, run.thread_id, saver=self.site.saver)
+        return not await self.db.call(lambda: any(task.error for task in view.state.tasks))
 
-    async def _call_graph(self, run: Run, emit: streaming.Emit) -> None:
-        graph = self.site.graph(run.graph_id, Identity.restore(run.caller))
+    async def _call_graph(self, graph: Pregel, run: Run, emit: streaming.Emit) -> None:
         call = calls.whole(run) if run.attempt == 1 else await self.db.call(retries.remainder, graph, run)
         if call is None:
             return
@@ -167,27 +166,33 @@ class Executor:
         call = call._replace(actor=call.actor._replace(fence=head))
         config, options = calls.arguments(graph, run, call)
         options |= {"subgraphs": run.request["subgraphs"], "control": self.control}
-        await streaming.stream(graph, call.input, config, run.request["stream_mode"], emit, **options)
+        try:
+            await streaming.stream(graph, call.input, config, run.request["stream_mode"], emit, **options)
+        except ParentCommand as bubble:
+            emit("command", to_jsonable(bubble.args[0]))
 
     async def _record(self, run: Run, status: str, outcome: dict[str, Any]) -> Run | None:
         """Store how an attempt ended. Return the run, or None if a later attempt has taken over."""
-        saver, graph = self.site.saver, self.site.graphs.get(run.graph_id)
-        if status == "success" and run.request["temporary"] and graph is not None:
-            state = await graph.aget_state(calls.config_of(run.thread_id))
-            outcome["output"] = wire.output(state)
-            if state.next:
-                remedy = 'Create a thread first, or send "on_completion": "keep".'
-                log("paused without a thread, so it is deleted", logging.WARNING, **_ids(run), remedy=remedy)
-        elif status == "success":
+        saver = self.site.saver
+        if status == "success" and "output" not in outcome:
             outcome["checkpoint_id"] = await self.db.call(self._head, run)
         ended = await self.db.write(_end, run, status, outcome, sync=status == "pending")
         if ended is not None and ended.cancel == "rollback":
-            if graph is not None and (first := await self.db.call(retries.first_checkpoint, graph, run)):
+            if first := await self.db.call(retries.first_checkpoint, saver, run):
                 await self.db.call(saver.roll_back, run.thread_id, first)
             await self.db.write(_forget, run)
-        if ended is not None and ended.is_finished and run.request["temporary"]:
+        if ended is not None and ended.is_finished and ended.request["temporary"]:
             await self.db.call(saver.delete_thread, run.thread_id)
         return ended
+
+
+async def _result(graph: Pregel, run: Run) -> dict[str, Any]:
+    """Return the outcome of a good run. That of one whose thread is about to go holds its output."""
+    if run.request["temporary"]:
+        state = await graph.aget_state(calls.config_of(run.thread_id))
+        if not state.next:
+            return {"output": wire.output(state, graph.output_channels)}
+    return {}
 
 
 def _ids(run: Run) -> dict[str, Any]:
@@ -236,6 +241,9 @@ def _end(tx: Transaction, own: Run, status: str, outcome: dict[str, Any]) -> Run
         run.status = status
     else:
         run.end(status, outcome)
+    if run.status == "success" and run.request["temporary"] and "output" not in outcome:
+        run.request["temporary"] = False  # It has paused, and someone may yet answer.
+        threads.keep(tx, run.thread_id)
     if run.cancel != "rollback":
         runs.save(tx, run)
     if run.status == "success" and run.request.get("discard_if_done"):

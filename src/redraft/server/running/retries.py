@@ -5,6 +5,7 @@ Input, answers and updates apply once, and no attempt passes a breakpoint that a
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from redraft._time import moment
@@ -12,7 +13,7 @@ from redraft.engine.interrupts import is_addressed
 from redraft.pregel import Pregel
 from redraft.review import AuditEntry
 from redraft.review.thread import ThreadView, head_of
-from redraft.server.running.calls import GraphCall, config_of, whole
+from redraft.server.running.calls import GraphCall, whole
 from redraft.server.storage.runs import Run
 from redraft.types import Command
 
@@ -28,7 +29,7 @@ def remainder(graph: Pregel, run: Run) -> GraphCall | None:
         return call
     if view.head == run.progress["head"]:
         return call if is_new_branch else _rest_of_step(run, call, view)
-    if first_checkpoint(graph, run, limit=1) is None:  # Someone else has moved the thread since.
+    if not any(_checkpoints(graph.checkpointer, run)):  # Someone else has moved the thread since.
         if is_new_branch:
             return call
         return None if _own_entries(run, view) else call.releasing([])
@@ -38,10 +39,16 @@ def remainder(graph: Pregel, run: Run) -> GraphCall | None:
     return GraphCall.going_on([view.head] if is_at_own_fork else [])
 
 
-def first_checkpoint(graph: Pregel, run: Run, limit: int | None = None) -> str | None:
-    """Return the oldest of the run's checkpoints, or of its latest `limit`. It blocks."""
-    history = graph.get_state_history(config_of(run.thread_id), filter={"run_id": run.run_id}, limit=limit)
-    return min((head_of(state) or "" for state in history), default=None)
+def first_checkpoint(saver: Any, run: Run) -> str | None:
+    """Return the oldest of the run's checkpoints. It blocks."""
+    return min(_checkpoints(saver, run), default=None)
+
+
+def _checkpoints(saver: Any, run: Run) -> Iterator[str]:
+    """Yield the ids of the run's checkpoints, newest first."""
+    for checkpoint in ThreadView(None, run.thread_id, saver=saver).history():
+        if checkpoint.metadata.get("run_id") == run.run_id:
+            yield checkpoint.id
 
 
 def _has_stopped(graph: Pregel, view: ThreadView) -> bool:

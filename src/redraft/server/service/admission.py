@@ -6,14 +6,15 @@ from redraft._hints import nearest
 from redraft.constants import CONF, END
 from redraft.engine.interrupts import is_addressed
 from redraft.errors import UnfinishedCorrectionError
-from redraft.pregel import Pregel, configs
+from redraft.pregel import Pregel
 from redraft.review.thread import head_of
 from redraft.server import bodies, wire
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
 from redraft.server.running import calls
-from redraft.server.running.calls import callers_own, config_and_context, config_of, targets_of
+from redraft.server.running.calls import config_of, targets_of
 from redraft.server.service.states import locate
+from redraft.server.settings import callers_own, combined, context_of
 from redraft.server.storage.assistants import Assistant
 from redraft.server.storage.runs import HELD, Run
 from redraft.server.storage.threads import Thread
@@ -47,8 +48,6 @@ def request_of(who: Identity, body: bodies.RunCreate, assistant: Assistant, thre
     One that continues another keeps its config and context, unless an admin gives new ones.
     """
     earlier = thread.settings if body.input is None else {}
-    config = configs.merge(assistant["config"], earlier.get("config"), body.config.given())
-    config[CONF] = callers_own(config[CONF])
     command = body.command and body.command.model_dump()
     if command and command["resume"] is None and command["update"] is None and not command["goto"]:
         command = None
@@ -60,8 +59,7 @@ def request_of(who: Identity, body: bodies.RunCreate, assistant: Assistant, thre
     return {
         "input": body.input,
         "command": command,
-        "config": config,
-        "context": {**assistant["context"], **(earlier.get("context") or {}), **(body.context or {})} or None,
+        **combined(assistant, earlier, {"config": body.config.given(), "context": body.context}),
         "checkpoint": place,
         "expect": body.expect,
         "reason": body.reason,
@@ -83,13 +81,19 @@ def _check_nodes(graph: Pregel, request: wire.Json) -> None:
             raise Refusal(422, f"The graph has no node {name!r}. {nearest(name, graph.nodes)}")
 
 
+def is_plain_start(thread: Thread, request: wire.Json) -> bool:
+    """Say whether a run only gives input to an idle thread, so that `settle` would check just its context."""
+    named = any(request[name] for name in ("checkpoint", "expect", *BREAKPOINTS))
+    return request["input"] is not None and thread.status == "idle" and not named
+
+
 async def settle(who: Identity, graph: Pregel, thread: Thread, run: Run) -> None:
     """Refuse what the engine would, while the caller can still be told, and tie the run to what they saw.
 
     A run with a `fence` is stored only while the thread is not running, and begins only at that head.
     """
     request = run.request
-    config_and_context(graph, request["config"], request["context"])
+    context_of(graph, request)
     _check_nodes(graph, request)
     place, named_head = await locate(who, graph, thread.thread_id, request["checkpoint"])
     if request["input"] is not None and request["expect"] is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from typing import Any
-from uuid import NAMESPACE_URL, uuid4, uuid5
+from uuid import uuid4
 
 from redraft._time import now
 from redraft.checkpoint.codec import to_jsonable
@@ -12,19 +12,16 @@ from redraft.integrations.schemas import field_jsonschema
 from redraft.pregel import Pregel
 from redraft.server import bodies, credentials, wire
 from redraft.server.auth_values import AssistantAction
+from redraft.server.graphs import Wanted
 from redraft.server.handlers import Scope, in_scope
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal, blaming_input
 from redraft.server.service.base import Part
 from redraft.server.service.threads import Threads
+from redraft.server.settings import combined
 from redraft.server.storage import assistants
-from redraft.server.storage.assistants import Assistant
+from redraft.server.storage.assistants import Assistant, default_id
 from redraft.server.storage.database import Transaction
-
-
-def default_id(graph_id: str) -> str:
-    """Return the id of a graph's own assistant."""
-    return str(uuid5(NAMESPACE_URL, f"redraft:graph:{graph_id}"))
 
 
 def _is_default(assistant: Assistant) -> bool:
@@ -125,7 +122,7 @@ class Assistants(Part):
         who.require_admin("create an assistant")
         named = body.model_copy(update={"assistant_id": body.assistant_id or str(uuid4())})
         body, scope = await self.allow(who, "assistants", "create", named)
-        self.site.graph(body.graph_id)
+        self.site.graphs.require(body.graph_id)
         assistant_id = body.assistant_id or str(uuid4())
         assistant = _new(assistant_id, **_settings(body))
         if assistant_id not in self.site.graphs and await self.db.write(assistants.insert, assistant):
@@ -141,7 +138,7 @@ class Assistants(Part):
         seen, body = await self._open(who, "update", assistant_id, **dict(body))
         changes = _settings(body)
         graph_id = body.graph_id or seen["graph_id"]
-        self.site.graph(graph_id)
+        self.site.graphs.require(graph_id)
         if _is_default(seen) and graph_id != seen["graph_id"]:
             raise Refusal(409, "A graph's own assistant cannot move to another graph. Create a new one.")
 
@@ -202,17 +199,20 @@ class Assistants(Part):
         _, found = await self._matching(who, body)
         return len(found)
 
-    async def _graph(self, who: Identity, assistant_id: str) -> tuple[str, Pregel]:
-        graph_id = (await self.open(who, assistant_id))["graph_id"]
-        return graph_id, self.site.graph(graph_id)
+    async def graph(self, who: Identity, assistant_id: str) -> tuple[str, Pregel]:
+        """Return the name of an assistant's graph, and that graph as its settings make it, to look at."""
+        found = await self.open(who, assistant_id)
+        settings = {"assistant_id": found["assistant_id"], **combined(found)}
+        wanted = Wanted(found["graph_id"], who, settings, {}, found["metadata"])
+        return wanted.graph_id, await self.site.graphs.to_read(wanted, "assistants.read")
 
     async def drawing(self, who: Identity, assistant_id: str, query: bodies.Drawing) -> Any:
-        _, graph = await self._graph(who, assistant_id)
+        _, graph = await self.graph(who, assistant_id)
         with blaming_input():
             return await asyncio.to_thread(lambda: to_jsonable(graph.get_graph(xray=query.xray).to_json()))
 
     async def schemas(self, who: Identity, assistant_id: str) -> wire.Json:
-        graph_id, graph = await self._graph(who, assistant_id)
+        graph_id, graph = await self.graph(who, assistant_id)
         return {"graph_id": graph_id, **await asyncio.to_thread(schemas_of, graph)}
 
     async def subgraphs(self, who: Identity, assistant_id: str, query: bodies.Subgraphs) -> wire.Json:
@@ -221,7 +221,7 @@ class Assistants(Part):
     async def subgraphs_at(
         self, who: Identity, assistant_id: str, namespace: str | None, query: bodies.Subgraphs
     ) -> wire.Json:
-        graph_id, graph = await self._graph(who, assistant_id)
+        graph_id, graph = await self.graph(who, assistant_id)
         found = graph.get_subgraphs(namespace=namespace, recurse=query.recurse)
         return await asyncio.to_thread(
             lambda: {ns: {"graph_id": graph_id, **schemas_of(g)} for ns, g in found}

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 from uuid import uuid4
 
 from redraft.checkpoint.threads import busy
+from redraft.constants import CONF
 from redraft.pregel import Pregel
+from redraft.server import credentials
 from redraft.server.auth_values import ThreadAction
 from redraft.server.bodies import CancelAction, Json, Listing, Paged, ThreadCreate
+from redraft.server.graphs import Wanted
 from redraft.server.handlers import M, Scope, authorize, in_scope
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
 from redraft.server.running.dispatch import Dispatch
+from redraft.server.settings import combined
 from redraft.server.site import Site
-from redraft.server.storage import runs, threads
+from redraft.server.storage import assistants, runs, threads
 from redraft.server.storage.database import Transaction
 from redraft.server.storage.runs import Run
 from redraft.server.storage.threads import Thread
@@ -114,6 +119,35 @@ class Part:
                 f"Thread {thread.thread_id!r} has no graph yet. Start a run on it, or set metadata.graph_id.",
             )
         return self.site.graph(thread.graph_id, who)
+
+    async def wanted_for(self, who: Identity, thread: Thread) -> Wanted:
+        """Return which graph a thread has: the one for the settings of its latest run."""
+        if thread.graph_id is None:
+            raise Refusal(
+                409,
+                f"Thread {thread.thread_id!r} has no graph yet. Start a run on it, or set metadata.graph_id.",
+            )
+        settings = thread.settings
+        if self.site.graphs.has_factory(thread.graph_id):
+            assistant_id = settings.get("assistant_id") or assistants.default_id(thread.graph_id)
+            assistant = await self.db.read(assistants.get, assistant_id) or {}
+            # The thread has its assistant's settings already, but for credentials that it has forgotten.
+            below = {"config": {CONF: credentials.configured(assistant)}} if settings else assistant
+            settings = {**settings, **combined(below, settings), "assistant_id": assistant_id}
+        return Wanted(thread.graph_id, who, settings, {"thread_id": thread.thread_id}, thread.metadata)
+
+    async def graph_for(self, who: Identity, thread: Thread) -> Pregel:
+        """Return the thread's graph to read it with, under the field policy that holds for this caller."""
+        return await self.site.graphs.to_read(await self.wanted_for(who, thread))
+
+    @asynccontextmanager
+    async def changing(self, who: Identity, thread_id: str) -> AsyncIterator[tuple[Thread, Pregel]]:
+        """Give a thread whose state the caller may change now, and its graph, whose routers may be called."""
+        thread = await self.open_thread(who, thread_id, "update")
+        if thread.has_run:
+            raise busy(thread.thread_id)
+        async with self.site.graphs.opened(await self.wanted_for(who, thread), "threads.update") as graph:
+            yield thread, graph
 
     async def open_to_change(self, who: Identity, thread_id: str) -> tuple[Thread, Pregel]:
         """Return a thread whose state the caller may change now, and its graph."""

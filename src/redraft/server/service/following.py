@@ -13,7 +13,7 @@ from redraft.review.thread import head_of
 from redraft.server import wire
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
-from redraft.server.running.calls import config_of
+from redraft.server.running.calls import config_of, graph_for
 from redraft.server.running.events import START, Event, Position
 from redraft.server.running.streaming import mode_of
 from redraft.server.service.base import POLL_SECONDS, Part
@@ -71,11 +71,12 @@ class Following(Part):
             return {"__error__": ended.outcome["error"]}
         if ended.request["temporary"]:
             return ended.outcome.get("output")
-        graph, left = self.site.graph(run.graph_id), ended.outcome.get("checkpoint_id")
+        wanted, left = graph_for(ended), ended.outcome.get("checkpoint_id")
+        graph = self.site.graphs.recent(wanted) or await self.site.graphs.to_read(wanted)
         state = await graph.aget_state(config_of(run.thread_id))
         if left not in (None, head_of(state)):
             state = await graph.aget_state(config_of(run.thread_id, {"checkpoint_id": left}))
-        return wire.output(state)
+        return wire.output(state, graph.output_channels)
 
     async def abandon(self, who: Identity, run: Run) -> None:
         """Cancel a run whose client left, if that client may cancel."""

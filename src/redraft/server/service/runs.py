@@ -14,6 +14,7 @@ from redraft.server.auth_values import NewRun, ThreadAction
 from redraft.server.handlers import Scope, in_scope
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal, blaming_input
+from redraft.server.running import calls
 from redraft.server.service import admission
 from redraft.server.service.assistants import Assistants
 from redraft.server.service.base import Part, no_thread
@@ -87,7 +88,7 @@ class Runs(Part):
         body, scope = await self.allow(who, "threads", "create_run", asked, status="pending")
         thread, is_new = await self._thread_for(who, body, scope)
         assistant = await Assistants(self.site, self.dispatch).open(who, body.assistant_id)
-        graph = self.site.graph(assistant["graph_id"], who)
+        self.site.graphs.require(assistant["graph_id"])
         if body.input is None and thread.version is not None and thread.graph_id != assistant["graph_id"]:
             if thread.graph_id is not None:
                 raise Refusal(
@@ -109,8 +110,11 @@ class Runs(Part):
             caller=who.stored(),
             not_before=now() + int(body.after_seconds * 1e6) if body.after_seconds else 0,
         )
-        with blaming_input():
-            await admission.settle(who, graph, thread, run)
+        # A factory may start processes, which is too much for a check that the run itself makes too.
+        if not (self.site.graphs.has_factory(run.graph_id) and admission.is_plain_start(thread, request)):
+            graph = await self.site.graphs.to_read(calls.graph_for(run))
+            with blaming_input():
+                await admission.settle(who, graph, thread, run)
         if is_new and not in_scope(thread.metadata, scope):
             thread.metadata |= body.metadata
         return PreparedRun(run, thread, is_new, scope)

@@ -10,8 +10,9 @@ from redraft.review.thread import head_of
 from redraft.server import bodies, wire
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal, blaming_input
-from redraft.server.running.calls import config_and_context, config_for, config_of
+from redraft.server.running.calls import config_of
 from redraft.server.service.base import Part, moved_on
+from redraft.server.settings import config_for, context_of
 from redraft.server.storage.threads import Thread
 from redraft.types import StateSnapshot
 
@@ -41,9 +42,9 @@ def settings_of(who: Identity, graph: Pregel, thread: Thread, place: wire.Json) 
     """Return the config and the context of the thread's latest run, for the routers that a change calls."""
     assistant_id = thread.settings.get("assistant_id")
     ids = {"thread_id": thread.thread_id, "graph_id": thread.graph_id, "assistant_id": assistant_id}
-    config = config_for(who, thread.settings.get("config", {}), place | ids)
+    config = config_for(who, thread.settings, place | ids)
     try:
-        return config_and_context(graph, config, thread.settings.get("context"))
+        return config, context_of(graph, thread.settings)
     except Refusal:  # The context lacks a credential that the thread has forgotten.
         return config, None
 
@@ -86,8 +87,9 @@ class States(Part):
         config = config_of(thread.thread_id, place)
         state = StateSnapshot({}, (), config, None, None, None, (), ())
         if thread.version is not None:
+            graph = await self.graph_for(who, thread)
             with blaming_input():
-                state = await self.graph_of(who, thread).aget_state(config, subgraphs=body.subgraphs)
+                state = await graph.aget_state(config, subgraphs=body.subgraphs)
         if "checkpoint_id" in place and head_of(state) is None:
             raise Refusal(404, f"Thread {thread.thread_id!r} has no checkpoint {place['checkpoint_id']!r}.")
         return wire.selected(wire.state(state), body.select)
@@ -97,9 +99,9 @@ class States(Part):
         thread, limit = await self.open_thread(who, thread_id), self.page_size(body.limit)
         if thread.version is None:
             return []
-        config = config_of(thread.thread_id, body.place())
+        config, graph = config_of(thread.thread_id, body.place()), await self.graph_for(who, thread)
         with blaming_input():
-            states = self.graph_of(who, thread).get_state_history(
+            states = graph.get_state_history(
                 config, filter=body.metadata, before=_before(body.before), limit=limit
             )
             return await self.db.call(lambda: [wire.selected(wire.state(s), body.select) for s in states])
@@ -110,12 +112,11 @@ class States(Part):
             who.require_admin("update as a node")
         elif not isinstance(body.values, dict) or not body.values:
             who.require_admin("make an update that names no field")
-        thread, graph = await self.open_to_change(who, thread_id)
-        if thread.version is None:
-            who.require_admin("give a thread its first state")
-        with blaming_input():
-            place, head = await locate(who, graph, thread.thread_id, body.place())
-            config, context = settings_of(who, graph, thread, place)
-            how = signed(who, body, head)
-            config = await graph.aupdate_state(config, body.values, body.as_node, context=context, **how)
-        return changed(config)
+        async with self.changing(who, thread_id) as (thread, graph):
+            if thread.version is None:
+                who.require_admin("give a thread its first state")
+            with blaming_input():
+                place, head = await locate(who, graph, thread.thread_id, body.place())
+                config, context = settings_of(who, graph, thread, place)
+                how = {"context": context, **signed(who, body, head)}
+                return changed(await graph.aupdate_state(config, body.values, body.as_node, **how))

@@ -11,6 +11,7 @@ from redraft._time import now
 from redraft.checkpoint.threads import busy
 from redraft.server import bodies, wire
 from redraft.server.auth_values import ThreadAction
+from redraft.server.graphs import Wanted
 from redraft.server.handlers import Scope, in_scope
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal, blaming_input
@@ -55,17 +56,25 @@ class Threads(Part):
             await self.db.call(self.site.saver.delete_thread, thread_id)
             await self.db.write(threads.delete, thread_id, sync=False)
 
-    async def _state(self, thread: Thread) -> StateSnapshot | None:
-        if thread.version is None or thread.graph_id not in self.site.graphs:
+    async def _state(self, who: Identity, thread: Thread) -> StateSnapshot | None:
+        """A page of threads must not call a factory for each, nor fail because one does."""
+        if thread.version is None or thread.graph_id is None or thread.graph_id not in self.site.graphs:
             return None
-        return await self.site.graphs[thread.graph_id].aget_state(config_of(thread.thread_id))
+        graph = self.site.graphs.recent(Wanted(thread.graph_id, who, thread.settings, {}))
+        try:
+            graph = graph or await self.graph_for(who, thread)
+        except Refusal:
+            return None
+        return await graph.aget_state(config_of(thread.thread_id))
 
-    async def _shown(self, thread: Thread, select: list[str] | None = None) -> wire.Json:
+    async def _shown(self, who: Identity, thread: Thread, select: list[str] | None = None) -> wire.Json:
         if thread.status == "busy" and not thread.has_run:  # Another program's run, which may have died.
             info = await self.db.call(self.site.saver.get_thread, thread.thread_id)
             thread.status = info.status if info else "idle"
         needs_state = not select or "values" in select or "interrupts" in select
-        return wire.selected(wire.thread(thread, await self._state(thread) if needs_state else None), select)
+        return wire.selected(
+            wire.thread(thread, await self._state(who, thread) if needs_state else None), select
+        )
 
     async def _insert(self, thread: Thread, if_exists: str, scope: Scope) -> Thread | None:
         """Store a new thread. Return the one that has its id already, if the caller may have that instead."""
@@ -82,23 +91,24 @@ class Threads(Part):
         who.require_admin("create a thread")
         thread, body, scope = await self.allow_new_thread(who, body)
         thread_id = thread.thread_id
-        graph = self.graph_of(who, thread) if body.supersteps else None
+        wanted = await self.wanted_for(who, thread) if body.supersteps else None
         if found := await self._insert(thread, body.if_exists, scope):
-            return await self._shown(found)
-        if graph is None:
+            return await self._shown(who, found)
+        if wanted is None:
             return wire.thread(thread, None)
         steps = [[_update_of(update) for update in step.updates] for step in body.supersteps]
         try:
-            with blaming_input():
-                await graph.abulk_update_state(config_of(thread_id), steps, by=who.name, roles=who.roles)
+            async with self.site.graphs.opened(wanted, "threads.update") as graph:
+                with blaming_input():
+                    await graph.abulk_update_state(config_of(thread_id), steps, by=who.name, roles=who.roles)
         except Refusal:
             await self.db.write(threads.delete, thread_id)
             raise
-        return await self._shown(await self.find_thread(thread_id) or thread)
+        return await self._shown(who, await self.find_thread(thread_id) or thread)
 
     async def get(self, who: Identity, thread_id: str) -> wire.Json:
         """Return a thread, with its values and open questions."""
-        return await self._shown(await self.open_thread(who, thread_id))
+        return await self._shown(who, await self.open_thread(who, thread_id))
 
     async def update(self, who: Identity, thread_id: str, body: bodies.ThreadPatch) -> wire.Json:
         """Add to a thread's metadata."""
@@ -117,7 +127,7 @@ class Threads(Part):
             threads.save(tx, thread)
             return thread
 
-        return await self._shown(await self.db.write(change))
+        return await self._shown(who, await self.db.write(change))
 
     async def delete(self, who: Identity, thread_id: str) -> None:
         """Cancel a thread's runs, and delete it with them."""
@@ -145,10 +155,10 @@ class Threads(Part):
         twin, body, scope = await self.allow_new_thread(who, bodies.ThreadCreate(metadata=source.metadata))
         twin.graph_id, twin.settings = source.graph_id, source.settings
         if found := await self._insert(twin, body.if_exists, scope):
-            return await self._shown(found)
+            return await self._shown(who, found)
         if source.version is not None:
             await self.db.call(self.site.saver.copy_thread, source.thread_id, twin.thread_id)
-        return await self._shown(await self.find_thread(twin.thread_id) or twin)
+        return await self._shown(who, await self.find_thread(twin.thread_id) or twin)
 
     async def _query(
         self, who: Identity, body: bodies.ThreadSearch
@@ -160,7 +170,9 @@ class Threads(Part):
             ids = [body.thread_id] if ids is None or body.thread_id in ids else []
         return body, scope, Query(body.status, ids, (scope, body.metadata))
 
-    async def _scan(self, query: Query, scope: Scope, body: bodies.ThreadSearch) -> AsyncIterator[Thread]:
+    async def _scan(
+        self, who: Identity, query: Query, scope: Scope, body: bodies.ThreadSearch
+    ) -> AsyncIterator[Thread]:
         """Yield the threads that match in what SQL cannot check: their metadata and their values."""
         opened, most = 0, self.site.limits.scanned_threads
         for offset in count(0, _BATCH):
@@ -175,7 +187,7 @@ class Threads(Part):
                 if opened > most:
                     message = f"A search by values opens at most {most} threads. Add metadata or a status."
                     raise Refusal(422, message)
-                if wire.contains((await self._shown(thread))["values"], body.values):
+                if wire.contains((await self._shown(who, thread))["values"], body.values):
                     yield thread
             if len(batch) < _BATCH:
                 return
@@ -185,7 +197,7 @@ class Threads(Part):
         body, scope, query = await self._query(who, body)
         size, found = self.page_size(body.limit), []
         if scope or body.metadata or body.values:
-            async for thread in self._scan(query, scope, body):
+            async for thread in self._scan(who, query, scope, body):
                 found.append(thread)
                 if len(found) > body.offset + size:
                     break
@@ -194,7 +206,7 @@ class Threads(Part):
             found = await self.db.read(
                 query.page, body.sort_by, body.sort_order == "desc", size + 1, body.offset
             )
-        page = wire.Page([await self._shown(thread, body.select) for thread in found[:size]])
+        page = wire.Page([await self._shown(who, thread, body.select) for thread in found[:size]])
         page.next_offset = body.offset + size if len(found) > size else None
         return page
 
@@ -202,5 +214,5 @@ class Threads(Part):
         """Count the threads that match."""
         body, scope, query = await self._query(who, body)
         if scope or body.metadata or body.values:
-            return sum([1 async for _ in self._scan(query, scope, body)])
+            return sum([1 async for _ in self._scan(who, query, scope, body)])
         return await self.db.read(query.count)

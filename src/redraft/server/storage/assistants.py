@@ -4,10 +4,16 @@ from __future__ import annotations
 
 import json
 from typing import Any
+from uuid import NAMESPACE_URL, uuid5
 
 from redraft.server.storage.database import Transaction, dump
 
 Assistant = dict[str, Any]
+
+
+def default_id(graph_id: str) -> str:
+    """Return the id of a graph's own assistant."""
+    return str(uuid5(NAMESPACE_URL, f"redraft:graph:{graph_id}"))
 
 
 def insert(tx: Transaction, assistant: Assistant) -> bool:

@@ -128,6 +128,11 @@ def done_with_credentials(tx: Transaction, since: int) -> list[str]:
     return [id for id, stored in tx.rows(query, since) if credentials.configured(json.loads(stored))]
 
 
+def keep(tx: Transaction, thread_id: str) -> None:
+    """Make a temporary thread an ordinary one."""
+    tx.change("UPDATE redraft_served_threads SET temporary = 0 WHERE thread_id = ?", thread_id)
+
+
 def discard_if_done(tx: Transaction, thread_id: str, run_id: str) -> None:
     """Leave a thread to the sweep, unless it waits for a person or has another run or a cron."""
     tx.change(
