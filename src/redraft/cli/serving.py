@@ -140,9 +140,11 @@ def list_(db: str, as_json: bool) -> None:
 @click.argument("name")
 @db_option
 def revoke(name: str, db: str) -> None:
-    """Revoke a token. Running servers refuse it from its next request."""
+    """Revoke a token. Running servers refuse it from its next request, and its crons stop."""
     from redraft.server.storage import tokens
 
     with _transaction(db) as tx:
-        tokens.revoke(tx, name)
+        stopped = tokens.revoke(tx, name)
     click.echo(plain(f"Revoked {name}."))
+    for cron_id in stopped:
+        click.echo(plain(f"Disabled its cron {cron_id}. An admin who enables it takes it over."))

@@ -58,7 +58,9 @@ def worker(
                 message = f"Cannot listen on {metrics_host}:{metrics_port}: {error.strerror}."
                 raise click.ClickException(f"{message} Choose another --metrics-port.") from error
         greeting = f"Executing {', '.join(config.graphs)}, up to {workers} runs at once"
-        asyncio.run(_work(dispatch_for(site, workers, drain_seconds), greeting))
+        # psycopg refuses the event loop that is the default on Windows.
+        with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+            runner.run(_work(dispatch_for(site, workers, drain_seconds), greeting))
 
 
 async def _work(dispatch: Dispatch, greeting: str) -> None:

@@ -49,6 +49,8 @@ DELETE FROM redraft_events WHERE ctid = ANY (ARRAY(
     FOR UPDATE SKIP LOCKED))"""
 
 _LINGER_SECONDS: Final = 0.02
+_POOLED_SECONDS: Final = 0.1
+"""How often a reader polls behind a pooler, where no notification reaches it."""
 _PRUNE_SECONDS: Final = 60
 _OUTAGE_SECONDS: Final = 30
 """How long a reader waits for the database to come back."""
@@ -65,7 +67,7 @@ class TableEventLog:
         self._waiters = Waiters()
         self._lock, self._writing = threading.Lock(), threading.Lock()
         self._has_events, self._stopped = threading.Event(), threading.Event()
-        self._is_listening = False
+        self._is_listening = self._is_pooled = False
 
     def start(self) -> None:
         threading.Thread(target=self._write, name="redraft-events", daemon=True).start()
@@ -121,7 +123,7 @@ class TableEventLog:
             is_open, events = await self._fetch(run_id, after)
             if events or not is_open or not timeout:
                 return events
-            await asyncio.wait([news], timeout=timeout)
+            await asyncio.wait([news], timeout=min(timeout, _POOLED_SECONDS) if self._is_pooled else timeout)
         if after == BEFORE_CLOSE and news.done():
             return []
         return (await self._fetch(run_id, after))[1]
@@ -147,7 +149,10 @@ class TableEventLog:
     def _listen(self) -> None:
         while not self._stopped.is_set():
             with suppress(psycopg.Error), psycopg.connect(autocommit=True, **self._sql.params()) as conn:
-                [(channel,)] = conn.execute(f"SELECT {_CHANNEL}")
+                [(channel, session)] = conn.execute(f"SELECT {_CHANNEL}, pg_backend_pid()")
+                if session != conn.info.backend_pid:  # A pooler would leave the LISTEN to its other clients.
+                    self._is_pooled = True
+                    return
                 conn.execute(f"LISTEN {channel}")
                 while not self._stopped.is_set():
                     for note in conn.notifies(timeout=1):

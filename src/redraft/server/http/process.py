@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import signal
 import socket
+import sys
 from types import FrameType
 
 import uvicorn
@@ -42,8 +43,11 @@ def listen(host: str, port: int) -> socket.socket:
 
 def serve(app: App, listener: socket.socket) -> None:
     """Return once SIGTERM or SIGINT has drained the server."""
+    # psycopg refuses the event loop that is the default on Windows.
+    needs_selector = sys.platform == "win32" and app.service.site.db.is_postgres
     config = uvicorn.Config(
         app,
+        loop="asyncio:SelectorEventLoop" if needs_selector else "auto",
         log_config=None,
         access_log=False,
         lifespan="on",
