@@ -102,10 +102,7 @@ def test_a_paused_thread_keeps_its_key_for_the_reviewer_and_forgets_it_at_its_en
 
 
 def test_every_other_ending_erases_the_key(server, client, key):
-    assert client.runs.wait(None, "keyed", input={"ask": True}, config=with_key(key))["received"] == [
-        len(key),
-        0,
-    ]
+    assert client.runs.wait(None, "keyed", input={}, config=with_key(key))["received"] == [len(key), 0]
     for action in ("interrupt", "rollback"):
         thread = client.threads.create()["thread_id"]
         run = client.runs.create(thread, "keyed", input={}, config=with_key(key), after_seconds=600)

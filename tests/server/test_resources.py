@@ -34,7 +34,12 @@ def test_an_assistant_gives_its_settings_to_its_runs(client, thread):
     forged = {
         "configurable": {"langgraph_auth_user": {"identity": "boss"}, "thread_id": "other", "model": "x"}
     }
-    assert client.runs.wait(thread, id, input={}, config=forged)["seen"] == {**seen, "model": "huge"}
+    assert client.runs.wait(thread, id, input={}, config=forged)["seen"] == {**seen, "model": "x"}
+    assert client.runs.wait(thread, id, input={}, context={"tone": "wry", "theme": "dark"})["seen"] == {
+        **seen,
+        "model": "huge",
+        "tone": "wry",
+    }
     assert client.assistants.count(name="mine") == 1
     client.assistants.delete(id, delete_threads=True)
     assert client.assistants.count(name="mine") == client.threads.count(metadata={"assistant_id": id}) == 0

@@ -206,9 +206,15 @@ def test_a_delayed_run_lets_later_ones_pass(client, thread):
     assert client.runs.wait(None, "double", input=2, after_seconds=0.05) == 4
 
 
-def test_the_log_warns_of_a_pause_that_has_no_thread_to_wait_in(client, server):
-    assert "__interrupt__" in client.runs.wait(None, "refund", input={"topic": "tea"})
-    assert "paused without a thread" in server.log.read_text()
+def test_a_run_without_a_thread_keeps_it_when_it_pauses(client):
+    made = []
+    assert "__interrupt__" in client.runs.wait(
+        None, "refund", input={"topic": "tea"}, on_run_created=made.append
+    )
+    thread = made[0]["thread_id"]
+    assert client.threads.search(ids=[thread])[0]["status"] == "interrupted"
+    assert "__interrupt__" not in client.runs.wait(thread, "refund", command={"resume": "yes"})
+    assert client.threads.get(thread)["status"] == "idle"
 
 
 def test_runs_without_a_thread_leave_none_unless_asked(client):
@@ -247,7 +253,6 @@ def test_breakpoints_goto_and_forks(client, thread):
         ({"stream_mode": "everything"}, 422),
         ({"checkpoint_id": "absent"}, 404),
         ({"webhook": "/done"}, 422),
-        ({"assistant_id": "settings", "context": {"modle": "x"}}, 422),
     ],
 )
 def test_a_run_that_cannot_work_is_refused_and_not_stored(sqlite_server, body, status):

@@ -62,7 +62,8 @@ class GraphLoop:
 
         holding, value = asyncio.wrap_future(self.submit(hold())), asyncio.wrap_future(opened)
         try:
-            await asyncio.wait([holding, value], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [holding, value]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if not value.done():
                 holding.result()  # It raises what entering did.
             yield value.result()

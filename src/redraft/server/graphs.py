@@ -130,7 +130,7 @@ class Graphs(Collection[str]):
     @asynccontextmanager
     async def _built(self, wanted: Wanted, purpose: AccessContext) -> AsyncIterator[Pregel]:
         graph_id, who, settings, ids, metadata = wanted
-        ids = {"graph_id": graph_id, "assistant_id": settings.get("assistant_id"), **ids}
+        ids = {"graph_id": graph_id, "assistant_id": settings.get("assistant_id", ""), **ids}
         config = {"tags": [], "metadata": {}, **config_for(who, settings, ids)}
         config["metadata"] = {**config["metadata"], **metadata, **ids}
         is_run, store = purpose == "threads.create_run", self._supplied["store"]

@@ -56,8 +56,8 @@ class Threads(Part):
             await self.db.call(self.site.saver.delete_thread, thread_id)
             await self.db.write(threads.delete, thread_id, sync=False)
 
-    async def _state(self, who: Identity, thread: Thread) -> StateSnapshot | None:
-        """A page of threads must not call a factory for each, nor fail because one does."""
+    async def state(self, who: Identity, thread: Thread) -> StateSnapshot | None:
+        """Return a thread's state for a list, which must not call a factory for each, nor fail with one."""
         if thread.version is None or thread.graph_id is None or thread.graph_id not in self.site.graphs:
             return None
         graph = self.site.graphs.recent(Wanted(thread.graph_id, who, thread.settings, {}))
@@ -73,7 +73,7 @@ class Threads(Part):
             thread.status = info.status if info else "idle"
         needs_state = not select or "values" in select or "interrupts" in select
         return wire.selected(
-            wire.thread(thread, await self._state(who, thread) if needs_state else None), select
+            wire.thread(thread, await self.state(who, thread) if needs_state else None), select
         )
 
     async def _insert(self, thread: Thread, if_exists: str, scope: Scope) -> Thread | None:

@@ -69,6 +69,14 @@ def _select(tx: Transaction, rest: str, *parameters: Any) -> list[Thread]:
     ]
 
 
+def listed(tx: Transaction) -> str:
+    """Return a query of the threads that are listed, for other queries to select from."""
+    return f"""SELECT t.thread_id, t.graph_id, t.metadata, t.updated_at AS described_at, log.version,
+        {_UPDATED} AS updated_at, {_STATUS} AS status {_FROM} WHERE t.temporary = 0""".format(
+        now=_NOW[tx.is_postgres]
+    )
+
+
 def get(tx: Transaction, thread_id: str) -> Thread | None:
     return next(iter(_select(tx, "WHERE t.thread_id = ?", thread_id)), None)
 
