@@ -2,6 +2,7 @@
 
 import json
 import operator
+from functools import partial
 from importlib import import_module
 from random import Random
 from typing import Annotated
@@ -130,7 +131,7 @@ class Conversation:
         return self.function(name, body)
 
     def child(self, name, depth):
-        return self.builder(name, depth + 1).compile(name=self.random.choice([None, f"{name}_graph"]))
+        return self.builder(name, depth + 1).compile(name=self.random.choice([None, name, f"{name}_graph"]))
 
     def model(self, builder, name, depth):
         config = self.random.choice([None, {"tags": ["loud"], "metadata": {"voice": name}}])
@@ -227,10 +228,14 @@ class Conversation:
         builder.add_node(name, self.child(name, depth))
 
     def calls_a_graph(self, builder, name, depth):
-        child = self.child(name, depth)
+        child, is_indirect = self.child(name, depth), self.random.random() < 0.5
 
         def body(state):
-            return {"messages": (yield child, {"messages": state["messages"]})["messages"][-1:]}
+            call = RunnableLambda(self.function("calling", partial(inside, self.config.get_config())))
+            return {"messages": (yield call if is_indirect else child, state)["messages"][-1:]}
+
+        def inside(config, state):
+            return (yield child, state, config)
 
         builder.add_node(name, self.function(name, body))
 
@@ -256,4 +261,4 @@ class Conversation:
     def agent(self, builder, name, depth):
         tools = self.some_tools(name)
         model = Echo(label=name, asks=[tool.name for tool in tools])
-        builder.add_node(name, self.prebuilt.create_react_agent(model, tools, name=f"{name}_agent"))
+        builder.add_node(name, self.prebuilt.create_react_agent(model, tools, name=name))

@@ -16,9 +16,12 @@ from redraft.engine.effects import Steps
 from redraft.engine.listeners import Stream
 from redraft.engine.model.addresses import parts_of
 from redraft.engine.model.plan import Router
+from redraft.engine.scheduler import Outcome
 from redraft.engine.task import Task
-from redraft.integrations.tracing import INTEGRATION
 from redraft.types import Command
+
+INTEGRATION = {"ls_integration": "langgraph"}
+"""The metadata by which tracing tools know the runs of a graph."""
 
 
 class MessageStream(BaseCallbackHandler):
@@ -78,6 +81,16 @@ class MessageStream(BaseCallbackHandler):
         for message in _messages_in(result) if not task.over else ():
             self._emit(message, INTEGRATION | task.metadata, once=True)
         return result
+
+    def subgraph(self, task: Task, name: str, input: Any, steps: Steps[Outcome]) -> Steps[Outcome]:
+        """As in LangGraph, a graph named like its node, as a supervisor's agents are, speaks for it."""
+        if name != task.node.name or task.node.hidden:
+            return (yield from steps)
+        self._seen.update(message.id for message in _messages_in(input) if message.id is not None)
+        outcome = yield from steps
+        for message in _messages_in(outcome.value) if not task.over else ():
+            self._emit(message, INTEGRATION | {"checkpoint_ns": task.ns} | task.metadata, once=True)
+        return outcome
 
     def router(self, task: Task, router: Router, state: Any, body: Steps[Any]) -> Steps[Any]:
         return body

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
 from inspect import signature
 from typing import Any
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from langchain_core.callbacks import (
     AsyncCallbackManager,
@@ -16,6 +16,7 @@ from langchain_core.callbacks import (
 )
 from langchain_core.callbacks.manager import ahandle_event, handle_event
 from langchain_core.outputs import LLMResult
+from langchain_core.runnables.config import var_child_runnable_config
 
 from redraft._context import CURRENT
 from redraft.callbacks import GraphCallbackHandler, GraphInterruptEvent, GraphResumeEvent
@@ -28,6 +29,7 @@ from redraft.engine.model.records import WROTE
 from redraft.engine.run import Run
 from redraft.engine.scheduler import Outcome
 from redraft.engine.task import Task
+from redraft.integrations.message_stream import INTEGRATION, MessageStream
 
 
 class Meter(BaseCallbackHandler):
@@ -54,10 +56,6 @@ class Meter(BaseCallbackHandler):
 _METER = Meter()
 _UNTRACED = uuid4()
 """The parent of what runs in a node that nobody traces. Custom events refuse to be sent without one."""
-
-
-INTEGRATION = {"ls_integration": "langgraph"}
-"""The metadata by which tracing tools know the runs of a graph."""
 
 
 def untraced_callbacks(task: Task) -> CallbackManager:
@@ -104,6 +102,9 @@ def traced(run: Run, callbacks: Any, name: str, input: Any, steps: Steps[Outcome
     for handler in handlers:
         if not _is_active(handler) and handler is not _METER:
             run.listeners.add_handler(handler)
+    for handler in run.listeners.handlers:
+        if isinstance(handler, MessageStream) and run.parent is not None:
+            steps = handler.subgraph(run.parent, name, input, steps)
     if run.parent is not None and not any(map(_is_active, handlers)):
         return steps
     kind = AsyncCallbackManager if run.services.driver.is_async else CallbackManager
@@ -112,6 +113,8 @@ def traced(run: Run, callbacks: Any, name: str, input: Any, steps: Steps[Outcome
         return steps
     if manager.parent_run_id == _UNTRACED:
         manager.parent_run_id = None
+    elif manager.parent_run_id is not None:
+        manager.parent_run_id = _run_around(handlers) or manager.parent_run_id
     manager.add_tags(run.options.config.get("tags", []))
     manager.add_metadata(INTEGRATION | run.options.config.get("metadata", {}))
     if run.parent is not None:
@@ -119,6 +122,14 @@ def traced(run: Run, callbacks: Any, name: str, input: Any, steps: Steps[Outcome
     for handler in (_METER, *run.listeners.handlers):
         manager.add_handler(handler, inherit=True)
     return Tracer(run).graph(manager, name, input, steps)
+
+
+def _run_around(handlers: Sequence[Any]) -> UUID | None:
+    """Return the run that the caller is in, if these handlers know it. A config handed down may be older."""
+    around = (var_child_runnable_config.get() or {}).get("callbacks")
+    if isinstance(around, BaseCallbackManager) and all(handler in around.handlers for handler in handlers):
+        return None if around.parent_run_id == _UNTRACED else around.parent_run_id
+    return None
 
 
 def _call(method: Callable[..., Any], *args: Any, **kwargs: Any) -> Steps[Any]:
