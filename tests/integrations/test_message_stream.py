@@ -1,6 +1,8 @@
 from redraft.func import entrypoint, task
 from redraft.graph import MessagesState
-from tests.support.building import both_drivers, chain
+from redraft.types import Command, interrupt
+from tests.differential.conversations import Echo
+from tests.support.building import THREAD, both_drivers, chain, saved
 from tests.support.models import ScriptedModel
 
 
@@ -36,6 +38,20 @@ def test_a_model_with_metadata_of_its_own_still_names_its_node(via):
     graph = chain(schema=MessagesState, talk=lambda state: talk(state, metadata={"voice": "low"})).compile()
 
     assert heard(via(graph)) == [("red", "talk"), (" green", "talk")]
+
+
+@both_drivers
+def test_a_replayed_reply_is_marked_in_its_metadata(via):
+    def talk_and_ask(state):
+        return {"messages": [Echo(label="red").invoke("hi"), interrupt("ok?")]}
+
+    graph = via(saved(chain(schema=MessagesState, talk=talk_and_ask)))
+
+    first = list(graph.stream({"messages": []}, THREAD, stream_mode="messages"))
+    again = list(graph.stream(Command(resume="yes"), THREAD, stream_mode="messages"))
+
+    assert [metadata.get("reused") for _, metadata in first] == [None, None]
+    assert [(message.content, metadata["reused"]) for message, metadata in again] == [("red 1", True)]
 
 
 def test_an_update_shows_its_messages_as_they_are_stored():

@@ -43,6 +43,8 @@ class MessageStream(BaseCallbackHandler):
         if message.id is None:
             message.id = str(uuid4())
         self._seen.add(message.id)
+        if message.response_metadata.get("reused") is True:  # A recorded call stands in for the model.
+            metadata = metadata | {"reused": True}
         self._stream.put((path, "messages", (message, metadata)))
 
     # Models stream only if a handler has these two methods.
