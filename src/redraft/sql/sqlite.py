@@ -271,6 +271,9 @@ class SqliteDatabase:
             if not self.is_own:
                 return
             try:
+                if thorough and self.execute("SELECT 1 FROM sqlite_master WHERE name = 'redraft_words'"):
+                    # The index keeps the words of deleted threads until its segments merge.
+                    self.execute("INSERT INTO redraft_words (redraft_words) VALUES ('optimize')")
                 if self.execute("PRAGMA auto_vacuum") == [(2,)]:
                     self.conn.executescript("PRAGMA incremental_vacuum")
                 elif thorough:
