@@ -86,7 +86,7 @@ class MessageStream(BaseCallbackHandler):
 
     def subgraph(self, task: Task, name: str, input: Any, steps: Steps[Outcome]) -> Steps[Outcome]:
         """As in LangGraph, a graph named like its node, as a supervisor's agents are, speaks for it."""
-        if name != task.node.name or task.node.hidden:
+        if name != task.node.name or task.node.hidden or self not in task.run.listeners.observers:
             return (yield from steps)
         self._seen.update(message.id for message in _messages_in(input) if message.id is not None)
         outcome = yield from steps
