@@ -23,6 +23,8 @@ COMMANDS = {
     "threads": "reports:threads",
     "show": "reports:show",
     "steps": "reports:steps",
+    "calls": "calls:calls",
+    "effects": "calls:effects",
     "history": "reports:history",
     "audit": "reports:audit",
     "draw": "drawing:draw",

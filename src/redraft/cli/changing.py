@@ -13,8 +13,9 @@ from redraft.cli.prompt import Go
 from redraft.cli.revising import FieldEditor
 from redraft.cli.running import run_to_pause, ways_on
 from redraft.cli.session import Options, ThreadSession
+from redraft.cli.states import headline, say_handed_over, state_json
 from redraft.cli.text import say, say_json
-from redraft.cli.views import headline, say_changes, say_entry, say_handed_over, state_json
+from redraft.cli.views import say_changes, say_entry
 from redraft.review import Preview
 from redraft.review.thread import PausedGraph, ThreadView, audit_json, changes_json, step_name
 

@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 import click
 
 from redraft.cli import revising
+from redraft.cli.answers import ask_for_answer
 from redraft.cli.failures import message_for
+from redraft.cli.questions import say_question
 from redraft.cli.revising import FieldEditor
 from redraft.cli.session import ThreadSession
-from redraft.cli.text import one_line, say, say_table
-from redraft.cli.values import as_text, parse_answer
-from redraft.cli.views import brief, headline, say_changes, say_question, say_state
+from redraft.cli.states import headline, say_state
+from redraft.cli.text import ask, one_line, say, say_table
+from redraft.cli.values import as_text
+from redraft.cli.views import brief, say_changes
 from redraft.errors import ConflictError, EditDeniedError, InvalidEditError
 from redraft.review.thread import ThreadView, step_name
 from redraft.types import Command
@@ -87,7 +90,7 @@ def _choose(question: str, words: Sequence[str]) -> str:
 
 def _pick(question: str, names: Sequence[str]) -> int | None:
     """Return the place of the name that was typed or numbered. An empty line goes back."""
-    while typed := _ask(f"{question} (number or name; Enter to go back)").strip():
+    while typed := ask(f"{question} (number or name; Enter to go back)").strip():
         if typed.isdecimal() and 1 <= int(typed) <= len(names):
             return int(typed) - 1
         if names.count(typed) == 1:
@@ -96,17 +99,12 @@ def _pick(question: str, names: Sequence[str]) -> int | None:
     return None
 
 
-def _ask(question: str) -> str:
-    return str(click.prompt(question, default="", show_default=False))
-
-
 def _answer(session: ThreadSession, view: ThreadView) -> Go | None:
-    answers = {}
+    answers: dict[str, Any] = {}
     for question in view.state.interrupts:
         if len(view.state.interrupts) > 1:
             say_question(question, view)
-        if text := _ask("Answer (text or JSON; Enter to leave it open)"):
-            answers[question.id] = parse_answer(text, question)
+        answers |= ask_for_answer(question)
     return approval(session, view, answers) if answers or not view.state.interrupts else None
 
 
@@ -182,7 +180,7 @@ def _change(editor: FieldEditor, name: str, save: Callable[[Any], Any]) -> Any:
     """Get a new value and save it. Work done in the editor survives a refusal."""
     current = as_text(editor.values.get(name))
     is_short = "\n" not in current and len(current) <= _LONGEST_TYPED
-    if is_short and (typed := _ask(f"New value of {one_line(name)} (Enter for the editor)")):
+    if is_short and (typed := ask(f"New value of {one_line(name)} (Enter for the editor)")):
         return save(editor.parse(name, typed))
     text = None
     while not editor.is_unchanged(name, text := editor.in_editor(name, text)):
@@ -197,4 +195,4 @@ def _change(editor: FieldEditor, name: str, save: Callable[[Any], Any]) -> Any:
 
 
 def _reason(session: ThreadSession) -> str | None:
-    return session.options.reason or _ask("Reason (optional)") or None
+    return session.options.reason or ask("Reason (optional)") or None

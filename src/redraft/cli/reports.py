@@ -10,20 +10,17 @@ import click
 
 from redraft.checkpoint.codec import to_jsonable
 from redraft.cli.options import db_option, graph_option, json_option
-from redraft.cli.session import Options, ThreadSession
-from redraft.cli.stored import launch_of, open_db, stored_thread, target_of
+from redraft.cli.questions import brief_question
+from redraft.cli.session import Options, fullest_view
+from redraft.cli.states import headline, questions_json, say_state, state_json
+from redraft.cli.stored import open_db, stored_thread
 from redraft.cli.text import one_line, say, say_json, say_table
 from redraft.cli.views import (
     brief,
     deed,
-    headline,
     local_time,
-    questions_json,
     say_entry,
-    say_state,
-    state_json,
 )
-from redraft.compat.loading import GraphLoadError
 from redraft.errors import StorageError
 from redraft.review import AuditEntry, ThreadInfo
 from redraft.review.thread import CheckpointInfo, ThreadStatus, ThreadView, audit_json, step_name
@@ -66,7 +63,7 @@ def _questions(saver: Any, thread: ThreadInfo) -> list[dict[str, Any]]:
 
 
 def _brief_question(question: dict[str, Any]) -> str:
-    return ("(outdated) " if question["outdated"] else "") + brief(question["value"], 50)
+    return ("(outdated) " if question["outdated"] else "") + brief_question(question["value"])
 
 
 @click.command()
@@ -80,7 +77,7 @@ def _brief_question(question: dict[str, Any]) -> str:
 def show(thread: str, checkpoint: str | None, **options: Any) -> None:
     """Show a thread's state and its open questions."""
     saver = open_db(options["db"])
-    view = _fullest_view(stored_thread(saver, thread), Options(**options))
+    view = fullest_view(stored_thread(saver, thread), Options(**options))
     if checkpoint is not None:
         view = view.at(checkpoint)
     if not view.head:
@@ -97,19 +94,6 @@ def show(thread: str, checkpoint: str | None, **options: Any) -> None:
         say(headline(view, status), bold=True)
     say(f"Checkpoint {view.head}", dim=True)
     return say_state(view)
-
-
-def _fullest_view(stored: ThreadView, options: Options) -> ThreadView:
-    """Read through the graph where that is allowed and possible, and else from the log alone."""
-    if options.target is not None:
-        return ThreadSession(stored.id, options).view()
-    target = target_of(launch_of(stored))
-    if target is not None and target.is_known:
-        try:
-            return ThreadSession(stored.id, options).view()
-        except GraphLoadError as error:
-            say(str(error), err=True)
-    return stored
 
 
 @click.command()

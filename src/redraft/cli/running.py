@@ -8,22 +8,16 @@ from typing import Any
 
 import click
 
+from redraft.cli.answers import parse_answer
 from redraft.cli.failures import message_for
 from redraft.cli.options import db_option, expect_option, graph_option, json_option, run_options, who_options
+from redraft.cli.outcomes import outcome_json, say_outcome
 from redraft.cli.prompt import Go, approval, review
 from redraft.cli.session import Options, ThreadSession
+from redraft.cli.states import headline, say_state, state_json
 from redraft.cli.text import one_line, say, say_json
-from redraft.cli.values import parse_answer, read_json, read_text
-from redraft.cli.views import (
-    brief,
-    deed,
-    headline,
-    outcome_json,
-    say_outcome,
-    say_state,
-    say_value,
-    state_json,
-)
+from redraft.cli.values import read_json, read_text
+from redraft.cli.views import brief, deed, say_value
 from redraft.constants import INTERRUPT
 from redraft.errors import ConflictError, ThreadBusyError, UnfinishedCorrectionError, is_invalid_resume
 from redraft.review.thread import GraphFields, ThreadView, nodes_of

@@ -20,8 +20,9 @@ from redraft.cli.databases import note_other_database
 from redraft.cli.options import DEFAULT_DB
 from redraft.cli.stored import FOLDER_KEY, GRAPH_KEY, launch_of, open_db, stored_thread, target_of
 from redraft.cli.targets import Target
-from redraft.cli.text import has_terminal
+from redraft.cli.text import has_terminal, say
 from redraft.cli.values import read_object
+from redraft.compat.loading import GraphLoadError
 from redraft.errors import ConflictError
 from redraft.pregel import Pregel
 from redraft.review.thread import ThreadView, has_async_code
@@ -198,6 +199,19 @@ class ThreadSession:
         if self.id.startswith("-"):
             return shlex.join(["redraft", name, *arguments, *words, "--", self.id])
         return shlex.join(["redraft", name, self.id, *arguments, *words])
+
+
+def fullest_view(stored: ThreadView, options: Options) -> ThreadView:
+    """Read through the graph where that is allowed and possible, and else from the log alone."""
+    if options.target is not None:
+        return ThreadSession(stored.id, options).view()
+    target = target_of(launch_of(stored))
+    if target is not None and target.is_known:
+        try:
+            return ThreadSession(stored.id, options).view()
+        except GraphLoadError as error:
+            say(str(error), err=True)
+    return stored
 
 
 @contextmanager

@@ -39,13 +39,20 @@ def say_json(value: Any) -> None:
     click.echo(json.dumps(to_jsonable(value), indent=2))
 
 
-def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """No cell is cut or wrapped, so ids can be copied and lines searched."""
+def say_table(header: Sequence[str], rows: Iterable[Sequence[object]], depths: Sequence[int] = ()) -> None:
+    """Print a table, with rows indented by `depths`. No cell is cut or wrapped, so ids can be copied."""
     lines = [list(header), *([one_line(str(cell)) for cell in row] for row in rows)]
+    for line, depth in zip(lines[1:], depths, strict=False):
+        line[0] = "  " * depth + line[0]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         text = "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True))
         say(text.rstrip(), bold=line is lines[0])
+
+
+def ask(question: str) -> str:
+    """Return the line that the person types, which may be empty."""
+    return str(click.prompt(question, default="", show_default=False))
 
 
 def has_terminal() -> bool:

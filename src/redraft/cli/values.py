@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
 from typing import Any
 
 import click
 
 from redraft.checkpoint.codec import to_jsonable
-from redraft.types import Interrupt
 
 
 def read_text(given: str) -> str:
@@ -62,18 +60,6 @@ def json_or_text(text: str, what: str) -> Any:
         if text.lstrip().startswith(("{", "[")):
             raise click.ClickException(f'{error.message} To give text, put it in "quotes".') from error
         return text
-
-
-def parse_answer(text: str, question: Interrupt) -> Any:
-    """Return the answer that a text stands for, given the question's schema."""
-    schema = question.response_schema if isinstance(question.response_schema, Mapping) else {}
-    if schema.get("type") == "boolean" and (word := text.strip().lower()) in ("y", "yes", "n", "no"):
-        return word.startswith("y")
-    if schema.get("type") == "string" and not text.startswith('"'):
-        return text
-    # "False" as text would count as a yes.
-    is_truth = text.strip().lower() in ("true", "false")
-    return json_or_text(text.lower() if is_truth else text, "The answer")
 
 
 def parse_field(text: str, name: str, current: Any, annotation: Any) -> Any:

@@ -3,8 +3,16 @@
 from redraft.review.thread.graphs import Graph, GraphFields, graphs_along, has_async_code, undeclared_routers
 from redraft.review.thread.log import CheckpointInfo, ThreadStatus, nodes_of
 from redraft.review.thread.outcome import Outcome
-from redraft.review.thread.reports import audit_json, changes_json, preview_json, step_name
-from redraft.review.thread.shapes import is_message_model, question_kind, role_of, text_of
+from redraft.review.thread.reports import audit_json, call_json, changes_json, preview_json, step_name
+from redraft.review.thread.shapes import (
+    RequestedCall,
+    allowed_decisions,
+    is_message_model,
+    question_kind,
+    requested_calls,
+    role_of,
+    text_of,
+)
 from redraft.review.thread.view import PausedGraph, ThreadView, fields_of, head_of
 
 __all__ = [
@@ -13,6 +21,10 @@ __all__ = [
     "GraphFields",
     "Outcome",
     "PausedGraph",
+    "RequestedCall",
+    "allowed_decisions",
+    "call_json",
+    "requested_calls",
     "ThreadStatus",
     "ThreadView",
     "audit_json",

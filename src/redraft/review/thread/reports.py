@@ -1,4 +1,4 @@
-"""Steps, changes, previews and audit entries as the command line and the server report them."""
+"""Steps, calls, changes, previews and audit entries as the command line and the server report them."""
 
 from __future__ import annotations
 
@@ -8,13 +8,23 @@ from typing import TYPE_CHECKING, Any
 from redraft.checkpoint.codec import to_jsonable
 
 if TYPE_CHECKING:
-    from redraft.review import AuditEntry, Preview, Step
+    from redraft.review import AuditEntry, Call, Preview, Step
     from redraft.types import Interrupt
 
 
-def step_name(step: Step) -> str:
-    """Return the name by which a step can be corrected, such as `outer|inner`."""
+_CALL_FACTS = ("id", "kind", "name", "step", "node", "path", "parent", "origin", "at", "seconds", "tokens")
+
+
+def step_name(step: Step | Call) -> str:
+    """Return the name of a step, or of the one that made a call, such as `outer|inner`."""
     return "|".join((*step.path, step.node))
+
+
+def call_json(call: Call, *, with_prompt: bool = False) -> dict[str, Any]:
+    """Return a call as JSON. A model's `request` is null unless `with_prompt`, as only admins may see it."""
+    shown = {name: getattr(call, name) for name in (*_CALL_FACTS, "may_write", "superseded")}
+    shown["request"] = call.request if with_prompt or call.kind != "model" else None
+    return dict(to_jsonable({**shown, "result": call.result, "error": call.error}))
 
 
 def changes_json(changes: Mapping[str, tuple[Any, Any]]) -> dict[str, Any]:

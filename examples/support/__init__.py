@@ -1,0 +1,1 @@
+"""A support desk whose agent refunds an order, after a subagent has looked it up."""

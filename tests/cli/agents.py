@@ -1,0 +1,42 @@
+"""Agents that the command's tests run. Each payment is noted in calls.txt."""
+
+import os
+
+from langchain_core.tools import tool
+
+from redraft.graph import START, MessagesState, StateGraph
+from redraft.types import interrupt
+
+
+@tool
+def pay(amount: int, note: str) -> str:
+    """Pay."""
+    with open("calls.txt", "a") as file:
+        print(f"paid-{amount}", file=file)
+    return f"Paid \x1b[2J{amount}"
+
+
+@tool
+def fail() -> str:
+    """Fail."""
+    raise OSError("the till is shut")
+
+
+def alone(node):
+    return StateGraph(MessagesState).add_node(node).add_edge(START, node.__name__).compile()
+
+
+def drift(state):
+    """Its payment differs once the file "dearer" is there, so that resuming has to ask."""
+    note = "For the kettle.\n" + "It \x1b[2Jwas broken. " * 12 + "The end."
+    receipt = pay.invoke({"amount": 180 if os.path.exists("dearer") else 120, "note": note})
+    interrupt("Done?")
+    return {"messages": [("ai", receipt)]}
+
+
+def stumble(state):
+    pay.invoke({"amount": 5, "note": ""})
+    fail.invoke({})
+
+
+drifting, stumbling = alone(drift), alone(stumble)

@@ -1,0 +1,64 @@
+"""`redraft calls` and `redraft effects`."""
+
+import re
+
+import pytest
+
+from examples.support.graph import CLERK
+from tests.support.commands import GRAPHS, ROOT
+
+AGENTS = GRAPHS.with_name("agents.py")
+
+
+@pytest.fixture
+def refunded(redraft):
+    target = f"{ROOT / 'examples' / 'support' / 'graph.py'}:graph"
+    redraft("run", target, "--thread", "t", "--input", '{"messages": "A-17 is broken"}')
+    return redraft.json("calls", "t")
+
+
+def test_calls_stand_under_their_steps_and_a_subagents_under_its_tool(redraft, refunded):
+    _, *rows, _, total = redraft("calls", "t").splitlines()
+    assert [re.match(r" *\w+( \w+)?", row)[0] for row in rows[:8]] == [
+        "agent",
+        "  model scripted",
+        "tools",
+        "  tool ask_clerk",
+        "    clerk",
+        "      model scripted",
+        "    tools",
+        "      tool find_order",
+    ]
+    first = refunded[0]
+    assert rows[1].split()[2:6] == [first["id"][:8], "ran", f"{first['seconds']:.3f}", str(first["tokens"])]
+    assert len(rows) == len(refunded) + len(redraft.json("steps", "t"))
+    spent = sum(step["tokens"] for step in redraft.json("steps", "t") if not step["path"])
+    assert total == f"Made: 14, for {spent} model tokens."
+
+
+def test_one_call_is_shown_in_full(redraft, refunded):
+    call = next(call for call in refunded if call["node"] == "clerk")
+    assert f"- system: {CLERK}\n" in redraft("calls", "t", call["id"][:8])
+    assert redraft.json("calls", "t", call["id"])["request"][1]["content"] == "Look up order A-17."
+    assert "has no call 'ab'" in redraft.refused("calls", "t", "ab")
+
+
+def test_effects_are_the_calls_that_may_write(redraft, refunded):
+    assert [effect["name"] for effect in redraft.json("effects", "t")] == ["refund", "send_email"]
+    assert 'in use  tool refund(order="A-17", amount=120)' in redraft("effects", "t")
+
+
+def test_the_calls_of_a_failed_step_are_listed_and_their_text_stays_text(redraft):
+    redraft.refused("run", f"{AGENTS}:stumbling", "--thread", "t")
+    paid = redraft.json("calls", "t")[0]["id"]
+    assert redraft("calls", "t").splitlines()[1] == "stumble"
+    for arguments in (["calls", "t"], ["calls", "t", paid], ["effects", "t"]):
+        assert "Paid \\x1b[2J5" in redraft(*arguments)
+
+
+def test_a_thread_without_calls_says_so(redraft):
+    redraft.start("straight")
+    assert "No model, tool or task call" in redraft("calls", "t")
+    assert "no recorded effect" in redraft("effects", "t")
+    assert redraft.json("calls", "t") == redraft.json("effects", "t") == []
+    assert "no thread 'other'" in redraft.refused("calls", "other")
