@@ -1,6 +1,5 @@
 import re
 from pathlib import Path
-from uuid import uuid4
 
 import pytest
 
@@ -13,8 +12,8 @@ CONFIG = Path(__file__).parent / "app" / "langgraph.json"
 class Office(Server):
     """A server that needs tokens, with an admin (root), two reviewers (ana, ben) and one in finance (fay)."""
 
-    def __init__(self, folder):
-        super().__init__(folder, None, "--require-token", target=CONFIG)
+    def __init__(self, folder, db=None, *options, target=CONFIG):
+        super().__init__(folder, db, "--require-token", *options, target=target)
         roles = {"root": ["admin"], "ana": ["reviewer"], "ben": ["reviewer"], "fay": ["reviewer", "finance"]}
         self.tokens = {name: self.token(name, *held) for name, held in roles.items()}
 
@@ -23,8 +22,8 @@ class Office(Server):
         reply = self.http.request(method, path, json=body, headers={"x-api-key": self.tokens[by]})
         return reply.raise_for_status().json()
 
-    def run(self, graph, input=None, thread=None):
-        thread = thread or str(uuid4())
+    def run(self, graph, input=None, thread=None, metadata=None):
+        thread = thread or self.api("/threads", {"metadata": metadata or {}})["thread_id"]
         self.api(
             f"/threads/{thread}/runs/wait", {"assistant_id": graph, "input": input, "if_not_exists": "create"}
         )
@@ -39,7 +38,15 @@ class Office(Server):
         ]
 
 
-@pytest.fixture(scope="module")
+def sign_in(page, office, name):
+    """Changes the cookie, as signing in from another tab does."""
+    page.context.clear_cookies(name=f"redraft_token_{office.port}")
+    if name is not None:
+        cookie = {"name": f"redraft_token_{office.port}", "value": office.tokens[name]}
+        page.context.add_cookies([{**cookie, "domain": "127.0.0.1", "path": "/inbox"}])
+
+
+@pytest.fixture(scope="session")
 def office(tmp_path_factory):
     with Office(tmp_path_factory.mktemp("inbox")) as server:
         yield server
@@ -73,13 +80,11 @@ def visit(tab, office):
     """Opens a page as someone. A script error, or a breach of the content policy, fails the test."""
 
     def visit(path, by="ana"):
-        tab.context.clear_cookies()
-        if by is not None:
-            cookie = {"name": f"redraft_token_{office.port}", "value": office.tokens[by]}
-            tab.context.add_cookies([{**cookie, "domain": "127.0.0.1", "path": "/inbox"}])
+        sign_in(tab, office, by)
         tab.goto(f"/inbox{path}")
         return tab
 
     tab.faults.clear()
     yield visit
+    tab.unroute_all()
     assert tab.faults == []

@@ -118,11 +118,11 @@ def test_a_question_or_a_breakpoint_is_rejected_with_a_reason(office, visit, led
     expect(listed).to_contain_text("Rejected by ana: <b>Not</b> ours")
 
 
-def test_a_failed_run_is_rejected(office, visit):
+def test_a_failed_run_is_dismissed(office, visit):
     thread = office.run("order", {"customer": "??"})
     page = visit(f"/{thread}")
-    page.get_by_text("Reject this run").click()
-    box(page, "Reason for rejecting").fill("no such customer")
+    page.get_by_text("Dismiss this run").click()
+    box(page, "Reason for dismissing").fill("no such customer")
     page.keyboard.press("Control+Enter")
     becomes(page, "Rejected")
     expect(page.locator(".error-text")).to_have_count(0)

@@ -68,7 +68,7 @@ def test_an_edit_inside_a_record_keeps_its_classes():
     trip = Trip(date(2031, 1, 2), Colour.RED, ("a", "b"))
     typed = {(0,): "2031-03-04", (1,): "1", (2, 1): "c"}
     assert edited(trip, typed) == Trip(date(2031, 3, 4), Colour.BLUE, ("a", "c"))
-    with pytest.raises(Invalid, match="valid date"):
+    with pytest.raises(Invalid, match="Enter a date that exists"):
         edited(trip, {(0,): "soon"})
 
 

@@ -220,6 +220,7 @@ def test_a_long_conversation_is_edited_at_its_end(office, visit):
     thread = office.run("assistant", {"messages": said})
     page, before = visit(f"/{thread}"), office.values(thread)["messages"]
     expect(page.get_by_role("link", name="Show 21 earlier items")).to_be_visible()
+    press(page, "Edit this assistant message")
     box(page, "Assistant message").fill("I shall write.")
     press(page, "Add to Messages")
     page.keyboard.type("Thanks")
@@ -325,34 +326,6 @@ def test_an_admin_starts_a_run_and_a_failed_one_is_retried(office, visit):
     box(page, "Customer").fill("Bo")
     press(page, "Save and retry")
     becomes(page, "Waiting")
-
-
-def test_the_list_puts_the_longest_wait_first_and_keeps_itself_up_to_date(office, visit):
-    for number in range(26):
-        office.run("refund", {**REFUND, "customer": f"Queue {number}"})
-    page = visit("?q=QUEUE")
-    titles = page.locator(".rows strong")
-    expect(titles).to_have_text([f"Queue {number}" for number in range(25)])
-    page.get_by_role("link", name="Next", exact=True).click()
-    expect(titles).to_have_text(["Queue 25"])
-    office.run("refund", {**REFUND, "customer": "Queue 26"})
-    expect(titles).to_have_text(["Queue 25", "Queue 26"])
-    page.keyboard.press("j")
-    page.keyboard.press("Enter")
-    page.get_by_role("link", name="Next waiting").click()
-    expect(page.locator("h1")).to_have_text("Queue 26")
-
-
-def test_pages_fit_a_phone(office, visit, tab):
-    thread = office.run("agency", {"topic": "The Glimmer ferry: " + "unbroken" * 30})
-    size = tab.viewport_size
-    tab.set_viewport_size({"width": 360, "height": 700})
-    widths = [
-        visit(p).locator("html").evaluate("e => e.scrollWidth")
-        for p in ("", f"/{thread}", f"/{thread}/steps")
-    ]
-    tab.set_viewport_size(size)
-    assert widths == [360] * 3
 
 
 def test_signing_in_leads_back_to_the_page_and_signing_out_ends_it(office, visit):

@@ -5,8 +5,10 @@ from __future__ import annotations
 import copy
 import dataclasses
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from datetime import date
 from typing import Any, get_type_hints
 
 from redraft.engine.model.aliases import by_alias, by_field, required_paths
@@ -16,6 +18,14 @@ from redraft.errors import InvalidEditError
 
 _SCALARS = (str, int, float, bool, bytes)
 _PLAIN = (*_SCALARS, dict, list, type(None))
+_MISREAD = "date_as_number"
+_NUMBER = re.compile(r"[-+]?[\d.]+")
+
+
+class InvalidValueError(InvalidEditError):
+    """A value does not fit its annotation. `problem` is pydantic's account, with its place in the field."""
+
+    problem: Mapping[str, Any]
 
 
 def conform(plan: Plan, before: Values, after: Values) -> Values:
@@ -25,6 +35,22 @@ def conform(plan: Plan, before: Values, after: Values) -> Values:
         state = {name: value for name, value in (before | after).items() if name in declared}
         _check_model(plan.schemas[0], state, after)
     return {name: typed(plan, name, value, before.get(name)) for name, value in after.items()}
+
+
+def typed_input(plan: Plan, input: Any) -> Any:
+    """Return a run's input, which was JSON, with the classes that the state's annotations name."""
+    if type(input) is not dict or isinstance(plan.input_keys, str):
+        return input
+    plain = {name for name in input if name in plan.fields.by_name and plan.fields.by_name[name].merges_by_id}
+    return {
+        name: value if name in plain else with_classes(plan.annotations.get(name, Any), value)
+        for name, value in input.items()
+    }
+
+
+def with_classes(annotation: Any, value: Any) -> Any:
+    """Return a value with the annotated classes if it fits them, and otherwise as it is."""
+    return _as(annotation, value, strict=False)[0]
 
 
 def _model_fields(plan: Plan) -> Mapping[str, Any]:
@@ -59,17 +85,47 @@ def typed(plan: Plan, name: str, value: Any, before: Any = None) -> Any:
     if problems:
         _with_typed_members(before, known)
     for problem in problems:
-        if problem not in known:  # A member that was wrong already is not this change's fault.
+        if _gist(problem) not in map(_gist, known):  # What was wrong already is not this change's fault.
             raise _invalid(name, problem["loc"], problem)
     is_lax = name in _model_fields(plan)  # The model has checked it by its own rules.
     value, problem = _as(annotation, value, strict=not is_lax)
-    if problem is not None and not is_lax:
+    if problem is not None and (not is_lax or problem["type"] == _MISREAD):
         raise _invalid(name, problem["loc"], problem)
     return value
 
 
+def _gist(problem: Any) -> tuple[Any, ...]:
+    return problem["type"], problem["loc"], problem["input"]
+
+
 def _as(annotation: Any, value: Any, *, strict: bool = True) -> tuple[Any, Any]:
     """Return a value with the annotated classes, and pydantic's account of why it does not fit, if so."""
+    converted, problem = _validated(annotation, value, strict)
+    for place, text in _misread_dates(value, converted, ()):
+        message = "Write a date like 2027-01-16, since bare digits would count as seconds from 1970"
+        return value, {"type": _MISREAD, "loc": place, "msg": message, "input": text}
+    return converted, problem
+
+
+def _misread_dates(given: Any, converted: Any, place: tuple[Any, ...]) -> Iterator[tuple[Any, str]]:
+    """Yield each text of digits, such as "20270116", that pydantic has taken for a Unix time."""
+    if given is converted:
+        return
+    if type(given) is str and isinstance(converted, date) and _NUMBER.fullmatch(given):
+        yield place, given
+    elif type(given) is list and isinstance(converted, list | tuple):
+        for index, pair in enumerate(zip(given, converted, strict=False)):
+            yield from _misread_dates(*pair, (*place, index))
+    elif type(given) is dict:
+        fields = getattr(type(converted), "__pydantic_fields__", {})
+        names = {field.alias: name for name, field in fields.items()}
+        for key, item in given.items():
+            is_dict = isinstance(converted, dict)
+            held = converted.get(key) if is_dict else getattr(converted, str(names.get(key, key)), None)
+            yield from _misread_dates(item, held, (*place, key))
+
+
+def _validated(annotation: Any, value: Any, strict: bool) -> tuple[Any, Any]:
     from pydantic import ValidationError
 
     from redraft.integrations.schemas import field_adapter
@@ -128,20 +184,20 @@ def _with_typed_members(value: Any, problems: list[Any]) -> Any:
     if type(value) is dict:
         return {key: _with_typed_members(item, problems) for key, item in value.items()}
     result = value
-    for name, annotation in _members_of(value).items():
+    for name, annotation in member_annotations(value).items():
         given = getattr(value, name, None)
         member = _with_typed_members(given, problems)
         if type(member) in (str, dict, list, int, float):
             member, problem = _as(annotation, member)
             if problem is not None:
-                problems.append({**problem, "loc": (name, *problem["loc"]), "ctx": None})
+                problems.append({**problem, "loc": (name, *problem["loc"])})
         if not _is_identical(member, given):
             result = copy.copy(value) if result is value else result
             object.__setattr__(result, name, member)
     return result
 
 
-def _members_of(value: Any) -> Mapping[str, Any]:
+def member_annotations(value: Any) -> Mapping[str, Any]:
     """Return the annotations of a model's or dataclass's members. LangChain's own are left alone."""
     kind = type(value)
     if kind.__module__.startswith("langchain_core."):
@@ -164,6 +220,8 @@ def _is_identical(one: Any, other: Any) -> bool:
 def _invalid(name: str, inside: tuple[Any, ...], problem: Any) -> InvalidEditError:
     where = f" at {'.'.join(map(str, inside))}" if inside else ""
     got = type(problem["input"]).__name__
-    return InvalidEditError(
+    error = InvalidValueError(
         f"The new value of {name!r} is not valid{where}: {problem['msg']} (got {got}).", field=name
     )
+    error.problem = {**problem, "loc": inside}
+    return error

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import msgspec
 from pydantic import BaseModel, ValidationError
 
 from redraft.channels.base import MISSING
 from redraft.integrations.schemas import field_adapter
-from redraft.server.inbox.widgets import Widget, members
+from redraft.review.validation import member_annotations, with_classes
+from redraft.server.inbox import problems, times, words
+from redraft.server.inbox.widgets import PLAIN, Widget, members, with_members
 from redraft.server.refusals import Refusal
 
 _BOUNDS = {
@@ -27,7 +29,6 @@ _BOUNDS = {
     "minItems": (operator.ge, "Give at least {} items."),
     "maxItems": (operator.le, "Give at most {} items."),
 }
-_PLAIN = (str, int, float, bool, list, dict, type(None))
 
 
 class FormInput(BaseModel):
@@ -52,6 +53,27 @@ class Invalid(Refusal):
         self.at = entry.at
 
 
+def located(widget: Widget, entry: FormInput, problem: Mapping[str, Any]) -> Invalid:
+    """Return one of pydantic's errors in plain words, at the innermost control that it is about."""
+    place, message = list(problem["loc"]), problems.plain(problem)
+    while place:
+        if (inner := _inside(widget, entry, place[0])) is not None:
+            widget, entry = inner
+        elif widget.kind == "json":
+            return Invalid(entry, f"{' → '.join(map(words.label, place))}: {message}")
+        del place[0]  # A part that names no control is the name of a union's alternative.
+    return Invalid(entry, message)
+
+
+def _inside(widget: Widget, entry: FormInput, key: Any) -> tuple[Widget, FormInput] | None:
+    if widget.kind == "list" and isinstance(key, int) and 0 <= key - entry.hidden < len(entry.children):
+        given = entry.children[key - entry.hidden]
+        child = widget.blank if given.origin is None else widget.children[given.origin]
+        return (child, given) if child else None
+    pairs = zip(widget.children, entry.children, strict=False)
+    return next((pair for pair in pairs if widget.kind == "object" and pair[0].path == (key,)), None)
+
+
 def _mismatch() -> Refusal:
     return Refusal(422, "This form does not match the thread. Copy what you typed, and reload the page.")
 
@@ -62,10 +84,14 @@ def read(widget: Widget, entry: FormInput) -> Any:
     if value is widget.value:
         return _default(widget, entry) if value is MISSING and widget.is_required else value
     _check_bounds(widget, entry, value)
-    return _like(widget.value, value, entry)
+    return _like(widget, value, entry)
 
 
 def _entered(widget: Widget, entry: FormInput) -> Any:
+    if widget.is_clearable and entry.text == "none":
+        return None
+    if widget.is_clearable and widget.is_absent and entry.text != "some":
+        return widget.value
     if widget.kind in ("list", "map", "passages"):
         return _items(widget, entry)
     if widget.kind in ("object", "message"):
@@ -79,12 +105,30 @@ def _entered(widget: Widget, entry: FormInput) -> Any:
         return text == "on"
     if not text.strip() and (widget.is_nullable or (widget.value is None and widget.kind != "text")):
         return None
+    if not text.strip() and widget.value is MISSING:
+        return MISSING
+    if widget.kind == "text" and widget.time_format:
+        return _time(widget, entry, widget.time_format)
     if widget.kind == "text":
         return text.replace("\n", "\r\n") if _has_only_crlf(widget.value) else text
     try:
         return _number(widget, entry) if widget.kind == "number" else msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError) as error:
         raise Invalid(entry, f'This is not JSON ({error}). Put text in "double quotes".') from None
+
+
+def _time(widget: Widget, entry: FormInput, format: str) -> Any:
+    """Return a date or a time, as text unless it replaces an object or has a zone that text would lose."""
+    before = widget.value
+    if isinstance(before, str):
+        with suppress(ValueError):
+            before = times.parsed(format, before, None)
+    try:
+        value = times.parsed(format, entry.text or "", before)
+    except ValueError as error:
+        raise Invalid(entry, str(error)) from None
+    is_named = isinstance(getattr(value, "tzinfo", None), ZoneInfo)
+    return value if times.format_of(widget.value) or (is_named and widget.is_absent) else value.isoformat()
 
 
 def _has_only_crlf(value: Any) -> bool:
@@ -102,7 +146,7 @@ def _default(widget: Widget, entry: FormInput) -> Any:
         return None
     if widget.kind == "choice" and len(widget.options) == 1:
         return widget.options[0].answer(None)
-    blanks: dict[str, Any] = {"text": "", "switch": False, "list": [], "map": {}, "object": {}}
+    blanks: dict[str, Any] = {"switch": False, "list": [], "map": {}, "object": {}}
     if widget.kind not in blanks:
         raise Invalid(entry, "Choose one." if widget.kind == "choice" else "Fill this in.")
     _check_bounds(widget, entry, blanks[widget.kind])
@@ -145,7 +189,7 @@ def _items(widget: Widget, entry: FormInput) -> Any:
         else:
             raise _mismatch()
     before = [child.value for child in widget.children]
-    if len(items) == len(before) and all(map(operator.is_, items, before)):
+    if entry.text is None and len(items) == len(before) and all(map(operator.is_, items, before)):
         return widget.value
     if widget.kind != "map":
         return items if widget.kind == "list" else "".join(items)
@@ -161,29 +205,33 @@ def _record(widget: Widget, entry: FormInput) -> Any:
     is_needed = widget.value is MISSING and widget.is_required and not widget.is_nullable
     if is_absent and not is_needed and not is_touched(entry):
         return widget.value
-    value = {} if is_absent else widget.value
+    whole = {} if is_absent else widget.value
+    annotations, changes = member_annotations(whole), []
     for child, given in zip(widget.children, entry.children, strict=True):
         if not is_absent and child.value is MISSING and not is_touched(given):
             continue
         new = read(child, given)
         if new is not MISSING and (is_absent or new is not child.value):
-            try:
-                value = _replaced(value, child.path, new)
-            except (ValueError, TypeError) as error:  # From a dataclass's own checks.
-                raise Invalid(given, str(error)) from error
-    return value
+            changes.append((child.path, _typed(annotations.get(child.path[0], Any), new)))
+    try:
+        return _replaced(whole, changes) if changes else whole
+    except ValidationError as error:
+        raise located(widget, entry, error.errors()[0]) from None
+    except (ValueError, TypeError, AssertionError) as error:  # From a dataclass's own checks.
+        raise Invalid(entry, problems.sentence(str(error))) from error
 
 
-def _replaced(whole: Any, path: tuple[Any, ...], new: Any) -> Any:
-    if not path:
-        return new
-    key, held = path[0], members(whole)
-    if held is None:
-        return [_replaced(item, path[1:], new) if i == key else item for i, item in enumerate(whole)]
-    update = {key: _replaced(held.get(key), path[1:], new)}
-    if isinstance(whole, BaseModel):
-        return whole.model_copy(update=update)
-    return {**whole, **update} if isinstance(whole, dict) else dataclasses.replace(whole, **update)
+def _replaced(whole: Any, changes: Sequence[tuple[tuple[Any, ...], Any]]) -> Any:
+    """Put new values at their paths, all at once, since a class may check one member against another."""
+    if not changes[0][0]:
+        return changes[0][1]
+    held = members(whole)
+    parts = dict(enumerate(whole)) if held is None else held
+    update = {
+        key: _replaced(parts.get(key), [(path[1:], new) for path, new in changes if path[0] == key])
+        for key in dict.fromkeys(path[0] for path, _ in changes)
+    }
+    return list((parts | update).values()) if held is None else with_members(whole, update)
 
 
 def _check_bounds(widget: Widget, entry: FormInput, value: Any) -> None:
@@ -194,9 +242,10 @@ def _check_bounds(widget: Widget, entry: FormInput, value: Any) -> None:
             raise Invalid(entry, message.format(bound))
 
 
-def _like(before: Any, value: Any, entry: FormInput) -> Any:
+def _like(widget: Widget, value: Any, entry: FormInput) -> Any:
     """Give a new value the class of the one that it replaces: a date stays a date, and a set a set."""
-    if before is MISSING or value is None or type(before) in _PLAIN:
+    before = widget.like if widget.value is MISSING else widget.value
+    if before is MISSING or value is None or type(before) in PLAIN:
         return value
     try:
         if isinstance(value, BaseModel):  # A copy is not validated.
@@ -204,7 +253,7 @@ def _like(before: Any, value: Any, entry: FormInput) -> Any:
         adapter = None if type(value) is type(before) else field_adapter(type(before))
         return adapter.validate_python(value) if adapter else value
     except ValidationError as error:
-        raise Invalid(entry, f"{error.errors()[0]['msg']}.") from None
+        raise located(widget, entry, error.errors()[0]) from None
 
 
 def read_fields(
@@ -214,28 +263,12 @@ def read_fields(
     if entries.keys() - widgets.keys():
         raise _mismatch()
     values = {name: read(widgets[name], entry) for name, entry in entries.items()}
-    return {
-        name: _typed(annotations.get(name, Any), value)
-        for name, value in values.items()
-        if value is not widgets[name].value
-    }
+    changed = {name: value for name, value in values.items() if value is not widgets[name].value}
+    return {name: _typed(annotations.get(name, Any), value) for name, value in changed.items()}
 
 
 def _typed(annotation: Any, value: Any) -> Any:
-    """Make new items the class that their field declares, like the items that were there."""
-    if (adapter := field_adapter(annotation)) is not None:
-        # Validators raise anything. The service says what is wrong, if anything is.
-        with suppress(Exception):
-            return _classed(value, adapter.validate_python(value))
-    return value
-
-
-def _classed(value: Any, validated: Any) -> Any:
-    """Take only the classes from validation, which also drops unknown keys and turns 1 into 1.0."""
-    if type(value) is not type(validated):
-        return validated if type(value) in _PLAIN and type(validated) not in _PLAIN else value
-    if type(value) is list and len(value) == len(validated):
-        return list(map(_classed, value, validated))
-    if type(value) is dict:
-        return {name: _classed(item, validated.get(name, item)) for name, item in value.items()}
+    """Make new items the class that is declared for them, like the items that were there."""
+    with suppress(Exception):  # Validators raise anything. The service says what is wrong, if anything is.
+        return with_classes(annotation, value)
     return value

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from redraft.constants import END, START
 from redraft.integrations.layout import Place, arrange
-from redraft.server.inbox.words import clip, label
+from redraft.server.inbox.words import label
 
 Point = tuple[float, float]
-_ROW, _HEIGHT, _END_HEIGHT, _GAP, _MARGIN, _LETTER = 76, 44, 24, 20, 8, 7.4
+_BETWEEN, _END_HEIGHT, _GAP, _MARGIN, _LETTER = 32, 24, 20, 8, 7.4
+_ONE_LINE, _TWO_LINES, _LINE_LETTERS = 44, 60, 18
+"""A box's heights, and the length of a name beyond which the page may break it."""
 
 
 class Box(NamedTuple):
@@ -47,21 +49,23 @@ def lay_out(nodes: Sequence[str], edges: Iterable[tuple[str, str, bool]]) -> Pic
     names = list(dict.fromkeys([START, *nodes]))
     drawn = {(source, target): conditional for source, target, conditional in edges}
     places, bends = arrange(names, drawn)
-    texts = {name: clip(label(name), 17) for name in names}
-    width = max(104, max(map(len, texts.values())) * _LETTER + 24)
+    texts = {name: label(name) for name in names}
+    longest = max(map(len, texts.values()))
+    width = max(104, min(longest, _LINE_LETTERS) * _LETTER + 24)
+    height = _TWO_LINES if longest > _LINE_LETTERS else _ONE_LINE
     loop_room = 30 if any(source == target for source, target in drawn) else 0
-    sizes = {name: (64, _END_HEIGHT) if name in (START, END) else (width, _HEIGHT) for name in names}
+    sizes = {name: (64, _END_HEIGHT) if name in (START, END) else (width, height) for name in names}
     top = max(sizes[name][1] for name in names if places[name].layer == 0) / 2
 
     def point(place: Place) -> Point:
         x = _MARGIN + width / 2 + place.x * (width + _GAP + loop_room)
-        return round(x, 1), _MARGIN + top + place.layer * _ROW
+        return round(x, 1), _MARGIN + top + place.layer * (height + _BETWEEN)
 
     boxes = {name: Box(name, texts[name], *point(places[name]), *sizes[name]) for name in names}
     arrows = []
     for (source, target), conditional in drawn.items():
         way = [point(bend) for bend in bends.get((source, target), ())]
-        path = _route(boxes[source], boxes[target], way, (target, source) in drawn)
+        path = _route(boxes[source], boxes[target], way, height, (target, source) in drawn)
         arrows.append(Arrow(path, conditional))
     rightmost = max(chain(places.values(), *bends.values()))
     right = point(rightmost)[0] + width / 2 + loop_room + _MARGIN
@@ -69,7 +73,7 @@ def lay_out(nodes: Sequence[str], edges: Iterable[tuple[str, str, bool]]) -> Pic
     return Picture(right, bottom, list(boxes.values()), arrows)
 
 
-def _route(source: Box, target: Box, bends: list[Point], is_two_way: bool) -> str:
+def _route(source: Box, target: Box, bends: list[Point], height: float, is_two_way: bool) -> str:
     if source is target:
         return f"M{source.x + source.width / 2} {source.y - 10}c34 -14 34 34 2 20"
     way = 1 if source.y < target.y else -1
@@ -78,7 +82,7 @@ def _route(source: Box, target: Box, bends: list[Point], is_two_way: bool) -> st
         shift = -12 * way
     points = [(source.x, source.y + way * source.height / 2)]
     for x, y in bends[::way]:
-        points += [(x, y - way * _HEIGHT / 2), (x, y + way * _HEIGHT / 2)]
+        points += [(x, y - way * height / 2), (x, y + way * height / 2)]
     points.append((target.x, target.y - way * (target.height / 2 + 7)))
     curves = (
         f"C{x + shift} {(y + v) / 2} {u + shift} {(y + v) / 2} {u + shift} {v}"

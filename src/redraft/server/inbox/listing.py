@@ -1,148 +1,136 @@
-"""The list of threads: tabs, search and paging."""
+"""The list of threads: tabs, search, filters, paging, and taking a thread."""
 
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Container
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import RedirectResponse, Response
 
-from redraft.server import bodies, wire
+from redraft._time import moment
+from redraft.server import bodies
+from redraft.server.http.replies import as_json
 from redraft.server.inbox import words
 from redraft.server.inbox.page import ThreadPage
+from redraft.server.inbox.position import ListPosition
 from redraft.server.inbox.questions import question_of
 from redraft.server.inbox.request import PageRequest
 from redraft.server.refusals import Refusal
+from redraft.server.service.queue import QueuePage
+from redraft.server.storage.queue import TABS, Item
 
-TABS = {"waiting": "interrupted", "running": "busy", "failed": "error", "finished": "idle"}
-_PAGE, _REMEMBERED, _SEARCHED_TEXT = 25, 10_000, 2000
-_COLUMNS = ["thread_id", "status", "updated_at"]
+_PAGE, _REMEMBERED = 25, 10_000
 
 
 class Row(NamedTuple):
-    """One thread in the list."""
+    """What the list says of one thread."""
 
-    id: str
     title: str
     graph: str
     summary: str
-    updated: datetime
     standing: str
-    text: str
-    """What a search looks through."""
+
+
+class _Taking(BaseModel):
+    instead_of: bodies.Name = ""
 
 
 def summary_of(page: ThreadPage) -> str:
     """Say in one line what a thread waits for, why it failed, or how it ended."""
-    status, view = page.thread.status, page.view
-    if status == "error":
-        errors = errors_of(page)
-        return words.line(errors[0][1]) if errors else "It stopped before it finished"
-    if status == "interrupted" and view.outdated:
+    standing, view = page.standing, page.view
+    if standing == "failed":
+        return words.line(page.errors[0][1]) if page.errors else "It stopped before it finished"
+    if standing == "waiting":
+        return _awaited(page)
+    if standing == "rejected" and (rejection := view.rejection) is not None:
+        reason = f": {rejection.reason}" if rejection.reason else ""
+        return words.line(f"Rejected by {rejection.by}{reason}")
+    if standing == "finished":
+        last = next(reversed([*view.values.values()]), None)
+        return words.line(words.prose(last[-1:] if isinstance(last, list) else last))
+    return {
+        "scheduled": "Its run is scheduled for later",
+        "cancelled": "Its run was cancelled",
+        "empty": "Nothing has run on this thread yet",
+    }.get(standing, standing.capitalize())
+
+
+def _awaited(page: ThreadPage) -> str:
+    view = page.view
+    if view.outdated:
         editors = " and ".join(dict.fromkeys(entry.by or "someone" for entry in view.unseen_edits))
         return words.line(f"Outdated question: {editors or 'someone'} changed the details after it was asked")
-    if status == "interrupted" and (asked := view.state.interrupts):
+    if asked := view.state.interrupts:
         more = f" (and {len(asked) - 1} more)" if len(asked) > 1 else ""
         return words.line(question_of(asked[0]).title) + more
-    if status == "interrupted":
-        steps = ", ".join(dict.fromkeys(words.label(names[-1]) for names in view.due))
-        return f"Review before “{steps}” runs" if steps else "Review before it finishes"
-    if status == "busy":
-        return page.standing.capitalize()
-    if (rejection := view.rejection) is not None:
-        return words.line(
-            f"Rejected by {rejection.by}" + (f": {rejection.reason}" if rejection.reason else "")
-        )
-    last = next(reversed([*view.values.values()]), None)
-    return words.line(words.prose(last[-1:] if isinstance(last, list) else last))
+    steps = ", ".join(dict.fromkeys(words.label(names[-1]) for names in view.due or zip(view.state.next)))
+    return f"Review before “{steps}” runs" if steps else "Review before it finishes"
 
 
-def errors_of(page: ThreadPage) -> list[tuple[str, str]]:
-    """Return each node that failed, with its error."""
-    return [(task.name, words.failure(task.error)) for task in page.view.state.tasks if task.error]
+def _read_rows(request: PageRequest, thread_ids: set[str], executing: set[str]) -> dict[str, Row]:
+    rows = {id: Row(id, "", "This thread cannot be read.", "") for id in thread_ids}
+    for id, glance in request.service.queue.glance(thread_ids).items():
+        with suppress(Exception):  # One thread that cannot be read must not hide the others.
+            page = ThreadPage(request.who, *glance, is_queued=glance.thread.has_run and id not in executing)
+            page.notice_lost_run(request.service)
+            rows[id] = Row(
+                page.title, words.label(page.thread.graph_id or ""), summary_of(page), page.standing
+            )
+    return rows
 
 
-def _row(page: ThreadPage) -> Row:
-    shown = page.id, page.title, words.label(page.thread.graph_id), summary_of(page)
-    fields = [words.prose(value)[:_SEARCHED_TEXT] for value in page.view.values.values()]
-    searched = "\n".join([*shown, *fields])[: _SEARCHED_TEXT * 2]
-    return Row(*shown, page.updated, page.standing, searched.casefold())
+def _time_of(tab: str, item: Item) -> datetime:
+    return moment(item.place[0] if tab == "waiting" else item.updated_at)
 
 
 class Listing:
-    """Remembers each thread's row until it changes, so that a list which refreshes itself opens no state."""
+    """Remembers each thread's row until it changes, so that a list which refreshes itself opens no state.
+
+    Rows of threads in progress change while the log does not, and are read each time.
+    """
 
     def __init__(self) -> None:
         self._rows: OrderedDict[tuple[Any, ...], Row] = OrderedDict()
 
-    async def _row(self, request: PageRequest, found: wire.Json, executing: Container[str]) -> Row:
-        thread_id = found["thread_id"]
-        key = (thread_id, found["status"], found["updated_at"], thread_id in executing)
-        if (row := self._rows.pop(key, None)) is None:
-            try:
-                page = await ThreadPage.open(request.service, request.who, thread_id)
-                row = await run_in_threadpool(_row, page)
-            except Exception as error:  # One thread that cannot be opened must not hide the others.
-                why = error.message if isinstance(error, Refusal) else "This thread cannot be read."
-                updated = datetime.fromisoformat(found["updated_at"])
-                return Row(thread_id, thread_id, "", why, updated, "", thread_id.casefold())
-        self._rows[key] = row
-        if len(self._rows) > _REMEMBERED:
+    async def _rows_of(
+        self, request: PageRequest, tab: str, items: list[Item], executing: set[str]
+    ) -> list[Row]:
+        keys = {item.thread_id: (item, tab) for item in items}
+        rows = {id: self._rows.pop(key) for id, key in keys.items() if key in self._rows}
+        if unknown := keys.keys() - rows.keys():
+            rows |= await run_in_threadpool(_read_rows, request, unknown, executing)
+        self._rows.update((keys[id], row) for id, row in rows.items() if row.standing and tab != "running")
+        while len(self._rows) > _REMEMBERED:
             self._rows.popitem(last=False)
-        return row
-
-    async def _scan(self, request: PageRequest, tab: str, offset: int | None, end: int) -> AsyncIterator[Row]:
-        executing = (await request.service.backlog.activity()).executing if tab == "running" else set()
-        while offset is not None and offset < end:
-            search = {
-                "status": TABS[tab],
-                "select": _COLUMNS,
-                "sort_by": "state_updated_at",
-                "sort_order": "asc" if tab == "waiting" else "desc",
-                "limit": min(request.service.site.limits.page_size, end - offset),
-                "offset": offset,
-            }
-            batch = await request.service.threads.search(
-                request.who, bodies.ThreadSearch.model_validate(search)
-            )
-            for found in batch:
-                yield await self._row(request, found, executing)
-            offset = batch.next_offset
+        return [rows[id] for id in keys]
 
     async def _context(self, request: PageRequest) -> dict[str, Any]:
-        tab = request.query("tab") if request.query("tab") in TABS else "waiting"
-        terms, start = request.query("q").casefold().split(), (request.page_number - 1) * _PAGE
-        counts = {}
-        for name, status in TABS.items():
-            search = bodies.ThreadSearch.model_validate({"status": status})
-            counts[name] = await request.service.threads.count(request.who, search)
-        most, total = request.service.site.limits.scanned_threads, counts[tab]
-        if terms:
-            rows = [r async for r in self._scan(request, tab, 0, most) if all(t in r.text for t in terms)]
-            total, rows = len(rows), rows[start : start + _PAGE]
-        else:
-            rows = [row async for row in self._scan(request, tab, start, start + _PAGE)]
+        service, position, problem = request.service, ListPosition.parse(request.http.url.query), ""
+        try:
+            found = await service.queue.items(
+                request.who, position.selection, _PAGE, (position.page - 1) * _PAGE
+            )
+        except Refusal as refusal:
+            if refusal.status != 422:
+                raise
+            found, problem = QueuePage([], dict.fromkeys(TABS, 0), {}, 0), refusal.message
+        has_worker, executing = await service.backlog.activity()
+        rows = await self._rows_of(request, position.tab, found.items, executing)
+        times = [_time_of(position.tab, item) for item in found.items]
         return {
-            "tab": tab,
-            "counts": counts,
-            "rows": rows,
-            "q": request.query("q"),
-            "page_number": request.page_number,
+            "position": position,
+            "found": found,
+            "rows": list(zip(found.items, rows, times, strict=True)),
             "size": _PAGE,
-            "total": total,
-            "has_worker": await request.service.dispatch.live_workers() > 0,
-            "searched": most if terms and counts[tab] > most else None,
+            "problem": problem,
+            "has_worker": has_worker,
+            "graphs": list(service.site.graphs),
+            "indexes_state": service.queue.indexes_state,
         }
-
-    async def next_waiting(self, request: PageRequest) -> Response:
-        """Go to the thread behind this one in the queue or, if this one has left it, to the first."""
-        ids = [row.id async for row in self._scan(request, "waiting", 0, _PAGE * 4)]
-        after = request.query("after")
-        rest = ids[ids.index(after) + 1 :] if after in ids else ids
-        return RedirectResponse(request.url(*rest[:1]), 303)
 
     async def page(self, request: PageRequest) -> Response:
         """Render the list."""
@@ -151,3 +139,33 @@ class Listing:
     async def pulse(self, request: PageRequest) -> Response:
         """Render only the tabs and rows, for a list that refreshes itself."""
         return await request.respond("rows", **await self._context(request))
+
+
+async def next_thread(request: PageRequest) -> Response:
+    """Go to the free thread that follows this one in its list or, from the last, back to the list."""
+    position = request.position
+    item = await request.service.queue.next(
+        request.who, position.selection, request.query("after"), position.at
+    )
+    if item is None:
+        return RedirectResponse(request.url(**position.parameters(at=None, page=1)) + "#end", 303)
+    return RedirectResponse(request.url(item.thread_id, list=position.packed(at=item.place[0])), 303)
+
+
+async def take(request: PageRequest) -> Response:
+    """Mark a thread as this person's."""
+    body = await request.body(_Taking)
+    await request.service.queue.take(request.who, request.thread_id, body.instead_of)
+    return await _holder(request)
+
+
+async def release(request: PageRequest) -> Response:
+    """Free a thread that this person has."""
+    await request.service.queue.release(request.who, request.thread_id)
+    return await _holder(request)
+
+
+async def _holder(request: PageRequest) -> Response:
+    thread = await request.service.review.open_thread(request.who, request.thread_id)
+    facts = await request.service.queue.facts(thread)
+    return as_json({"holder": await request.html("holder", take=facts.take)})

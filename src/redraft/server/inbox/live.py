@@ -24,12 +24,14 @@ _EXCERPT = 400
 
 
 async def pulse(request: PageRequest) -> Response:
-    """Return the thread's stamp and, while it runs, the nodes that are due."""
+    """Return the thread's stamp, who has it and, while it runs, the nodes that are due."""
     thread = await request.service.review.open_thread(request.who, request.thread_id)
+    facts = await request.service.queue.facts(thread)
+    reply: dict[str, Any] = {"holder": await request.html("holder", take=facts.take)}
     if thread.status != "busy":
-        return as_json({"stamp": stamp_of(thread)})
+        return as_json({**reply, "stamp": stamp_of(thread, facts)})
     page = await ThreadPage.open(request.service, request.who, thread.thread_id)
-    return as_json({"stamp": page.stamp, "next": [] if page.is_queued else page.next})
+    return as_json({**reply, "stamp": page.stamp, "next": [] if page.is_queued else page.next})
 
 
 async def tokens(request: PageRequest) -> Response:
@@ -52,17 +54,19 @@ async def tokens(request: PageRequest) -> Response:
 
 def _news(event: Event) -> Iterator[dict[str, Any]]:
     mode, *namespace = event.name.split("|")
+    if mode == "metadata":  # Each attempt at a run begins with it.
+        yield {"begins": True}
     if mode not in ("messages", "updates"):
         return
     data = json.loads(event.data)
 
     def about(node: str) -> dict[str, Any]:
         names = [*nodes_of("|".join(namespace)), node]
-        return {"node": names[0], "name": " / ".join(map(words.label, names))}
+        return {"task": "|".join([*namespace, node]), "name": words.place(names)}
 
     if mode == "messages" and (text := text_of(data[0].get("content"))):
-        yield {**about(data[1].get("langgraph_node", "")), "token": text}
+        yield {**about(data[1].get("langgraph_node", "")), "message": data[0].get("id"), "token": text}
     elif mode == "updates":
         for node, writes in data.items():
-            if not node.startswith("__"):
+            if not node.startswith("__") and (writes or not words.is_middleware(node)):
                 yield {**about(node), "wrote": words.clip(words.prose(writes), _EXCERPT)}

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -11,23 +12,29 @@ from weakref import WeakKeyDictionary
 
 from starlette.concurrency import run_in_threadpool
 
+from redraft._secrets import without_credentials
 from redraft._time import moment
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import to_jsonable
 from redraft.integrations.schemas import field_jsonschema
 from redraft.pregel import Pregel
 from redraft.review import Step
-from redraft.review.thread import GraphFields, ThreadView, text_of
+from redraft.review.thread import GraphFields, ThreadView, fields_of, head_of, text_of
 from redraft.server.identity import Identity
 from redraft.server.inbox import words
 from redraft.server.inbox.layout import Picture, lay_out
 from redraft.server.inbox.widgets import Widget, build
 from redraft.server.refusals import Refusal
-from redraft.server.service import Service
+from redraft.server.running.calls import config_of
+from redraft.server.service import Service, standing
+from redraft.server.service.queue import Facts
+from redraft.server.storage.runs import HELD
 from redraft.server.storage.threads import Thread
 
 _PICTURES: WeakKeyDictionary[Pregel, Picture] = WeakKeyDictionary()
-_STANDINGS = {"interrupted": "waiting", "busy": "running", "error": "failed", "idle": "finished"}
+_TITLES = ("title", "name", "thread_name")
+_SERVERS_METADATA = ("graph_id", "assistant_id", "cron_id")
+_LABELS, _LABEL = 8, 60
 _LEADING_FIELDS = ("title", "subject", "topic", "question", "query", "messages")
 
 
@@ -40,6 +47,7 @@ class FieldGroup:
     who: Identity
     name: str = ""
     ns: str = ""
+    head: str = ""
 
     def widgets(self, names: Sequence[str] | None = None, first: Container[str] = ()) -> dict[str, Widget]:
         """Return a control for each named field, or for all. Those in `first` come first."""
@@ -67,8 +75,10 @@ class ThreadPage:
 
     who: Identity
     thread: Thread
-    graph: Pregel
+    graph: Pregel | None
+    """None for a thread on which nothing has run, and in a list where the graph is not at hand."""
     view: ThreadView
+    facts: Facts
     is_queued: bool = False
     """Its run is due, and no worker is executing it."""
     has_worker: bool = True
@@ -78,17 +88,25 @@ class ThreadPage:
     async def open(cls, service: Service, who: Identity, thread_id: str, at: str = "") -> ThreadPage:
         """Open a thread that this person may see, at its head or at the checkpoint `at`."""
         thread = await service.review.open_thread(who, thread_id)
-        graph, thread_id = service.review.graph_of(who, thread), thread.thread_id
-        if thread.status == "busy" and not thread.has_run:  # Another program's run, which may have died.
-            thread.status = (await service.threads.get(who, thread_id))["status"]
-        view = ThreadView(graph, thread.thread_id, at)
+        is_blank = thread.graph_id is None and thread.version is None
+        graph, thread_id = None if is_blank else await service.review.graph_for(who, thread), thread.thread_id
+        view = ThreadView(graph, thread_id, at, saver=service.site.saver)
         head = await run_in_threadpool(lambda: view.head)
         if at and not head:
             raise Refusal(404, f"Thread {thread_id!r} has no such version.")
-        if not thread.has_run:
-            return cls(who, thread, graph, view)
-        activity = await service.backlog.activity()
-        return cls(who, thread, graph, view, thread.thread_id not in activity.executing, activity.has_worker)
+        page = cls(who, thread, graph, view, await service.queue.facts(thread))
+        if thread.status == "busy":
+            await run_in_threadpool(page.notice_lost_run, service)
+        if thread.has_run:
+            activity = await service.backlog.activity()
+            page.is_queued, page.has_worker = thread_id not in activity.executing, activity.has_worker
+        return page
+
+    def notice_lost_run(self, service: Service) -> None:
+        """Correct the status of a thread that another program was running, if that program has died."""
+        if self.thread.status == "busy" and not self.thread.has_run:
+            found = service.site.saver.get_thread(self.id)
+            self.thread.status = found.status if found else "idle"
 
     @property
     def id(self) -> str:
@@ -103,32 +121,77 @@ class ThreadPage:
     @property
     def stamp(self) -> str:
         """A text that changes whenever there is something new to show."""
-        return f"queued-{self.has_worker}" if self.is_queued else stamp_of(self.thread)
+        return f"queued-{self.has_worker}" if self.is_queued else stamp_of(self.thread, self.facts)
+
+    @cached_property
+    def standing(self) -> str:
+        """Queued, running, waiting, failed, scheduled, cancelled, empty, rejected or finished."""
+        status = self.thread.status
+        if status in ("busy", "error"):
+            return "failed" if status == "error" else "queued" if self.is_queued else "running"
+        is_cancelled = standing.is_cancelled(self.view, self.facts.ending)
+        if status == "interrupted" and not is_cancelled:
+            return "waiting"
+        if self.facts.next_start is not None:
+            return "scheduled"
+        if is_cancelled or not self.view.head:
+            return "cancelled" if is_cancelled else "empty"
+        return "finished" if self.view.rejection is None else "rejected"
 
     @property
-    def standing(self) -> str:
-        """One of queued, running, waiting, failed, rejected and finished."""
-        if self.thread.status == "idle" and self.view.rejection is not None:
-            return "rejected"
-        return "queued" if self.is_queued else _STANDINGS[self.thread.status]
+    def starts(self) -> datetime | None:
+        """When a delayed run is due. None if there is none, or if it waits for a correction."""
+        start = self.facts.next_start
+        return moment(start) if start and start != HELD and not self.thread.has_run else None
+
+    @property
+    def is_mine(self) -> bool:
+        """Whether this person has taken it."""
+        return self.facts.take is not None and self.facts.take.by == self.who.name
+
+    @cached_property
+    def errors(self) -> list[tuple[str, str]]:
+        """Each node that failed, with its error. A failure outside any node has no name."""
+        failed = [(task.name, *words.from_repr(task.error)) for task in self.view.state.tasks if task.error]
+        ending = self.facts.ending
+        if ending and ending.error and self.thread.status != "busy" and self.standing != "rejected":
+            # The log has an exception's `repr`, and the run its message.
+            kind, message = ending.error["error"], ending.error["message"]
+            same = [name for name, known, _ in failed if known in (kind, "")] if failed else [""]
+            if len(same) == 1 and standing.waiting_since(self.view, ending) == ending.at:
+                failed = [(same[0], kind, message), *(one for one in failed if one[0] != same[0])]
+        return [(name, words.failure(kind, message)) for name, kind, message in failed]
 
     @property
     def next(self) -> list[str]:
         """The outermost graph's nodes that are due."""
-        return [name for name in dict.fromkeys(self.view.state.next) if name in self.graph.nodes]
+        nodes = self.graph.nodes if self.graph else ()
+        return [name for name in dict.fromkeys(self.view.state.next) if name in nodes]
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The short values of its metadata, by which the list can be filtered."""
+        found = {
+            name: value if isinstance(value, str) else json.dumps(value)
+            for name, value in without_credentials(self.thread.metadata).items()
+            if isinstance(value, str | int) and name not in (*_TITLES, *_SERVERS_METADATA)
+        }
+        return {name: text for name, text in list(found.items())[:_LABELS] if 0 < len(text) <= _LABEL}
 
     @cached_property
     def title(self) -> str:
         """Its metadata's title, or else the first text that it was given."""
-        named = [self.thread.metadata.get(key) for key in ("title", "name", "thread_name")]
+        named = [self.thread.metadata.get(key) for key in _TITLES]
         values, taken = self.view.values, self.view.graphs[0].fields.inputs
-        inputs = [name for name in values if name in taken]
+        inputs = [name for name in values if name in taken or self.graph is None]
         given = [values[name] for name in (*_LEADING_FIELDS, *inputs) if name in inputs]
         return next(filter(None, map(_opening_words, (*named, *given))), self.id)
 
     @property
-    def picture(self) -> Picture:
+    def picture(self) -> Picture | None:
         """The graph, laid out."""
+        if self.graph is None:
+            return None
         if self.graph not in _PICTURES:
             drawing = self.graph.get_graph()
             edges = [(edge.source, edge.target, edge.conditional) for edge in drawing.edges]
@@ -139,15 +202,23 @@ class ThreadPage:
     def groups(self) -> list[FieldGroup]:
         """The thread's own state, then that of each paused subgraph."""
         return [
-            FieldGroup(each.fields, each.values, self.who, " / ".join(map(words.label, each.path)), each.ns)
-            for each in self.view.graphs
+            FieldGroup(
+                one.fields, one.values, self.who, words.place(one.path), one.ns, head_of(one.state) or ""
+            )
+            for one in self.view.graphs
         ]
 
-    def group(self, ns: str) -> FieldGroup:
-        """Return the state of the graph that is paused at a namespace, or refuse with 409."""
+    def group(self, ns: str, at: str = "") -> FieldGroup:
+        """Return the state of the graph that is paused at a namespace, or refuse with 409.
+
+        A subgraph has checkpoints of its own, of which `at` names one.
+        """
         for group in self.groups:
-            if group.ns == ns:
+            if group.ns == ns and (not ns or at in ("", group.head)):
                 return group
+            if group.ns == ns and self.graph is not None:
+                state = self.graph.get_state(config_of(self.id, {"checkpoint_ns": ns, "checkpoint_id": at}))
+                return replace(group, values=fields_of(state), head=at)
         raise Refusal(409, "That part of the thread has finished. Reload the page.")
 
     def step(self, step_id: str) -> tuple[Step, FieldGroup]:
@@ -158,9 +229,11 @@ class ThreadPage:
         raise Refusal(404, "This version of the thread has no such step. It may have been corrected since.")
 
 
-def stamp_of(thread: Thread) -> str:
+def stamp_of(thread: Thread, facts: Facts) -> str:
     """Return a text that changes whenever there is something new to show."""
-    return "busy" if thread.status == "busy" else f"{thread.status}-{thread.version}"
+    if thread.status == "busy":
+        return "busy"
+    return f"{thread.status}-{thread.version}-{facts.next_start}"
 
 
 def _opening_words(value: Any) -> str:

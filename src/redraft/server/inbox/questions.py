@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from redraft.checkpoint.codec import to_jsonable
 from redraft.review.thread import question_kind
 from redraft.server.inbox import diffs, entries
-from redraft.server.inbox.widgets import Option, Widget, build, constant
+from redraft.server.inbox.widgets import Option, Widget, alternatives, build, constant
 from redraft.server.inbox.words import label, line, prose
 from redraft.types import Interrupt
 
@@ -54,7 +55,10 @@ def question_of(interrupt: Interrupt) -> Question:
         "effect": _effect,
         "conflict": _conflict,
     }
-    if (form := forms.get(question_kind(value))) is not None:
+    form: Callable[[Any], Question] | None = forms.get(question_kind(value))
+    if isinstance(value, dict) and value.get("type") == "tool_approval":
+        form = partial(_one_tool_call, schema=interrupt.response_schema)
+    if form is not None:
         # Any node may ask anything, so a value that only resembles a known format gets the general form.
         with suppress(KeyError, TypeError, AttributeError):
             found = form(value)
@@ -68,9 +72,7 @@ def _options(*options: Option, selected: int | None = None) -> Widget:
 
 
 def _text(name: str, *, is_needed: bool = False) -> Widget:
-    widget = build(name, schema={"type": "string", **({"minLength": 1} if is_needed else {})})
-    widget.is_required = is_needed
-    return widget
+    return build(name, schema={"type": "string"}, is_required=is_needed)
 
 
 def _tools_title(names: list[str]) -> str:
@@ -84,6 +86,16 @@ def _tool_calls(value: Any) -> Question:
     parts = [_tool_call(request, configs[request["name"]]) for request in requests]
     title = _tools_title([request["name"] for request in requests])
     return Question(title, parts, combine=lambda decisions: {"decisions": decisions})
+
+
+def _one_tool_call(value: Any, schema: Any) -> Question:
+    """Read the decisions from the schema, which is where `interrupt_mode="per_call"` gives them."""
+    offered = {one["properties"]["type"]["const"]: one["properties"] for one in alternatives(schema, schema)}
+    config: dict[str, Any] = {"allowed_decisions": offered}
+    if "edit" in offered:
+        action = alternatives(schema, offered["edit"]["edited_action"])[0]
+        config["args_schema"] = {**action["properties"]["args"], "$defs": schema.get("$defs", {})}
+    return Question(_tools_title([value["name"]]), [_tool_call(value, config)])
 
 
 def _tool_call(request: Any, config: Any) -> Part:
@@ -177,8 +189,7 @@ def _general(value: Any, schema: Any) -> Question:
 
 def _answer(schema: Any) -> Widget:
     yes, no = Option("Yes", constant(True)), Option("No", constant(False))
-    widget = build("Your answer", schema=schema, is_new=True)
-    widget.is_required = True
+    widget = build("Your answer", schema=schema, is_new=True, is_required=True)
     if not schema:
         written = Option("Write an answer", str, widget=_text("Your answer", is_needed=True))
         return _options(written, yes, no, Option("Data (JSON)", lambda data: data, widget=widget), selected=0)

@@ -14,16 +14,20 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
+from redraft._time import moment
 from redraft.server.bodies import Id
 from redraft.server.http.reading import parse_json, read_body
 from redraft.server.identity import Identity
 from redraft.server.inbox import diffs, widgets, words
+from redraft.server.inbox.markdown import markdown
+from redraft.server.inbox.position import ListPosition
 from redraft.server.inbox.questions import question_of
 from redraft.server.inbox.session import BrowserSession, home_of
 from redraft.server.refusals import validated
 from redraft.server.service import Service
 
 T = TypeVar("T")
+_LONGEST_LIST = 10_000
 
 
 @cache
@@ -41,7 +45,10 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {name: getattr(words, name) for name in ("label", "age", "clip", "counted", "prose")}
+    templates.filters |= {
+        name: getattr(words, name) for name in ("label", "place", "age", "clip", "counted", "prose")
+    }
+    templates.filters |= {"markdown": markdown, "moment": moment}
     version = sha256(b"".join(content for _, content in sorted(assets().items()))).hexdigest()[:10]
     templates.globals |= {
         "widget": widgets.build,
@@ -73,9 +80,14 @@ class PageRequest:
         thread_id: str = validated(Id, self.http.path_params["thread_id"], "thread")
         return thread_id
 
-    def query(self, name: str) -> str:
+    def query(self, name: str, longest: int = 1000) -> str:
         """Return a parameter of the address, or an empty text."""
-        return self.http.query_params.get(name, "").replace("\x00", "")[:1000]
+        return self.http.query_params.get(name, "").replace("\x00", "")[:longest]
+
+    @property
+    def position(self) -> ListPosition:
+        """The list from which the person came to a thread."""
+        return ListPosition.parse(self.query("list", _LONGEST_LIST))
 
     @property
     def page_number(self) -> int:
@@ -90,14 +102,22 @@ class PageRequest:
         return body
 
     def url(self, *parts: str, **query: Any) -> str:
-        """Return an address in the inbox. Empty parameters are left out."""
+        """Return an address in the inbox. Empty parameters are left out, and a thread's keeps its list."""
+        if parts and parts[0] != "-":
+            query.setdefault("list", self.query("list", _LONGEST_LIST))
         path = "/".join([home_of(self.http), *(quote(part, safe="") for part in parts)])
         given = urlencode({name: value for name, value in query.items() if value})
         return f"{path}?{given}" if given else path
 
     async def html(self, template: str, **context: Any) -> str:
         """Render on a thread, since diffs of long texts are worked out on the way."""
-        shared = {"url": self.url, "who": self.caller, "session": self.session, "whole": self.query("whole")}
+        shared: dict[str, Any] = {
+            "url": self.url,
+            "who": self.caller,
+            "session": self.session,
+            "whole": self.query("whole"),
+        }
+        shared["position"] = self.position
         return await run_in_threadpool(_templates().get_template(f"{template}.html").render, shared | context)
 
     async def respond(self, template: str, code: int = 200, **context: Any) -> HTMLResponse:

@@ -12,9 +12,9 @@ from starlette.responses import RedirectResponse, Response
 
 from redraft.server.http.access import Gate
 from redraft.server.http.replies import as_json
-from redraft.server.inbox import actions, live, starting, views
+from redraft.server.inbox import actions, correcting, listing, live, starting, views
+from redraft.server.inbox.drafts import Stale
 from redraft.server.inbox.entries import Invalid
-from redraft.server.inbox.listing import Listing
 from redraft.server.inbox.request import PageRequest, assets
 from redraft.server.inbox.session import BrowserSession
 from redraft.server.refusals import Refusal, refusal_of
@@ -33,7 +33,7 @@ class _SignIn(BaseModel):
 
 def pages(gate: Gate) -> list[tuple[str, str, Handler]]:
     """Return each method, path and handler. Pages that are about no thread live under `/inbox/-/`."""
-    listing = Listing()
+    lists = listing.Listing()
     for_anyone: list[tuple[str, str, View]] = [
         ("GET", "/", _to_inbox),
         ("GET", "/inbox/-/static/{name}", _asset),
@@ -42,9 +42,9 @@ def pages(gate: Gate) -> list[tuple[str, str, Handler]]:
         ("POST", "/inbox/-/sign-out", _sign_out),
     ]
     for_reviewers: list[tuple[str, str, View]] = [
-        ("GET", "/inbox", listing.page),
-        ("GET", "/inbox/-/list/pulse", listing.pulse),
-        ("GET", "/inbox/-/next", listing.next_waiting),
+        ("GET", "/inbox", lists.page),
+        ("GET", "/inbox/-/list/pulse", lists.pulse),
+        ("GET", "/inbox/-/next", listing.next_thread),
         ("GET", "/inbox/-/new", starting.form),
         ("POST", "/inbox/-/new", starting.start),
         ("GET", _THREAD, views.review),
@@ -54,14 +54,16 @@ def pages(gate: Gate) -> list[tuple[str, str, Handler]]:
         ("GET", f"{_THREAD}/compare", views.compare),
         ("GET", f"{_THREAD}/pulse", live.pulse),
         ("GET", f"{_THREAD}/tokens", live.tokens),
+        ("POST", f"{_THREAD}/take", listing.take),
+        ("POST", f"{_THREAD}/release", listing.release),
         ("POST", f"{_THREAD}/diff", actions.diff),
         ("POST", f"{_THREAD}/news", actions.news),
         ("POST", f"{_THREAD}/save", actions.save),
         ("POST", f"{_THREAD}/continue", actions.proceed),
         ("POST", f"{_THREAD}/ask-again", actions.ask_again),
         ("POST", f"{_THREAD}/reject", actions.reject),
-        ("POST", f"{_THREAD}/preview", actions.preview),
-        ("POST", f"{_THREAD}/correct", actions.correct),
+        ("POST", f"{_THREAD}/preview", correcting.preview),
+        ("POST", f"{_THREAD}/correct", correcting.correct),
     ]
     return [
         (method, path, _handler(gate, path, view, is_public=group is for_anyone))
@@ -76,6 +78,7 @@ def _handler(gate: Gate, path: str, view: View, *, is_public: bool) -> Handler:
         try:
             if not is_public:
                 http.state.caller = request.caller = await request.session.identify()
+                request.session.check_person(request.caller)
             if http.method == "POST":
                 request.session.check_sender()
             response = await view(request)
@@ -96,8 +99,8 @@ async def _refused(request: PageRequest, refusal: Refusal, *, is_stranger: bool)
         reply: dict[str, object] = {"message": message}
         if isinstance(refusal, Invalid):
             reply["at"] = refusal.at
-        elif isinstance(refusal, actions.Stale):
-            reply |= {"stale": refusal.html, "head": refusal.head}
+        elif isinstance(refusal, Stale):
+            reply["stale"] = refusal.html
         elif must_sign_in:
             cause = "Your token is no longer accepted" if request.session.token else "You are signed out"
             reply["message"] = f"{cause}. Sign in from another tab, then try again here."

@@ -65,6 +65,16 @@ class BrowserSession:
             message = "This page is out of date, or cookies are off. Copy what you typed, and reload it."
             raise Refusal(403, message)
 
+    def check_person(self, who: Identity) -> None:
+        """Refuse a request from a page that shows another name. All of a browser's tabs share one sign-in."""
+        shown = unquote(self.request.headers.get("x-person", ""))
+        if shown and shown != who.name:
+            raise Refusal(
+                409,
+                f"This page was opened as {shown}, but this browser is now signed in as {who.name}. Nothing "
+                f"was changed. Sign in as {shown} in another tab, or reload the page to go on as {who.name}.",
+            )
+
     def remember(self, response: Response, cookie: str, value: str) -> None:
         """Set a cookie or, with an empty value, delete it."""
         response.set_cookie(

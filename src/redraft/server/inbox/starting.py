@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 from typing import Any
+from uuid import uuid4
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
+from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response
+from typing_extensions import is_typeddict
 
 from redraft.channels.base import MISSING
+from redraft.checkpoint.codec import to_jsonable
+from redraft.integrations.schemas import field_adapter
+from redraft.pregel import Pregel
+from redraft.review.needs import first_needs
 from redraft.server import bodies
 from redraft.server.http.replies import as_json
-from redraft.server.inbox.entries import FormInput, Invalid, read
+from redraft.server.inbox.entries import FormInput, Invalid, located, read
 from redraft.server.inbox.live import STREAMED
 from redraft.server.inbox.request import PageRequest
 from redraft.server.inbox.widgets import Widget, build
@@ -18,45 +25,86 @@ from redraft.server.refusals import Refusal
 
 
 class Start(BaseModel):
+    """What the form sends."""
+
     graph: bodies.Id
     fields: dict[str, FormInput]
+    id: bodies.Id | None = None
+    """Of the new thread. The page is made with it, so that sending it twice starts one run."""
 
 
-async def _widgets(request: PageRequest, graph_id: str) -> dict[str, Widget]:
+async def _open(request: PageRequest, graph_id: str) -> tuple[Pregel, dict[str, Widget]]:
     request.who.require_admin("start a run")
     schemas = await request.service.assistants.schemas(request.who, graph_id)
-    given = build("Input", schema=schemas["input_schema"], is_new=True)
-    builder = request.service.site.graph(schemas["graph_id"]).builder
-    if builder and not hasattr(builder.input_schema, "__pydantic_fields__"):
-        # Such a schema is often the whole state, most of which the nodes fill in. A switch is never blank.
-        for child in given.children:
-            child.is_required &= child.kind == "switch"
-    if schemas["context_schema"] is None:
-        return {"input": given}
-    return {"input": given, "context": build("Settings", schema=schemas["context_schema"], is_new=True)}
+    _, graph = await request.service.assistants.graph(request.who, graph_id)
+    schema, builder = schemas["input_schema"], graph.builder
+    is_state = builder is not None and builder.input_schema is builder.state_schema
+    if is_state and is_typeddict(builder.state_schema):
+        schema = {**schema, "required": sorted(first_needs(graph.plan))}
+    widgets = {"input": build("Input", schema=schema, is_new=True, is_required=not is_state)}
+    if schemas["context_schema"] is not None:
+        is_needed = bool(schemas["context_schema"].get("required"))
+        widgets["context"] = build(
+            "Settings", schema=schemas["context_schema"], is_new=True, is_required=is_needed
+        )
+    return graph, widgets
 
 
 async def form(request: PageRequest) -> Response:
     """Render the form for a graph's input and context."""
     site = request.service.site
     graph = request.query("graph") or next(iter(site.graphs))
-    widgets, about = await _widgets(request, graph), site.config.descriptions.get(graph)
-    return await request.respond("start", graphs=list(site.graphs), graph=graph, widgets=widgets, about=about)
+    _, widgets = await _open(request, graph)
+    about = site.config.descriptions.get(graph)
+    return await request.respond(
+        "start", graphs=list(site.graphs), graph=graph, widgets=widgets, about=about, id=uuid4()
+    )
+
+
+def _given(graph: Pregel, widgets: dict[str, Widget], entries: dict[str, FormInput]) -> dict[str, Any]:
+    """Return the run's `input` and `context`, if the graph's own types take them."""
+    if widgets.keys() != entries.keys():
+        raise Refusal(422, "This form does not match the graph. Reload the page.")
+    children = widgets["input"].children
+    widgets["input"].is_required |= any(child.is_required or not child.is_absent for child in children)
+    given = {name: read(widget, entries[name]) for name, widget in widgets.items()}
+    given = {name: to_jsonable(value) for name, value in given.items() if value is not MISSING}
+    if given.get("input") in (None, {}):
+        raise Invalid(entries["input"], "Fill in at least one field.")
+    schema = graph.builder.input_schema if graph.builder else None
+    checks: list[tuple[str, tuple[str, ...], Any, Any]] = []
+    if "context" in given:
+        checks.append(("context", (), graph.context_schema, given["context"]))
+    if is_typeddict(schema):
+        checks += [
+            ("input", (name,), graph.plan.annotations.get(name), v) for name, v in given["input"].items()
+        ]
+    else:
+        checks.append(("input", (), schema, given["input"]))
+    for part, place, annotation, value in checks:
+        if problem := _problem(annotation, value):
+            raise located(widgets[part], entries[part], {**problem, "loc": (*place, *problem["loc"])})
+    return given
+
+
+def _problem(annotation: Any, value: Any) -> Any:
+    try:
+        if annotation is not None and (adapter := field_adapter(annotation)) is not None:
+            adapter.validate_python(value)
+    except ValidationError as error:
+        # Messages get their classes from the reducer, and a class that pydantic lacks cannot be typed in.
+        unknown = ("is_instance_of", "union_tag_not_found")
+        return next((problem for problem in error.errors() if problem["type"] not in unknown), None)
+    return None
 
 
 async def start(request: PageRequest) -> Response:
     """Start a run on a new thread."""
-    body, service = await request.body(Start), request.service
-    widgets = await _widgets(request, body.graph)
-    if widgets.keys() != body.fields.keys():
-        raise Refusal(422, "This form does not match the graph. Reload the page.")
-    given: dict[str, Any] = {name: read(widget, body.fields[name]) for name, widget in widgets.items()}
-    given = {name: value for name, value in given.items() if value is not MISSING}
-    if given.get("input") is None:
-        children = widgets["input"].children
-        if not children or any(child.value is MISSING for child in children):
-            raise Invalid(body.fields["input"], "Fill in at least one field.")
-        given["input"] = {child.path[0]: child.value for child in children}
-    settings = {"assistant_id": body.graph, "on_completion": "keep", **given, **STREAMED}
-    run = await service.runs.accept(request.who, None, bodies.RunCreate.model_validate(settings))
-    return as_json({"go": request.url(run.thread_id), "notice": "Started."})
+    body = await request.body(Start)
+    graph, widgets = await _open(request, body.graph)
+    given = await run_in_threadpool(_given, graph, widgets, body.fields)
+    settings = {"assistant_id": body.graph, "if_not_exists": "create", **given, **STREAMED}
+    run = bodies.RunCreate.model_validate(settings)
+    thread_id, is_new = await request.service.queue.start(request.who, body.id or str(uuid4()), run)
+    notice = "Started." if is_new else "This form had started a run already."
+    return as_json({"go": request.url(thread_id), "notice": notice})

@@ -9,9 +9,8 @@ from starlette.responses import Response
 
 from redraft.review import Step
 from redraft.review.thread import fields_of
-from redraft.server import bodies
 from redraft.server.inbox import diffs, words
-from redraft.server.inbox.listing import errors_of, summary_of
+from redraft.server.inbox.listing import summary_of
 from redraft.server.inbox.page import ThreadPage
 from redraft.server.inbox.questions import question_of
 from redraft.server.inbox.request import PageRequest
@@ -27,7 +26,7 @@ async def _open(request: PageRequest, at: str = "") -> ThreadPage:
 def _late_edits(page: ThreadPage) -> dict[str, list[Step]]:
     """Return each field that people changed after the last step, with the steps that wrote it."""
     view = page.view
-    if page.standing != "finished":
+    if page.standing != "finished" or page.graph is None:
         return {}
     left = view.state
     while left.parent_config and (left.metadata or {})["source"] == "update":
@@ -40,10 +39,8 @@ def _late_edits(page: ThreadPage) -> dict[str, list[Step]]:
     }
 
 
-def _review(page: ThreadPage, inside: str | None, failure: Any) -> dict[str, Any]:
-    groups, errors = page.groups, errors_of(page)
-    if failure and not errors and page.standing != "rejected":
-        errors = [("", f"{failure['message']} ({failure['error']})")]
+def _review(page: ThreadPage, inside: str | None) -> dict[str, Any]:
+    groups = page.groups
     view, status = page.view, page.thread.status
     asked = view.state.interrupts if status != "busy" else ()
     outcome = view.outcome if status != "busy" else None
@@ -56,7 +53,6 @@ def _review(page: ThreadPage, inside: str | None, failure: Any) -> dict[str, Any
         "questions": {interrupt.id: question_of(interrupt) for interrupt in asked},
         "outdated": view.outdated if asked else {},
         "summary": summary_of(page),
-        "errors": errors,
         "outcome": outcome,
         "corrected": corrected,
         "late_edits": _late_edits(page),
@@ -66,12 +62,8 @@ def _review(page: ThreadPage, inside: str | None, failure: Any) -> dict[str, Any
 async def review(request: PageRequest) -> Response:
     """Render what the thread waits for, and its state as a form."""
     page = await _open(request)
-    runs = await request.service.runs.of_thread(request.who, page.id, bodies.RunList(limit=1))
-    failure = runs[0]["error"] if runs and page.thread.status != "busy" else None
-    inside = request.http.query_params.get("inside")
-    return await request.respond(
-        "review", page=page, **await run_in_threadpool(_review, page, inside, failure)
-    )
+    inside = {"": None, "-": ""}.get(wanted := request.query("inside"), wanted)
+    return await request.respond("review", page=page, **await run_in_threadpool(_review, page, inside))
 
 
 async def steps(request: PageRequest) -> Response:

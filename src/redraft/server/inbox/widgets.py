@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
+from functools import lru_cache
 from pathlib import PurePath
 from typing import Any, Literal
 from uuid import UUID
@@ -18,7 +19,8 @@ from pydantic import BaseModel, RootModel
 
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import to_jsonable
-from redraft.server.inbox import words
+from redraft.integrations.schemas import field_jsonschema
+from redraft.server.inbox import times, words
 
 Schema = Mapping[str, Any]
 Kind = Literal[
@@ -36,9 +38,11 @@ Kind = Literal[
     "fixed",
 ]
 _SCALARS = (str, int, float, Enum, date, time, Decimal, UUID, PurePath)
+PLAIN = (str, int, float, bool, list, dict, type(None))
 _SEQUENCES = (list, tuple, set, frozenset)
 _KINDS: dict[str, Kind] = {"string": "text", "integer": "number", "number": "number", "boolean": "switch"}
 _DEEPEST = 8
+_class_schema: Callable[[Any], Schema] = lru_cache(maxsize=256)(field_jsonschema)
 _LONG_TEXT = 40_000
 """A browser takes seconds over each key in a far longer text area, so such a text is edited in passages."""
 _PASSAGE = re.compile(r".{1,12000}\Z|.{6000,12000}\n|.{6000,12000} |.{12000}", re.DOTALL)
@@ -65,6 +69,8 @@ class Widget:
     children: list[Widget] = field(default_factory=list)
     blank: Widget | None = None
     """The item that a list grows by."""
+    like: Any = MISSING
+    """Of such an item, where no annotation gives its class: an item that has it."""
     options: list[Option] = field(default_factory=list)
     selected: int | None = None
     is_required: bool = False
@@ -82,18 +88,53 @@ class Widget:
         return self.blank is not None and self.blank.kind == "message"
 
     @property
+    def is_clearable(self) -> bool:
+        """Whether it holds other controls, and a box says that it is None."""
+        return self.is_nullable and self.kind in ("object", "list", "map")
+
+    @property
+    def is_absent(self) -> bool:
+        return self.value is MISSING or self.value is None
+
+    @property
+    def time_format(self) -> str | None:
+        """The JSON Schema format of the date or time that it holds."""
+        declared = self.schema.get("format")
+        return times.format_of(self.value) or next(
+            (name for name in times.EXAMPLES if name == declared), None
+        )
+
+    @property
+    def example(self) -> str:
+        return times.EXAMPLES.get(self.time_format or "", "")
+
+    @property
     def text(self) -> str:
         if self.value is MISSING or (self.value is None and self.kind != "json"):
             return ""
         if self.kind == "json":
             return json.dumps(to_jsonable(self.value), indent=2, ensure_ascii=False)
-        return words.prose(self.value)
+        return times.written(self.value) if times.format_of(self.value) else words.prose(self.value)
 
 
-def build(label: str, value: Any = MISSING, schema: Any = None, *, is_new: bool = False) -> Widget:
-    """`is_new` says that defaults stand in for a missing value."""
+def build(
+    label: str, value: Any = MISSING, schema: Any = None, *, is_new: bool = False, is_required: bool = False
+) -> Widget:
+    """Return the control for a value. `is_new` says that defaults stand in for a missing one."""
     schema = schema if isinstance(schema, Mapping) else {}
-    return _Builder(schema, is_new).widget(label, value, schema, ())
+    return _Builder(schema, is_new).child(label, value, schema, (), required=is_required)
+
+
+def alternatives(schema: Any, part: Any) -> list[Schema]:
+    """Return the alternatives that a part of a schema allows, with references followed."""
+    return _Builder(schema, False).branches(part)
+
+
+def with_members(whole: Any, update: Mapping[Any, Any]) -> Any:
+    """Return a copy of a dict, model or dataclass with some members replaced."""
+    if isinstance(whole, BaseModel):
+        return whole.model_copy(update=update)
+    return {**whole, **update} if isinstance(whole, dict) else dataclasses.replace(whole, **update)
 
 
 def members(value: Any) -> dict[Any, Any] | None:
@@ -126,6 +167,14 @@ def _fits(schema: Schema, value: Any) -> bool:
     return schema.get("type") == actual or (schema.get("type"), actual) == ("number", "integer")
 
 
+def _own_schema(value: Any, declared: Schema) -> Schema | None:
+    """Return the schema of a value's class, if the annotation says less than that does."""
+    if isinstance(value, Enum):
+        return None if "enum" in declared else _class_schema(type(value))
+    held = None if isinstance(value, dict) else members(value)
+    return _class_schema(type(value)) if held and held.keys() - _properties(declared).keys() else None
+
+
 def _properties(schema: Schema) -> dict[str, Schema]:
     return {name: p if isinstance(p, Mapping) else {} for name, p in schema.get("properties", {}).items()}
 
@@ -134,7 +183,7 @@ class _Builder:
     def __init__(self, root: Schema, is_new: bool) -> None:
         self.root, self.is_new = root, is_new
 
-    def _branches(self, schema: Any, depth: int = 0) -> list[Schema]:
+    def branches(self, schema: Any, depth: int = 0) -> list[Schema]:
         """Return the alternatives that a schema allows, with references followed."""
         if not isinstance(schema, Mapping) or depth > _DEEPEST:
             return [{}]
@@ -144,9 +193,9 @@ class _Builder:
             for part in str(schema["$ref"]).split("/")[1:]:
                 target = target.get(part, {}) if isinstance(target, Mapping) else {}
             # A class's docstring is written for programmers.
-            return [{**b, "description": None, **rest} for b in self._branches(target, depth + 1)]
+            return [{**b, "description": None, **rest} for b in self.branches(target, depth + 1)]
         if given := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf"):
-            return [{**branch, **rest} for one in given for branch in self._branches(one, depth + 1)]
+            return [{**branch, **rest} for one in given for branch in self.branches(one, depth + 1)]
         if isinstance(schema.get("type"), list):
             return [{**rest, "type": name} for name in schema["type"]]
         if "const" in schema:
@@ -156,7 +205,7 @@ class _Builder:
     def widget(self, label: str, value: Any, schema: Any, above: tuple[Any, ...]) -> Widget:
         if words.speaker(members(value)):
             return self._message(value, above)
-        branches = self._branches(schema)
+        branches = self.branches(schema)
         real = [branch for branch in branches if branch.get("type") != "null"] or [{}]
         if len(real) > 1 and all("enum" in branch for branch in real):
             real = [{**real[0], "enum": [choice for branch in real for choice in branch["enum"]]}]
@@ -168,6 +217,11 @@ class _Builder:
         else:
             fitting = sorted((b for b in real if _fits(b, value)), key=lambda b: b.get("type") == "integer")
             chosen = fitting[0] if fitting else {"description": real[0].get("description")}
+        if (own := _own_schema(value, chosen)) and schema is not own:
+            widget = _Builder(own, self.is_new).widget(label, value, own, above)
+            widget.schema = {**widget.schema, "description": chosen.get("description")}
+            widget.is_nullable = branches != real
+            return widget
         widget = Widget("json", label, value, chosen, is_nullable=branches != real)
         kind = chosen.get("type") or (None if is_absent else _type_of(value))
         is_endless = len(above) > _DEEPEST or (is_absent and kind == "object" and schema in above)
@@ -190,15 +244,19 @@ class _Builder:
     def _choice(self, widget: Widget) -> None:
         choices = [*widget.schema["enum"], *[None] * widget.is_nullable]
         widget.kind = "choice"
-        widget.options = [Option(words.label(words.prose(c)) or "None", constant(c)) for c in choices]
+        widget.options = [Option(words.label(words.prose(c)) or "Not set", constant(c)) for c in choices]
         if widget.value is not MISSING and (plain := to_jsonable(widget.value)) in choices:
             widget.selected = choices.index(plain)
 
-    def _child(
+    def child(
         self, label: str, value: Any, schema: Any, above: tuple[Any, ...], *path: Any, required: bool = False
     ) -> Widget:
         child = self.widget(label, value, schema, above)
         child.path, child.is_required = path, required
+        if child.kind == "switch" and (child.is_nullable or (child.value is MISSING and not required)):
+            # A switch that was left alone could not be told from one that was set to No.
+            child.schema = {**child.schema, "enum": [True, False]}
+            self._choice(child)
         return child
 
     def _list(self, widget: Widget, above: tuple[Any, ...]) -> None:
@@ -208,22 +266,25 @@ class _Builder:
             return
         widget.kind = "list"
         widget.children = [
-            self._child(f"{widget.label} {i + 1}", item, fixed[i] if i < len(fixed) else each, above, i)
+            self.child(f"{widget.label} {i + 1}", item, fixed[i] if i < len(fixed) else each, above, i)
             for i, item in enumerate(items)
         ]
         is_chat = widget.label == "Messages" or any(
-            branch.get("title") in ("HumanMessage", "BaseMessage") for branch in self._branches(each)
+            branch.get("title") in ("HumanMessage", "BaseMessage") for branch in self.branches(each)
         )
         if all(child.kind == "message" for child in widget.children) and (items or is_chat):
-            is_plain = not items and self._branches(each)[0].get("type") == "string"
+            is_plain = not items and self.branches(each)[0].get("type") == "string"
             if not is_plain:
                 widget.blank = self.widget("", {"role": "user", "content": ""}, None, above)
                 return
-        if not fixed:
-            like = each or _shape(items[-1] if items else "")
-            widget.blank = _Builder(self.root, True)._child(
-                f"New item of {widget.label}", MISSING, like, above, required=True
-            )
+        if fixed:
+            return
+        like = items[-1] if items else ""
+        own = _class_schema(type(like)) if not each and type(like) not in PLAIN else None
+        widget.blank = _Builder(own or self.root, True).child(
+            f"New item of {widget.label}", MISSING, own or each or _shape(like), above, required=True
+        )
+        widget.blank.like = like if own else MISSING
 
     def _object(self, widget: Widget, above: tuple[Any, ...]) -> None:
         held, declared = members(widget.value) or {}, _properties(widget.schema)
@@ -231,9 +292,9 @@ class _Builder:
         if not declared and isinstance(others, Mapping) and others and all(type(k) is str for k in held):
             entry = {"properties": {"name": {"type": "string"}, "value": others}}
             entry_schema = {**entry, "required": ["name", "value"]}
-            widget.kind, widget.blank = "map", self._child("", MISSING, entry_schema, above, required=True)
+            widget.kind, widget.blank = "map", self.child("", MISSING, entry_schema, above, required=True)
             widget.children = [
-                self._child("", {"name": name, "value": item}, entry, above) for name, item in held.items()
+                self.child("", {"name": name, "value": item}, entry, above) for name, item in held.items()
             ]
             return
         if isinstance(widget.value, BaseModel):  # Its schema goes by aliases, and leaves no field out.
@@ -244,7 +305,7 @@ class _Builder:
             held = {name: item for name, item in held.items() if name in declared or name not in fields}
         required = widget.schema.get("required", ())
         widget.children = [
-            self._child(
+            self.child(
                 words.label(name), held.get(name, MISSING), declared.get(name), above, name, required=needed
             )
             for name in {**declared, **held}
@@ -270,7 +331,7 @@ class _Builder:
                 for i, call in enumerate(calls)
                 if isinstance(call, dict) and "args" in call
             ]
-        children = [self._child(name, value, None, (*above, None), *path) for name, value, path in parts]
+        children = [self.child(name, value, None, (*above, None), *path) for name, value, path in parts]
         return Widget("message", speaker, message, children=children)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from ast import literal_eval
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -12,18 +12,46 @@ from typing import Any
 from redraft.checkpoint.codec import to_jsonable
 from redraft.constants import END, ROOT, START
 from redraft.review.thread import role_of, text_of
+from redraft.server.inbox.problems import sentence
 
 _NAMES = {START: "Start", END: "End", ROOT: "Value", "__goto__": "Next step"}
 _SPEAKERS = {"human": "User", "ai": "Assistant", "AIMessageChunk": "Assistant"}
 _PYDANTIC_NOTES = re.compile(r" \[type=\w+, input_value=.*\]|\n +For further information request \S+")
+_PYDANTIC_HEAD = re.compile(r"\d+ validation errors? for .*\n")
+_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_HOOK = re.compile(r"(.+?)(?:Middleware)?(?:\[.*\])?\.((?:before|after)_(?:model|agent))")
 _UNITS = ((86_400, "day"), (3600, "hour"), (60, "minute"))
 
 
 def label(name: Any) -> str:
-    """Turn a name in code into words, such as `gift_wrap` into “Gift wrap”."""
-    spaced = re.sub(r"_|(?<=[a-z]{2})(?=[A-Z][a-z])", " ", str(name)).strip()
-    text = _NAMES.get(name) or spaced or str(name)
+    """Turn a name in code into words, such as `gift_wrap` into “Gift wrap”. Other text is left as it is."""
+    text = str(name)
+    if name in _NAMES:
+        return _NAMES[name]
+    if hook := _HOOK.fullmatch(text):
+        return f"{label(hook[1])}: {hook[2].replace('_', ' ')}"
+    if text.isidentifier():
+        pieces = [piece for part in text.split("_") for piece in _humps(part)]
+        text = " ".join(filter(None, pieces)) or text
     return text[:1].upper() + text[1:]
+
+
+def _humps(name: str) -> list[str]:
+    """Split `HumanInTheLoop` and `PIIFilter`, but not `McDonald`, `iPhone` or `URLs`."""
+    first, *rest = _HUMP.split(name)
+    if len(rest) == 1 and len(first) < 3 and not first.isupper():
+        return [name]
+    return [first, *(piece.lower() if piece[1:].islower() else piece for piece in rest)]
+
+
+def place(names: Iterable[str]) -> str:
+    """Name a node inside subgraphs, such as “Office / Pay”."""
+    return " / ".join(map(label, names))
+
+
+def is_middleware(node: str) -> bool:
+    """Say whether a node is a hook of one of LangChain's agent middlewares."""
+    return _HOOK.fullmatch(node) is not None
 
 
 def clip(text: str, most: int) -> str:
@@ -42,19 +70,36 @@ def counted(number: int, noun: str) -> str:
 
 
 def age(at: datetime) -> str:
-    """Say how long ago a moment was."""
-    seconds = int((datetime.now(UTC) - at).total_seconds())
+    """Say how long ago a moment was, or how far off it is."""
+    seconds = round((datetime.now(UTC) - at).total_seconds())
+    if seconds < -1:
+        return next(
+            (f"in {counted(round(-seconds / n), unit)}" for n, unit in _UNITS if -seconds >= n), "soon"
+        )
     return next((f"{counted(seconds // n, unit)} ago" for n, unit in _UNITS if seconds >= n), "just now")
 
 
-def failure(error: Any) -> str:
-    """The log keeps an exception as its `repr`. Put the message first, without quotes or escapes."""
+def failure(kind: str, message: str) -> str:
+    """Word an exception: its message, and then its class."""
+    if head := _PYDANTIC_HEAD.match(message):
+        lines = _PYDANTIC_NOTES.sub("", message[head.end() :])
+        return re.sub(r"(?m)^(?:(\S.*)\n)?  (.*)", _problem, lines)
+    return f"{message} ({kind})" if message and kind else message or kind
+
+
+def _problem(found: re.Match[str]) -> str:
+    where = " → ".join(map(label, found[1].split("."))) + ": " if found[1] else ""
+    return where + sentence(found[2])
+
+
+def from_repr(error: Any) -> tuple[str, str]:
+    """Return an exception's class and message, as far as its `repr` tells them."""
     text = prose(error)
-    if match := re.fullmatch(r"(\w+)\((['\"].*)\)", text, re.DOTALL):
+    if match := re.fullmatch(r"(\w+)\(((?:['\"].*)?)\)", text, re.DOTALL):
         with suppress(ValueError, SyntaxError, RecursionError):
-            if isinstance(message := literal_eval(match[2]), str):
-                text = f"{message} ({match[1]})"
-    return _PYDANTIC_NOTES.sub("", text)
+            if isinstance(message := literal_eval(match[2] or "''"), str):
+                return match[1], message
+    return "", text
 
 
 def speaker(plain: Any) -> str | None:

@@ -22,6 +22,7 @@ from redraft.errors import (
 )
 from redraft.pregel import Pregel
 from redraft.review.thread import ThreadView
+from redraft.review.validation import typed_input
 from redraft.runtime import RunControl
 from redraft.server import wire
 from redraft.server.refusals import Refusal
@@ -164,6 +165,8 @@ class Executor:
         # The fence is the head that this attempt saw before it began. So one that was frozen, and wakes
         # after a later attempt has done the work, is refused by the engine.
         call = call._replace(actor=call.actor._replace(fence=head))
+        if run.request.get("is_typed"):
+            call = call._replace(input=typed_input(graph.plan, call.input))
         config, options = calls.arguments(graph, run, call)
         options |= {"subgraphs": run.request["subgraphs"], "control": self.control}
         try:

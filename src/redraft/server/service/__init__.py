@@ -19,6 +19,7 @@ from redraft.server.service.crons import Crons
 from redraft.server.service.following import Following
 from redraft.server.service.held import HeldRuns
 from redraft.server.service.items import Items
+from redraft.server.service.queue import Queue
 from redraft.server.service.review import Review
 from redraft.server.service.runs import Runs
 from redraft.server.service.states import States
@@ -44,6 +45,7 @@ class Service:
         self.crons = Crons(site, dispatch)
         self.backlog = Backlog(site, dispatch)
         self.items = Items(site, dispatch)
+        self.queue = Queue(site, dispatch)
         self.held = HeldRuns(site, dispatch)
 
     async def identify(self, token: str) -> Identity | None:
@@ -61,6 +63,7 @@ class Service:
             asyncio.create_task(repeat("crons", _CRON_SECONDS, self.crons.start_due)),
             asyncio.create_task(repeat("held runs", _HELD_SECONDS, self.held.release)),
             asyncio.create_task(repeat("watching workers", _WATCH_SECONDS, self.backlog.watch)),
+            asyncio.create_task(self.queue.keep_indexed()),
             asyncio.create_task(webhooks.deliver(self.site.db, self.site.config.webhooks)),
         ]
         try:

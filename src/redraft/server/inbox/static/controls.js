@@ -1,6 +1,6 @@
 // The controls of a form: reading them, and making them comfortable.
 
-export const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+import { all } from "./shared.js";
 
 const CONTROL = "[data-kind]";
 const inputOf = (control) => control.querySelector("textarea, input, select");
@@ -18,6 +18,8 @@ function entered(control) {
     const radio = control.querySelector(".choices :checked");
     return radio && !radio.defaultChecked ? radio.value : null;
   }
+  const none = control.querySelector(":scope > .clear > [data-none]");
+  if (none) return none.checked === none.defaultChecked ? null : none.checked ? "none" : "some";
   if (!["text", "json", "number", "choice", "switch"].includes(kind)) return null;
   const input = inputOf(control);
   if (!input) return null;
@@ -48,9 +50,7 @@ function isResized(list) {
 }
 
 export function isChanged(element) {
-  return all(CONTROL, element).some((control) =>
-    control.dataset.count ? isResized(control) : entered(control) !== null,
-  );
+  return all(CONTROL, element).some((control) => entered(control) !== null || (control.dataset.count && isResized(control)));
 }
 
 export function showError(place, message) {
@@ -105,6 +105,11 @@ document.addEventListener("click", ({ target }) => {
   } else if (target.closest("[data-remove]")) {
     target.closest("li").remove();
     restructured(list, list.querySelector(":scope > [data-add]"));
+  } else if (target.closest("[data-edit]")) {
+    const rendered = target.closest(".rendered");
+    rendered.hidden = true;
+    fit(inputOf(rendered.nextElementSibling));
+    inputOf(rendered.nextElementSibling).focus();
   } else if (target.closest("[data-undo]")) {
     const field = target.closest("[data-field]");
     inner(field)[0].replaceWith(pristine.get(field).cloneNode(true));

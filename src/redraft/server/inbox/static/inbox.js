@@ -1,15 +1,16 @@
 // Sends forms without leaving the page, so that a refusal loses nothing, and keeps pages up to date.
 // Only HTML that the server's templates escaped is ever parsed here.
 
-import { Reading, all, clearErrors, isChanged, prepare, showError } from "./controls.js";
+import { Reading, clearErrors, isChanged, prepare, showError } from "./controls.js";
+import "./keys.js";
+import { narrow, pollList, returnToRow } from "./list.js";
 import { follow, markRunning } from "./live.js";
+import { all, annotate, call, fill, one, rememberFocus, toast } from "./shared.js";
 
-const one = (selector, root = document) => root.querySelector(selector);
-const UNREACHABLE = "The server cannot be reached. What you typed is still here.";
 const POLL_MS = { running: 700, otherwise: 3000 };
 const TYPING_MS = 250;
 
-let stream, typingTimer, toastTimer, pollTimer, shownList;
+let stream, typingTimer, pollTimer;
 let isSending = false;
 let isLeaving = false;
 /** Counts edits and sendings, so that a late reply about an earlier one is dropped. */
@@ -17,27 +18,15 @@ let turn = 0;
 /** Answers by question. They are put back if the question survives a failed run, or is asked again unchanged. */
 const keptAnswers = new Map();
 
-async function call(url, body) {
-  const headers = { "content-type": "application/json", "x-csrf": one("meta[name=csrf]").content };
-  try {
-    const response = await fetch(url, body && { method: "POST", headers, body: JSON.stringify(body) });
-    const isJson = response.headers.get("content-type")?.includes("json");
-    if (isJson) return { ok: response.ok, ...(await response.json()) };
-    return response.ok ? { ok: true, html: await response.text() } : { message: UNREACHABLE };
-  } catch {
-    return { message: UNREACHABLE };
-  }
-}
-
-function toast(text) {
-  clearTimeout(toastTimer);
-  one(".toast").textContent = text ?? "";
-  toastTimer = setTimeout(() => (one(".toast").textContent = ""), 2000 + 50 * (text ?? "").length);
-}
-
 // --- Forms ---
 
 const hasTyping = () => all("[data-field], [data-question]", one("main")).some(isChanged);
+
+/** An address under the form's thread, which keeps the list that the person came from. */
+function addressOf(form, path = "") {
+  const list = new URLSearchParams(location.search).get("list");
+  return form.dataset.thread + path + (list ? `?${new URLSearchParams({ list })}` : "");
+}
 
 function describe(form) {
   const reading = new Reading();
@@ -54,10 +43,8 @@ function describe(form) {
 /** Shows why a request was refused, and returns the element that says so. */
 function explain(form, reply, places, button) {
   if (reply.stale) {
-    const holder = one("[data-stale]", form);
-    holder.innerHTML = reply.stale;
-    holder.dataset.head = reply.head;
-    return holder.firstElementChild;
+    fill(one("[data-stale]", form), reply.stale);
+    return one(".stale", form);
   }
   const near = button?.closest(".actions, .bar")?.lastElementChild ?? one(".bar > :last-child", form);
   return showError(places[reply.at] ?? near ?? form, reply.message);
@@ -69,11 +56,12 @@ async function send(form, button) {
   isSending = true;
   turn += 1;
   clearTimeout(typingTimer);
-  const focused = document.activeElement;
+  const [focused, refocus] = [document.activeElement, rememberFocus(one("main"))];
   form.inert = true; // What was typed from here on would not be saved.
   const reply = await call(button?.getAttribute("formaction") ?? form.action, body);
   clearErrors();
-  if (reply.ok) await arrive(form, reply, button);
+  if (reply.ok) await arrive(form, reply, button?.hasAttribute("data-saves") && refocus);
+  if (reply.ok && isLeaving) return; // Until the next page has come, this one must send nothing more.
   form.inert = isSending = false;
   if (reply.ok) return;
   const said = explain(form, reply, places, button);
@@ -82,8 +70,9 @@ async function send(form, button) {
   said.scrollIntoView({ block: reply.stale ? "start" : "center" });
 }
 
-async function arrive(form, { go, notice }, button) {
-  if (!form.dataset.thread || go !== location.pathname) {
+/** Shows the result of a form. Given `refocus`, the person stays where they were on the page. */
+async function arrive(form, { go, notice }, refocus) {
+  if (!form.dataset.thread || new URL(go, location).pathname !== location.pathname) {
     isLeaving = true;
     sessionStorage.setItem("notice", notice ?? "");
     return location.assign(go);
@@ -91,9 +80,9 @@ async function arrive(form, { go, notice }, button) {
   for (const question of all("[data-question]", form)) keptAnswers.set(question.dataset.question, question);
   await refresh();
   toast(notice);
-  if (!button?.hasAttribute("data-saves")) scrollTo(0, 0);
+  if (!refocus) scrollTo(0, 0);
   one("[data-late-edits], [data-outdated]")?.scrollIntoView({ block: "nearest" });
-  one("main").focus({ preventScroll: true });
+  if (!refocus || !refocus()) one("main").focus({ preventScroll: true });
 }
 
 /** Scrolls to a diff that has just appeared, if the control being typed in stays in sight too. */
@@ -109,21 +98,35 @@ function reveal(diff) {
 async function review(form) {
   const asked = ++turn;
   const { body, places } = describe(form);
-  const reply = await call(`${form.dataset.thread}/${form.dataset.watch}`, body);
+  const reply = await call(addressOf(form, `/${form.dataset.watch}`), body);
   if (asked !== turn) return;
   clearErrors();
-  if (!reply.ok) return explain(form, reply, places);
+  if (reply.stale) warn(form, reply);
+  else if (!reply.ok) explain(form, reply, places);
+  if (!reply.ok) return;
+  showDiffs(form, reply);
+  const forecast = one("[data-forecast]", form);
+  if (forecast) {
+    forecast.blank ??= forecast.innerHTML;
+    fill(forecast, reply.forecast ?? forecast.blank);
+    one("[data-confirm]", form).disabled = !reply.forecast;
+  }
+}
+
+/** Shows what others have done meanwhile, and says so if that is new and out of sight. */
+function warn(form, reply) {
+  const gist = () => ["head", "contested"].map((name) => one(".stale", form)?.dataset[name]).join();
+  const before = gist();
+  const isAbove = explain(form, reply).getBoundingClientRect().top < 0;
+  if (isAbove && gist() !== before) toast("This thread has changed. See above.");
+}
+
+function showDiffs(form, reply) {
   for (const holder of all(".field-diff", form)) {
     const name = holder.parentElement.dataset.field;
     const isNew = !holder.hasChildNodes();
     holder.innerHTML = Object.hasOwn(reply.diffs, name) ? reply.diffs[name] : "";
     if (isNew && holder.hasChildNodes()) reveal(holder);
-  }
-  const forecast = one("[data-forecast]", form);
-  if (forecast) {
-    forecast.blank ??= forecast.innerHTML;
-    forecast.innerHTML = reply.forecast ?? forecast.blank;
-    one("[data-confirm]", form).disabled = !reply.forecast;
   }
 }
 
@@ -146,25 +149,25 @@ document.addEventListener("input", ({ target }) => {
   const form = target.closest("form");
   if (form?.dataset.thread && target.closest("[data-field], [name=later_runs]")) edited(form);
   else if (target.closest("[data-kind]")) clearErrors();
-  else if (target.name === "q" && one("[data-list]")) {
-    history.replaceState(null, "", `?${new URLSearchParams(new FormData(form))}`);
+  else if (form?.matches("[data-filters]")) {
+    narrow(form);
     pollSoon(TYPING_MS);
   }
 });
 
 document.addEventListener("click", (event) => {
-  // By the second half of a double click, the same button may stand for the next pause.
-  if (event.detail > 1 && event.target.closest("button.primary")) return event.preventDefault();
+  if (event.defaultPrevented) return;
   const button = event.target.closest("[data-accept], [data-discard], [data-whole]");
   if (button?.matches("[data-accept]")) {
-    button.form.dataset.expect = button.closest("[data-stale]").dataset.head;
+    const { head, contested } = button.closest(".stale").dataset;
+    Object.assign(button.form.dataset, { expect: head, contested });
     if (button.type === "button") {
       edited(button.form);
-      button.closest("[data-stale]").replaceChildren();
+      fill(button.closest("[data-stale]"), "");
     }
   } else if (button?.matches("[data-discard]")) {
     isLeaving = button.dataset.discard === "mine";
-    location.assign(button.form.dataset.thread);
+    location.assign(addressOf(button.form));
   } else if (button) {
     const query = new URLSearchParams(location.search);
     query.set("whole", "1");
@@ -176,28 +179,8 @@ addEventListener("beforeunload", (event) => {
   if (!isLeaving && one("[data-thread]") && hasTyping()) event.preventDefault();
 });
 
-// --- Keys ---
-
-document.addEventListener("keydown", (event) => {
-  const { key, target } = event;
-  const form = target.closest("[data-thread], [data-graph]") ?? one("[data-thread]");
-  if (key === "Enter" && (event.ctrlKey || event.metaKey) && form) {
-    event.preventDefault();
-    // Someone who has typed a reason for rejecting does not mean to approve.
-    const buttons = all(target.closest(".rejecting[open]") ? ".rejecting button" : "button.primary", form);
-    buttons.findLast((button) => button.offsetParent)?.click();
-  } else if (key === "Enter" && target.matches("[data-thread] input")) {
-    event.preventDefault(); // Otherwise Enter in a number would approve the thread.
-  } else if (target.matches("input, textarea, select") || event.ctrlKey || event.metaKey || event.altKey) {
-    return;
-  } else if (key === "/" && one("[name=q]")) {
-    event.preventDefault();
-    one("[name=q]").focus();
-  } else if (key === "j" || key === "k") {
-    const rows = all("[data-row]");
-    rows[Math.max(rows.indexOf(target) + (key === "j" ? 1 : -1), 0)]?.focus();
-  }
-});
+// A page that comes back from the browser's memory may have been left while it was sending.
+addEventListener("pageshow", (event) => event.persisted && isLeaving && location.reload());
 
 // --- Keeping up to date ---
 
@@ -212,6 +195,7 @@ async function refresh(isWanted = () => true) {
     isLeaving = true;
     return location.reload();
   }
+  const refocus = rememberFocus(one("main"));
   one("main").replaceChildren(...main.childNodes);
   for (const question of all("[data-question]")) {
     const kept = keptAnswers.get(question.dataset.question);
@@ -219,10 +203,12 @@ async function refresh(isWanted = () => true) {
   }
   if (!one("[data-tokens], [data-outdated]")) keptAnswers.clear();
   begin();
+  refocus();
 }
 
 async function pollThread(form) {
   const reply = await call(`${form.dataset.thread}/pulse`);
+  if (reply.ok) fill(one("[data-holder]"), reply.holder);
   if (!reply.ok || isSending || !form.isConnected) return reply;
   if (reply.stamp === form.dataset.stamp) {
     if (reply.next && one("[data-tokens]")) markRunning(reply.next);
@@ -233,24 +219,15 @@ async function pollThread(form) {
   if (!isInUse) {
     await refresh(() => form.isConnected && !hasTyping());
   } else {
-    const { body, places } = describe(form);
-    const news = await call(`${form.dataset.thread}/news`, body);
-    if (news.stale && !isSending) {
-      if (explain(form, news, places).getBoundingClientRect().top < 0) toast("This thread has changed. See above.");
+    const asked = turn;
+    const news = await call(addressOf(form, "/news"), describe(form).body);
+    if (asked !== turn) return reply;
+    if (news.go) {
+      await arrive(form, news, rememberFocus(one("main"))); // It was this page's own save, whose reply was lost.
+    } else if (news.stale) {
+      warn(form, news);
       form.dataset.stamp = reply.stamp;
     }
-  }
-  return reply;
-}
-
-async function pollList(list) {
-  const query = location.search;
-  const reply = await call(list.dataset.list + query);
-  if (reply.ok && reply.html !== shownList && query === location.search) {
-    const focused = list.contains(document.activeElement) && document.activeElement.href;
-    list.innerHTML = shownList = reply.html;
-    all("a", list).find((link) => link.href === focused)?.focus({ preventScroll: true });
-    annotate();
   }
   return reply;
 }
@@ -270,12 +247,6 @@ function pollSoon(delay = one("[data-tokens]") ? POLL_MS.running : POLL_MS.other
   pollTimer = setTimeout(poll, delay);
 }
 
-function annotate() {
-  for (const time of all("time")) time.title = new Date(time.dateTime).toLocaleString();
-  const waiting = one("[data-waiting]")?.dataset.waiting;
-  if (waiting) document.title = `${waiting === "0" ? "" : `(${waiting}) `}Inbox · Redraft`;
-}
-
 function begin() {
   prepare();
   annotate();
@@ -288,3 +259,4 @@ document.addEventListener("visibilitychange", () => document.hidden || pollSoon(
 toast(sessionStorage.getItem("notice"));
 sessionStorage.removeItem("notice");
 begin();
+returnToRow();

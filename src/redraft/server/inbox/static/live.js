@@ -1,6 +1,6 @@
 // Showing a run while it happens.
 
-import { all } from "./controls.js";
+import { all } from "./shared.js";
 
 const SHOWN_STEPS = 30;
 const SHOWN_CHARACTERS = 20000;
@@ -21,30 +21,39 @@ export function markRunning(names) {
 /** Fills a list with the run's output, and calls `ended` after the last of it. */
 export function follow(list, ended) {
   const source = new EventSource(list.dataset.tokens);
+  /** By task: its outputs that are still being written, each under the id of its message. */
   const open = new Map();
 
-  function outputOf(name) {
-    if (!open.has(name)) {
+  function outputOf(task, name, message) {
+    if (!open.has(task)) open.set(task, new Map());
+    const outputs = open.get(task);
+    if (!outputs.has(message)) {
       const item = list.appendChild(document.createElement("li"));
       item.appendChild(document.createElement("strong")).textContent = name;
-      open.set(name, Object.assign(item.appendChild(document.createElement("div")), { className: "prose" }));
+      outputs.set(message, Object.assign(item.appendChild(document.createElement("div")), { className: "prose" }));
       if (list.children.length > SHOWN_STEPS) list.firstElementChild.remove();
     }
-    return open.get(name);
+    return outputs.get(message);
+  }
+
+  function take({ begins, task, name, message, token, wrote }) {
+    if (begins) {
+      // What an attempt had not finished when it was cut off is written anew by the next.
+      for (const item of all("li:not(.done)", list)) item.remove();
+      open.clear();
+    } else if (token) {
+      const output = outputOf(task, name, message);
+      output.textContent = (output.textContent + token).slice(-SHOWN_CHARACTERS);
+    } else {
+      if (!open.has(task)) outputOf(task, name).textContent = wrote;
+      for (const output of open.get(task).values()) output.parentElement.className = "done";
+      open.delete(task);
+    }
   }
 
   source.onmessage = ({ data }) => {
     const isAtEnd = list.scrollHeight - list.scrollTop - list.clientHeight < 40;
-    for (const { name, token, wrote } of JSON.parse(data)) {
-      const output = outputOf(name);
-      if (token) {
-        output.textContent = (output.textContent + token).slice(-SHOWN_CHARACTERS);
-      } else {
-        output.textContent ||= wrote;
-        output.parentElement.className = "done";
-        open.delete(name);
-      }
-    }
+    JSON.parse(data).forEach(take);
     if (isAtEnd) list.scrollTop = list.scrollHeight;
   };
   source.addEventListener("end", () => {

@@ -1,0 +1,191 @@
+"""The threads in the order in which people work through them, and who has taken which."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Final, NamedTuple
+
+from redraft._time import now
+from redraft.server.storage import search, threads
+from redraft.server.storage.database import Transaction, dump
+
+TABS: Final = ("waiting", "running", "failed", "finished")
+Place = tuple[int, str]
+"""Where a thread is in its tab: a number to sort by, and its id."""
+
+_IS_SCHEDULED: Final = """t.thread_id IN (
+    SELECT thread_id FROM redraft_runs WHERE status IN ('pending', 'running'))"""
+_AT_REST: Final = f"CASE WHEN {_IS_SCHEDULED} THEN 'running' ELSE 'finished' END"
+_IS_CANCELLED: Final = "t.thread_id IN (SELECT thread_id FROM redraft_inbox WHERE is_cancelled = 1)"
+_TAB: Final = f"""CASE t.status WHEN 'busy' THEN 'running' WHEN 'error' THEN 'failed'
+    WHEN 'idle' THEN {_AT_REST} ELSE CASE WHEN {_IS_CANCELLED} THEN {_AT_REST} ELSE 'waiting' END END"""
+_SINCE: Final = "coalesce(i.since, t.updated_at)"
+_BATCH, _LONGEST_HINT, _MOST_HINTS = 2000, 200, 8
+
+
+class Item(NamedTuple):
+    """A thread in a tab."""
+
+    place: Place
+    version: int | None
+    status: str
+    updated_at: int
+
+    @property
+    def thread_id(self) -> str:
+        """The thread's id."""
+        return self.place[1]
+
+
+@dataclass
+class Query:
+    """Which threads are wanted."""
+
+    words: Collection[str] = ()
+    graph_id: str = ""
+    accepts: Callable[[Mapping[str, Any]], bool] | None = None
+    """Judges a thread's metadata, which SQL cannot do alike in both databases."""
+    hints: Sequence[str] = ()
+    """Texts that accepted metadata holds, by which SQL rules out most of the rest."""
+
+    def counts(self, tx: Transaction) -> dict[str, int]:
+        """Count the threads of each tab."""
+        source, parameters = self._source(tx, with_entries=bool(self.words))
+        found = Counter[str]()
+        for tab, metadata, count in tx.rows(
+            f"SELECT {_TAB}, {self._metadata}, count(*) {source} GROUP BY 1, 2", *parameters
+        ):
+            found[tab] += count if self._takes(metadata) else 0
+        return {tab: found[tab] for tab in TABS}
+
+    def page(self, tx: Transaction, tab: str, limit: int, offset: int) -> list[Item]:
+        """Return a part of a tab: the longest wait first, or else the latest change."""
+        return self._items(tx, tab, "", [], limit, offset)
+
+    def after(self, tx: Transaction, tab: str, place: Place, name: str) -> Item | None:
+        """Return the first thread after a place that is not that thread, and that no other person has."""
+        condition = f"""AND ({_order(tab)}, t.thread_id) > (?, ?) AND t.thread_id <> ? AND t.thread_id NOT IN
+            (SELECT thread_id FROM redraft_takes WHERE ends_at > ? AND taken_by <> ?)"""
+        return next(iter(self._items(tx, tab, condition, [*place, place[1], now(), name], 1, 0)), None)
+
+    def find(self, tx: Transaction, tab: str, thread_id: str) -> Item | None:
+        """Return one thread, if it is in the tab."""
+        return next(iter(self._items(tx, tab, "AND t.thread_id = ?", [thread_id], 1, 0)), None)
+
+    def _items(
+        self, tx: Transaction, tab: str, condition: str, values: list[Any], limit: int, offset: int
+    ) -> list[Item]:
+        source, parameters = self._source(tx, with_entries=True)
+        statement = f"""SELECT {_order(tab)}, t.thread_id, t.version, t.status, t.updated_at, {self._metadata}
+            {source} AND {_TAB} = ? {condition} ORDER BY 1, 2 LIMIT ? OFFSET ?"""
+        parameters += [tab, *values]
+        if self.accepts is None:
+            rows = tx.rows(statement, *parameters, limit, offset)
+        else:
+            rows, read, size = [], 0, limit + offset
+            while len(rows) < limit + offset:
+                batch = tx.rows(statement, *parameters, size, read)
+                rows += [row for row in batch if self._takes(row[-1])]
+                if len(batch) < size:
+                    break
+                read, size = read + size, max(_BATCH, size * 4)
+            rows = rows[offset : offset + limit]
+        return [Item((order, id), version, status, at) for order, id, version, status, at, _ in rows]
+
+    @property
+    def _metadata(self) -> str:
+        return "CAST('' AS TEXT)" if self.accepts is None else "t.metadata"
+
+    def _takes(self, metadata: str) -> bool:
+        return self.accepts is None or self.accepts(json.loads(metadata))
+
+    def _source(self, tx: Transaction, *, with_entries: bool) -> tuple[str, list[Any]]:
+        conditions = ["true"]
+        parameters: list[Any] = []
+        if self.words:
+            condition, parameters = search.matching(tx, self.words)
+            conditions.append(condition)
+        if self.graph_id:
+            conditions.append("t.graph_id = ?")
+            parameters.append(self.graph_id)
+        for hint in self.hints[:_MOST_HINTS]:
+            conditions.append("t.metadata LIKE ? ESCAPE '!'")
+            parameters.append("%" + re.sub("[!%_]", r"!\g<0>", dump(hint[:_LONGEST_HINT])[1:-1]) + "%")
+        entries = "LEFT JOIN redraft_inbox i ON i.thread_id = t.thread_id" if with_entries else ""
+        return f"FROM ({threads.listed(tx)}) t {entries} WHERE {' AND '.join(conditions)}", parameters
+
+
+def _order(tab: str) -> str:
+    return _SINCE if tab == "waiting" else "-t.updated_at"
+
+
+class Take(NamedTuple):
+    """Who has a thread, and until when."""
+
+    by: str
+    ends_at: int
+
+
+def takes(tx: Transaction, thread_ids: Sequence[str]) -> dict[str, Take]:
+    """Return who has each of these threads, where someone does."""
+    marks = ", ".join("?" * len(thread_ids)) or "NULL"
+    query = "SELECT thread_id, taken_by, ends_at FROM redraft_takes WHERE ends_at > ? AND thread_id IN"
+    return {id: Take(by, end) for id, by, end in tx.rows(f"{query} ({marks})", now(), *thread_ids)}
+
+
+def take(tx: Transaction, thread_id: str, new: Take, instead_of: str) -> Take:
+    """Give a thread to a person, unless someone other than `instead_of` has it. Return who has it then."""
+    tx.lock(f"thread:{thread_id}")
+    held = takes(tx, [thread_id]).get(thread_id)
+    if held is not None and held.by not in (new.by, instead_of):
+        return held
+    tx.change(
+        """INSERT INTO redraft_takes SELECT thread_id, ?2, ?3 FROM redraft_served_threads WHERE thread_id = ?1
+        ON CONFLICT (thread_id) DO UPDATE SET taken_by = ?2, ends_at = ?3""",
+        *(thread_id, *new),
+    )
+    return new
+
+
+def extend(tx: Transaction, thread_id: str, new: Take) -> None:
+    """Move the end of a person's take, if they have the thread."""
+    statement = "UPDATE redraft_takes SET ends_at = ? WHERE thread_id = ? AND taken_by = ? AND ends_at > ?"
+    tx.change(statement, new.ends_at, thread_id, new.by, now())
+
+
+def release(tx: Transaction, thread_id: str, name: str) -> None:
+    """Free a thread, if this person has it."""
+    tx.change("DELETE FROM redraft_takes WHERE thread_id = ? AND taken_by = ?", thread_id, name)
+
+
+class Ending(NamedTuple):
+    """How a run ended."""
+
+    status: str
+    at: int
+    has_begun: bool
+    error: Mapping[str, str] | None
+
+
+def last_ending(tx: Transaction, thread_id: str) -> Ending | None:
+    """Return how the thread's last run ended. One that never began counts only if none did."""
+    rows = tx.rows(
+        """SELECT status, updated_at, attempt, outcome FROM redraft_runs
+        WHERE thread_id = ? AND status NOT IN ('pending', 'running')
+        ORDER BY attempt > 0 DESC, updated_at DESC LIMIT 1""",
+        thread_id,
+    )
+    return next((Ending(s, at, tries > 0, json.loads(how).get("error")) for s, at, tries, how in rows), None)
+
+
+def next_start(tx: Transaction, thread_id: str) -> int | None:
+    """Return the time before which none of the thread's unfinished runs starts."""
+    query = (
+        "SELECT min(not_before) FROM redraft_runs WHERE thread_id = ? AND status IN ('pending', 'running')"
+    )
+    start: int | None = tx.rows(query, thread_id)[0][0]
+    return start
