@@ -23,7 +23,7 @@ from redraft.engine.task import Task
 from redraft.engine.writer import Writer
 from redraft.integrations import hooks
 from redraft.pregel import configs
-from redraft.pregel.host import CALLBACKS_MODULE, HOST
+from redraft.pregel.host import HOST
 from redraft.pregel.keywords import actor_of
 from redraft.review.policy import Policy
 from redraft.runtime import RunControl, ServerInfo
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from redraft.pregel.main import Pregel
 
 _LIVE_MODES = frozenset(("messages", "custom", "tools"))
+_HANDLERS_MODULE = "langchain_core.callbacks.base"
+"""Any tracer has loaded this, even one that installs itself and has loaded no callback manager."""
 RUNTIME_KEY = "__pregel_runtime"
 
 
@@ -294,7 +296,7 @@ def steps_of(run: Run, input: Any) -> Steps[Outcome]:
     """Return the whole run, inside a callback run if anyone is there to see it."""
     steps, config = run_to_pause(run, input), run.options.config
     callbacks, name = config.pop("callbacks", None), config.pop("run_name", None)
-    if callbacks or (run.parent is None and (CALLBACKS_MODULE in sys.modules or _tracing_is_on())):
+    if callbacks or (run.parent is None and (_HANDLERS_MODULE in sys.modules or _tracing_is_on())):
         from redraft.integrations.tracing import traced
 
         return traced(run, callbacks, name or run.graph.get_name(), input, steps)
