@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import aclosing, closing
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
+from redraft._hints import nearest
 from redraft.constants import START
 from redraft.drivers import blocking
 from redraft.drivers.blocking import DRIVER, serve
@@ -295,6 +297,18 @@ class Pregel(Reviewable, LikeRunnable):
         twin = copy.copy(self)
         vars(twin).update(update or {})
         return twin
+
+    def with_effects(self, *, read_only: Iterable[str] = (), ask: Iterable[str] = ()) -> Self:
+        """Return a copy with more `read_only` tools, and with `rerun="ask"` on the nodes in `ask`."""
+        names, plan = set(ask), self.plan
+        for name in names - plan.nodes.keys():
+            raise ValueError(f"`ask` names {name!r}, which is not a node. {nearest(name, plan.nodes)}")
+        if names:
+            nodes = {
+                n: replace(node, rerun="ask" if n in names else node.rerun) for n, node in plan.nodes.items()
+            }
+            plan = replace(plan, nodes=nodes)
+        return self.copy({"read_only": self.read_only.union(read_only), "plan": plan})
 
     def with_config(self, config: RunnableConfig | None = None, **kwargs: Any) -> Self:
         merged = configs.merge(self.config, config, kwargs)
