@@ -14,7 +14,7 @@ from redraft.calls.ledger import Entry, Ledger, ledger_of
 from redraft.calls.open_call import OpenCall
 from redraft.calls.values import argument_parts
 from redraft.engine.effects import Steps
-from redraft.engine.model.records import PENDING
+from redraft.engine.model.records import DONE, PENDING, Record
 from redraft.engine.task import Task
 
 
@@ -44,8 +44,12 @@ class FunctionCall:
         self._has_ended = found is not None
         return None if found is None else (found.value(),)
 
-    def keep(self, result: Any) -> None:
-        self._call.keep(result)
+    def keep(self, record: Record) -> None:
+        """Record how the function ended. Its caller may survive an error."""
+        if record.status == DONE:
+            self._call.keep(record.writes[0][1])
+        elif isinstance(record.error, BaseException):
+            self._call.fail(record.error)
 
 
 def _named(function: Callable[..., Any], args: Any, kwargs: Any) -> dict[str, Any]:

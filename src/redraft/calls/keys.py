@@ -24,13 +24,14 @@ _NOT_ASKED: Final = re.compile(
     r"(^|_)(headers|timeout|api_?key)$|^(ls_.*|stream|stream_usage|stream_options)$"
 )
 """The same among the arguments of a call."""
+_UNKEYABLE: Final = (TypeError, ValueError, OverflowError, RecursionError, UnstorableValueError)
 
 
 def digest(value: Any) -> bytes:
     """Return a digest of plain data, models and schemas, or nothing for what cannot be keyed."""
     try:
         return blake2b(_encode(value), digest_size=12).digest()
-    except (TypeError, ValueError, OverflowError, RecursionError, UnstorableValueError):
+    except _UNKEYABLE:
         return b""
 
 
@@ -38,7 +39,7 @@ def arguments_key(arguments: Any) -> bytes:
     """Return the digest of a tool's or a task's arguments, in whatever order they were given."""
     try:
         return digest(_sorted(arguments))
-    except RecursionError:
+    except _UNKEYABLE:
         return b""
 
 
@@ -47,7 +48,7 @@ def settings_of(model: Any) -> list[Any]:
     values, kind = vars(model), model.__class__
     fields = {name: value for name in _sent_fields(kind) if (value := values.get(name)) is not None}
     for name, value in (*fields.items(), *(getattr(model, "__pydantic_extra__", None) or {}).items()):
-        if _is_secret(value):
+        if is_secret(value):
             fields.pop(name, None)
         else:
             fields[name] = call_settings(value) if name == "model_kwargs" else value
@@ -68,7 +69,7 @@ def is_model(value: Any) -> bool:
     return hasattr(type(value), "_generate_with_cache")
 
 
-def _is_secret(value: Any) -> bool:
+def is_secret(value: Any) -> bool:
     return hasattr(type(value), "get_secret_value")
 
 
@@ -78,7 +79,7 @@ def _stand_in(value: Any) -> Any:
         return _schema(value)
     if is_model(value):
         return settings_of(value)
-    if _is_secret(value):
+    if is_secret(value):
         return value.get_secret_value()
     if hasattr(type(value), "pretty_repr") and hasattr(value, "content"):
         return _message_form(value)
@@ -105,6 +106,8 @@ _encode: Final = Encoder(enc_hook=_stand_in).encode
 def _sorted(value: Any) -> Any:
     if type(value) in (list, tuple):
         return [_sorted(item) for item in value]
+    if type(value) in (set, frozenset):  # Another process lists it in another order.
+        return sorted(_encode(_sorted(item)) for item in value)
     if type(value) is dict:
         return [{key: _sorted(value[key])} for key in sorted(value, key=str)] or {}
     return value
@@ -167,9 +170,9 @@ class MessageKeys:
             return False
         return self._numbers(one) == self._numbers(other)
 
-    def hint(self, parts: Sequence[bytes]) -> tuple[int, bytes]:
+    def hint(self, parts: Sequence[bytes]) -> int:
         """Return something that equal requests share, by which to look them up."""
-        return len(parts), self._of(parts[-1])[0] if parts else b""
+        return hash(tuple(self._of(part)[0] for part in parts))
 
     def _numbers(self, parts: Iterable[bytes]) -> list[int]:
         numbers: dict[str, int] = {}

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any, Final, NamedTuple, Protocol, cast
 from redraft._context import current_task
 from redraft.calls import earlier as notes
 from redraft.calls.earlier import Earlier
+from redraft.calls.failures import is_transient
+from redraft.calls.finding import Finder
 from redraft.calls.keys import MessageKeys, digest
 from redraft.calls.lanes import ROUTER, Lane, Path, are_parallel, current_lane, is_sure
 from redraft.calls.numbers import Numbers
-from redraft.calls.values import Extra, extra_of, is_transient
+from redraft.calls.values import Extra, extra_of
 from redraft.checkpoint.codec import encode
 from redraft.checkpoint.log.calls import CallRow, StoredCall
 from redraft.checkpoint.log.journal import LogJournal
@@ -59,6 +61,17 @@ def ledger_of(task: Any) -> Ledger | None:
     return cast("Ledger | None", task.ledger)
 
 
+def trail_of(task: Task) -> Path:
+    """Return the path from the outermost graph to a task. It is the same after an edit has carried it along."""
+    entry: Entry | None = task.entry or task.run.entry
+    trail = entry.lane.trail if entry else ()
+    if task.caller is not None:
+        return trail
+    head = task.head
+    step = head.step if task.run.writer.journal is None else head.anchor or head.stamp()
+    return (*trail, (f"{entry and entry.label} {step}", 0), (task.key, 1))
+
+
 def reopen(task: Task) -> None:
     """Open the ledger of a task that starts again. What its earlier calls cost counts as its own."""
     if (ledger := ledger_of(task)) is not None and task.attempt == 1 and not task.record.handled:
@@ -93,13 +106,11 @@ class Ledger:
     def __init__(self, task: Task, entry: Entry | None, *, is_stored: bool) -> None:
         self.task, self.outer = task, entry.lane.ledger if entry else None
         self.home: Ledger = self if is_stored or self.outer is None else self.outer.home
-        self.trail: Path = entry.lane.trail if entry else ()
+        self.trail = trail_of(task)
         self.node: str = f"{self.outer.node}|{task.name}" if self.outer else task.name
         """The path of nodes that leads to it."""
         self.within = "handler" if task.record.handled else ""
-        if task.caller is None:
-            self.trail += ((f"{entry and entry.label} {task.head.step}", 0), (task.key, 1))
-        elif self.outer is not None:
+        if task.caller is not None and self.outer is not None:
             self.node = self.outer.node
         if self.home is self:
             self.lock = RLock()
@@ -111,7 +122,7 @@ class Ledger:
             self.seen: set[str] = set()
             self.by_hand: set[str] = set()
             """The tools among them that a retry makes again."""
-            self.is_redrafted = False
+            self.is_redrafted = self.has_run_a_model = False
             self.keys = MessageKeys()
         elif entry is not None and self.outer is not None:
             place = [self.outer.within, entry.label, task.head.step, task.key, self.within]
@@ -119,6 +130,7 @@ class Ledger:
         self.code = task.node.fingerprint + task.run.options.context_print
         self.earlier = Earlier(self._rows().get(self.within, ()))
         self.unused = {call.row.id: call for call in self.earlier.standing()}
+        self.finder = Finder(self.earlier, self.unused, self.home.keys)
         self.home.seen |= self.earlier.seen
         self.numbers = Numbers(self.earlier)
         self.siblings: set[str] = set()
@@ -255,7 +267,7 @@ class Ledger:
         return is_redrafted
 
     def _note_seen(self, *, is_settled: bool) -> None:
-        if self.used and self._last_seen != (len(self.used), is_settled):
+        if (self.used or self.has_run_a_model) and self._last_seen != (len(self.used), is_settled):
             self._last_seen, last = (len(self.used), is_settled), self.earlier.last_seen
             known = self.earlier.settled if is_settled else self.seen
             new = [row for id, row in self.used.items() if id not in known]
@@ -300,11 +312,10 @@ class Ledger:
             for row in own
             if row.id not in home.seen
             and row.origin != "corrected"
-            and row.kind in ("model", "tool")
             and (
                 "error" in extra_of(row)
                 or (is_retried and row.id in home.by_hand)
-                or not (row.acts or is_passing)
+                or (row.kind in ("model", "tool") and not (row.acts or is_passing))
             )
         ]
         self._note_on(notes.VOID, afresh)

@@ -2,29 +2,25 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from typing import Any, Final, TypedDict
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
 
-from redraft._secrets import is_credential
+from redraft.calls.failures import error_from as error_from
+from redraft.calls.failures import stored_error as stored_error
+from redraft.calls.hiding import without_credentials
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import decode, decode_all, encode, find_opaque, opaque_count
 from redraft.checkpoint.log.calls import CallRow, Turn
 from redraft.errors import UnstorableValueError
-
-HIDDEN: Final = "[hidden]"
-_TRANSIENT_STATUSES: Final = frozenset((408, 425, 429))
-_TRANSIENT_CLASSES: Final = frozenset(
-    ("ConnectionError", "TimeoutError", "APIConnectionError", "TransportError", "ServerError")
-)
 
 
 class Extra(TypedDict, total=False):
     """The rarer attributes of a call. The keys are part of the stored format."""
 
     error: list[Any]
-    """The module and name of each of its classes, its message, and its plain attributes."""
+    """What `stored_error` keeps of it."""
+    partial: Any
+    """For a stream that failed: the chunks before the error, as one."""
     call_id: str
     """The id that a model gave to a tool call."""
     injected: bytes
@@ -85,82 +81,13 @@ def argument_parts(arguments: Mapping[str, Any], *, hides: bool) -> list[bytes]:
     """
     parts: list[bytes] = []
     for name, value in arguments.items():
-        with suppress(RecursionError):
-            value = _without_credentials(name, value) if hides else value
-        parts += encode(name), stored(value) or encode(f"[{type(value).__name__}]")
+        part = stored(value)
+        if hides and part is not None and (shown := without_credentials(value, name)) is not value:
+            part = stored(shown)
+        parts += encode(name), part or encode(f"[{type(value).__name__}]")
     return parts
-
-
-def _without_credentials(name: Any, value: Any) -> Any:
-    if type(value) is dict and not is_credential(name):
-        return {key: _without_credentials(key, item) for key, item in value.items()}
-    if type(value) in (list, tuple) and not is_credential(name):
-        return type(value)(_without_credentials("", item) for item in value)
-    return HIDDEN if isinstance(name, str) and is_credential(name) else value
 
 
 def arguments_from(parts: Sequence[bytes]) -> dict[str, Any]:
     items = decode_all(list(parts))
     return dict(zip(items[::2], items[1::2], strict=True))
-
-
-def stored_error(error: BaseException) -> list[Any]:
-    """Return what is kept of an error. A provider's holds the whole request, headers included."""
-    classes = [[kind.__module__, kind.__qualname__] for kind in type(error).__mro__[:-2]]
-    plain = {
-        name: value
-        for name, value in vars(error).items()
-        if type(value) in (str, int, float, bool, type(None)) and not is_credential(name)
-    }
-    args = list(error.args) if all(type(arg) in (str, int) for arg in error.args) else [str(error)]
-    return [classes, str(error), args, plain]
-
-
-def error_from(kept: list[Any]) -> Exception:
-    """Return an error of the same class, or of its nearest base that can be made. Nothing is imported."""
-    classes, message, args, plain = kept
-    for module, name in classes:
-        kind: Any = sys.modules.get(module)
-        for part in name.split("."):
-            kind = getattr(kind, part, None)
-        kind = kind or _local_class(module, name)
-        if isinstance(kind, type) and issubclass(kind, Exception):
-            with suppress(Exception):
-                error = kind.__new__(kind)
-                error.args = tuple(args)
-                vars(error).update(plain)
-                if str(error) != message:
-                    error.args = (message,)
-                return error
-    return RuntimeError(message)
-
-
-def _local_class(module: str, name: str) -> type | None:
-    found, waiting = None, [Exception]
-    for kind in waiting:
-        waiting += kind.__subclasses__()
-        if (kind.__module__, kind.__qualname__) == (module, name):
-            found = kind
-    return found
-
-
-def is_transient(error: BaseException) -> bool:
-    """Say whether an error, or one that led to it, is a provider's or a network's and may pass."""
-    for cause in _causes(error):
-        status = getattr(cause, "status_code", None) or getattr(
-            getattr(cause, "response", None), "status_code", 0
-        )
-        if isinstance(status, int) and (status in _TRANSIENT_STATUSES or status >= 500):
-            return True
-        names = (kind.__name__ for kind in type(cause).__mro__)
-        if getattr(cause, "is_retryable", False) is True or not _TRANSIENT_CLASSES.isdisjoint(names):
-            return True
-    return False
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    for _ in range(10):
-        if error is None:
-            return
-        yield error
-        error = error.__cause__ or error.__context__

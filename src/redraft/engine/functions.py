@@ -56,8 +56,8 @@ def _execute_call(task: Task, caller: Task, recorded: FunctionCall | None) -> St
         task.record.status, task.record.origin = DONE, "reused"
     try:
         if not caller.over:
-            if recorded is not None and replayed is None and task.record.status == DONE:
-                recorded.keep(task.record.writes[0][1])
+            if recorded is not None and replayed is None:
+                recorded.keep(task.record)
             writer.keep(task.record)
             yield from perform(writer.commit())
             report.ended(task)

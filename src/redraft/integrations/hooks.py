@@ -14,13 +14,15 @@ from typing import Any, Final
 from redraft._context import CURRENT, current_task, when_imported
 from redraft.errors import UnsupportedError
 
-_MODELS, _TOOLS, _LANES = "model_calls", "tool_calls", "concurrency"
+_MODELS, _STREAMS, _TOOLS, _LANES = "model_calls", "model_streams", "tool_calls", "concurrency"
 _HOOKS: Final = {
     "language_models.chat_models": [
         ("BaseChatModel._generate_with_cache", _MODELS, "generate"),
         ("BaseChatModel._agenerate_with_cache", _MODELS, "agenerate"),
-        ("BaseChatModel.stream", _MODELS, "stream"),
-        ("BaseChatModel.astream", _MODELS, "astream"),
+        ("BaseChatModel.stream", _STREAMS, "stream"),
+        ("BaseChatModel.astream", _STREAMS, "astream"),
+        ("BaseChatModel._iter_v2_events", _STREAMS, "events"),
+        ("BaseChatModel._aiter_v2_events", _STREAMS, "aevents"),
         ("BaseChatModel.agenerate", _LANES, "handing_on"),
     ],
     "tools.base": [("BaseTool.run", _TOOLS, "run"), ("BaseTool.arun", _TOOLS, "arun")],
@@ -34,8 +36,12 @@ _HOOKS: Final = {
 }
 """By module: each method, and the module and function here that take its place inside a recorded task."""
 _RELIED_ON: Final = {
-    "language_models.chat_models": ["BaseChatModel._should_stream", "BaseChatModel._convert_input"],
-    "tools.base": ["BaseTool._filter_injected_args", "_format_output"],
+    "language_models.chat_models": [
+        "BaseChatModel._should_stream",
+        "BaseChatModel._convert_input",
+        "message_to_events",
+    ],
+    "tools.base": ["BaseTool._filter_injected_args", "BaseTool._to_args_and_kwargs", "_format_output"],
 }
 _COROUTINE: Final = 0x80
 

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any, Final
+from typing import Any
 
 from msgspec import structs
-from msgspec.msgpack import Encoder
 
-from redraft.checkpoint.codec import encode
 from redraft.checkpoint.log.calls import CallRow, StateParts, StoredCall, new_parts, shared, with_references
 from redraft.checkpoint.log.chain import Stored
+from redraft.checkpoint.log.message_parts import MessageParts
 from redraft.checkpoint.log.packing import Patch, parts_of
 from redraft.checkpoint.log.pool import Pool
 from redraft.checkpoint.log.tracker import Tracker
-
-_plain: Final = Encoder(enc_hook=lambda value: None).encode
 
 
 class CallWriter:
@@ -28,6 +26,7 @@ class CallWriter:
         self._index: tuple[Any, int, dict[str, dict[str, list[StoredCall]]]] = None, 0, {}
         """The calls that it was made for, how many of them it holds, and those by step."""
         self._state = StateParts({})
+        self._messages = MessageParts()
         self._encoded: tuple[Any, dict[int, bytes]] = None, {}
         """The fields that it was made for, and the parts of their items by the id of each."""
 
@@ -70,21 +69,17 @@ class CallWriter:
         pool = self._pool_of(stored)
         calls = self.of(stored, step)
         results = (call.row.result for call in (stored.calls[-1:] if is_call else chain(*calls.values())))
-        sources = [pool.places[result] for result in results if result in pool.places]
+        sources = deque(pool.places[result] for result in results if result in pool.places)
         if not sources:
             return patches
         return [(name, with_references(patch, pool, sources)) for name, patch in patches]
 
     def parts(self, stored: Stored, messages: Sequence[Any]) -> list[bytes]:
-        """Encode messages, but for those of the state, unless a node has changed their content in place."""
+        """Return the parts of a model's request."""
         if self._encoded[0] is not stored.fields:
             lives = [live for live in self._tracker.live.values() if live.items]
             known: dict[int, bytes] = {}
             for live in lives:
                 known.update(zip(map(id, live.items or ()), parts_of(live.packed), strict=False))
             self._encoded = stored.fields, known
-        find, parts = self._encoded[1].get, []
-        for message in messages:
-            part = find(id(message))
-            parts.append(part if part is not None and _plain(message.content) in part else encode(message))
-        return parts
+        return self._messages.of(messages, self._encoded[1])

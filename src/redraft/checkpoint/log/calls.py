@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import count, repeat
 from typing import Any, Final, TypeAlias
 
 from msgspec import Struct, structs
 from msgspec.msgpack import Decoder
 
 from redraft.checkpoint.log.packing import WORTH_SHARING, Packed, Patch, parts_of
-from redraft.checkpoint.log.pool import Pool, resolve
+from redraft.checkpoint.log.pool import Pool, nearest, resolve
 
 Turn: TypeAlias = tuple[str, int]
 """One part of a lane: its name, and its group. Different turns of one group, but not 0, run side by side."""
@@ -100,8 +102,7 @@ class StateParts:
         self.fields = fields
         self.places: dict[bytes, tuple[str, int]] = {}
         for name, packed in fields.items():
-            for place, part in enumerate(parts_of(packed)):
-                self.places[part] = name, place
+            self.places.update(zip(parts_of(packed), zip(repeat(name), count()), strict=False))
 
 
 def shared(parts: list[bytes], state: StateParts, pool: Pool, sources: Sequence[int]) -> list[Any]:
@@ -109,18 +110,18 @@ def shared(parts: list[bytes], state: StateParts, pool: Pool, sources: Sequence[
     pieces: list[Any] = []
     at = 0
     while at < len(parts):
-        part, count = parts[at], 1
+        part, size = parts[at], 1
         if len(part) < WORTH_SHARING:
             pieces.append(part)
         elif (found := state.places.get(part)) is not None:
-            count = _run(parts, at, parts_of(state.fields[found[0]]), found[1])
-            pieces.append([*found, count])
+            size = _run(parts, at, parts_of(state.fields[found[0]]), found[1])
+            pieces.append([*found, size])
         elif (place := pool.places.get(part)) is not None:
-            count = _run(parts, at, pool.parts, place)
-            pieces.append({place: count})
+            size = _run(parts, at, pool.parts, place)
+            pieces.append({place: size})
         else:
             pieces.append(pool.refer(part, sources))
-        at += count
+        at += size
     return pieces
 
 
@@ -128,19 +129,19 @@ def _run(parts: list[bytes], at: int, source: list[bytes], place: int) -> int:
     most = min(len(parts) - at, len(source) - place)
     if parts[at : at + most] == source[place : place + most]:
         return most
-    return next(count for count in range(most) if parts[at + count] != source[place + count])
+    return next(size for size in range(most) if parts[at + size] != source[place + size])
 
 
-def with_references(patch: Patch, pool: Pool, sources: list[int]) -> Patch:
+def with_references(patch: Patch, pool: Pool, sources: deque[int]) -> Patch:
     """Return the patch of a task's write, with references to what its calls returned."""
     if isinstance(patch, list):
         return [_referring(piece, pool, sources) if isinstance(piece, bytes) else piece for piece in patch]
     return _referring(patch, pool, sources) if isinstance(patch, bytes) else patch
 
 
-def _referring(part: bytes, pool: Pool, sources: list[int]) -> Patch:
+def _referring(part: bytes, pool: Pool, sources: deque[int]) -> Patch:
     piece: Patch = pool.refer(part, sources)
-    if isinstance(piece, dict) and len(sources) > 1 and (place := next(iter(piece))) in sources:
+    if isinstance(piece, dict) and len(sources) > 1 and (place := next(iter(piece))) in nearest(sources):
         sources.remove(place)  # Writes mostly come in the order of their calls.
     return piece
 

@@ -7,6 +7,7 @@ A reference is a dict with one entry. `{place: count}` stands for so many values
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any, Final
 
 _PROBE: Final = 24
@@ -31,10 +32,15 @@ class Pool:
             return part
         if (place := self.places.get(part)) is not None:
             return {place: 1}
-        for place in sources[:_MOST_SOURCES]:
+        for place in nearest(sources):
             if len(pieces := _splice(part, self.parts[place])) > 1 or pieces[0] is not part:
                 return {place: pieces}
         return part
+
+
+def nearest(sources: Iterable[int]) -> Iterator[int]:
+    """Yield the first few places, which are all that a value is compared with."""
+    return islice(sources, _MOST_SOURCES)
 
 
 def resolve(reference: dict[int, Any], pool: Sequence[bytes]) -> Sequence[bytes]:

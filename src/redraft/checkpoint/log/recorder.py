@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, Final
 from msgspec import structs
 
 from redraft.channels.base import MISSING
-from redraft.checkpoint.codec import encode, encode_all
+from redraft.checkpoint.codec import encode
 from redraft.checkpoint.log.call_writer import CallWriter
 from redraft.checkpoint.log.calls import CallRow, StoredCall
 from redraft.checkpoint.log.chain import NOTHING, Fields, Stored, StoredTask
+from redraft.checkpoint.log.message_parts import MessageParts
 from redraft.checkpoint.log.packing import Patch, diff, pack, parts_of
 from redraft.checkpoint.log.rows import AMEND, CALL, DIFF, SNAPSHOT, TASK, StepRow, TaskRow
 from redraft.checkpoint.log.tracker import Changes, Tracker, refusal, storable_error
@@ -256,6 +257,7 @@ class ExitRecorder:
         self.has_moved = False
         self._calls: dict[str, dict[str, list[StoredCall]]] = {}
         """Those of the current step, if that is not stored."""
+        self._messages = MessageParts()
         self._effects: list[CallRow] = []
         """Those of the steps that were never stored."""
 
@@ -277,7 +279,7 @@ class ExitRecorder:
         return self.has_moved or self.inner.is_unchanged_since(call)
 
     def encode_messages(self, messages: Sequence[Any]) -> list[bytes]:
-        return encode_all(list(messages))
+        return self._messages.of(messages, {})
 
     def task(self, record: Record) -> None:
         if not self.has_moved:
