@@ -59,28 +59,30 @@ class Review(Part):
         thread = await self.open_thread(who, thread_id)
         if thread.version is None:
             return []
-        return await self.db.call(part, ThreadView(self.graph_of(who, thread), thread.thread_id, at))
+        return await self.db.call(part, ThreadView(await self.graph_for(who, thread), thread.thread_id, at))
 
     async def editable(self, who: Identity, thread_id: str) -> dict[str, bool]:
         """Say for each field whether this caller may change it."""
-        fields = GraphFields([self.graph_of(who, await self.open_thread(who, thread_id))])
+        fields = GraphFields([await self.graph_for(who, await self.open_thread(who, thread_id))])
         return {name: fields.allows(name, who.roles) for name in fields.names}
 
     async def edit(self, who: Identity, thread_id: str, body: bodies.Edit) -> wire.Json:
         """Replace the values of fields. No node runs."""
-        thread, graph = await self.open_to_change(who, thread_id)
-        _require_state(thread)
-        with blaming_input():
-            place, head = await locate(who, graph, thread.thread_id, body.place())
-            config, context = settings_of(who, graph, thread, place)
-            config = await graph.aedit_state(config, body.values, context=context, **signed(who, body, head))
+        async with self.changing(who, thread_id) as (thread, graph):
+            _require_state(thread)
+            with blaming_input():
+                place, head = await locate(who, graph, thread.thread_id, body.place())
+                config, context = settings_of(who, graph, thread, place)
+                config = await graph.aedit_state(
+                    config, body.values, context=context, **signed(who, body, head)
+                )
         return changed(config)
 
     async def answer(self, who: Identity, thread_id: str, body: bodies.Answer) -> Run:
         """Answer, approve or go on, with the thread's own settings, if its head is the one expected."""
         thread = await self.open_thread(who, thread_id)
         _require_state(thread)
-        self.graph_of(who, thread)
+        await self.wanted_for(who, thread)
         kept = {name: thread.settings.get(name) for name in ("interrupt_before", "interrupt_after")}
         request = {
             "assistant_id": thread.settings.get("assistant_id", thread.graph_id),
@@ -94,14 +96,14 @@ class Review(Part):
 
     async def reject(self, who: Identity, thread_id: str, body: bodies.Rejection) -> wire.Json:
         """End a paused or failed run without running what is due, and cancel the runs queued to go on."""
-        thread, graph = await self.open_to_change(who, thread_id)
-        _require_state(thread)
-        waiting = await self.db.read(runs.unfinished, thread.thread_id)
-        with blaming_input():
-            config = await graph.areject(config_of(thread.thread_id), **signed(who, body))
-        if continuing := [run.run_id for run in waiting if run.request["input"] is None]:
-            await self.stop_runs(thread.thread_id, "interrupt", continuing)
-        await self.db.write(threads.forget_credentials, thread.thread_id)
+        async with self.changing(who, thread_id) as (thread, graph):
+            _require_state(thread)
+            waiting = await self.db.read(runs.unfinished, thread.thread_id)
+            with blaming_input():
+                config = await graph.areject(config_of(thread.thread_id), **signed(who, body))
+            if continuing := [run.run_id for run in waiting if run.request["input"] is None]:
+                await self.stop_runs(thread.thread_id, "interrupt", continuing)
+            await self.db.write(threads.forget_credentials, thread.thread_id)
         return changed(config)
 
     async def questions(self, who: Identity, thread_id: str) -> wire.Json:
@@ -109,7 +111,7 @@ class Review(Part):
         thread = await self.open_thread(who, thread_id)
         if thread.version is None:
             return {"checkpoint_id": None, "questions": []}
-        return await self.db.call(_questions, ThreadView(self.graph_of(who, thread), thread.thread_id))
+        return await self.db.call(_questions, ThreadView(await self.graph_for(who, thread), thread.thread_id))
 
     async def steps(self, who: Identity, thread_id: str, query: bodies.StepList) -> wire.Page:
         """Return a page of a branch's finished steps, oldest first."""
@@ -121,7 +123,7 @@ class Review(Part):
         how = _how(who, body)
         thread = await self.open_thread(who, thread_id)
         _require_state(thread)
-        graph = self.graph_of(who, thread)
+        graph = await self.graph_for(who, thread)
 
         def forecast() -> wire.Json:
             view = ThreadView(graph, thread.thread_id)
@@ -137,12 +139,12 @@ class Review(Part):
     async def correct(self, who: Identity, thread_id: str, body: bodies.Correction) -> wire.Json:
         """Fork at the corrected step. `answer`, expecting the new head, then recomputes."""
         how = _how(who, body)
-        thread, graph = await self.open_to_change(who, thread_id)
-        _require_state(thread)
-        with blaming_input():
-            return changed(
-                await graph.acorrect_step(config_of(thread.thread_id), body.step, body.values, **how)
-            )
+        async with self.changing(who, thread_id) as (thread, graph):
+            _require_state(thread)
+            with blaming_input():
+                return changed(
+                    await graph.acorrect_step(config_of(thread.thread_id), body.step, body.values, **how)
+                )
 
     async def audit(self, who: Identity, thread_id: str, query: bodies.Listing) -> wire.Page:
         """Return a page of what people did to a thread, oldest first."""
