@@ -29,6 +29,8 @@ TABLE = [
     ("GET", A, "reviewer", None),
     ("PATCH", A, "admin", {"name": "x"}),
     ("DELETE", A, "admin", None),
+    ("POST", A + "/versions", "reviewer", {}),
+    ("POST", A + "/latest", "admin", {"version": 1}),
     ("GET", A + "/graph", "reviewer", None),
     ("GET", A + "/schemas", "reviewer", None),
     ("GET", A + "/subgraphs", "reviewer", None),
@@ -36,7 +38,10 @@ TABLE = [
     ("POST", "/threads", "admin", {}),
     ("POST", "/threads/search", "reviewer", {}),
     ("POST", "/threads/count", "reviewer", {}),
+    ("POST", "/threads/prune", "admin", {"thread_ids": ["absent"]}),
     ("GET", T, "reviewer", None),
+    ("GET", T + "/stream", "reviewer", None),
+    ("PATCH", T + "/state", "admin", {"metadata": {"a": 1}}),
     ("PATCH", T, "admin", {}),
     ("DELETE", T, "admin", None),
     ("POST", T + "/copy", "admin", None),
@@ -61,6 +66,7 @@ TABLE = [
     ("DELETE", R, "admin", None),
     ("GET", R + "/join", "reviewer", None),
     ("GET", R + "/stream", "reviewer", None),
+    ("GET", "/runs/{run_id}/stream", "reviewer", None),
     ("POST", R + "/cancel", "admin", None),
     *(("POST", "/runs" + kind, "admin", START) for kind in ("", "/stream", "/wait")),
     ("POST", "/runs/batch", "admin", [START]),
@@ -98,7 +104,7 @@ def fresh_ids(server, path, owner):
         ids["assistant_id"] = post("/assistants", {"graph_id": "refund"}).json()["assistant_id"]
     if "{cron_id}" in path:
         ids["cron_id"] = post("/runs/crons", CRON).json()["cron_id"]
-    if "{thread_id}" in path:
+    if "{thread_id}" in path or "{run_id}" in path:
         location = post("/runs/wait", {**START, "on_completion": "keep"}).headers["content-location"]
         _, _, ids["thread_id"], _, ids["run_id"] = location.split("/")
         ids["checkpoint_id"] = post(f"/threads/{ids['thread_id']}/state/checkpoint", {}).json()[
@@ -113,7 +119,10 @@ def fresh_ids(server, path, owner):
 
 def send(server, method, path, body, ids, headers):
     content = re.sub(r"{(\w+)}", lambda name: ids[name[1]], json.dumps(body)) if body is not None else None
-    return server.http.request(method, path.format(**ids), content=content, headers=headers)
+    with server.http.stream(method, path.format(**ids), content=content, headers=headers) as reply:
+        if path != T + "/stream" or reply.is_error:  # That one never ends.
+            reply.read()
+        return reply
 
 
 def test_the_table_holds_every_route(guarded):

@@ -6,6 +6,7 @@ import pytest
 
 EXAMPLES = int(os.environ.get("REDRAFT_FUZZ", "3"))
 IS_THOROUGH = "REDRAFT_FUZZ" in os.environ
+ALWAYS = ("/reject", "/versions", "/latest", "/prune", "}/stream")
 
 
 @pytest.mark.parametrize(
@@ -39,6 +40,7 @@ def test_metrics_count_requests_by_route_and_runs_by_status(sqlite_server):
 
 @pytest.mark.parametrize("server", ["sqlite", "postgres"] if IS_THOROUGH else ["sqlite"], indirect=True)
 def test_no_made_up_request_causes_a_server_error(server, client):
+    import requests
     import schemathesis
     from hypothesis import HealthCheck, Phase, given, settings, strategies
 
@@ -46,7 +48,8 @@ def test_no_made_up_request_causes_a_server_error(server, client):
     modes = list(schemathesis.GenerationMode) if IS_THOROUGH else [schemathesis.GenerationMode.POSITIVE]
     operations = [result.ok() for result in schema.get_all_operations()]
     if not IS_THOROUGH:
-        operations = [*operations[::4], schema["/threads/{thread_id}/reject"]["POST"]]
+        chosen = [one for one in operations if one.path.endswith(ALWAYS) or one.method == "patch"]
+        operations = [*chosen, *(one for one in operations[::6] if one not in chosen)]
     for operation in operations:
         # Made-up ids only ever find a 404, so half of the requests get real ones.
         thread = client.threads.create()["thread_id"]
@@ -75,7 +78,9 @@ def test_no_made_up_request_causes_a_server_error(server, client):
                     part.update({name: real[name] for name in real if name in part})
             if isinstance(case.body, dict) and case.path.endswith(("/wait", "/stream")):
                 case.body.pop("after_seconds", None)  # The reply would rightly take that long.
-            reply = case.call(base_url=server.url)
+            with requests.request(**case.as_transport_kwargs(base_url=server.url), stream=True) as reply:
+                if case.path != "/threads/{thread_id}/stream":  # That one never ends.
+                    assert reply.content is not None
             assert reply.status_code < 500, (case.method, case.path, case.body, server.logged()[-2])
 
         send(real)

@@ -39,8 +39,8 @@ def test_files_are_read_as_editors_save_them(load, tmp_path, encoding):
 
 
 def test_each_ignored_key_is_warned_about(load):
-    config = load(ui={"a": "b"}, checkpointer={"ttl": {}}, http={"logging_headers": {}}, env=".absent")
-    for name in ("ui", "checkpointer.ttl", "http.logging_headers", ".absent"):
+    config = load(ui={"a": "b"}, checkpointer={"serde": {}}, http={"logging_headers": {}}, env=".absent")
+    for name in ("ui", "checkpointer.serde", "http.logging_headers", ".absent"):
         assert sum(f" {name} " in warning for warning in config.warnings) == 1
 
 

@@ -103,7 +103,7 @@ def test_a_stream_is_rejoined_after_its_last_event(client, thread, gate):
     assert [part.data for part in rest] == [
         {"second": {"log": ["second"]}},
         {"third": {"log": ["third"]}},
-        None,
+        {"run_id": rest[-1].data["run_id"], "status": "success"},
     ]
     unknown = next(client.runs.join_stream(thread, run, last_event_id="9-9"))
     assert (unknown.event, unknown.data) == ("gap", {"reason": "unknown_id"})
@@ -248,7 +248,7 @@ def test_breakpoints_goto_and_forks(client, thread):
     [
         ({"assistant_id": "absent"}, 404),
         ({"input": None}, 409),
-        ({"command": {"resume": 1}}, 422),
+        ({"input": {"log": []}, "command": {"resume": 1}}, 422),
         ({"interrupt_before": ["secnod"]}, 422),
         ({"stream_mode": "everything"}, 422),
         ({"checkpoint_id": "absent"}, 404),

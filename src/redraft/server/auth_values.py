@@ -18,12 +18,14 @@ class ThreadAction(bodies.Body):
     run_id: str | None = None
     action: bodies.CancelAction | None = None
     metadata: bodies.Json = {}
+    ttl: bodies.Ttl | None = None
 
 
 class AssistantAction(bodies.AssistantPatch):
     """Reading, changing or deleting an assistant."""
 
     assistant_id: str
+    version: int | None = None
 
     def auth_value(self) -> bodies.Json:
         return {name: value for name, value in super().auth_value().items() if value is not None}

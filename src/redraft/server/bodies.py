@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from difflib import get_close_matches
-from typing import Annotated, Any, ClassVar, Literal
+from functools import lru_cache
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, model_validator
+
+from redraft.server.selecting import PATH
 
 Json = dict[str, Any]
 Id = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f/]+$")]
@@ -27,8 +30,12 @@ Mode = Literal[
     "debug",
     "tools",
     "events",
+    "lifecycle",
 ]
+PruneStrategy = Literal["delete", "keep_latest"]
 Names = Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+Listed = BeforeValidator(lambda given: given.split(",") if isinstance(given, str) else given)
+"""For a list that a query may give as one string with commas."""
 Namespace = tuple[str, ...]
 DottedNamespace = Annotated[
     Namespace,
@@ -72,6 +79,16 @@ class RunConfig(Body):
     max_concurrency: Annotated[int, Field(ge=1, le=10_000)] | None = None
     run_name: str | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_other_keys_as_configurable(cls, given: Any) -> Any:
+        """That is where LangChain puts them."""
+        if not isinstance(given, dict) or not isinstance(own := given.get("configurable") or {}, dict):
+            return given
+        others = {k: v for k, v in given.items() if k not in cls.model_fields and v is not None}
+        others.pop("callbacks", None)
+        return {**given, "configurable": others | own} if others else given
+
     def given(self) -> Json:
         return self.model_dump(exclude_defaults=True)
 
@@ -100,6 +117,14 @@ class AssistantSearch(Paged):
     metadata: Json = {}
     sort_by: Literal["assistant_id", "graph_id", "name", "created_at", "updated_at"] = "created_at"
     sort_order: Order = "desc"
+
+
+class VersionSearch(Paged):
+    metadata: Json = {}
+
+
+class VersionChoice(Body):
+    version: Annotated[int, Field(ge=1, le=1 << 31)]
 
 
 class AssistantDelete(Body):
@@ -142,6 +167,15 @@ class RunCommand(Body):
     update: Any = None
     goto: Goto | None = None
 
+    @property
+    def is_empty(self) -> bool:
+        return self.resume is None and self.update is None and not self.goto
+
+
+@lru_cache(maxsize=256)
+def _is_like_expect(key: str) -> bool:
+    return key.startswith("expect") or bool(get_close_matches(key, ["expect"], cutoff=0.8))
+
 
 class Why(Body):
     reason: str | None = None
@@ -153,10 +187,8 @@ class Why(Body):
     @classmethod
     def _without_a_misspelt_guard(cls, given: Any) -> Any:
         """Other unknown keys are ignored, but ignoring this one would let a stale change through."""
-        for key in given.keys() - {"expect"} if isinstance(given, dict) else ():
-            if key.lower().startswith("expect") or get_close_matches(
-                key[:20].lower(), ["expect"], cutoff=0.8
-            ):
+        for key in given.keys() - cls.model_fields.keys() if isinstance(given, dict) else ():
+            if _is_like_expect(key[:20].lower()):
                 raise ValueError(f"Unknown key {key[:40]!r}. Did you mean 'expect'?")
         return given
 
@@ -171,8 +203,14 @@ class Superstep(Body):
     updates: list[Update] = Field(min_length=1)
 
 
+class Ttl(Body):
+    ttl: Annotated[float, Field(gt=0, le=1e8)] = Field(description="Minutes from now.")
+    strategy: PruneStrategy = "delete"
+
+
 class ThreadCreate(Body):
     thread_id: Id | None = None
+    ttl: Ttl | None = None
     metadata: Json = {}
     if_exists: IfExists = "raise"
     supersteps: list[Superstep] = Field(default=[], max_length=1000)
@@ -180,6 +218,22 @@ class ThreadCreate(Body):
 
 class ThreadPatch(Body):
     metadata: Json = {}
+    ttl: Ttl | None = None
+
+
+class ThreadQuery(Body):
+    include: Annotated[list[Literal["ttl"]], Listed] = []
+
+
+class ThreadPrune(Body):
+    thread_ids: list[Id] = Field(max_length=1000)
+    strategy: PruneStrategy = "delete"
+
+
+class ThreadJoin(Body):
+    stream_mode: Annotated[list[Literal["run_modes", "lifecycle", "state_update"]], Listed] = Field(
+        default=["run_modes"], validation_alias=AliasChoices("stream_mode", "stream_modes")
+    )
 
 
 class ThreadSearch(Paged):
@@ -188,6 +242,7 @@ class ThreadSearch(Paged):
     ids: list[Id] | None = Field(default=None, max_length=1000)
     thread_id: Id | None = None
     status: ThreadStatus | None = None
+    extract: dict[str, Annotated[str, Field(max_length=500, pattern=PATH)]] = Field(default={}, max_length=10)
     sort_by: Literal["thread_id", "status", "created_at", "updated_at", "state_updated_at"] = "created_at"
     sort_order: Order = "desc"
 
@@ -231,19 +286,42 @@ class RunCreate(AtCheckpoint, Why):
     after_seconds: Annotated[float, Field(ge=0, le=366 * 86400)] = 0
     durability: Literal["sync", "async", "exit"] | None = None
     webhook: Name | None = None
+    checkpoint_during: bool = Field(default=True, description='False stands for the durability "exit".')
+    stream_resumable: bool = Field(default=True, description="Every stream can be resumed.")
+    strict_resume: bool = Field(default=False, description="Refuse an answer that reaches no open question.")
+
+    @model_validator(mode="after")
+    def _without_an_empty_part(self) -> Self:
+        """Front ends send an empty input with their commands."""
+        if self.command is not None and self.command.is_empty:
+            self.command = None
+        if self.command is not None and self.input == {}:
+            self.input = None
+        if self.durability is None and not self.checkpoint_during:
+            self.durability = "exit"
+        return self
 
 
 class RunList(Paged):
     status: Literal["pending", "running", "success", "error", "timeout", "interrupted"] | None = None
 
 
-class RunJoin(Body):
-    stream_mode: Names = []
+class RunWait(Body):
     cancel_on_disconnect: bool = False
+
+
+class RunJoin(RunWait):
+    stream_mode: Annotated[list[Mode], Listed] = []
+    namespace: Names = Field(default=[], description="Only these graphs' events. The empty one is the root.")
+
+
+class CancelChoice(Body):
+    action: CancelAction | None = None
 
 
 class RunCancel(Body):
     wait: bool = False
+    reason: Name | None = None
     action: CancelAction = "interrupt"
 
 

@@ -18,6 +18,9 @@ from redraft.compat.factories import Factory
 from redraft.compat.loading import load_object, load_source
 from redraft.pregel import Pregel
 from redraft.review.policy import Editable, declared_policy
+from redraft.server.bodies import Ttl
+from redraft.server.headers import HeaderRule
+from redraft.server.refusals import Refusal, validated
 from redraft.server.webhooks import EVENTS, Webhook
 
 GROUPS = ("assistants", "threads", "runs", "store", "meta", "inbox")
@@ -74,6 +77,12 @@ class Config:
     limits: Limits = Limits()
     webhooks: Sequence[Webhook] = ()
     warnings: list[str] = field(default_factory=list)
+    headers: HeaderRule = field(default_factory=HeaderRule)
+    """Which of a request's headers reach the run's `configurable`."""
+    thread_ttl: Ttl | None = None
+    """For new threads that are given none."""
+    expiry_seconds: float = 2
+    """How often the server looks for threads whose time is up."""
     editable: dict[str, Any] = field(default_factory=dict)
     """By name: the field policy for what a factory builds."""
 
@@ -93,6 +102,12 @@ class _Section:
             expected = getattr(kind, "__name__", kind)
             raise ConfigError(f"{self.prefix}{key} must be a {expected}, not a {type(value).__name__}.")
         return default if value is None else value
+
+    def names(self, key: str, default: Any = None) -> Any:
+        value = self.take(key, list, default)
+        if not all(isinstance(item, str) for item in value or ()):
+            raise ConfigError(f"{self.prefix}{key} must be a list of strings.")
+        return value
 
     def section(self, key: str) -> _Section:
         return _Section(self.take(key, dict, {}), self.prefix + key, self.warnings)
@@ -139,7 +154,9 @@ def _parse(given: Any, folder: Path) -> Config:
     _read_http(top.section("http"), config)
     config.limits = _read_limits(top.section("limits"))
     webhooks = top.section("webhooks")
-    top.section("checkpointer").close()
+    checkpointer = top.section("checkpointer")
+    _read_ttl(checkpointer.section("ttl"), config)
+    checkpointer.close()
     top.close()
     if not graphs.left:
         raise ConfigError('There is no graph. Add "graphs": {"name": "./file.py:graph"}.')
@@ -172,7 +189,30 @@ def _read_http(http: _Section, config: Config) -> None:
     cors.close()
     config.mount_prefix = f"/{http.take('mount_prefix', str, '').strip('/')}".rstrip("/")
     config.disabled = frozenset(group for group in GROUPS if http.take(f"disable_{group}", bool))
+    config.headers = _read_headers(http.section("configurable_headers"))
     http.close()
+
+
+def _read_headers(rule: _Section) -> HeaderRule:
+    """LangGraph's manual has spelt both keys with and without the `s`."""
+    includes, excludes = (rule.names(f"{key}s", rule.names(key)) for key in ("include", "exclude"))
+    rule.close(strict=True)
+    return HeaderRule(includes, excludes or ())
+
+
+def _read_ttl(ttl: _Section, config: Config) -> None:
+    minutes, strategy = ttl.take("default_ttl", int | float), ttl.take("strategy", str)
+    interval = ttl.take("sweep_interval_minutes", int | float)
+    ttl.close()
+    if interval is not None:
+        if not interval > 0:
+            raise ConfigError("checkpointer.ttl.sweep_interval_minutes must be above 0.")
+        config.expiry_seconds = 60 * interval
+    try:
+        given = None if minutes is None else {"ttl": minutes, "strategy": strategy}
+        config.thread_ttl = validated(Ttl | None, given, "value")
+    except Refusal as refusal:
+        raise ConfigError(f"checkpointer.ttl: {refusal.message}") from None
 
 
 def _read_limits(limits: _Section) -> Limits:

@@ -24,11 +24,24 @@ def configured(settings: Settings) -> dict[str, Any]:
     return _only_credentials(_configurable(settings))
 
 
+def has_configured(settings: Settings) -> bool:
+    """Say whether `without_configured` would take anything out."""
+    return bool(configured(settings) or settings.get("secret_headers"))
+
+
 def without_configured(settings: Settings) -> dict[str, Any]:
-    """Return the settings without the credentials in their `configurable`."""
-    if not configured(settings):
-        return dict(settings)
-    return {**settings, "config": {**settings["config"], CONF: without_credentials(_configurable(settings))}}
+    """Return the settings without the credentials in their `configurable` and their headers."""
+    rest = {name: value for name, value in settings.items() if name != "secret_headers"}
+    if configured(settings):
+        rest["config"] = {**settings["config"], CONF: without_credentials(_configurable(settings))}
+    return rest
+
+
+def hidden(value: Any) -> Any:
+    """Return JSON without the keys that name a credential, at any depth."""
+    if isinstance(value, Mapping):
+        return {name: hidden(item) for name, item in value.items() if not is_credential(name)}
+    return [hidden(item) for item in value] if isinstance(value, list) else value
 
 
 def without_any(settings: Settings) -> dict[str, Any]:

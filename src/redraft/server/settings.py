@@ -17,6 +17,7 @@ from redraft.server.refusals import Refusal
 
 Json = dict[str, Any]
 COORDINATES = ("thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map")
+HEADERS = ("headers", "secret_headers")
 _SERVERS_KEYS = (*COORDINATES, "run_id", "assistant_id", "graph_id")
 
 
@@ -30,7 +31,7 @@ def callers_own(configurable: Settings) -> Json:
 
 
 def combined(*layers: Settings) -> Json:
-    """Return the `config` and `context` of several layers. A later one wins, under whichever name."""
+    """Return the settings of several layers. A later one wins, under whichever name."""
     config, context = configs.merge(), Json()
     for layer in layers:
         own = configs.merge(layer.get("config"))
@@ -39,7 +40,8 @@ def combined(*layers: Settings) -> Json:
         config[CONF] = {name: value for name, value in config[CONF].items() if name not in given}
         config = configs.merge(config, own)
     config[CONF] = callers_own(config[CONF])
-    return {"config": config, "context": context or None}
+    headers = {kind: {k: v for layer in layers for k, v in layer.get(kind, {}).items()} for kind in HEADERS}
+    return {"config": config, "context": context or None, **{k: v for k, v in headers.items() if v}}
 
 
 def config_for(who: Identity | None, settings: Settings, ids: Json) -> Json:
@@ -48,7 +50,8 @@ def config_for(who: Identity | None, settings: Settings, ids: Json) -> Json:
     Headers win over the body, since a gateway may have set them.
     """
     stored = settings.get("config") or {}
-    copied = callers_own({**(settings.get("context") or {}), **(settings.get("headers") or {})})
+    headers = {name: value for kind in HEADERS for name, value in settings.get(kind, {}).items()}
+    copied = callers_own({**(settings.get("context") or {}), **headers})
     configurable = {**stored.get(CONF, {}), **copied, **ids}
     if copied:
         configurable[CONFIG_KEY_UNSTORED] = tuple(copied)

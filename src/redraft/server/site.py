@@ -10,7 +10,7 @@ from redraft.server.config import Config
 from redraft.server.graph_loop import GraphLoop
 from redraft.server.graphs import Graphs, Wanted
 from redraft.server.identity import Identity
-from redraft.server.running.events import EventLog, MemoryEventLog
+from redraft.server.running.events import EventLog, MemoryEventLog, Waiters
 from redraft.server.storage.database import ServerDatabase
 from redraft.server.telemetry import Metrics
 
@@ -26,15 +26,13 @@ class Site:
         if "ttl" in config.store:
             store.start_ttl_sweeper()
         self.events: EventLog = MemoryEventLog()
+        self.thread_news = Waiters()
+        """Wakes, by thread, those who watch for its next run or change in this process."""
         self.metrics = Metrics()
         self.is_draining = self.is_drained = False
         self.loop = GraphLoop(is_shared=False)
         self.graphs = Graphs(config, self.loop)
         self.graphs.supply(self.saver, self.store)
-
-    def graph(self, graph_id: str, who: Identity | None = None) -> Pregel:
-        """Return a graph that has no factory."""
-        return self.graphs._unbuilt(Wanted(graph_id, who, {}, {}))
 
     def close(self) -> None:
         self.loop.stop()

@@ -8,12 +8,23 @@ from typing import Any
 from redraft._time import moment
 from redraft.checkpoint.codec import to_jsonable
 from redraft.constants import CONF, INTERRUPT
+from redraft.server import credentials
+from redraft.server.selecting import selected as selected
 from redraft.server.settings import COORDINATES
 from redraft.server.storage.runs import Run
 from redraft.server.storage.threads import Thread
 from redraft.types import Interrupt, PregelTask, StateSnapshot
 
 Json = dict[str, Any]
+_KWARGS = (
+    "input",
+    "command",
+    "stream_mode",
+    "subgraphs",
+    "interrupt_before",
+    "interrupt_after",
+    "durability",
+)
 
 
 class Page(list[Json]):
@@ -22,10 +33,6 @@ class Page(list[Json]):
 
 def timestamp(microseconds: int) -> str:
     return moment(microseconds).isoformat(timespec="microseconds")
-
-
-def selected(item: Json, names: Collection[str] | None) -> Json:
-    return {name: value for name, value in item.items() if name in names} if names else item
 
 
 def contains(whole: Any, part: Any) -> bool:
@@ -106,10 +113,29 @@ def thread(row: Thread, snapshot: StateSnapshot | None) -> Json:
         "thread_id": row.thread_id,
         "created_at": timestamp(row.created_at),
         "updated_at": timestamp(row.updated_at),
+        "state_updated_at": timestamp(row.state_updated_at or row.created_at),
         "metadata": row.metadata,
         "status": row.status,
         "values": to_jsonable(snapshot.values) if snapshot else None,
         "interrupts": {t.id: [interrupt(q) for q in t.interrupts] for t in tasks if t.interrupts},
+    }
+
+
+def settings(stored: Mapping[str, Any], *, is_admin: bool) -> Json:
+    """Show the `config` and the `context` of a thread or a run: to admins only, and without credentials."""
+    return {
+        name: credentials.hidden(stored.get(name) or {}) if is_admin else {} for name in ("config", "context")
+    }
+
+
+def ttl(row: Thread) -> Json | None:
+    """Show a thread's time to live, if it has one."""
+    if row.ttl is None or row.expires_at is None:
+        return None
+    return {
+        "strategy": row.ttl["strategy"],
+        "ttl_minutes": row.ttl["ttl"],
+        "expires_at": timestamp(row.expires_at),
     }
 
 
@@ -124,5 +150,7 @@ def run(row: Run) -> Json:
         "metadata": row.metadata,
         "multitask_strategy": row.strategy,
         "error": row.outcome.get("error"),
+        "cancel_reason": row.cancel_reason,
+        "kwargs": {name: row.request.get(name) for name in _KWARGS},
         "warning": row.request.get("warning"),
     }

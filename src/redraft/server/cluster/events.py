@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import threading
+from collections import Counter
 from contextlib import suppress
 from time import monotonic
 from typing import Any, Final, cast
@@ -17,7 +18,7 @@ from msgspec import msgpack
 
 from redraft._time import now
 from redraft.errors import StorageError
-from redraft.server.running.events import BEFORE_CLOSE, CLOSED, Event, Position, Waiters
+from redraft.server.running.events import BATCH_BYTES, BEFORE_CLOSE, CLOSED, Event, Position, Waiters
 from redraft.server.storage.database import ServerDatabase
 from redraft.server.telemetry import log
 from redraft.sql.postgres import PostgresDatabase
@@ -35,11 +36,12 @@ SELECT count(pg_notify({_CHANNEL}, concat_ws(' ', run_id, attempt, last))),
        set_config('synchronous_commit', 'off', true)
 FROM added"""
 _CLOSE: Final = f"SELECT pg_notify({_CHANNEL}, $1)::text, set_config('synchronous_commit', 'off', true)"
-_READ: Final = """
+_READ: Final = f"""
 SELECT status IN ('pending', 'running'), batch.attempt, batch.body FROM redraft_runs LEFT JOIN LATERAL (
-    SELECT attempt, last, body FROM redraft_events
+    SELECT attempt, last, body, sum(length(body)) OVER (ORDER BY attempt, last) - length(body) AS earlier
+    FROM redraft_events
     WHERE run_id = $1 AND (attempt, last) > ($2::integer, $3::bigint) ORDER BY attempt, last LIMIT 64
-) batch ON true WHERE run_id = $1 ORDER BY batch.attempt, batch.last"""
+) batch ON earlier < {BATCH_BYTES} WHERE run_id = $1 ORDER BY batch.attempt, batch.last"""
 _PRUNE: Final = """
 DELETE FROM redraft_events WHERE ctid = ANY (ARRAY(
     SELECT ctid FROM redraft_events e WHERE at < now() - interval '10 minutes' AND (
@@ -162,11 +164,15 @@ class TableEventLog:
 
 
 def _columns(events: list[tuple[str, Event]]) -> list[list[Any]]:
-    batches: dict[tuple[str, int], list[tuple[int, str, bytes]]] = {}
+    """Return the columns of the rows that hold events: one for each attempt, unless that gets too large."""
+    batches: dict[tuple[str, int, int], list[tuple[int, str, bytes]]] = {}
+    sizes = Counter[str]()
     for run_id, (position, name, data) in events:
         assert position is not None
-        batches.setdefault((run_id, position[0]), []).append((position[1], name, data))
-    rows = [(*key, batch[-1][0], msgpack.encode(batch)) for key, batch in batches.items()]
+        part = sizes[run_id] // BATCH_BYTES
+        batches.setdefault((run_id, position[0], part), []).append((position[1], name, data))
+        sizes[run_id] += len(data) + _OVERHEAD
+    rows = [(*key[:2], batch[-1][0], msgpack.encode(batch)) for key, batch in batches.items()]
     return [list(column) for column in zip(*rows, strict=True)]
 
 

@@ -20,7 +20,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from redraft.server.bodies import Id
 from redraft.server.config import Config, load_config
 from redraft.server.dispatching import dispatch_for
-from redraft.server.http import openapi
+from redraft.server.http import openapi, unknown
 from redraft.server.http.access import Gate
 from redraft.server.http.reading import parse_json, read_body, read_query
 from redraft.server.http.replies import as_json, refused
@@ -33,7 +33,7 @@ from redraft.server.site import Site
 from redraft.server.telemetry import log
 
 Handler = Callable[[Request], Awaitable[Response]]
-_EXPOSED = ["Content-Location", "Location", "X-Pagination-Next", "Retry-After"]
+_EXPOSED = ["Content-Location", "Location", "X-Pagination-Next", "Retry-After", unknown.HEADER]
 
 
 class App(Starlette):
@@ -114,12 +114,16 @@ def _handler(gate: Gate, endpoint: Endpoint) -> Handler:
         request.state.caller = who = await gate.identify(request, lambda: parse_json(body, limits))
         own = (name for name in request.path_params if f"{{{name}}}" in endpoint.path)
         ids = {name: validated(Id, request.path_params[name], name) for name in own}
-        given = None
+        given = sent = None
         if endpoint.body is not None:
-            given = validated(endpoint.body, parse_json(await read_body(request, limits), limits), "body")
+            sent = parse_json(await read_body(request, limits), limits)
+            given = validated(endpoint.body, sent, "body")
         elif endpoint.query is not None:
             given = validated(endpoint.query, read_query(request), "query")
-        return await endpoint.respond(ApiRequest(gate.service, request, who, ids, given))
+        response = await endpoint.respond(ApiRequest(gate.service, request, who, ids, given))
+        if names := unknown.ignored(endpoint, sent, request.query_params):
+            response.headers[unknown.HEADER] = names
+        return response
 
     return handle
 

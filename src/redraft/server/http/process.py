@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import signal
 import socket
 import sys
@@ -10,6 +11,7 @@ from types import FrameType
 import uvicorn
 
 from redraft.server.http.app import App
+from redraft.server.http.streamed import BrokenOff
 
 _GOODBYE_SECONDS = 5
 """How long open requests get, once the runs have drained."""
@@ -41,6 +43,10 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+def _is_fault(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and isinstance(record.exc_info[1], BrokenOff))
+
+
 def serve(app: App, listener: socket.socket) -> None:
     """Return once SIGTERM or SIGINT has drained the server."""
     # psycopg refuses the event loop that is the default on Windows.
@@ -54,4 +60,5 @@ def serve(app: App, listener: socket.socket) -> None:
         ws="none",
         timeout_graceful_shutdown=_GOODBYE_SECONDS,
     )
+    logging.getLogger("uvicorn.error").addFilter(_is_fault)
     _Server(config).run([listener])

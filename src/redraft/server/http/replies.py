@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 from urllib.parse import quote
 
 from msgspec.json import encode
-from sse_starlette import EventSourceResponse, ServerSentEvent
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 
 from redraft.server import wire
+from redraft.server.http.streamed import Streamed, event_stream
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
+from redraft.server.running.filters import ALL, EventFilter
 from redraft.server.service import Service
 from redraft.server.storage.runs import Run
-
-_KEEP_ALIVE_SECONDS = 5
-_FOREVER = 86_400
-"""The drain decides when streams end, so that clients get the events of the last step."""
 
 
 def as_json(value: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -49,36 +45,25 @@ class RunReply:
     def created(self) -> Response:
         return as_json(wire.run(self.run), headers={"Content-Location": self.path})
 
-    async def _abandon(self, _: object = None) -> None:
+    async def _abandon(self) -> None:
         await self.following.abandon(self.who, self.run)
 
-    def stream(self, *, cancels: bool, last_id: str | None = None, modes: Collection[str] = ()) -> Response:
-        async def chunks() -> AsyncIterator[bytes]:
-            async for batch in self.following.events(self.run, last_id, modes):
-                events = (ServerSentEvent(e.data.decode(), event=e.name, id=e.id, sep="\n") for e in batch)
-                yield b"".join(event.encode() for event in events)
-
-        return EventSourceResponse(
-            chunks(),
-            headers=self._headers("stream"),
-            sep="\n",
-            client_close_handler_callable=self._abandon if cancels else None,
-            shutdown_grace_period=_FOREVER,
-        )
+    def stream(self, *, cancels: bool, last_id: str | None = None, wanted: EventFilter = ALL) -> Response:
+        events = self.following.events(self.run, last_id, wanted._replace(is_admin=self.who.is_admin))
+        return event_stream(events, self._headers("stream"), self._abandon if cancels else None)
 
     def result(self, *, cancels: bool) -> Response:
         """Begin at once, so that the client learns the run's id, and send blank lines while it runs."""
 
-        async def chunks() -> AsyncIterator[bytes]:
-            waiting = asyncio.ensure_future(self.following.result(self.run))
+        async def chunks() -> AsyncGenerator[bytes, None]:
+            ended: Run | None = self.run
+            async for latest in self.following.waiting(self.run):
+                ended = latest
+                yield b""
             try:
-                while not (await asyncio.wait([waiting], timeout=_KEEP_ALIVE_SECONDS))[0]:
-                    yield b"\n"
-                yield encode(waiting.result())
+                yield encode(await self.following.result_of(self.run, ended))
             except Refusal as refusal:
                 yield encode({"__error__": {"error": "Unavailable", "message": refusal.message}})
-            finally:
-                if waiting.cancel() and cancels:
-                    await asyncio.shield(self._abandon())
 
-        return StreamingResponse(chunks(), headers=self._headers("join"), media_type="application/json")
+        on_disconnect = self._abandon if cancels else None
+        return Streamed(chunks(), "application/json", b"\n", self._headers("join"), on_disconnect)

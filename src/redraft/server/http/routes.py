@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
+from urllib.parse import quote, urlencode
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import Request
@@ -13,8 +14,12 @@ from starlette.responses import Response
 
 from redraft import __version__
 from redraft.server import bodies as b
+from redraft.server.http.reading import read_query
 from redraft.server.http.replies import RunReply, as_json
+from redraft.server.http.streamed import event_stream
 from redraft.server.identity import Identity
+from redraft.server.refusals import validated
+from redraft.server.running.filters import EventFilter
 from redraft.server.schedules import CronCreate, CronPatch, CronSearch
 from redraft.server.service import Service
 from redraft.server.storage import runs
@@ -39,9 +44,12 @@ class ApiRequest:
         return RunReply(self.service, self.who, run)
 
     async def accept(self) -> RunReply:
-        return self.reply(await self.service.runs.accept(self.who, self.ids.get("thread_id"), self.given))
+        thread_id, headers = self.ids.get("thread_id"), self.request.headers
+        return self.reply(await self.service.runs.accept(self.who, thread_id, self.given, headers))
 
     async def find(self) -> RunReply:
+        if "thread_id" not in self.ids:
+            return self.reply(await self.service.following.find(self.who, self.ids["run_id"]))
         return self.reply(
             await self.service.runs.open_run(self.who, self.ids["thread_id"], self.ids["run_id"])
         )
@@ -58,6 +66,8 @@ class Endpoint:
     query: Any = None
     status: int = 200
     media_type: str = "application/json"
+    passes_on: Any = None
+    """The model to which the body hands the keys that it does not know."""
 
     @property
     def group(self) -> str:
@@ -79,9 +89,10 @@ class Endpoint:
 async def _info(call: ApiRequest) -> Response:
     call.who.require_reviewer()
     caller = {"name": call.who.name, "roles": call.who.roles}
-    return as_json(
-        {"name": "redraft", "version": __version__, "flags": {"strict_resume": True}, "caller": caller}
+    flags = dict.fromkeys(
+        ("assistants", "crons", "strict_resume", "stream_lifecycle", "stream_namespaces"), True
     )
+    return as_json({"name": "redraft", "version": __version__, "flags": flags, "caller": caller})
 
 
 async def _metrics(call: ApiRequest) -> Response:
@@ -99,6 +110,8 @@ async def _stream(call: ApiRequest) -> Response:
 
 
 async def _wait(call: ApiRequest) -> Response:
+    if "stream_mode" not in call.given.model_fields_set:  # Nobody listens, so no step's state is encoded.
+        call.given.stream_mode = []
     return (await call.accept()).result(cancels=call.given.on_disconnect == "cancel")
 
 
@@ -108,14 +121,26 @@ async def _join(call: ApiRequest) -> Response:
 
 async def _rejoin(call: ApiRequest) -> Response:
     query, last_id = call.given, call.request.headers.get("last-event-id")
-    return (await call.find()).stream(
-        cancels=query.cancel_on_disconnect, last_id=last_id, modes=query.stream_mode
+    wanted = EventFilter(query.stream_mode, query.namespace)
+    return (await call.find()).stream(cancels=query.cancel_on_disconnect, last_id=last_id, wanted=wanted)
+
+
+async def _watch(call: ApiRequest) -> Response:
+    thread_id, modes = call.ids["thread_id"], call.given.stream_mode
+    events = await call.service.watching.open(
+        call.who, thread_id, modes, call.request.headers.get("last-event-id")
     )
+    query = urlencode({"stream_mode": modes}, doseq=True)
+    return event_stream(events, {"Location": f"/threads/{quote(thread_id, safe='')}/stream?{query}"})
+
+
+async def _batch(call: ApiRequest) -> Response:
+    return as_json(await call.service.runs.create_batch(call.who, call.given, call.request.headers))
 
 
 async def _cancel_many(call: ApiRequest) -> Response:
-    action = call.request.query_params.get("action")
-    body = call.given.model_copy(update={"action": action}) if action == "rollback" else call.given
+    action = validated(b.CancelChoice, read_query(call.request), "query").action
+    body = call.given.model_copy(update={"action": action}) if action else call.given
     await call.service.runs.cancel_many(call.who, body)
     return Response(status_code=204)
 
@@ -135,6 +160,8 @@ ENDPOINTS = (
     E("GET", A, "Read an assistant", "assistants.get"),
     E("PATCH", A, "Change an assistant", "assistants.update", b.AssistantPatch),
     E("DELETE", A, "Delete an assistant", "assistants.delete", query=b.AssistantDelete, status=204),
+    E("POST", A + "/versions", "Its versions, newest first", "assistants.versions", b.VersionSearch),
+    E("POST", A + "/latest", "Put one version in force", "assistants.choose_version", b.VersionChoice),
     E("GET", A + "/graph", "Nodes and edges", "assistants.drawing", query=b.Drawing),
     E("GET", A + "/schemas", "JSON Schemas of the graph", "assistants.schemas"),
     E("GET", A + "/subgraphs", "Schemas of the subgraphs", "assistants.subgraphs", query=b.Subgraphs),
@@ -142,12 +169,15 @@ ENDPOINTS = (
     E("POST", "/threads", "Create a thread", "threads.create", b.ThreadCreate),
     E("POST", "/threads/search", "Find threads", "threads.search", b.ThreadSearch),
     E("POST", "/threads/count", "Count threads", "threads.count", b.ThreadSearch),
-    E("GET", T, "Read a thread", "threads.get"),
+    E("POST", "/threads/prune", "Delete threads, or their history", "threads.prune", b.ThreadPrune),
+    E("GET", T, "Read a thread", "threads.get", query=b.ThreadQuery),
+    E("GET", T + "/stream", "Stream a thread across its runs", _watch, query=b.ThreadJoin, media_type=_SSE),
     E("PATCH", T, "Add to a thread's metadata", "threads.update", b.ThreadPatch),
     E("DELETE", T, "Delete a thread and its runs", "threads.delete", status=204),
     E("POST", T + "/copy", "Copy a thread", "threads.copy"),
     E("GET", T + "/state", "The latest state", "states.latest", query=b.StateQuery),
     E("POST", T + "/state", "Update the state through its reducers", "states.update", b.StateUpdate),
+    E("PATCH", T + "/state", "Add to a thread's metadata", "threads.update", b.ThreadPatch),
     E("POST", T + "/state/checkpoint", "The state of a checkpoint or subgraph", "states.at", b.StateAt),
     E("GET", T + "/state/{checkpoint_id}", "The state of a checkpoint", "states.by_id", query=b.StateQuery),
     E("POST", T + "/history", "Past states, newest first", "states.history", b.History),
@@ -166,19 +196,20 @@ ENDPOINTS = (
     E("GET", T + "/runs", "A thread's runs, newest first", "runs.of_thread", query=b.RunList),
     E("GET", R, "Read a run", "runs.get"),
     E("DELETE", R, "Delete a run that has ended", "runs.delete", status=204),
-    E("GET", R + "/join", "Wait for a run", _join, query=b.RunJoin),
+    E("GET", R + "/join", "Wait for a run", _join, query=b.RunWait),
     E("GET", R + "/stream", "Stream a run, after Last-Event-ID", _rejoin, query=b.RunJoin, media_type=_SSE),
     E("POST", R + "/cancel", "Cancel a run", "runs.cancel", query=b.RunCancel, status=204),
     E("POST", "/runs", "Start a run without a thread", _create, b.RunCreate),
     E("POST", "/runs/stream", "Stream a run without a thread", _stream, b.RunCreate, media_type=_SSE),
     E("POST", "/runs/wait", "Wait for a run without a thread", _wait, b.RunCreate),
-    E("POST", "/runs/batch", "Start several runs without threads", "runs.create_batch", list[b.RunCreate]),
-    E("POST", "/runs/cancel", "Cancel several runs", _cancel_many, b.RunsCancel, status=204),
+    E("GET", "/runs/{run_id}/stream", "Stream a run by its id", _rejoin, query=b.RunJoin, media_type=_SSE),
+    E("POST", "/runs/batch", "Start several runs without threads", _batch, list[b.RunCreate]),
+    E("POST", "/runs/cancel", "Cancel several runs", _cancel_many, b.RunsCancel, b.CancelChoice, status=204),
     E("POST", "/runs/crons", "Schedule runs without a thread", "crons.create", CronCreate),
     E("POST", T + "/runs/crons", "Schedule runs on a thread", "crons.create_on", CronCreate),
     E("POST", "/runs/crons/search", "Find crons", "crons.search", CronSearch),
     E("POST", "/runs/crons/count", "Count crons", "crons.count", CronSearch),
-    E("PATCH", "/runs/crons/{cron_id}", "Change a cron", "crons.update", CronPatch),
+    E("PATCH", "/runs/crons/{cron_id}", "Change a cron", "crons.update", CronPatch, passes_on=CronCreate),
     E("DELETE", "/runs/crons/{cron_id}", "Delete a cron", "crons.delete", status=204),
     E("PUT", "/store/items", "Store an item", "items.put", b.ItemPut, status=204),
     E("GET", "/store/items", "Read an item", "items.get", query=b.ItemGet),

@@ -17,6 +17,8 @@ START: Final[Position] = (0, 0)
 CLOSED: Final[Position] = (2**31 - 1, 0)
 """The cursor of a run that has ended. It is past every event."""
 BEFORE_CLOSE: Final[Position] = (CLOSED[0] - 1, 0)
+BATCH_BYTES: Final = 256 << 10
+"""A read ends with the event that passes this size, so a reader who stalls holds little."""
 _OVERHEAD: Final = 200
 """Bytes that an event takes beside its data."""
 
@@ -42,7 +44,7 @@ class EventLog(Protocol):
         """Say that the run's row now tells how it ended, and wake its readers."""
 
     async def read(self, run_id: str, after: Position | None, timeout: float) -> list[Event]:
-        """Wait for later events. Return none at the timeout, or if the run is closed and has no more.
+        """Wait for a batch of later events. It is empty at the timeout, or after a closed run's last.
 
         With `after` None, wait only for the close.
         """
@@ -133,7 +135,11 @@ class MemoryEventLog:
         if after is None or run_id not in self._streams:
             return []
         events = self._streams[run_id].events
-        return events[bisect_right(events, after, key=lambda event: event.position or START) :]
+        end = start = bisect_right(events, after, key=lambda event: event.position or START)
+        size = 0
+        while end < len(events) and size < BATCH_BYTES:
+            size, end = size + len(events[end].data) + _OVERHEAD, end + 1
+        return events[start:end]
 
     async def read(self, run_id: str, after: Position | None, timeout: float) -> list[Event]:
         with self._waiters.watching(run_id, after or BEFORE_CLOSE) as news:

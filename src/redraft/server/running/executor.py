@@ -27,7 +27,7 @@ from redraft.runtime import RunControl
 from redraft.server import wire
 from redraft.server.refusals import Refusal
 from redraft.server.running import calls, retries, streaming
-from redraft.server.running.events import Event
+from redraft.server.running.events import CLOSED, Event
 from redraft.server.site import Site
 from redraft.server.storage import runs, threads
 from redraft.server.storage.database import Transaction
@@ -104,6 +104,7 @@ class Executor:
             emitted += 1
             self.site.events.append(run.run_id, event)
 
+        self.site.thread_news.wake(run.thread_id, CLOSED)
         emit("metadata", {"run_id": run.run_id, "thread_id": run.thread_id, "attempt": run.attempt})
         if run.crashes >= MAX_CRASHES:
             message = f"This run lost its process or its database {run.crashes} times. See the server's log."

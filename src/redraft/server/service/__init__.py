@@ -24,6 +24,7 @@ from redraft.server.service.review import Review
 from redraft.server.service.runs import Runs
 from redraft.server.service.states import States
 from redraft.server.service.threads import Threads
+from redraft.server.service.watching import Watching
 from redraft.server.site import Site
 from redraft.server.storage import tokens
 from redraft.server.telemetry import log, repeat
@@ -41,6 +42,7 @@ class Service:
         self.states = States(site, dispatch)
         self.runs = Runs(site, dispatch)
         self.following = Following(site, dispatch)
+        self.watching = Watching(site, dispatch)
         self.review = Review(site, dispatch)
         self.crons = Crons(site, dispatch)
         self.backlog = Backlog(site, dispatch)
@@ -60,6 +62,7 @@ class Service:
         await self.dispatch.start()
         chores = [
             asyncio.create_task(repeat("sweep", _SWEEP_SECONDS, self.threads.sweep)),
+            asyncio.create_task(repeat("expiry", self.site.config.expiry_seconds, self.threads.expire)),
             asyncio.create_task(repeat("crons", _CRON_SECONDS, self.crons.start_due)),
             asyncio.create_task(repeat("held runs", _HELD_SECONDS, self.held.release)),
             asyncio.create_task(repeat("watching workers", _WATCH_SECONDS, self.backlog.watch)),

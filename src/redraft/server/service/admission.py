@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from redraft._hints import nearest
+from redraft._secrets import without_credentials
 from redraft.constants import CONF, END
 from redraft.engine.interrupts import is_addressed
 from redraft.errors import UnfinishedCorrectionError
@@ -42,15 +43,17 @@ def check_role(who: Identity, body: bodies.RunCreate) -> None:
             who.require_admin(action)
 
 
-def request_of(who: Identity, body: bodies.RunCreate, assistant: Assistant, thread: Thread) -> wire.Json:
+def request_of(
+    who: Identity, body: bodies.RunCreate, assistant: Assistant, thread: Thread, headers: wire.Json
+) -> wire.Json:
     """Return what a run stores of its request.
 
     One that continues another keeps its config and context, unless an admin gives new ones.
     """
     earlier = thread.settings if body.input is None else {}
     command = body.command and body.command.model_dump()
-    if command and command["resume"] is None and command["update"] is None and not command["goto"]:
-        command = None
+    given = {"config": body.config.given(), "context": body.context, **(headers if who.is_admin else {})}
+    is_strict = body.strict_resume and body.command is not None and body.command.resume is not None
     if command and body.input is not None:
         raise Refusal(422, "A run takes `input` or `command`, not both.")
     place = body.place()
@@ -59,7 +62,7 @@ def request_of(who: Identity, body: bodies.RunCreate, assistant: Assistant, thre
     return {
         "input": body.input,
         "command": command,
-        **combined(assistant, earlier, {"config": body.config.given(), "context": body.context}),
+        **combined(assistant, earlier, given),
         "checkpoint": place,
         "expect": body.expect,
         "reason": body.reason,
@@ -67,9 +70,18 @@ def request_of(who: Identity, body: bodies.RunCreate, assistant: Assistant, thre
         "subgraphs": body.stream_subgraphs,
         "durability": body.durability,
         "temporary": thread.temporary,
-        "is_reviewer": who.is_reviewer or body.expect is not None,
+        "is_reviewer": who.is_reviewer or body.expect is not None or is_strict,
         **{name: getattr(body, name) if who.is_admin else earlier.get(name) for name in BREAKPOINTS},
     }
+
+
+def metadata_of(body: bodies.RunCreate, assistant: Assistant, thread: Thread) -> wire.Json:
+    """Return a run's metadata: what it was given, over its thread's, over its assistant's."""
+    ids = {name: assistant[name] for name in ("graph_id", "assistant_id")}
+    inherited = without_credentials({**assistant["metadata"], **thread.metadata})
+    for name in ("cron_id", *body.config.metadata):  # A cron may have made the thread, but not this run.
+        inherited.pop(name, None)
+    return {**inherited, **ids, **body.metadata}
 
 
 def _check_nodes(graph: Pregel, request: wire.Json) -> None:
@@ -111,7 +123,8 @@ async def settle(who: Identity, graph: Pregel, thread: Thread, run: Run) -> None
         _address_empty_answer(thread, request, state)
         if _is_tied(request):
             request["fence"] = request["fence"] or head_of(state) or ""
-    request["warning"] = (await calls.check(graph, run)).warning
+    verdict = await calls.check(graph, run)
+    request.update(warning=verdict.warning, answered=list(verdict.taken))
 
 
 async def _check_input(graph: Pregel, run: Run) -> None:

@@ -147,8 +147,43 @@ class Assistants(Part):
             old = assistants.get(tx, seen["assistant_id"]) or seen
             new = credentials.replaced(old, changes)
             new["metadata"] = old["metadata"] | changes["metadata"]
-            new |= {"version": old["version"] + 1, "updated_at": wire.timestamp(now())}
-            assistants.save(tx, new)
+            if body.config is not None and body.context is None:  # Or the old context would win over it.
+                named = body.config.configurable
+                new["context"] = {name: value for name, value in old["context"].items() if name not in named}
+            new |= {"version": max(assistants.versions(tx, old)) + 1, "updated_at": wire.timestamp(now())}
+            assistants.replace(tx, old, new)
+            return new
+
+        return _shown(who, await self.db.write(change))
+
+    async def versions(self, who: Identity, assistant_id: str, body: bodies.VersionSearch) -> wire.Page:
+        """Return a page of an assistant's versions, the newest first."""
+        found = await self.db.read(assistants.versions, await self.open(who, assistant_id))
+        matching = [
+            found[n] for n in sorted(found)[::-1] if wire.contains(found[n]["metadata"], body.metadata)
+        ]
+
+        def show(version: Assistant) -> Assistant:
+            shown = _shown(who, version)
+            shown["created_at"] = shown.pop("updated_at")
+            return wire.selected(shown, body.select)
+
+        return self.page(matching, body, show)
+
+    async def choose_version(self, who: Identity, assistant_id: str, body: bodies.VersionChoice) -> Assistant:
+        """Put one of an assistant's versions in force. The credentials stay those that it has now."""
+        who.require_admin("change an assistant")
+        seen, asked = await self._open(who, "update", assistant_id, version=body.version)
+
+        def change(tx: Transaction) -> Assistant:
+            tx.lock(f"assistant:{seen['assistant_id']}")
+            old = assistants.get(tx, seen["assistant_id"]) or seen
+            if (chosen := assistants.versions(tx, old).get(asked.version or 0)) is None:
+                raise Refusal(404, f"The assistant {assistant_id!r} has no version {asked.version}.")
+            self.site.graphs.require(chosen["graph_id"])
+            new = credentials.replaced(old, chosen) | {"updated_at": wire.timestamp(now())}
+            new["metadata"] = chosen["metadata"] | asked.metadata
+            assistants.replace(tx, old, new)
             return new
 
         return _shown(who, await self.db.write(change))

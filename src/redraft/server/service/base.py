@@ -18,6 +18,7 @@ from redraft.server.handlers import M, Scope, authorize, in_scope
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
 from redraft.server.running.dispatch import Dispatch
+from redraft.server.running.events import CLOSED
 from redraft.server.settings import combined
 from redraft.server.site import Site
 from redraft.server.storage import assistants, runs, threads
@@ -109,16 +110,9 @@ class Part:
         named = body.model_copy(update={"thread_id": body.thread_id or str(uuid4())})
         body, scope = await self.allow(who, "threads", "create", named)
         thread = Thread(body.thread_id or str(uuid4()), self.named_graph(body.metadata), body.metadata)
+        if ttl := body.ttl or self.site.config.thread_ttl:
+            thread.expire_in(ttl.model_dump())
         return thread, body, scope
-
-    def graph_of(self, who: Identity, thread: Thread) -> Pregel:
-        """Return the thread's graph, with the field policy that holds for this caller."""
-        if thread.graph_id is None:
-            raise Refusal(
-                409,
-                f"Thread {thread.thread_id!r} has no graph yet. Start a run on it, or set metadata.graph_id.",
-            )
-        return self.site.graph(thread.graph_id, who)
 
     async def wanted_for(self, who: Identity, thread: Thread) -> Wanted:
         """Return which graph a thread has: the one for the settings of its latest run."""
@@ -148,13 +142,7 @@ class Part:
             raise busy(thread.thread_id)
         async with self.site.graphs.opened(await self.wanted_for(who, thread), "threads.update") as graph:
             yield thread, graph
-
-    async def open_to_change(self, who: Identity, thread_id: str) -> tuple[Thread, Pregel]:
-        """Return a thread whose state the caller may change now, and its graph."""
-        thread = await self.open_thread(who, thread_id, "update")
-        if thread.has_run:
-            raise busy(thread.thread_id)
-        return thread, self.graph_of(who, thread)
+        self.site.thread_news.wake(thread.thread_id, CLOSED)
 
     async def open_run(self, who: Identity, thread_id: str, run_id: str, action: str = "read") -> Run:
         """Return a run that the caller may act on."""
@@ -169,13 +157,15 @@ class Part:
                 return run
         raise Refusal(404, f"Thread {asked.thread_id!r} has no run {asked.run_id!r}.")
 
-    async def cancel_run(self, who: Identity, thread_id: str, run_id: str, action: CancelAction) -> list[Run]:
+    async def cancel_run(
+        self, who: Identity, thread_id: str, run_id: str, action: CancelAction, reason: str | None = None
+    ) -> list[Run]:
         """Cancel a run, if the caller may. Return it in a list, which is empty if it had ended."""
         who.require_admin("cancel a run")
         asked = ThreadAction(thread_id=thread_id, run_id=run_id, action=action)
         asked, scope = await self.allow(who, "threads", "update", asked)
         run = await self._run_in_scope(asked, scope)
-        return await self.stop_runs(run.thread_id, asked.action or "interrupt", [run.run_id])
+        return await self.stop_runs(run.thread_id, asked.action or "interrupt", [run.run_id], reason)
 
     async def announce(self, changed: Iterable[Run]) -> None:
         """Tell workers and waiting clients of runs, after the commit that accepted or cancelled them."""
@@ -184,27 +174,35 @@ class Part:
             if run.is_finished:
                 await self.site.events.close(run.run_id)
 
-    async def stop_runs(self, thread_id: str, action: str, only: Iterable[str] | None = None) -> list[Run]:
+    async def stop_runs(
+        self, thread_id: str, action: str, only: Iterable[str] | None = None, reason: str | None = None
+    ) -> list[Run]:
         """Cancel a thread's unfinished runs, or `only` those with these ids, and return them."""
 
         def ask(tx: Transaction) -> list[Run]:
             tx.lock(f"thread:{thread_id}")
             chosen = [run for run in runs.unfinished(tx, thread_id) if only is None or run.run_id in only]
             for run in chosen:
-                runs.ask_to_stop(tx, run, action)
+                runs.ask_to_stop(tx, run, action, reason)
             return chosen
 
         stopped = await self.db.write(ask)
         await self.announce(stopped)
         return stopped
 
-    async def until_finished(self, run: Run) -> Run | None:
-        """Wait for a run's end. Return None if it was rolled back or deleted."""
+    async def waiting(self, run: Run) -> AsyncIterator[Run | None]:
+        """Yield a run now and then until it has ended, or None if it was rolled back or deleted."""
         latest: Run | None = run
         while latest is not None and not latest.is_finished:
             if self.site.is_drained:
                 message = f"The server is stopping. Run {run.run_id} is stored, and goes on when it is back."
                 raise Refusal(503, message, headers={"Retry-After": "5"})
             await self.site.events.read(run.run_id, None, POLL_SECONDS)
-            latest = await self.db.read(runs.get, run.run_id)
+            yield (latest := await self.db.read(runs.get, run.run_id))
+
+    async def until_finished(self, run: Run) -> Run | None:
+        """Wait for a run's end. Return None if it was rolled back or deleted."""
+        latest: Run | None = run
+        async for found in self.waiting(run):
+            latest = found
         return latest

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from msgspec.json import encode
@@ -15,10 +16,13 @@ from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
 from redraft.server.running.calls import config_of, graph_for
 from redraft.server.running.events import START, Event, Position
-from redraft.server.running.streaming import mode_of
+from redraft.server.running.filters import ALL, EventFilter
 from redraft.server.service.base import POLL_SECONDS, Part
 from redraft.server.storage import runs
 from redraft.server.storage.runs import Run
+
+FROM_THE_START = ("-1", "-", "0")
+"""What clients send as the last event's id to get all events."""
 
 
 def _gap(reason: str) -> Event:
@@ -32,13 +36,16 @@ def _follows(position: Position | None, after: Position) -> bool:
 
 class Following(Part):
     async def events(
-        self, run: Run, last_id: str | None = None, modes: Collection[str] = ()
+        self, run: Run, last_id: str | None = None, wanted: EventFilter = ALL
     ) -> AsyncIterator[list[Event]]:
-        """Yield the events after `last_id` in batches. Only a drain ends them without a last one."""
+        """Yield the events after `last_id` in batches, which are empty while nothing happens.
+
+        Only a drain ends them without an `end` or an `error`.
+        """
         after, latest = START, run
         if match := re.fullmatch(r"([0-9]{1,9})-([0-9]{1,15})", last_id or ""):
             after = int(match[1]), int(match[2])
-        if after[0] > run.attempt or (not match and last_id not in (None, "", "-1", "-", "0")):
+        if after[0] > run.attempt or (not match and last_id not in (None, "", *FROM_THE_START)):
             after = START
             yield [_gap("unknown_id")]
         while True:
@@ -47,24 +54,26 @@ class Following(Part):
             if batch:
                 gap = [] if _follows(batch[0].position, after) else [_gap("expired")]
                 after = batch[-1].position or after
-                yield gap + [
-                    e for e in batch if not modes or e.name == "metadata" or mode_of(e.name) in modes
-                ]
+                yield gap + wanted.apply(batch)
             elif is_last:
                 break
             elif (found := await self.db.read(runs.get, run.run_id)) is not None:
                 latest = found
+                yield []
             else:
-                latest.end("interrupted", {})
+                latest = replace(latest, status="rollback")
         if latest.is_finished:
             missed = latest.outcome.get("last_event", START)
-            error = latest.outcome.get("error")
-            last = Event(None, "error", encode(error)) if error else Event(None, "end", b"null")
+            error, ending = latest.outcome.get("error"), {"run_id": run.run_id, "status": latest.status}
+            last = Event(None, "error", encode(error)) if error else Event(None, "end", encode(ending))
             yield [_gap("expired"), last] if tuple(missed) > after else [last]
 
     async def result(self, run: Run) -> Any:
         """Wait for the run's end. Return the state that it left, or `__error__`."""
-        ended = await self.until_finished(run)
+        return await self.result_of(run, await self.until_finished(run))
+
+    async def result_of(self, run: Run, ended: Run | None) -> Any:
+        """Return the result of a run, given the last that `waiting` yielded for it."""
         if ended is None:
             return {"__error__": {"error": "RunRolledBack", "message": f"Run {run.run_id} was rolled back."}}
         if "error" in ended.outcome:
@@ -77,6 +86,15 @@ class Following(Part):
         if left not in (None, head_of(state)):
             state = await graph.aget_state(config_of(run.thread_id, {"checkpoint_id": left}))
         return wire.output(state, graph.output_channels)
+
+    async def find(self, who: Identity, run_id: str) -> Run:
+        """Return a run that the caller may read, by its id alone."""
+        who.require_reviewer()
+        run = await self.db.read(runs.get, run_id)
+        try:
+            return await self.open_run(who, run.thread_id if run else run_id, run_id)
+        except Refusal as refusal:  # Its message would name the thread.
+            raise Refusal(404, f"There is no run {run_id!r}.") if refusal.status == 404 else refusal from None
 
     async def abandon(self, who: Identity, run: Run) -> None:
         """Cancel a run whose client left, if that client may cancel."""

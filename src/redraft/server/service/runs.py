@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from uuid import uuid4
 
@@ -24,6 +25,8 @@ from redraft.server.storage.database import Transaction
 from redraft.server.storage.runs import Run
 from redraft.server.storage.threads import Thread
 
+Headers = Mapping[str, str] | None
+"""Those of the request, by their names in lower case."""
 _LATER = {"Retry-After": "5"}
 
 
@@ -55,9 +58,11 @@ def _runs_in_the_way(tx: Transaction, run: Run, thread: Thread, seen: Thread) ->
 
 
 class Runs(Part):
-    async def accept(self, who: Identity, thread_id: str | None, body: bodies.RunCreate) -> Run:
+    async def accept(
+        self, who: Identity, thread_id: str | None, body: bodies.RunCreate, headers: Headers = None
+    ) -> Run:
         """Store a run, and hand it to the dispatch. Once this returns, the run will be executed."""
-        prepared = await self.prepare(who, thread_id, body)
+        prepared = await self.prepare(who, thread_id, body, headers)
         try:
             await self.announce(await self.db.write(self.store, prepared))
         except StorageError:
@@ -65,16 +70,20 @@ class Runs(Part):
             raise
         return prepared.run
 
-    async def create_batch(self, who: Identity, batch: list[bodies.RunCreate]) -> list[wire.Json]:
+    async def create_batch(
+        self, who: Identity, batch: list[bodies.RunCreate], headers: Headers = None
+    ) -> list[wire.Json]:
         """Accept runs without threads, all or none."""
         who.require_admin("start runs")
         self.page_size(len(batch))
-        prepared = [await self.prepare(who, None, body) for body in batch]
+        prepared = [await self.prepare(who, None, body, headers) for body in batch]
         stored = await self.db.write(lambda tx: [run for one in prepared for run in self.store(tx, one)])
         await self.announce(stored)
         return [wire.run(run) for run in stored]
 
-    async def prepare(self, who: Identity, thread_id: str | None, body: bodies.RunCreate) -> PreparedRun:
+    async def prepare(
+        self, who: Identity, thread_id: str | None, body: bodies.RunCreate, headers: Headers = None
+    ) -> PreparedRun:
         """Check a request for a run, and settle all that its execution depends on. Nothing is stored."""
         who.require_reviewer()
         admission.check_role(who, body)
@@ -97,7 +106,9 @@ class Runs(Part):
             who.require_admin("choose a thread's graph")
         if not who.is_admin and thread.settings:
             assistant |= await self._for_reviewer(thread)
-        request = admission.request_of(who, body, assistant, thread)
+        request = admission.request_of(
+            who, body, assistant, thread, self.site.config.headers.settings(headers or {})
+        )
         request["webhooks"] = webhooks.audience(self.site.config.webhooks, body.webhook)
         run = Run(
             run_id=body.run_id,
@@ -105,7 +116,7 @@ class Runs(Part):
             assistant_id=assistant["assistant_id"],
             graph_id=assistant["graph_id"],
             strategy=body.multitask_strategy,
-            metadata=body.metadata,
+            metadata=admission.metadata_of(body, assistant, thread),
             request=request,
             caller=who.stored(),
             not_before=now() + int(body.after_seconds * 1e6) if body.after_seconds else 0,
@@ -130,6 +141,7 @@ class Runs(Part):
             "assistant_id": assistant_id,
             "config": {CONF: credentials.configured(stored or {})},
             "context": {},
+            "metadata": stored["metadata"] if stored else {},
         }
 
     async def _thread_for(self, who: Identity, body: NewRun, scope: Scope) -> tuple[Thread, bool]:
@@ -190,11 +202,17 @@ class Runs(Part):
         found = await self.db.read(
             runs.of_thread, thread.thread_id, query.status, self.page_size(query.limit), query.offset
         )
-        return [wire.selected(wire.run(run), query.select) for run in found]
+        shown = [wire.run(run) for run in found]
+        if who.is_admin and "kwargs" in (query.select or ()):
+            for one, run in zip(shown, found, strict=True):
+                one["kwargs"] |= wire.settings(run.request, is_admin=True)
+        return [wire.selected(one, query.select) for one in shown]
 
     async def cancel(self, who: Identity, thread_id: str, run_id: str, query: bodies.RunCancel) -> None:
         """Cancel a run and, if asked to, wait for its end."""
-        stopped = await self.cancel_run(who, thread_id, run_id, query.action)
+        # The JavaScript SDK sends this word for queued input that it has moved, and looks for the prefix.
+        reason = "taken: another run has its input" if query.reason == "taken" else query.reason
+        stopped = await self.cancel_run(who, thread_id, run_id, query.action, reason)
         if not stopped:
             raise Refusal(409, f"Run {run_id} has ended already.")
         if query.wait:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
+import logging
+from collections.abc import AsyncIterator, Collection, Mapping
 from dataclasses import replace
 from itertools import count
+from types import MappingProxyType
 from typing import Any
 
 from redraft._time import now
 from redraft.checkpoint.threads import busy
-from redraft.server import bodies, wire
+from redraft.errors import DamagedRecordError, ThreadBusyError, UnsupportedError
+from redraft.server import bodies, selecting, wire
 from redraft.server.auth_values import ThreadAction
 from redraft.server.graphs import Wanted
 from redraft.server.handlers import Scope, in_scope
@@ -20,9 +23,12 @@ from redraft.server.service.base import Part, no_thread
 from redraft.server.storage import runs, threads
 from redraft.server.storage.database import Transaction
 from redraft.server.storage.threads import Query, Thread
+from redraft.server.telemetry import log
 from redraft.types import Command, StateSnapshot
 
 _BATCH = 500
+_NOTHING: Mapping[str, str] = MappingProxyType({})
+_OF_STATE = ("values", "interrupts")
 _TEMPORARY_MICROSECONDS = 600 * 10**6
 """How long the result of a run without a thread can still be fetched."""
 _CLOCK_SLACK = 60 * 10**6
@@ -33,6 +39,13 @@ def _update_of(update: bodies.Update) -> tuple[Any, str | None]:
         return update.values, update.as_node
     goto = targets_of(update.command.model_dump()["goto"])
     return Command(update=update.command.update, goto=goto), update.as_node
+
+
+def _renew(tx: Transaction, seen: Thread) -> None:
+    thread = threads.locked(tx, seen.thread_id)
+    if thread is not None and thread.ttl is not None and thread.expires_at == seen.expires_at:
+        thread.expire_in(thread.ttl)
+        threads.save_ttl(tx, thread)
 
 
 class Threads(Part):
@@ -67,14 +80,25 @@ class Threads(Part):
             return None
         return await graph.aget_state(config_of(thread.thread_id))
 
-    async def _shown(self, who: Identity, thread: Thread, select: list[str] | None = None) -> wire.Json:
+    async def _shown(
+        self,
+        who: Identity,
+        thread: Thread,
+        select: Collection[str] | None = None,
+        extract: Mapping[str, str] = _NOTHING,
+    ) -> wire.Json:
+        """Show a thread. Its `context` and its `ttl` are there only for those who name them."""
         if thread.status == "busy" and not thread.has_run:  # Another program's run, which may have died.
             info = await self.db.call(self.site.saver.get_thread, thread.thread_id)
             thread.status = info.status if info else "idle"
-        needs_state = not select or "values" in select or "interrupts" in select
-        return wire.selected(
-            wire.thread(thread, await self.state(who, thread) if needs_state else None), select
-        )
+        needed = {selecting.root_of(path) for path in (*(select or _OF_STATE), *extract.values())}
+        state = None if needed.isdisjoint(_OF_STATE) else await self.state(who, thread)
+        whole = wire.thread(thread, state) | wire.settings(thread.settings, is_admin=who.is_admin)
+        whole["ttl"] = wire.ttl(thread)
+        shown = wire.selected(whole, select or whole.keys() - {"context", "ttl"})
+        if extract:
+            shown["extracted"] = {name: selecting.extracted(whole, path) for name, path in extract.items()}
+        return shown
 
     async def _insert(self, thread: Thread, if_exists: str, scope: Scope) -> Thread | None:
         """Store a new thread. Return the one that has its id already, if the caller may have that instead."""
@@ -95,7 +119,7 @@ class Threads(Part):
         if found := await self._insert(thread, body.if_exists, scope):
             return await self._shown(who, found)
         if wanted is None:
-            return wire.thread(thread, None)
+            return await self._shown(who, thread)
         steps = [[_update_of(update) for update in step.updates] for step in body.supersteps]
         try:
             async with self.site.graphs.opened(wanted, "threads.update") as graph:
@@ -106,14 +130,15 @@ class Threads(Part):
             raise
         return await self._shown(who, await self.find_thread(thread_id) or thread)
 
-    async def get(self, who: Identity, thread_id: str) -> wire.Json:
+    async def get(self, who: Identity, thread_id: str, query: bodies.ThreadQuery | None = None) -> wire.Json:
         """Return a thread, with its values and open questions."""
-        return await self._shown(who, await self.open_thread(who, thread_id))
+        thread = await self.open_thread(who, thread_id)
+        return await self._shown(who, thread) | ({"ttl": wire.ttl(thread)} if query and query.include else {})
 
     async def update(self, who: Identity, thread_id: str, body: bodies.ThreadPatch) -> wire.Json:
-        """Add to a thread's metadata."""
+        """Add to a thread's metadata, or give it a new time to live."""
         who.require_admin("change a thread's metadata")
-        asked = ThreadAction(thread_id=thread_id, metadata=body.metadata)
+        asked = ThreadAction(thread_id=thread_id, metadata=body.metadata, ttl=body.ttl)
         asked, scope = await self.allow(who, "threads", "update", asked)
         thread_id = asked.thread_id
         await self.find_thread(thread_id)
@@ -125,6 +150,9 @@ class Threads(Part):
             thread.metadata |= asked.metadata
             thread.graph_id = thread.graph_id or self.named_graph(thread.metadata)
             threads.save(tx, thread)
+            if asked.ttl is not None:
+                thread.expire_in(asked.ttl.model_dump())
+                threads.save_ttl(tx, thread)
             return thread
 
         return await self._shown(who, await self.db.write(change))
@@ -132,7 +160,9 @@ class Threads(Part):
     async def delete(self, who: Identity, thread_id: str) -> None:
         """Cancel a thread's runs, and delete it with them."""
         who.require_admin("delete a thread")
-        thread_id = (await self.open_thread(who, thread_id, "delete")).thread_id
+        await self._delete((await self.open_thread(who, thread_id, "delete")).thread_id)
+
+    async def _delete(self, thread_id: str) -> None:
         for run in await self.stop_runs(thread_id, "interrupt"):
             await self.until_finished(run)
 
@@ -146,13 +176,55 @@ class Threads(Part):
         await self.db.call(self.site.saver.delete_thread, thread_id)
         await self.db.write(remove)
 
+    async def prune(self, who: Identity, body: bodies.ThreadPrune) -> wire.Json:
+        """Delete threads, or all but their latest checkpoints. Those that do not exist are not counted."""
+        who.require_admin("prune threads")
+        found = {}
+        for thread_id in body.thread_ids:
+            try:
+                thread = await self.open_thread(who, thread_id, "delete")
+            except Refusal as refusal:
+                if refusal.status != 404:
+                    raise
+                continue
+            if thread.has_run and body.strategy == "keep_latest":
+                raise busy(thread.thread_id)
+            found[thread.thread_id] = thread
+        for thread_id in found:
+            await self._prune(thread_id, body.strategy)
+        return {"pruned_count": len(found)}
+
+    async def _prune(self, thread_id: str, strategy: str) -> None:
+        if strategy == "delete":
+            await self._delete(thread_id)
+        else:
+            await self.db.call(self.site.saver.prune, [thread_id])
+
+    async def expire(self) -> None:
+        """Prune the threads whose time is up. One that stays begins its time anew."""
+        for seen in await self.db.read(threads.expired, _BATCH):
+            thread = await self.db.read(threads.get, seen.thread_id)
+            if thread is None or thread.ttl is None or thread.has_run or thread.expires_at != seen.expires_at:
+                continue
+            try:
+                await self._prune(thread.thread_id, thread.ttl["strategy"])
+            except ThreadBusyError:
+                continue
+            except (DamagedRecordError, UnsupportedError) as error:
+                log("thread not pruned", logging.WARNING, thread_id=thread.thread_id, cause=str(error))
+            else:
+                log("thread expired", thread_id=thread.thread_id, strategy=thread.ttl["strategy"])
+            await self.db.write(_renew, thread, sync=False)
+
     async def copy(self, who: Identity, thread_id: str) -> wire.Json:
         """Make a new thread with the same history, metadata and settings."""
         who.require_admin("copy a thread")
         source = await self.open_thread(who, thread_id)
         if source.has_run:
             raise busy(source.thread_id)
-        twin, body, scope = await self.allow_new_thread(who, bodies.ThreadCreate(metadata=source.metadata))
+        twin, body, scope = await self.allow_new_thread(
+            who, bodies.ThreadCreate.model_validate({"metadata": source.metadata, "ttl": source.ttl})
+        )
         twin.graph_id, twin.settings = source.graph_id, source.settings
         if found := await self._insert(twin, body.if_exists, scope):
             return await self._shown(who, found)
@@ -206,7 +278,9 @@ class Threads(Part):
             found = await self.db.read(
                 query.page, body.sort_by, body.sort_order == "desc", size + 1, body.offset
             )
-        page = wire.Page([await self._shown(who, thread, body.select) for thread in found[:size]])
+        page = wire.Page(
+            [await self._shown(who, thread, body.select, body.extract) for thread in found[:size]]
+        )
         page.next_offset = body.offset + size if len(found) > size else None
         return page
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from uuid import uuid4
 
 from redraft._time import moment, now
+from redraft.server.storage import threads
 from redraft.server.storage.database import Transaction, dump
 
 if TYPE_CHECKING:
@@ -20,9 +21,7 @@ class Delivery(NamedTuple):
 
 def add(tx: Transaction, run: Run) -> None:
     """`request["webhooks"]` says which events each endpoint gets, by the endpoint's key."""
-    is_paused = tx.rows(
-        "SELECT 1 FROM redraft_threads WHERE thread_id = ? AND status = 'interrupted'", run.thread_id
-    )
+    is_paused = threads.stored_status(tx, run.thread_id) == "interrupted"
     event = (
         "needs_review"
         if is_paused and run.status == "success" and not run.request["temporary"]

@@ -8,6 +8,7 @@ from typing import Any, Final
 
 from redraft._time import now
 from redraft.server import credentials
+from redraft.server.settings import HEADERS
 from redraft.server.storage import deliveries, threads
 from redraft.server.storage.database import Transaction, dump
 
@@ -23,6 +24,7 @@ _CHANGING: Final = (
     "attempt",
     "crashes",
     "cancel",
+    "cancel_reason",
     "progress",
     "outcome",
 )
@@ -49,6 +51,7 @@ class Run:
     crashes: int = 0
     cancel: str | None = None
     """ "interrupt" or "rollback", once someone has asked."""
+    cancel_reason: str | None = None
     progress: dict[str, Any] = field(default_factory=dict)
     """Where the thread stood, for telling after a crash how far the run got."""
     outcome: dict[str, Any] = field(default_factory=dict)
@@ -67,7 +70,8 @@ class Run:
     def settings(self) -> dict[str, Any]:
         """What the runs that continue this one inherit."""
         names = ("config", "context", "interrupt_before", "interrupt_after")
-        return {"assistant_id": self.assistant_id, **{name: self.request[name] for name in names}}
+        kept = {name: self.request[name] for name in (*names, *HEADERS) if name in self.request}
+        return {"assistant_id": self.assistant_id, **kept}
 
     def end(self, status: str, outcome: dict[str, Any]) -> None:
         """Mark the run as ended, and drop the secrets that only its execution needed."""
@@ -143,6 +147,20 @@ def next_up(tx: Transaction, thread_id: str) -> Run | None:
     return next(iter(_select(tx, rest, thread_id, now())), None)
 
 
+def begun_next(tx: Transaction, thread_id: str, since: int) -> Run | None:
+    """Return the first of a thread's runs to end after a time, else the one that has begun."""
+    rest = f"WHERE thread_id = ? AND attempt > 0 AND (updated_at > ? OR {_UNFINISHED})"
+    return next(
+        iter(_select(tx, f"{rest} ORDER BY {_UNFINISHED}, updated_at LIMIT 1", thread_id, since)), None
+    )
+
+
+def last_ended_at(tx: Transaction, thread_id: str) -> int:
+    """Return when the last of a thread's runs ended, or 0."""
+    query = f"SELECT max(updated_at) FROM redraft_runs WHERE thread_id = ? AND NOT {_UNFINISHED}"
+    return tx.rows(query, thread_id)[0][0] or 0
+
+
 def waiting_threads(tx: Transaction) -> list[str]:
     rows = tx.rows(f"SELECT thread_id FROM redraft_runs WHERE {_UNFINISHED} GROUP BY 1 ORDER BY min(seq)")
     return [thread_id for (thread_id,) in rows]
@@ -172,9 +190,10 @@ def begun_threads(tx: Transaction) -> set[str]:
     return {thread_id for (thread_id,) in rows}
 
 
-def ask_to_stop(tx: Transaction, run: Run, action: str) -> None:
+def ask_to_stop(tx: Transaction, run: Run, action: str, reason: str | None = None) -> None:
     """Cancel a run. One that never began ends here, and any other is ended by whoever executes it."""
     run.cancel = "rollback" if run.cancel == "rollback" else action
+    run.cancel_reason = reason or run.cancel_reason
     if run.attempt == 0:
         run.end("interrupted", {})
     if run.attempt == 0 and action == "rollback":

@@ -13,23 +13,28 @@ from redraft.server import credentials
 from redraft.server.storage.database import Transaction, dump
 
 _FROM: Final = "FROM redraft_served_threads t LEFT JOIN redraft_threads log ON log.thread_id = t.thread_id"
+_NOTED_OR: Final = "CASE WHEN t.state_version > coalesce(log.updated_at, 0) THEN t.{} ELSE log.{} END"
+"""Of a thread in the project's own saver, the server notes the status itself, and the time as a version."""
+_STORED: Final = _NOTED_OR.format("state_status", "status")
+_VERSION: Final = _NOTED_OR.format("state_version", "version")
+_STATE_UPDATED: Final = f"coalesce({_NOTED_OR.format('state_version', 'updated_at')}, t.created_at)"
 _HAS_RUN: Final = """EXISTS (SELECT 1 FROM redraft_runs r WHERE r.thread_id = t.thread_id
     AND r.status IN ('pending', 'running') AND r.not_before <= {now})"""
 _HAS_FAILED: Final = (
     "EXISTS (SELECT 1 FROM redraft_runs r WHERE r.thread_id = t.thread_id AND r.status = 'error')"
 )
-_STATUS: Final = f"""CASE WHEN {_HAS_RUN} THEN 'busy' WHEN log.status IS NOT NULL THEN log.status
+_STATUS: Final = f"""CASE WHEN {_HAS_RUN} THEN 'busy' WHEN {_STORED} IS NOT NULL THEN {_STORED}
     WHEN {_HAS_FAILED} THEN 'error' ELSE 'idle' END"""
 """A run can fail before it has written anything to the log."""
 _UPDATED: Final = "CASE WHEN log.updated_at > t.updated_at THEN log.updated_at ELSE t.updated_at END"
 _SELECT: Final = f"""SELECT t.thread_id, t.graph_id, t.metadata, t.settings, t.temporary, t.created_at,
-    {_UPDATED}, {_STATUS}, {_HAS_RUN}, log.version {_FROM}"""
+    {_UPDATED}, {_STATUS}, {_HAS_RUN}, {_VERSION}, {_STATE_UPDATED}, t.expires_at, t.ttl {_FROM}"""
 _ORDERS: Final = {
     "thread_id": "t.thread_id",
     "status": _STATUS,
     "created_at": "t.created_at",
     "updated_at": _UPDATED,
-    "state_updated_at": "coalesce(log.updated_at, t.created_at)",
+    "state_updated_at": _STATE_UPDATED,
 }
 _NOW: Final = {
     False: "(julianday('now') - 2440587.5) * 86400e6",
@@ -37,7 +42,7 @@ _NOW: Final = {
 }
 """By whether it is PostgreSQL. A time written into the statement would have it parsed anew on each call."""
 _LONGEST_HINT: Final = 500
-_IS_DONE: Final = """(t.temporary = 1 OR coalesce(log.status, 'idle') = 'idle') AND NOT EXISTS (
+_IS_DONE: Final = f"""(t.temporary = 1 OR coalesce({_STORED}, 'idle') = 'idle') AND NOT EXISTS (
     SELECT 1 FROM redraft_runs r WHERE r.thread_id = t.thread_id AND r.status IN ('pending', 'running'))"""
 
 
@@ -58,12 +63,24 @@ class Thread:
     """A run of the server's is due or executing."""
     version: int | None = None
     """Changes whenever the log does. None while the log is empty."""
+    state_updated_at: int | None = None
+    expires_at: int | None = None
+    ttl: dict[str, Any] | None = None
+    """Its minutes as `ttl`, and the `strategy` to apply when they are over."""
+
+    def expire_in(self, ttl: dict[str, Any]) -> None:
+        """Give the thread a time to live, which counts from now."""
+        self.ttl, self.expires_at = ttl, now() + int(ttl["ttl"] * 60e6)
+
+
+def _ttl(stored: str | None) -> dict[str, Any]:
+    return {"ttl": json.loads(stored)} if stored else {}
 
 
 def _select(tx: Transaction, rest: str, *parameters: Any) -> list[Thread]:
     return [
-        Thread(id, graph, json.loads(metadata), json.loads(settings), bool(temporary), *others)
-        for id, graph, metadata, settings, temporary, *others in tx.rows(
+        Thread(id, graph, json.loads(metadata), json.loads(settings), bool(temporary), *others, **_ttl(ttl))
+        for id, graph, metadata, settings, temporary, *others, ttl in tx.rows(
             f"{_SELECT} {rest}".format(now=_NOW[tx.is_postgres]), *parameters
         )
     ]
@@ -71,7 +88,8 @@ def _select(tx: Transaction, rest: str, *parameters: Any) -> list[Thread]:
 
 def listed(tx: Transaction) -> str:
     """Return a query of the threads that are listed, for other queries to select from."""
-    return f"""SELECT t.thread_id, t.graph_id, t.metadata, t.updated_at AS described_at, log.version,
+    return f"""SELECT t.thread_id, t.graph_id, t.metadata, t.updated_at AS described_at,
+        {_VERSION} AS version,
         {_UPDATED} AS updated_at, {_STATUS} AS status {_FROM} WHERE t.temporary = 0""".format(
         now=_NOW[tx.is_postgres]
     )
@@ -96,8 +114,12 @@ def insert(tx: Transaction, t: Thread) -> bool:
         int(t.temporary),
         t.created_at,
         t.updated_at,
+        t.ttl and dump(t.ttl),
+        t.expires_at,
     )
-    statement = "INSERT INTO redraft_served_threads VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+    statement = """INSERT INTO redraft_served_threads
+        (thread_id, graph_id, metadata, settings, temporary, created_at, updated_at, ttl, expires_at)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"""
     return bool(tx.change(statement, *row))
 
 
@@ -107,6 +129,19 @@ def save(tx: Transaction, t: Thread) -> None:
         "UPDATE redraft_served_threads SET graph_id = ?, metadata = ?, settings = ?, updated_at = ? "
         "WHERE thread_id = ?",
         *(t.graph_id, dump(t.metadata), dump(t.settings), t.updated_at, t.thread_id),
+    )
+
+
+def save_ttl(tx: Transaction, t: Thread) -> None:
+    """Store a thread's time to live."""
+    statement = "UPDATE redraft_served_threads SET ttl = ?, expires_at = ? WHERE thread_id = ?"
+    tx.change(statement, dump(t.ttl), t.expires_at, t.thread_id)
+
+
+def expired(tx: Transaction, limit: int) -> list[Thread]:
+    """Return threads whose time is up, but for those with a run that is due."""
+    return _select(
+        tx, f"WHERE t.expires_at <= ? AND NOT {_HAS_RUN} ORDER BY t.expires_at LIMIT ?", now(), limit
     )
 
 
@@ -125,7 +160,7 @@ def forget_credentials(tx: Transaction, thread_id: str) -> None:
     """
     tx.lock(f"thread:{thread_id}")
     for (stored,) in tx.rows(f"SELECT t.settings {_FROM} WHERE t.thread_id = ? AND {_IS_DONE}", thread_id):
-        if credentials.configured(settings := json.loads(stored)):
+        if credentials.has_configured(settings := json.loads(stored)):
             rest = dump(credentials.without_configured(settings))
             tx.change("UPDATE redraft_served_threads SET settings = ? WHERE thread_id = ?", rest, thread_id)
 
@@ -133,7 +168,22 @@ def forget_credentials(tx: Transaction, thread_id: str) -> None:
 def done_with_credentials(tx: Transaction, since: int) -> list[str]:
     """Return the threads that have become idle since then, and still hold credentials."""
     query = f"SELECT t.thread_id, t.settings {_FROM} WHERE log.status = 'idle' AND log.updated_at >= ?"
-    return [id for id, stored in tx.rows(query, since) if credentials.configured(json.loads(stored))]
+    return [id for id, stored in tx.rows(query, since) if credentials.has_configured(json.loads(stored))]
+
+
+def stored_status(tx: Transaction, thread_id: str) -> str | None:
+    """Return the status of a thread's state, whatever its runs do. None if it has no state."""
+    rows = tx.rows(f"SELECT {_STORED} {_FROM} WHERE t.thread_id = ?", thread_id)
+    return rows[0][0] if rows else None
+
+
+def note_state(tx: Transaction, thread_id: str, status: str | None) -> None:
+    """Note that a thread has changed in the project's own saver. None says that it has no state there."""
+    tx.change(
+        "UPDATE redraft_served_threads SET state_status = ?, state_version = ?, updated_at = ? "
+        "WHERE thread_id = ?",
+        *(status, status and now(), now(), thread_id),
+    )
 
 
 def keep(tx: Transaction, thread_id: str) -> None:
@@ -143,9 +193,10 @@ def keep(tx: Transaction, thread_id: str) -> None:
 
 def discard_if_done(tx: Transaction, thread_id: str, run_id: str) -> None:
     """Leave a thread to the sweep, unless it waits for a person or has another run or a cron."""
+    if stored_status(tx, thread_id) != "idle":
+        return
     tx.change(
         """UPDATE redraft_served_threads AS t SET temporary = 1 WHERE thread_id = ?
-        AND EXISTS (SELECT 1 FROM redraft_threads log WHERE log.thread_id = t.thread_id AND status = 'idle')
         AND NOT EXISTS (SELECT 1 FROM redraft_runs r WHERE r.thread_id = t.thread_id AND run_id <> ?)
         AND NOT EXISTS (SELECT 1 FROM redraft_crons c WHERE c.thread_id = t.thread_id)""",
         *(thread_id, run_id),
@@ -183,14 +234,18 @@ class Query:
     """Narrows a search. Of filters on metadata it takes only hints, so check each row."""
 
     def __init__(
-        self, status: str | None, ids: Sequence[str] | None, hints: Iterable[Mapping[str, Any]]
+        self,
+        status: str | None,
+        ids: Sequence[str] | None,
+        hints: Iterable[Mapping[str, Any]],
+        is_in_log: bool = True,
     ) -> None:
         conditions: list[str] = ["t.temporary = 0"]
         self.parameters: list[Any] = []
         if status is not None:
             conditions.append(f"{_STATUS} = ?")
             self.parameters.append(status)
-        if status == "interrupted":  # Lets the database start from the log's index.
+        if status == "interrupted" and is_in_log:  # Lets the database start from the log's index.
             conditions.append("log.status = ?")
             self.parameters.append(status)
         if ids is not None:  # An empty list matches nothing.
