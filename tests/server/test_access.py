@@ -12,7 +12,7 @@ from redraft.cli import main
 from tests.support.server import APP, Server
 
 A, T = "/assistants/{assistant_id}", "/threads/{thread_id}"
-R = T + "/runs/{run_id}"
+R, C = T + "/runs/{run_id}", T + "/calls/{call_id}"
 START = {"assistant_id": "refund", "input": {"topic": "tea"}}
 RESUME = {"assistant_id": "refund", "command": {"resume": "yes"}}
 FIX = {"step": "write", "values": {"draft": "x"}}
@@ -56,6 +56,9 @@ TABLE = [
     ("POST", T + "/reject", "reviewer", {"reason": "no"}),
     ("GET", T + "/questions", "reviewer", None),
     ("GET", T + "/steps", "reviewer", None),
+    ("GET", T + "/calls", "reviewer", None),
+    ("GET", C, "reviewer", None),
+    ("GET", T + "/effects", "reviewer", None),
     ("POST", T + "/preview", "reviewer", FIX),
     ("POST", T + "/correct", "reviewer", FIX),
     ("GET", T + "/audit", "reviewer", None),
@@ -110,6 +113,10 @@ def fresh_ids(server, path, owner):
         ids["checkpoint_id"] = post(f"/threads/{ids['thread_id']}/state/checkpoint", {}).json()[
             "checkpoint_id"
         ]
+    if "{call_id}" in path:
+        ids["thread_id"] = post("/threads", {}).json()["thread_id"]
+        post(f"/threads/{ids['thread_id']}/runs/wait", {**START, "assistant_id": "enquiry"})
+        ids["call_id"] = server.http.get(f"/threads/{ids['thread_id']}/calls", headers=owner).json()[0]["id"]
     if path.endswith("}/cancel"):
         ids["run_id"] = post(f"/threads/{ids['thread_id']}/runs", {**START, "after_seconds": 60}).json()[
             "run_id"

@@ -6,7 +6,7 @@ import pytest
 
 EXAMPLES = int(os.environ.get("REDRAFT_FUZZ", "3"))
 IS_THOROUGH = "REDRAFT_FUZZ" in os.environ
-ALWAYS = ("/reject", "/versions", "/latest", "/prune", "}/stream")
+ALWAYS = ("/reject", "/calls", "/calls/{call_id}", "/effects", "/versions", "/latest", "/prune", "}/stream")
 
 
 @pytest.mark.parametrize(

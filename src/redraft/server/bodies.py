@@ -375,6 +375,10 @@ class StepList(Listing):
     checkpoint_id: Id | None = Field(default=None, description="The tip of another branch.")
 
 
+class CallAt(Body):
+    checkpoint_id: Id | None = Field(default=None, description="The tip of another branch.")
+
+
 class ItemKey(Body):
     namespace: Namespace
     key: str

@@ -5,11 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from redraft.checkpoint.urls import open_store
-from redraft.pregel import Pregel
 from redraft.server.config import Config
 from redraft.server.graph_loop import GraphLoop
-from redraft.server.graphs import Graphs, Wanted
-from redraft.server.identity import Identity
+from redraft.server.graphs import Graphs
 from redraft.server.running.events import EventLog, MemoryEventLog, Waiters
 from redraft.server.storage.database import ServerDatabase
 from redraft.server.telemetry import Metrics

@@ -9,7 +9,7 @@ from typing import Annotated, TypedDict
 
 from langchain_core.language_models import GenericFakeChatModel
 from langgraph.config import get_stream_writer
-from langgraph.func import entrypoint
+from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, Send, interrupt
 from pydantic import BaseModel
@@ -53,6 +53,18 @@ def never_higher(old, new):
 
 
 refund = chain(Refund, research, price, write, approve)
+
+
+@task
+def look_up(topic):
+    return f"facts on {topic}"
+
+
+def enquire(state):
+    return {"facts": look_up(state["topic"]).result()}
+
+
+enquiry = chain(Refund, enquire, write, editable=["facts"])
 
 
 class Gated(TypedDict, total=False):

@@ -25,7 +25,7 @@ from redraft.server.service import Service
 from redraft.server.storage import runs
 
 A, T = "/assistants/{assistant_id}", "/threads/{thread_id}"
-R = T + "/runs/{run_id}"
+R, C = T + "/runs/{run_id}", T + "/calls/{call_id}"
 
 
 @dataclass(frozen=True)
@@ -187,6 +187,9 @@ ENDPOINTS = (
     E("POST", T + "/reject", "End a paused or failed run", "review.reject", b.Rejection),
     E("GET", T + "/questions", "Open questions, and which are outdated", "review.questions"),
     E("GET", T + "/steps", "Finished steps, oldest first", "review.steps", query=b.StepList),
+    E("GET", T + "/calls", "Model, tool and task calls, in order", "review.calls", query=b.StepList),
+    E("GET", C, "One call. Only an admin sees a model's request", "review.call", query=b.CallAt),
+    E("GET", T + "/effects", "What the thread did on any branch", "review.effects", query=b.StepList),
     E("POST", T + "/preview", "Forecast what a correction would run again", "review.preview", b.Correction),
     E("POST", T + "/correct", "Correct what a step wrote", "review.correct", b.Correction),
     E("GET", T + "/audit", "What people did, oldest first", "review.audit", query=b.Listing),

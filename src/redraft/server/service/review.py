@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from redraft.checkpoint.codec import to_jsonable
-from redraft.review.thread import GraphFields, ThreadView, audit_json, preview_json
+from redraft.errors import InvalidEditError
+from redraft.review.thread import GraphFields, ThreadView, audit_json, call_json, preview_json
 from redraft.server import bodies, wire
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal, blaming_input
@@ -117,6 +118,29 @@ class Review(Part):
         """Return a page of a branch's finished steps, oldest first."""
         found = await self._read(who, thread_id, lambda view: view.steps, query.checkpoint_id)
         return await self.db.call(self.page, found, query, to_jsonable)
+
+    async def calls(self, who: Identity, thread_id: str, query: bodies.StepList) -> wire.Page:
+        """Return a page of a branch's model, tool and task calls in order, without the models' requests."""
+        found = await self._read(who, thread_id, lambda view: view.calls, query.checkpoint_id)
+        return await self.db.call(self.page, found, query, call_json)
+
+    async def call(self, who: Identity, thread_id: str, call_id: str, query: bodies.CallAt) -> wire.Json:
+        """Return one call of a branch. Only an admin is shown a model's request."""
+
+        def shown(view: ThreadView) -> list[wire.Json]:
+            try:
+                return [call_json(view.find_call(call_id), with_prompt=who.is_admin)]
+            except InvalidEditError:
+                return []
+
+        if not (found := await self._read(who, thread_id, shown, query.checkpoint_id)):
+            raise Refusal(404, f"Thread {thread_id!r} has no call {call_id!r} on this branch.")
+        return found[0]
+
+    async def effects(self, who: Identity, thread_id: str, query: bodies.StepList) -> wire.Page:
+        """Return a page of what a thread has done to the world on any branch, oldest first."""
+        found = await self._read(who, thread_id, lambda view: view.effects, query.checkpoint_id)
+        return await self.db.call(self.page, found, query, call_json)
 
     async def preview(self, who: Identity, thread_id: str, body: bodies.Correction) -> wire.Json:
         """Check a correction, and forecast what it would run again. Nothing is stored."""
