@@ -95,14 +95,14 @@ class Provider:
         return self.brain(request)
 
 
-def openai_at(url, name, **settings):
+def openai_at(url, name, /, **settings):
     from langchain_openai import ChatOpenAI
 
     usual = {"api_key": API_KEY, "max_retries": 0, "use_responses_api": False, "stream_usage": True}
     return ChatOpenAI(**{"model": name, "base_url": f"{url}/v1"} | usual | settings)
 
 
-def anthropic_at(url, name, **settings):
+def anthropic_at(url, name, /, **settings):
     from langchain_anthropic import ChatAnthropic
 
     usual = {"api_key": API_KEY, "max_retries": 0, "max_tokens": 2000}

@@ -62,7 +62,7 @@ def ledger_of(task: Any) -> Ledger | None:
 
 
 def trail_of(task: Task) -> Path:
-    """Return the path from the outermost graph to a task. It is the same after an edit has carried it along."""
+    """Return the path from the outermost graph to a task, which an edit of the state does not change."""
     entry: Entry | None = task.entry or task.run.entry
     trail = entry.lane.trail if entry else ()
     if task.caller is not None:

@@ -59,11 +59,21 @@ def _elsewhere(call: OpenCall) -> Iterator[StoredCall]:
 
 def _with_key(call: OpenCall, records: Iterable[StoredCall]) -> StoredCall | None:
     for each in records:
-        if each.row.key == call.key and call.equals(
-            each, has_same_state=call.ledger.is_unchanged_since(each)
-        ):
+        if each.row.key == call.key and call.equals(each, has_same_state=_has_same_state(call, each)):
             return each
     return None
+
+
+def _has_same_state(call: OpenCall, record: StoredCall) -> bool:
+    """Say whether a call is made on the input, and is injected with the values, that a record was.
+
+    What a `ToolNode` injects follows from the input, though a count of remaining steps in it may differ.
+    """
+    if given := call.extra.get("injected"):
+        extra, call_id = extra_of(record.row), call.extra.get("call_id")
+        if extra.get("injected") not in (given, b"") and (call_id is None or call_id != extra.get("call_id")):
+            return False
+    return call.ledger.is_unchanged_since(record)
 
 
 def _in_position(call: OpenCall, here: list[StoredCall]) -> StoredCall | None:
@@ -80,7 +90,7 @@ def _in_position(call: OpenCall, here: list[StoredCall]) -> StoredCall | None:
     fitting = [
         each
         for each in here
-        if ledger.is_unchanged_since(each)
+        if _has_same_state(call, each)
         and not each.row.acts
         and (call.kind == "tool" or each.row.key == call.key != b"")
     ]
@@ -140,6 +150,6 @@ def _bypasses_a_seen_one(call: OpenCall) -> bool:
     if not call.key or not ledger.unused:
         return False
     return any(
-        each.row.id in ledger.home.seen and each.row.key == call.key and can_replay(each.row)
+        each.row.id in ledger.home.seen and each.row.kind == "model" and each.row.key and can_replay(each.row)
         for each in ledger.unused.values()
     )

@@ -52,3 +52,25 @@ def map(original: Any, executor: Any, function: Any, /, *iterables: Any, **kwarg
         return original(executor, run, lane.fan_out(len(iterables[0])), *iterables, **kwargs)
     finally:
         _is_mapping.reset(token)
+
+
+class _Slots:
+    """Stands in for a Runnable whose batch has a lane with each input."""
+
+    def __init__(self, runnable: Any) -> None:
+        self._runnable = runnable
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._runnable, name)
+
+    async def ainvoke(self, slot: tuple[Lane, Any], /, *args: Any, **kwargs: Any) -> Any:
+        with entered(slot[0]):
+            return await self._runnable.ainvoke(slot[1], *args, **kwargs)
+
+
+def abatch(original: Any, runnable: Any, /, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+    """Number the slots of an async batch by index. `as_completed` starts them in no fixed order."""
+    if not inputs or (lane := lane_here()) is None:
+        return original(runnable, inputs, *args, **kwargs)
+    slots = list(zip(lane.fan_out(len(inputs)), inputs, strict=True))
+    return original(_Slots(runnable), slots, *args, **kwargs)

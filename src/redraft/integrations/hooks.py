@@ -29,6 +29,10 @@ _HOOKS: Final = {
     "tools.structured": [("StructuredTool.ainvoke", _LANES, "handing_on")],
     "tools.simple": [("Tool.ainvoke", _LANES, "handing_on")],
     "callbacks.manager": [("AsyncCallbackManager.configure", _LANES, "sighting")],
+    "runnables.base": [
+        ("Runnable.abatch", _LANES, "abatch"),
+        ("Runnable.abatch_as_completed", _LANES, "abatch"),
+    ],
     "runnables.config": [
         ("ContextThreadPoolExecutor.submit", _LANES, "submit"),
         ("ContextThreadPoolExecutor.map", _LANES, "map"),

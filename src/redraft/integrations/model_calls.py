@@ -12,6 +12,7 @@ from redraft.calls.keys import call_settings, digest, settings_of
 from redraft.calls.ledger import lane_here
 from redraft.calls.open_call import OpenCall, Replay
 from redraft.channels.base import MISSING
+from redraft.checkpoint.codec import register_types
 from redraft.checkpoint.log.message_parts import without_headers
 from redraft.drivers import aio
 from redraft.drivers.blocking import serve
@@ -50,6 +51,8 @@ def begin(
         request = lane.ledger.recorder.encode_messages(messages)
     except UnstorableValueError:
         request = None
+    if isinstance(schema := kwargs.get("response_format"), type):
+        register_types(schema)  # A record holds an instance, and the class may be made anew for each call.
     settings, continued = digest(settings_of(model)), None
     if any(vars(model).get(name) for name in _CONTINUES):
         continued = [message.response_metadata.get("id") for message in messages if message.type == "ai"][-1:]

@@ -59,6 +59,12 @@ class Stored(Struct, eq=False, gc=False):
         """Return a copy to which tasks can be added."""
         return structs.replace(self, tasks=self.tasks.copy(), calls=self.calls.copy())
 
+    def detached(self) -> Stored:
+        """Return a copy that nothing which is added to this one can change."""
+        copy = self.copy()
+        copy.pool = self.pool.copy()
+        return copy
+
     def follow(self, parent: Stored) -> None:
         """Take over what a DIFF has of its parent."""
         self.pool = parent.pool

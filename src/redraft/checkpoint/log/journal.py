@@ -284,12 +284,13 @@ class LogJournal(claims.Claim):
                 with self.lock:
                     rows, head_id = self._rows.copy(), self.last.get("")
                     counts = worth_keeping(self._counts, status != "idle")
+                    # A call that outlives the run may yet add to the recorder, but never to the log.
+                    head = self._root and self._root.stored and self._root.stored.detached()
                 summary = self.log.summary(next, questions, head_id, counts)
                 new = ThreadRow(self.thread_id, claims.new_version(), status, now(), summary)
                 self._swap(new, rows, True)
-                root = self._root
-                if root is not None and root.stored is not None and root.stored.id == head_id:
-                    self.log.heads.put(new, root.stored, counts)
+                if head is not None and head.id == head_id:
+                    self.log.heads.put(new, head, counts)
             except Exception:
                 self._mark_cut_short()
                 raise
