@@ -77,6 +77,16 @@ def scope(name: str) -> Iterator[None]:
         SCOPE.reset(token)
 
 
+@contextmanager
+def outside_tasks() -> Iterator[None]:
+    """Run code that is Redraft's own, so that the running task is not held to have done it."""
+    token = CURRENT.set(None)
+    try:
+        yield
+    finally:
+        CURRENT.reset(token)
+
+
 def note_store_use(*, write: bool) -> None:
     """Record on the running task, if any, that it used the store. Correction depends on this."""
     if (task := CURRENT.get()) is not None:

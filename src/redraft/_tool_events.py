@@ -8,7 +8,6 @@ class _Started(TypedDict):
     tool_call_id: str
     tool_name: str
     input: NotRequired[dict[str, Any]]
-    reused: NotRequired[bool]
 
 
 class _OutputDelta(TypedDict):
@@ -21,7 +20,6 @@ class _Finished(TypedDict):
     event: Literal["tool-finished"]
     tool_call_id: str
     output: Any
-    reused: NotRequired[bool]
 
 
 class _Failed(TypedDict):

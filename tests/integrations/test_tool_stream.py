@@ -55,9 +55,7 @@ def test_each_event_has_the_keys_that_its_type_declares():
     graph = around(ToolNode([count], handle_tool_errors=True))
     chunks = graph.stream(asked(call("count", "a", to=1), call("count", "b", to=0)), stream_mode="tools")
     declared = (shape.__annotations__ for shape in get_args(ToolsPayload))
-    assert {c["event"]: set(c) for c in chunks} == {
-        get_args(d["event"])[0]: set(d) - {"reused"} for d in declared
-    }
+    assert {c["event"]: set(c) for c in chunks} == {get_args(d["event"])[0]: set(d) for d in declared}
 
 
 def test_a_pause_is_not_a_failure():

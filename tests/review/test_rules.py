@@ -170,21 +170,29 @@ def send(to: str) -> str:
 
 
 @pytest.mark.parametrize("version", ["v1", "v2"])
-@pytest.mark.parametrize(("answer", "calls"), [("keep", ["cy"]), ("rerun", ["ana", "cy"])])
-def test_a_tool_call_is_never_repeated_silently(version, answer, calls):
+@pytest.mark.parametrize(("answer", "calls", "status"), [("keep", [], "error"), ("rerun", ["cy"], "success")])
+def test_a_tool_call_is_never_repeated_silently(version, answer, calls, status):
     model = ScriptedModel(
         replies=[calling(call("send", "1", to="ana"), call("send", "2", to="bo")), "a", "b"]
     )
     graph = started(create_react_agent(model, [send], version=version).builder, {"messages": ["Write"]})
     again = calling(call("send", "3", to="ana"), call("send", "4", to="cy"))
-    result = correct(graph, graph.get_steps(THREAD)[0].id, {"messages": [again]})
-    assert asked(result) == [{"kind": "effect", "node": "tools"}]
-    answers = go_on(graph, answer)["messages"][2:4]
-    assert [(m.tool_call_id, m.content) for m in answers] == [("3", "sent to ana"), ("4", "sent to cy")]
-    assert sorted(CALLS) == calls
+    [question] = asked(correct(graph, graph.get_steps(THREAD)[0].id, {"messages": [again]}))
+    assert (question["args"], [each["args"] for each in question["earlier"]]) == (
+        {"to": "cy"},
+        [{"to": "bo"}],
+    )
+    same, other = go_on(graph, answer)["messages"][2:4]
+    assert (same.tool_call_id, same.content, other.tool_call_id, other.status) == (
+        "3",
+        "sent to ana",
+        "4",
+        status,
+    )
+    assert calls == CALLS
 
 
-async def test_a_kept_tool_call_keeps_its_updates_too():
+async def test_a_reused_tool_call_keeps_its_updates_too():
     @tool
     def book(runtime: ToolRuntime) -> Command:
         """Book a table."""
@@ -194,13 +202,13 @@ async def test_a_kept_tool_call_keeps_its_updates_too():
 
     agent = ("agent", lambda state: {"messages": [calling(call("book", "1"))]})
     graph = started(build(agent, ("tools", ToolNode([book]).with_retry()), schema=Chat))
-    assert asked(correct(graph, "agent", {"messages": [calling(call("book", "2"))]}))
-    result = await graph.ainvoke(Command(resume="keep"), THREAD)
+    graph.correct_step(THREAD, "agent", {"messages": [calling(call("book", "2"))]}, by="ana")
+    result = await graph.ainvoke(None, THREAD)
     assert (result["messages"][-1].tool_call_id, result["amount"], CALLS) == ("2", 4, [])
 
 
 @pytest.mark.parametrize(("answer", "note"), [("keep", "7 m"), ("rerun", "9 m")])
-def test_the_store_is_not_rewound(answer, note):
+def test_a_step_that_wrote_to_the_store_asks(answer, note):
     def remember(state):
         get_store().put(("facts",), "tides", {"height": state["research"]})
 
@@ -208,7 +216,8 @@ def test_the_store_is_not_rewound(answer, note):
         return {"note": get_store().get(("facts",), "tides").value["height"]}
 
     graph = started(build(researcher, remember, recall), store=InMemoryStore())
-    assert asked(correct(graph)) == [{"kind": "effect", "node": "remember"}]
+    item = {"namespace": ["facts"], "key": "tides", "value": {"height": "7 m"}}
+    assert asked(correct(graph)) == [{"kind": "effect", "node": "remember", "items": [item]}]
     assert graph.store.get(("facts",), "tides").value == {"height": "7 m"}
     assert go_on(graph, answer)["note"] == note
     assert ("recall" in CALLS) == (answer == "rerun")
@@ -313,18 +322,14 @@ def test_a_replay_of_later_runs_goes_on_after_a_pause():
 
 @pytest.mark.parametrize("version", ["v1", "v2"])
 @pytest.mark.parametrize(("id", "to"), [("1", "cy"), ("2", "cy"), ("2", "ana")])
-def test_the_forecast_tells_a_new_tool_call_from_a_repeated_one(version, id, to):
+def test_the_forecast_names_a_tool_that_asks_only_if_its_call_changes(version, id, to):
     model = ScriptedModel(replies=[calling(call("send", "1", to="ana")), "a", "b"])
     graph = started(create_react_agent(model, [send], version=version).builder, {"messages": ["Write"]})
     step, values = graph.get_steps(THREAD)[0], {"messages": [calling(call("send", id, to=to))]}
-    tools = graph.preview_correction(THREAD, step, values)[0]
-    questions = asked(correct(graph, step, values))
-    if to == "cy":
-        assert (tools.verdict, tools.why) == ("rerun", "calls send with new arguments")
-        assert (questions, CALLS) == ([], ["cy"])
-    else:
-        assert tools.verdict == "ask" and tools.why.endswith("asks only if it repeats a call unchanged")
-        assert (len(questions), CALLS) == (1, [])
+    preview = graph.preview_correction(THREAD, step, values)
+    assert (preview.tools, preview[0].verdict) == (["send"], "ask")
+    assert "asks before it calls send again" in preview[0].why
+    assert (len(asked(correct(graph, step, values))), CALLS) == (int(to == "cy"), [])
 
 
 def test_the_forecast_names_the_condition_of_a_question_that_may_not_come():
@@ -333,7 +338,7 @@ def test_the_forecast_names_the_condition_of_a_question_that_may_not_come():
     graph = started(build(*nodes, schema=Chat, editor={"rerun": "ask"}))
     why = {f.step.node: f.why for f in graph.preview_correction(THREAD, "researcher", {"research": "9 m"})}
     assert why["editor"].endswith("asks only if it has to run again")
-    assert why["tools"].endswith("asks only if it repeats a call unchanged")
+    assert why["tools"].endswith("asks before it calls send again, unless the recorded call still holds")
 
 
 def test_a_missing_step_is_explained_by_an_unfinished_correction_or_by_pruning():

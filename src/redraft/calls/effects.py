@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Final, Literal, cast
 
+from msgspec import structs
+
 from redraft.calls.lanes import is_sure
 from redraft.calls.values import arguments_from, result_of
 from redraft.channels.base import MISSING
@@ -69,9 +71,9 @@ def shown(call: StoredCall) -> dict[str, Any]:
     return {"id": call.row.source or call.row.id, "args": _arguments(call), "result": returned(call.row)}
 
 
-def returned(row: CallRow) -> Any:
-    """Return the value that a tool or a task returned, out of the message that answered a model."""
-    result = result_of(row)
+def returned(row: CallRow, instead: bytes | None = None) -> Any:
+    """Return the value that a call returned, or one given `instead`. A tool's is taken from its message."""
+    result = result_of(row if instead is None else structs.replace(row, result=instead))
     if result is MISSING:
         return None
     return result.content if row.kind == "tool" and hasattr(result, "tool_call_id") else result

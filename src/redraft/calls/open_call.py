@@ -41,8 +41,6 @@ class OpenCall:
     may_write = False
     is_by_hand = False
     """It is a tool that a `RetryPolicy` repeats."""
-    arguments: Any = None
-    """A tool's, as a question shows them."""
 
     def __init__(
         self, lane: Lane, kind: str, name: str, request: list[bytes] | None, key: bytes, turn: str = ""
@@ -100,15 +98,28 @@ class OpenCall:
         row.key, row.request, row.parent = self.key, self.request, self.outer.id if self.outer else ""
         return row
 
-    def reusing(self, earlier: CallRow, **more: Any) -> CallRow:
+    def reusing(self, earlier: CallRow) -> CallRow:
         """Return the row with which a call from elsewhere stands for this one."""
         row, extra = self.new_row(), extra_of(earlier)
         row.result, row.microseconds, row.tokens = earlier.result, earlier.microseconds, earlier.tokens
         row.origin = "corrected" if earlier.origin == "corrected" else "reused"
         row.source, row.acts = earlier.source or earlier.id, earlier.acts
         kept = {name: value for name, value in extra.items() if name not in ("trail", "asked")}
-        row.extra = self._encoded(cast(Extra, kept | self.extra | more))
+        row.extra = self._encoded(cast(Extra, kept | self.extra))
         return row
+
+    def overruled(self, corrected: CallRow) -> CallRow:
+        """Return the row with which a person's result for another call stands for this one, unmade."""
+        row = self.new_row()
+        row.result, row.origin = corrected.result, "corrected"
+        row.extra = self._encoded(
+            self.extra | {"base": extra_of(corrected).get("base"), "ids": [corrected.source or corrected.id]}
+        )
+        return row
+
+    def began(self, seconds: float) -> None:
+        """Date the call back by so many seconds."""
+        self.at, self._started = self.at - int(seconds * 1e6), self._started - seconds
 
     def _use(self, row: CallRow) -> Replay:
         """Do to the task what the call did."""

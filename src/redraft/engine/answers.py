@@ -37,6 +37,8 @@ class Answers:
         self._writer = writer
         self._unvalidated: dict[str, Answered] = {}
         """By question id: the call's answers. Some count only once their node has asked again."""
+        self.given: dict[str, Answered] = {}
+        """By question id: those that have been stored."""
         self._awaited: set[str] = set()
         """The ids of those that have yet to be accepted. A held update waits for them."""
         self._outdated: set[str] = set()
@@ -174,6 +176,7 @@ class Answers:
     def _note(self, record: Record, answered: Answered) -> None:
         id, by = answered[0].id, self._writer.actor.by
         record.answers = {**record.answers, id: answered}
+        self.given[id] = answered
         if by is not None:
             record.answered_by = {**record.answered_by, id: by}
         if id in record.unseen:

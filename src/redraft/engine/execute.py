@@ -46,13 +46,21 @@ def execute(task: Task) -> Steps[Task]:
             task.over = True
     record = task.record
     if run.writer.journal is not None and not record.fingerprint and task.caller is None:
-        record.fingerprint = node.code_print(calls_graphs=bool(record.children)) + run.options.context_print
+        record.fingerprint = fingerprint_of(task, calls_graphs=bool(record.children))
     if record.tool_results and record.status == DONE:
         record.tool_results = ()
     task.let_go()
     if run.parent is not None or task.caller is not None:
         _tell_outer_tasks(task)
     return task
+
+
+def fingerprint_of(task: Task, *, calls_graphs: bool) -> bytes:
+    """Return the digests of a task's code, context and settings. Only the last is of odd length."""
+    node, run = task.run.plan.nodes.get(task.name, task.node), task.run
+    if (settings := node.settings_prints.get(calls_graphs)) is None:
+        settings = run.services.host.settings_print(node, calls_graphs=calls_graphs)
+    return node.code_print(calls_graphs=calls_graphs) + run.options.context_print + settings
 
 
 def _tell_outer_tasks(task: Task) -> None:
@@ -88,7 +96,7 @@ def _revise(task: Task, revision: Revision, argument: Any) -> Steps[Any]:
     """Call a node during a correction, unless a person keeps its earlier run."""
     result = None
     if not task.record.held:
-        if (kept := revision.keep(task)) is not None:
+        if (kept := (yield from revision.keep(task))) is not None:
             task.apply(kept)
             return None
         try:
@@ -164,6 +172,12 @@ def _call_node(task: Task, argument: Any) -> Steps[Any]:
                 yield from _end_calls(task.group, error)
             if task.ledger is not None:
                 task.ledger.require_no_question(error)
+            if (
+                isinstance(error, Exception)
+                and not isinstance(error, GraphBubbleUp)
+                and not is_invalid_resume(error)
+            ):
+                _note_run(task, perf_counter() - started, error)
             raise
         finally:
             task.record.seconds += perf_counter() - started
@@ -173,7 +187,14 @@ def _call_node(task: Task, argument: Any) -> Steps[Any]:
         task.ledger.require_no_question(None)
         task.ledger.finish()
     task.take(result)
+    if task.node.rerun == "ask":
+        _note_run(task, task.record.seconds, None)
     return result
+
+
+def _note_run(task: Task, seconds: float, error: Exception | None) -> None:
+    if task.node.rerun == "ask" and task.run.is_recorded:
+        task.run.services.host.note_node_run(task, seconds, error)
 
 
 def _end_calls(group: TaskGroup, error: BaseException) -> Steps[None]:
@@ -208,6 +229,7 @@ def _fail(task: Task, error: Exception) -> None:
             error.add_note(f"During task with name '{task.node.name}' and id '{task.id}'")
         if isinstance(error, ThreadAccessError):
             error.node = task.node.name
+        record.failure = type(error).__name__, str(error)
         record.status, record.error = WROTE if record.status == WROTE else FAILED, error
     if record.status != WROTE and not record.held:
         record.writes = []

@@ -14,7 +14,7 @@ from opcode import hasconst, opmap
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-__all__ = ["Reach", "fingerprint", "own_attributes", "own_bases", "reach"]
+__all__ = ["Reach", "data_of", "fingerprint", "own_attributes", "own_bases", "reach"]
 
 _SIZE = 8
 _HOMES = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep)
@@ -51,6 +51,16 @@ def fingerprint(action: object) -> bytes:
         return _digest(walk.parts)
     except Exception:
         return os.urandom(_SIZE)  # Matches no record, so the node runs again.
+
+
+def data_of(action: object) -> list[tuple[object, object]]:
+    """Return the globals, attributes and captured values that a node's code refers to and never assigns.
+
+    Each comes with its name. An immutable one is given in a form that is the same in every process.
+    """
+    walk = _Walk(frozenset()).run(action)
+    walk = _Walk(frozenset(walk.rebound), data=[]).run(action)
+    return walk.data or []
 
 
 class Reach(NamedTuple):
@@ -182,8 +192,10 @@ def _own_among(mro: tuple[type, ...]) -> tuple[type, ...]:
 class _Walk:
     """Lists the code that a node can reach, in an order that depends on that code alone."""
 
-    def __init__(self, ignored: frozenset[object], tables: bool = False) -> None:
-        self.ignored, self.tables = ignored, tables
+    def __init__(
+        self, ignored: frozenset[object], tables: bool = False, data: list[Any] | None = None
+    ) -> None:
+        self.ignored, self.tables, self.data = ignored, tables, data
         self.parts: list[object] = []
         self.functions: list[FunctionType] = []
         self.values: list[object] = []
@@ -216,8 +228,16 @@ class _Walk:
         self.consulted.add(key)
         return key not in self.ignored
 
+    def note(self, label: object, value: object) -> None:
+        if self.data is not None and value is not None:
+            plain = _plain(value)
+            self.data.append((label, value if plain is None else repr(plain)))
+            for item in value if type(value) is tuple else ():
+                self.note(label, item)
+
     def labelled(self, label: object, value: object) -> None:
         """Visit a value; data, which adds nothing, leaves no label either."""
+        self.note(label, value)
         size = len(self.parts)
         self.visit(value)
         if len(self.parts) > size:
@@ -285,7 +305,8 @@ class _Walk:
             self.visit(function.__dict__["__wrapped__"], root)
         if code.co_filename not in self.homes and _is_library(code.co_filename):
             self.parts.append(code.co_qualname)
-            for _, _, value in _cells(function):
+            for name, _, value in _cells(function):
+                self.note(name, value if hasattr(type(value), "invoke") else None)
                 if type(value) is FunctionType:
                     self.visit(value)
             return
@@ -321,6 +342,10 @@ class _Walk:
             return
         self.parts.append(kind.__name__)
         own = own_attributes(value)
+        self.note("", value)
+        if root and not runnable and not own_bases(kind):  # Its code is a library's, and may read any.
+            for name, attribute in own.items():
+                self.note(name, None if name.startswith("_") or name in self.ignored else attribute)
         self.visit(own.get("__wrapped__"), root)
         if root and callable(value):
             self.visit(kind.__call__, root and not runnable)

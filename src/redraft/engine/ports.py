@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from redraft.engine.effects import Effect, Steps, TaskGroup
 from redraft.engine.model.fields import Values
+from redraft.engine.model.notes import Notes
 from redraft.engine.model.plan import Node, Plan, Router
 from redraft.engine.model.records import AuditRecord, Checkpoint, Record, ThreadStatus
 from redraft.types import Durability, Interrupt, Send
 
 if TYPE_CHECKING:
+    from redraft.engine.options import CallOptions
     from redraft.engine.run import Run
     from redraft.engine.task import Task
 
@@ -168,10 +170,8 @@ class Revision(Protocol):
     earlier_answers: Sequence[tuple[Any, Any]]
     """The values of that step's questions, with their answers, if those still apply."""
     skips_cache: bool
-    kept_calls: Mapping[str, Any]
-    """By tool call id: the results that a person chose to keep."""
 
-    def keep(self, task: Task) -> Record | None:
+    def keep(self, task: Task) -> Steps[Record | None]:
         """Before the node is called: return its earlier record, if a person wants that to stand."""
 
     def note_effects(self, task: Task) -> None:
@@ -225,6 +225,15 @@ class Host(Protocol):
 
     def function_call(self, task: Task) -> FunctionCall | None:
         """Begin to record the call of a task function, from its caller's code."""
+
+    def note_node_run(self, task: Task, seconds: float, error: Exception | None) -> None:
+        """Record the run of a node with `rerun="ask"`, which is an effect."""
+
+    def settings_print(self, node: Node, *, calls_graphs: bool) -> bytes:
+        """Return a digest of the prompts, models and other settings that a node's code refers to."""
+
+    def reconfigure(self, options: CallOptions, notes: Notes) -> CallOptions:
+        """Return a call's options with the settings that an earlier run has stored."""
 
     def cache_key(self, task: Task, argument: Any) -> Any: ...
 

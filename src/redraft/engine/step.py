@@ -65,11 +65,11 @@ def _restore(run: Run, head: Checkpoint, tasks: list[Task]) -> None:
 
 def _restored(task: Task, record: Record) -> Record:
     if record.status == DONE:
-        return record.copy(error=None)
+        return record.copy(error=None, failure=())
     # A node that was changed runs again, since that may be because of what it returned.
     is_current = record.origin != "ran" or record.fingerprint.startswith(task.node.fingerprint)
     if (record.status == WROTE or record.held) and is_current:
-        return record.copy(error=None, routes=(), status=PENDING if record.held else WROTE)
+        return record.copy(error=None, failure=(), routes=(), status=PENDING if record.held else WROTE)
     restarted = record.restarted()
     if BREAKPOINT in record.unseen:
         restarted.unseen = {id: edits for id, edits in record.unseen.items() if id != BREAKPOINT}

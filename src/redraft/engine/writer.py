@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from redraft.engine import snapshot
 from redraft.engine.clock import clock
@@ -121,7 +121,9 @@ class Writer:
     def go_back_to(self, past: Checkpoint) -> None:
         """Go on from a checkpoint that is not stored in this form, so that the next must stand alone."""
         assert self.journal is not None
-        self.notes = {"metadata": self.notes["metadata"]} if "metadata" in self.notes else NO_NOTES
+        self.notes = cast(
+            Notes, {name: note for name, note in self.notes.items() if name in ("metadata", "labels")}
+        )
         self.adopt(past)
         self.journal.branch_off(self.ns)
 

@@ -94,24 +94,28 @@ class ToolNode(RunnableCallable):
         self._handle_tool_errors, self._messages_key = handle_tool_errors, messages_key
         self._wrap_tool_call, self._awrap_tool_call = wrap_tool_call, awrap_tool_call
 
+    @property
+    def messages_key(self) -> str:
+        return self._messages_key
+
     def planned_calls(self, input: Any) -> list[ToolCall]:
         """Return the calls that this input asks for, without making any."""
         return list(self._calls(input))
 
     def result_of(
-        self, old: ToolCall, new: ToolCall, writes: Writes, goto: Sequence[Any] = (), *, whole: bool = False
+        self, call: ToolCall, writes: Writes, goto: Sequence[Any] = (), *, whole: bool = False
     ) -> Any:
-        """Return the answer to an old call in a task's writes, as the answer to a new one; or None.
+        """Return the answer to a call in a task's writes, or None.
 
         With `whole`, it is a `Command` if the task's tools did more than answer.
         """
         fields = (self._messages_key, ROOT)
         written = [value if isinstance(value, list) else [value] for name, value in writes if name in fields]
         messages = [message for part in written for message in part]
-        found = (m for m in messages if isinstance(m, ToolMessage) and m.tool_call_id == old["id"])
+        found = (m for m in messages if isinstance(m, ToolMessage) and m.tool_call_id == call["id"])
         if (answer := next(found, None)) is None:
             return None
-        answer = answer.model_copy(update={"tool_call_id": new["id"], "id": None})
+        answer = answer.model_copy(update={"id": None})
         others = [message for message in messages if not isinstance(message, ToolMessage)]
         updates = [write for write in writes if write[0] not in fields]
         if not whole or not (others or updates or goto):
@@ -190,8 +194,6 @@ class ToolNode(RunnableCallable):
         return requests
 
     def _run(self, request: ToolCallRequest, key: str | None, apart: AbstractContextManager[None]) -> Any:
-        if (kept := _kept(request)) is not None:
-            return kept
         with apart:
             if self._wrap_tool_call is None:
                 return self._execute(request, key)
@@ -203,8 +205,6 @@ class ToolNode(RunnableCallable):
     async def _arun(
         self, request: ToolCallRequest, key: str | None, apart: AbstractContextManager[None]
     ) -> Any:
-        if (kept := _kept(request)) is not None:
-            return kept
         if self._awrap_tool_call is None and self._wrap_tool_call is not None:
             return await run_in_executor(None, self._run, request, key, apart)
         with apart:
@@ -267,13 +267,6 @@ class ToolNode(RunnableCallable):
         if is_control_flow(error) or not self._handle_tool_errors:
             raise error
         return _error_message(describe(error, self._handle_tool_errors), call)
-
-
-def _kept(request: ToolCallRequest) -> Any:
-    """Return the result that a person chose to keep during a correction, if this call has one."""
-    task = current_task(request.runtime.config)
-    revision = task.revision if isinstance(task, Task) else None
-    return None if revision is None else revision.kept_calls.get(str(request.tool_call["id"]))
 
 
 def _all_results(calls: Sequence[Any], key: str | None, config: RunnableConfig) -> Any:

@@ -75,7 +75,22 @@ def detach(config: dict[str, Any], given: Mapping[str, Any]) -> None:
 def notes_of(config: Mapping[str, Any]) -> Notes:
     """Return the notes that hold a config's plain values, which each checkpoint keeps for filtering."""
     metadata = plain_values(config)
-    return {"metadata": metadata} if metadata else {}
+    notes: Notes = {"metadata": metadata} if metadata else {}
+    if labels := [key for key in metadata if key not in config[CONF]]:
+        notes["labels"] = labels
+    return notes
+
+
+def as_stored(config: Mapping[str, Any], notes: Notes) -> dict[str, Any]:
+    """Return a config whose plain values are those that `notes_of` kept of another. The rest stays."""
+    stored = {key: value for key, value in notes.get("metadata", {}).items() if key not in _NOT_CONTEXT}
+    replaced = plain_values(config).keys() - _NOT_CONTEXT
+    labels = notes.get("labels", config.get("metadata", {}).keys() - config[CONF].keys())
+    own = {key: value for key, value in config[CONF].items() if key not in replaced}
+    metadata = {key: value for key, value in config.get("metadata", {}).items() if key not in replaced}
+    for key, value in stored.items():
+        (metadata if key in labels else own)[key] = value
+    return {**config, CONF: own, "metadata": metadata}
 
 
 def context_print(context: Any, config: Mapping[str, Any]) -> bytes:

@@ -10,10 +10,13 @@ from typing import Any, Final
 from redraft.constants import CONFIG_KEY_READ, CONFIG_KEY_SEND
 from redraft.drivers.calls import runtime_of
 from redraft.engine.effects import Steps
-from redraft.engine.model.plan import Router
+from redraft.engine.model.notes import Notes
+from redraft.engine.model.plan import Node, Router
+from redraft.engine.options import CallOptions
 from redraft.engine.ports import FunctionCall, Reuse
 from redraft.engine.run import Run
 from redraft.engine.task import Task
+from redraft.pregel import configs
 
 CALLBACKS_MODULE: Final = "langchain_core.callbacks.manager"
 
@@ -49,6 +52,20 @@ class PregelHost:
         from redraft.calls import functions
 
         return functions.begin(task)
+
+    def note_node_run(self, task: Task, seconds: float, error: Exception | None) -> None:
+        from redraft.calls import node_runs
+
+        node_runs.record(task, seconds, error)
+
+    def settings_print(self, node: Node, *, calls_graphs: bool) -> bytes:
+        from redraft.review.settings import settings_print
+
+        return settings_print(node, calls_graphs=calls_graphs)
+
+    def reconfigure(self, options: CallOptions, notes: Notes) -> CallOptions:
+        config = configs.as_stored(options.config, notes)
+        return options._replace(config=config, context_print=configs.context_print(options.context, config))
 
     def cache_key(self, task: Task, argument: Any) -> Any:
         from redraft.pregel.caching import cache_key

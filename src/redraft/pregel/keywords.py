@@ -36,6 +36,8 @@ class CorrectionOptions(Why, total=False):
     goto: Any
     """Replaces the route that the step chose with `Command(goto=...)`."""
     later_runs: Literal["replay", "drop"] | None
+    allow: Collection[str]
+    """The tools that may be called again without a question."""
 
 
 class PreviewOptions(CorrectionOptions, Who, total=False):

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
     from redraft.pregel.main import Pregel
     from redraft.review import AuditEntry, Call, Preview, Step
+    from redraft.review.branch import Archive, Branch
+    from redraft.review.correction.checking import Request
 
 T = TypeVar("T")
 
@@ -120,28 +122,53 @@ def _steps(graph: Pregel, config: Any) -> Steps[list[Step]]:
     return (yield from list_steps(place.journal, writer.head.id))
 
 
-def _calls(graph: Pregel, config: Any) -> Steps[list[Call]]:
+def _recorded(graph: Pregel, config: Any, feature: str) -> Steps[tuple[Archive, Branch]]:
     from redraft.review.branch import Archive
-    from redraft.review.calls import calls_on, listed
 
     place = threads.locate(graph, _outermost(config))
-    writer = yield from _read(place, {}, "get_calls")
+    writer = yield from _read(place, {}, feature)
     archive = yield from Archive.open(place.journal)
     branch = yield from archive.branch("", writer.head.id)
-    return listed((yield from calls_on(archive, branch))) if branch else []
+    assert branch is not None
+    return archive, branch
+
+
+def _calls(graph: Pregel, config: Any) -> Steps[list[Call]]:
+    from redraft.review.calls import calls_on, listed
+
+    return listed((yield from calls_on(*(yield from _recorded(graph, config, "get_calls")))))
+
+
+def _effects(graph: Pregel, config: Any) -> Steps[list[Call]]:
+    from redraft.review.calls import effects_of
+
+    return (yield from effects_of(*(yield from _recorded(graph, config, "get_effects")), graph.read_only))
+
+
+def _origin(graph: Pregel, config: Any, text: str) -> Steps[Call | Step | None]:
+    from redraft.review.origins import find_origin
+
+    return (yield from find_origin(*(yield from _recorded(graph, config, "find_origin")), text))
+
+
+def _request(target: Any, value: Any, keywords: Mapping[str, Any], is_call: bool | None) -> Request:
+    from redraft.review.correction.checking import Request
+
+    require_only(keywords, PreviewOptions)
+    return Request(
+        target, value, keywords.get("goto"), keywords.get("later_runs"), keywords.get("allow", ()), is_call
+    )
 
 
 def _preview(
-    graph: Pregel, config: Any, step: str | Step, values: Any, keywords: Mapping[str, Any]
+    graph: Pregel, config: Any, target: Any, value: Any, keywords: Mapping[str, Any]
 ) -> Steps[Preview]:
-    from redraft.review.correction import fork, preview
+    from redraft.review.correction import checking, preview
 
-    require_only(keywords, PreviewOptions)
+    request = _request(target, value, keywords, None)
     place = threads.locate(graph, _outermost(config))
     writer = yield from _read(place, keywords, "Correction")
-    checked = yield from fork.check(
-        graph, writer, step, values, keywords.get("goto"), keywords.get("later_runs")
-    )
+    checked = yield from checking.check(graph, writer, request)
     context_print = None
     if "context" in keywords:
         context_print = configs.context_print(launch.context_of(graph, keywords["context"]), place.config)
@@ -149,19 +176,15 @@ def _preview(
 
 
 def _correct(
-    graph: Pregel, config: Any, step: str | Step, values: Any, keywords: Mapping[str, Any]
+    graph: Pregel, config: Any, target: Any, value: Any, keywords: Mapping[str, Any], *, is_call: bool = False
 ) -> Steps[RunnableConfig]:
     from redraft.review.audit import require_name
-    from redraft.review.correction import fork
+    from redraft.review.correction import checking, fork
 
     def how(scene: Scene) -> Steps[None]:
-        writer = scene.writer
-        checked = yield from fork.check(
-            graph, writer, step, values, keywords.get("goto"), keywords.get("later_runs")
-        )
-        fork.apply(writer, checked)
+        fork.apply(scene.writer, (yield from checking.check(graph, scene.writer, request)))
 
-    require_only(keywords, PreviewOptions)
+    request = _request(target, value, keywords, is_call)
     require_name(keywords["by"])
     return changes.change(graph, _outermost(config), keywords, how)
 
@@ -240,21 +263,42 @@ class Reviewable:
     async def aget_calls(self, config: RunnableConfig) -> list[Call]:
         return await aserve(_calls(self._graph, config))
 
+    def get_effects(self, config: RunnableConfig) -> list[Call]:
+        """Return what the thread has really done to the world, on any branch, oldest first.
+
+        That is the calls of tools that may write, the runs of nodes with `rerun="ask"`, and the writes to the
+        store. One is `superseded` if this branch has no use for it, so that someone may have to undo it.
+        """
+        return serve(_effects(self._graph, config))
+
+    async def aget_effects(self, config: RunnableConfig) -> list[Call]:
+        return await aserve(_effects(self._graph, config))
+
+    def find_origin(self, config: RunnableConfig, text: str) -> Call | Step | None:
+        """Return the earliest, innermost call whose result holds a text; else such a step; else None."""
+        return serve(_origin(self._graph, config, text))
+
+    async def afind_origin(self, config: RunnableConfig, text: str) -> Call | Step | None:
+        return await aserve(_origin(self._graph, config, text))
+
     def preview_correction(
         self,
         config: RunnableConfig,
-        step: str | Step,
-        values: Mapping[str, Any],
+        step: str | Step | Call,
+        values: Any,
         **how: Unpack[PreviewOptions],
     ) -> Preview:
-        """Check a correction, and forecast what it would run again. No node is called and nothing stored."""
+        """Check a correction, and forecast what it would run again. No node is called and nothing stored.
+
+        It takes a step and its new writes, as `correct_step` does, or a call and its new result.
+        """
         return serve(_preview(self._graph, config, step, values, how))
 
     async def apreview_correction(
         self,
         config: RunnableConfig,
-        step: str | Step,
-        values: Mapping[str, Any],
+        step: str | Step | Call,
+        values: Any,
         **how: Unpack[PreviewOptions],
     ) -> Preview:
         return await aserve(_preview(self._graph, config, step, values, how))
@@ -284,3 +328,35 @@ class Reviewable:
         **how: Unpack[CorrectionOptions],
     ) -> RunnableConfig:
         return await aserve(_correct(self._graph, config, step, values, {**how, "by": by}))
+
+    def correct_call(
+        self,
+        config: RunnableConfig,
+        call: str | Call,
+        result: Any,
+        *,
+        by: str,
+        **how: Unpack[CorrectionOptions],
+    ) -> RunnableConfig:
+        """Replace the result of one call, and fork there. `invoke(None, config)` then recomputes.
+
+        The call's step runs again with its other calls replayed. For a model, text replaces the content, and
+        a message the whole. `allow` names the tools that may be called again without a question.
+
+        Raises:
+            EditDeniedError: The step wrote a field that these roles may not edit, or one that has a `check`.
+            InvalidEditError: The branch has no such call, or the result does not fit it.
+            ConflictError: The head is not `expect`, or a run is executing.
+        """
+        return serve(_correct(self._graph, config, call, result, {**how, "by": by}, is_call=True))
+
+    async def acorrect_call(
+        self,
+        config: RunnableConfig,
+        call: str | Call,
+        result: Any,
+        *,
+        by: str,
+        **how: Unpack[CorrectionOptions],
+    ) -> RunnableConfig:
+        return await aserve(_correct(self._graph, config, call, result, {**how, "by": by}, is_call=True))

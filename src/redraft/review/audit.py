@@ -33,6 +33,8 @@ class AuditEntry:
     checkpoint_ns: str = ""
     left_behind: tuple[AuditEntry, ...] = ()
     """For the rejection of an unfinished correction: the later edits that were not applied again."""
+    call: str | None = None
+    """The id of the call that was corrected. Its `changes` then have the one key "result"."""
 
 
 def require_log(journal: Journal, feature: str) -> None:
@@ -80,6 +82,7 @@ def _entry(act: AuditRecord, earlier: Mapping[str, AuditEntry]) -> AuditEntry:
         changes=dict(act.changes),
         answers=tuple((question, answer) for question, answer in act.answers),
         step=act.details.get("step"),
+        call=act.details.get("call"),
         checkpoint_ns=act.ns,
         left_behind=tuple(earlier[id] for id in act.details.get("left_behind", ()) if id in earlier),
     )

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 from redraft.checkpoint.log.calls import StoredCall, once_each
 from redraft.checkpoint.log.chain import Fields, Stored, StoredTask
 from redraft.checkpoint.log.opened import record_of, values_of
+from redraft.checkpoint.log.packing import parts_of
 from redraft.constants import START, TASKS
 from redraft.engine.effects import Steps
 from redraft.engine.lazy import lazy
 from redraft.engine.model.addresses import inside, is_sent, remembers
 from redraft.engine.model.notes import Fix, Gaps
+from redraft.engine.model.plan import Plan
 from redraft.engine.model.records import (
     EMPTY,
     PENDING,
@@ -129,6 +132,7 @@ class Branch:
     gaps: Gaps
     """The outermost graph's, which say what of its subgraphs belongs to this branch."""
     first: Checkpoint
+    last: Checkpoint
     entries: list[Entry] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     mutated: dict[int, set[str]] = field(default_factory=dict)
@@ -145,6 +149,37 @@ class Branch:
     is_recomputing: bool = False
     """A correction has not been continued to its end, so the later steps are not on it yet."""
 
+    _found_changed: dict[tuple[int, str], list[Checkpoint]] = field(default_factory=dict)
+    """By run and field: the checkpoints at which it was found changed in place."""
+    _last_intact: dict[tuple[int, str], str] = field(default_factory=dict)
+    _chain: Sequence[Checkpoint] = ()
+
+    def mutated_at(self, entry: Entry, plan: Plan) -> Collection[str]:
+        """Return the fields that a task may have changed in place, or have seen so changed."""
+        if not (names := self.mutated.get(entry.run)):
+            return ()
+        return {name for name in names if entry.checkpoint.id > self._intact_until(entry.run, name, plan)}
+
+    def _intact_until(self, run: int, name: str, plan: Plan) -> str:
+        """Return the last checkpoint whose list was seen intact and then replaced, items and all, by a copy.
+
+        Each fold of one of our own reducers makes a new list, and the log looks at the old one then.
+        """
+        own, found = plan.fields.by_name.get(name), self._found_changed[run, name]
+        if own is None or not own.pure or own.overwrites:
+            return ""
+        if (run, name) not in self._last_intact:
+            self._last_intact[run, name] = ""
+            earlier = [checkpoint for checkpoint in self._chain if checkpoint.id < found[0].id]
+            for after, before in pairwise(reversed(earlier)):
+                packed = before.stored.fields.get(name)
+                if after.source == "loop" and after.stored.fields.get(name) != packed:
+                    items, ends = parts_of(packed), (parts_of(each.stored.fields.get(name)) for each in found)
+                    if all(end[: len(items)] == items for end in ends):
+                        self._last_intact[run, name] = before.id
+                    break
+        return self._last_intact[run, name]
+
     def trace(self, chain: list[Checkpoint], acts: Mapping[str, list[AuditRecord]]) -> None:
         """Take in the checkpoints from the first to the head."""
         ran_at: dict[str, Checkpoint] = {}  # For the tasks that an edit has carried along.
@@ -156,6 +191,9 @@ class Branch:
         for checkpoint, following in zip(chain, [*chain[1:], None], strict=True):
             if checkpoint.mutated:
                 self.mutated.setdefault(self.run, set()).update(checkpoint.mutated)
+                for name in checkpoint.mutated:
+                    self._found_changed.setdefault((self.run, name), []).append(checkpoint)
+                self._chain = chain
             made = acts.get(following.id, ()) if following is not None else ()
             if made or checkpoint.id in acts:
                 self._note_acts(checkpoint, (*acts.get(checkpoint.id, ()), *made))
@@ -282,7 +320,7 @@ class Archive:
             checkpoint = None if ns and checkpoint.source == "input" else line.get(checkpoint.parent or "")
         if not chain:
             return None
-        branch = Branch(ns, chain[0].notes.get("gaps", ()) if gaps is None else gaps, chain[-1])
+        branch = Branch(ns, chain[0].notes.get("gaps", ()) if gaps is None else gaps, chain[-1], chain[0])
         branch.trace(chain[::-1], self._acts)
         if self.fixes:
             branch.apply(self.fixes)
@@ -307,11 +345,13 @@ class Archive:
             line = yield from self.line(ns)
             # A task that was reused whole points into a branch that has been left.
             caller = entry.id if remembers(ns) else ""
-            heads = _heads(line, caller, gaps) or (_heads(line, caller, ()) if entry.is_finished else [])
+            is_past = entry.is_finished or not (caller or entry.id in ns)
+            heads = _heads(line, caller, gaps) or (_heads(line, caller, ()) if is_past else [])
             for head in heads:
                 if (branch := (yield from self.branch(ns, head, gaps))) is not None:
                     branches.append(branch)
-        return branches
+        # One that has only taken its input, with another after it, was reused whole as that one.
+        return [each for each in branches if each.last.source != "input" or each is branches[-1]]
 
     def walk(self, branch: Branch, above: Path = ()) -> Steps[list[Path]]:
         """Return each task with those around it, oldest first. A task comes after those inside it."""

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from functools import cached_property
 from operator import itemgetter
@@ -13,10 +12,9 @@ from redraft._time import moment
 from redraft.calls.earlier import NOTE, Earlier
 from redraft.calls.effects import returned
 from redraft.calls.lanes import ROUTER
-from redraft.calls.values import arguments_from, extra_of, result_of
-from redraft.channels.base import MISSING
-from redraft.checkpoint.codec import decode_all, to_jsonable
-from redraft.checkpoint.log.calls import StoredCall
+from redraft.calls.values import arguments_from, extra_of
+from redraft.checkpoint.codec import decode_all
+from redraft.checkpoint.log.calls import CallRow, StoredCall
 from redraft.engine.effects import Steps
 from redraft.engine.model.records import Origin
 from redraft.errors import InvalidEditError
@@ -68,6 +66,8 @@ class Call:
     def result(self) -> Any:
         """A model's message, or the value returned. None if it failed, or that could not be stored."""
         result = returned(self.stored.row)
+        if self.kind == "node" and result is not None:
+            return dict(result["writes"])
         if self.kind == "model" and hasattr(result, "tool_call_chunks"):
             from langchain_core.messages import message_chunk_to_message
 
@@ -94,6 +94,16 @@ class Call:
     def ran_as(self) -> str:
         """The id of the call that really ran: its own, unless it took another's record."""
         return self.stored.row.source or self.id
+
+    @property
+    def is_corrected(self) -> bool:
+        """Whether a person gave its result, other than by declining it."""
+        return self.origin == "corrected" and "declined" not in extra_of(self.stored.row)
+
+    @property
+    def overrules(self) -> Sequence[str]:
+        """The id of the corrected call whose result a person kept for this one, if any."""
+        return extra_of(self.stored.row).get("ids", ()) if self.origin == "corrected" else ()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Call) and (self.id, self.step) == (other.id, other.step)
@@ -145,7 +155,7 @@ def _calls_in(archive: Archive, branch: Branch, path: Path) -> Steps[list[Placed
         is_reused = row.origin == "ran" and (row.step != entry.id or is_borrowed(path))
         origin = cast(Origin, "reused" if is_reused else row.origin)
         call = Call(stored, entry.id, origin, row.parent, superseded=row.id in earlier.void)
-        inner = (yield from _made_in(archive, entry, call)) if row.source and row.origin == "reused" else []
+        inner = (yield from _made_in(archive, entry, call)) if _hides_calls(row) else []
         blocks.append((row.at, [Placed(each, path) for each in (call, *inner)]))
         if row.extra and not entry.is_plain and entry.record.children:
             callers |= dict.fromkeys(extra_of(row).get("children", ()), row.id)
@@ -156,6 +166,11 @@ def _calls_in(archive: Archive, branch: Branch, path: Path) -> Steps[list[Placed
             each.call.parent = each.call.parent if each.call.parent in ids else callers[inside.ns]
         blocks += [(inside.entries[0].checkpoint.at, placed)] if placed else []
     return [each for _, block in sorted(blocks, key=itemgetter(0)) for each in block]
+
+
+def _hides_calls(row: CallRow) -> bool:
+    """Say whether a call took another's record. One that called a graph shows that graph's steps instead."""
+    return bool(row.source) and "children" not in extra_of(row)
 
 
 def _made_in(archive: Archive, entry: Entry, outer: Call) -> Steps[list[Call]]:
@@ -207,40 +222,3 @@ def find_call(placed: Sequence[Placed], wanted: str | Call, thread_id: str) -> P
             f"In thread {thread_id!r}, {id!r} is not the id of a call on this branch. get_calls lists them."
         )
     return found[-1]
-
-
-def holds(value: Any, text: str) -> bool:
-    """Say whether a text is part of a value, as people see it. Of a message, only what it says counts."""
-    shown = to_jsonable(_said(value))
-    return any(text in part for part in _texts(shown)) or text in json.dumps(shown, ensure_ascii=False)
-
-
-def _said(value: Any) -> Any:
-    if hasattr(value, "response_metadata") and hasattr(value, "content"):
-        return [value.content, [call["args"] for call in getattr(value, "tool_calls", ())]]
-    if hasattr(value, "goto") and hasattr(value, "update"):
-        return _said(value.update)
-    if type(value) is dict:
-        return {name: _said(item) for name, item in value.items()}
-    return [_said(item) for item in value] if type(value) in (list, tuple) else value
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
-
-
-def origin_of(calls: Sequence[Call], text: str) -> Call | None:
-    """Return the earliest call whose result holds a text or, if one made inside it does too, that one."""
-    found = None
-    inside: set[str | None] = set()
-    for call in calls:
-        if found is not None and call.parent not in inside:
-            continue
-        inside.add(call.id)
-        if not call.superseded and result_of(call.stored.row) is not MISSING and holds(call.result, text):
-            found, inside = call, {call.id}
-    return found

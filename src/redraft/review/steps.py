@@ -11,7 +11,6 @@ from redraft._hints import nearest
 from redraft.engine import snapshot
 from redraft.engine.effects import Steps
 from redraft.engine.model.addresses import remembers
-from redraft.engine.model.plan import Graph
 from redraft.engine.ports import Journal
 from redraft.errors import InvalidEditError
 from redraft.review.branch import Archive, Branch, Path
@@ -63,11 +62,6 @@ def step_of(path: Path) -> Step:
         record.tokens,
         path[-2].id if len(path) > 1 else None,
     )
-
-
-def subgraph_of(graph: Graph, name: str, inner_node: str) -> Any:
-    """Return the graph in reach of a node that has the given node, or None."""
-    return graph.find_subgraph(name, lambda found: inner_node in found.plan.nodes)
 
 
 def list_steps(journal: Journal, head_id: str) -> Steps[list[Step]]:

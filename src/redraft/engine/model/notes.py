@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Final, TypedDict
+from typing import Any, Final, NotRequired, TypedDict
 
 from redraft._secrets import is_credential
 from redraft.constants import CONF, CONFIG_KEY_UNSTORED
@@ -21,13 +21,20 @@ Gaps = Sequence[Sequence[str]]
 
 
 class Fix(TypedDict):
-    """One step's correction, kept until the recompute has been there."""
+    """One step's or call's correction, kept until the recompute has been there."""
 
     values: dict[str, Any]
     goto: list[Any] | None
     checkpoint: str
     around: list[str]
-    """The ids of the tasks that the step ran inside of."""
+    """The ids of the tasks that the step ran inside of. For a call, its own step's too."""
+    result: NotRequired[Any]
+    """For a call: what it returns from now on."""
+    ns: NotRequired[str]
+    at: NotRequired[int]
+    """When the step began or the call ended. What began before cannot depend on it."""
+    roles: NotRequired[list[str]]
+    """Its author's, if its graph was not at hand. That graph's policy is then applied when it runs."""
 
 
 class CorrectionNote(TypedDict):
@@ -43,6 +50,8 @@ class CorrectionNote(TypedDict):
     """By namespace: the checkpoint of that step, or of a task around it."""
     since: str
     """Sorts before the ids of the new branch's checkpoints, and after all others."""
+    allow: NotRequired[list[str]]
+    """The tools that may be called again without a question."""
 
 
 class Owner(TypedDict):
@@ -61,6 +70,8 @@ class Notes(TypedDict, total=False):
     """What changes seldom from one checkpoint to the next. Never changed in place."""
 
     metadata: Mapping[str, Any]
+    labels: Sequence[str]
+    """The keys in `metadata` that came from the config's metadata alone, and not from its `configurable`."""
     parents: Mapping[str, str]
     """By namespace: the checkpoints of the graphs around this one."""
     caller: str
@@ -92,6 +103,8 @@ class Details(TypedDict, total=False):
     """By field: what was given to its reducer."""
     step: str
     """The id of the step that was corrected."""
+    call: str
+    """The id of the call that was corrected, in that step."""
     left_behind: list[str]
     """The ids of the audit records that a rejected correction had yet to apply again."""
 

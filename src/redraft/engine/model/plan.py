@@ -98,6 +98,8 @@ class Node:
         self.guarded = bool(self.retry or self.handler or self.cache or self.timeout)
         self.turns: dict[Any, Any] = {}
         """By route: the frontier that follows this node, where nothing else is under way."""
+        self.settings_prints: dict[bool, bytes] = {}
+        """What the host's `settings_print` gave, by whether the node calls graphs."""
         code = getattr(self.action and self.action.source, "__code__", None)
         self.may_ask = type(code) is CodeType and "interrupt" in code.co_names
         """Whether the node's own code mentions `interrupt`."""

@@ -66,6 +66,8 @@ class Record:
     tool_results: Sequence[Any] = ()
     """The messages of the tool calls that finished, though the task did not."""
     error: BaseException | str | None = None
+    failure: Sequence[str] = ()
+    """The class and the message of `error`, of which only the `repr` is stored."""
     caught: Any = None
     """The node's error, while its handler has yet to finish."""
     handled: bool = False
@@ -170,6 +172,7 @@ EXTRAS: Final = {
     "asked": "asked",
     "tool_results": "tool_results",
     "error": "error",
+    "failure": "failure",
     "caught": "caught",
     "handled": "handled",
     "origin": "origin",

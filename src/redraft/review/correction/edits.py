@@ -23,6 +23,7 @@ from redraft.review.correction.conflicts import (
     writes_of,
 )
 from redraft.review.correction.layers import Layer
+from redraft.review.correction.messages import with_old_ids
 from redraft.review.fingerprints import same
 
 if TYPE_CHECKING:
@@ -93,7 +94,14 @@ class EditReapplier:
         kept, disputed = {}, {}
         for name, (base, edited) in changes.items():
             if not same(current := now.get(name), base):
-                edited = folded(run.plan.fields, now, name, writes_of(act, name), edited)
+                writes = writes_of(act, name)
+                named = {
+                    getattr(item, "id", None)
+                    for write in writes
+                    for item in (write if type(write) is list else [write])
+                }
+                state = now | {name: with_old_ids(current, base, named - {None})} if name in now else now
+                edited = folded(run.plan.fields, state, name, writes, edited)
                 if not same(current, edited):
                     disputed[name] = conflict(name, base, edited, current)
             kept[name] = edited
@@ -107,8 +115,8 @@ class EditReapplier:
     def _replay(self, run: Run, event: Event) -> Steps[None]:
         assert event.input is not None
         yield from self._settle_orphans(run)
+        self.reuse.start_run(run)
         run.restart_with(event.input.input)
-        self.reuse.start_run()
 
     def _orphans(self) -> Steps[list[tuple[Entry, list[OrphanedEdit]]]]:
         """Return what people did to the steps of this run that the new route has not reached."""

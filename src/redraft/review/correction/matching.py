@@ -16,7 +16,6 @@ from redraft.engine.model.records import Checkpoint, Record
 from redraft.engine.task import Task
 from redraft.review.branch import Entry
 from redraft.review.fingerprints import form, same
-from redraft.review.fixes import original_writes
 from redraft.review.reads import Reads, analyse
 
 _analysed: WeakKeyDictionary[Node, Reads] = WeakKeyDictionary()
@@ -192,36 +191,8 @@ def _validated(view: View, values: Values) -> Values | None:
     return {name: getattr(state, name) for name in view.names if hasattr(state, name)}
 
 
-def same_output(task: Task, entry: Entry) -> bool:
-    """Say whether a task that ran again wrote what it wrote before, but for the ids of new messages."""
-    old = original_writes(entry.record)
-    if [name for name, _ in old] != [name for name, _ in task.record.writes] and len(dict(old)) < len(old):
+def same_writes(old: Writes, new: Writes) -> bool:
+    """Say whether a task wrote the same twice. The order counts only among the writes to one field."""
+    if [name for name, _ in old] != [name for name, _ in new] and len(dict(old)) < len(old):
         return False
-    old, new = (sorted(writes, key=lambda write: write[0]) for writes in (old, task.record.writes))
-    if same(old, new):
-        return True
-    if not any(_messages(value) for _, value in new):
-        return False
-    taken = {message.id for value in task.head.values.values() for message in _messages(value)}
-    ids = ([message.id for _, value in writes for message in _messages(value)] for writes in (old, new))
-    if any(was != now and (was in taken or now in taken) for was, now in zip(*ids, strict=False)):
-        return False
-    return same(*([(name, _without_ids(value)) for name, value in writes] for writes in (old, new)))
-
-
-def same_but_for_ids(one: list[Any], other: list[Any]) -> bool:
-    return same(_without_ids(one), _without_ids(other))
-
-
-def _is_message(value: Any) -> bool:
-    return type(value).__module__.startswith("langchain_core.messages") and value.type != "remove"
-
-
-def _messages(value: Any) -> list[Any]:
-    return [item for item in (value if type(value) is list else (value,)) if _is_message(item)]
-
-
-def _without_ids(value: Any) -> Any:
-    if type(value) is list:
-        return [_without_ids(item) for item in value]
-    return (type(value).__name__, {**vars(value), "id": None}) if _is_message(value) else value
+    return same(*(sorted(writes, key=lambda write: write[0]) for writes in (old, new)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal
@@ -11,12 +11,14 @@ from redraft.engine.effects import Steps
 from redraft.engine.model.plan import Node, Plan
 from redraft.engine.model.records import Record
 from redraft.review.branch import Branch, Entry, Path
+from redraft.review.calls import LISTED, Call
 from redraft.review.correction import matching, rules, tool_calls
-from redraft.review.correction.fork import Correction
+from redraft.review.correction.checking import Correction
 from redraft.review.correction.layers import Layer
 from redraft.review.correction.rules import listed
 from redraft.review.fingerprints import same
-from redraft.review.steps import Step, step_of, subgraph_of
+from redraft.review.graphs import subgraph_of
+from redraft.review.steps import Step, step_of
 
 Verdict = Literal["rerun", "maybe", "reuse", "ask"]
 Dirty = dict[str, bool]
@@ -28,6 +30,8 @@ class Forecast:
     step: Step
     verdict: Verdict
     why: str
+    detail: str = ""
+    """Where its code does what `why` says, if the analysis had to assume that it reads everything."""
 
 
 class Preview(list[Forecast]):
@@ -36,7 +40,13 @@ class Preview(list[Forecast]):
     def __init__(self, step: Step, changes: dict[str, tuple[Any, Any]]) -> None:
         self.step = step
         self.changes = changes
-        """Each field as the step leaves it, before and after the correction."""
+        """Each field as the step leaves it, or a call's "result", before and after the correction."""
+        self.call: Call | None = None
+        """The corrected call, if it is not the step itself that is corrected."""
+        self.tools: list[str] = []
+        """The tools that may write and that may be called again."""
+        self.nodes: list[str] = []
+        """The nodes that may run again and made no recorded call. What they do outside cannot be seen."""
         self.warnings: list[str] = []
 
     def __repr__(self) -> str:
@@ -46,7 +56,8 @@ class Preview(list[Forecast]):
 def forecast(correction: Correction, context_print: bytes | None) -> Steps[Preview]:
     entry = correction.path[-1]
     preview = Preview(step_of(correction.path), correction.changes)
-    if entry.record.goto and correction.goto is None:
+    preview.call = correction.call
+    if entry.record.goto and correction.goto is None and correction.call is None:
         names = ", ".join(dict.fromkeys(t if isinstance(t, str) else t.node for t in entry.record.goto))
         preview.warnings.append(
             f"{entry.name} chose its own route with Command(goto=...): {names}. "
@@ -60,7 +71,8 @@ def forecast(correction: Correction, context_print: bytes | None) -> Steps[Previ
         )
     walk = _Walk(correction, preview, context_print)
     yield from walk.through(correction.graphs[0], correction.branch, (), {})
-    preview.warnings += _overwritten_later(preview, correction.graphs[-1].plan.fields.overwritten)
+    if correction.call is None:
+        preview.warnings += _overwritten_later(preview, correction.graphs[-1].plan.fields.overwritten)
     return preview
 
 
@@ -98,6 +110,12 @@ class _Walk:
         self.ids = [entry.id for entry in correction.path]
         self.effect = ""
         self.store_changed = False
+        self.calls: dict[str, list[Call]] = {}
+        for call, _ in correction.calls:
+            if not call.superseded:
+                self.calls.setdefault(call.step, []).append(call)
+        self.read_only = {name for graph in correction.graphs for name in getattr(graph, "read_only", ())}
+        self.latest = correction.branch.run
 
     def through(self, graph: Any, branch: Branch, above: Path, dirty: Dirty) -> Steps[Dirty]:
         """Forecast a graph's steps, and return what differs after them."""
@@ -117,49 +135,63 @@ class _Walk:
         else:
             own = (entry.step_id for entry in correction.path if entry.ns == branch.ns and not branch.mutated)
             layer = Layer(branch, next(own, ""))
-        return [entry for entry in layer.entries() if entry.is_finished]
+        return [entry for entry in layer.entries() if entry.is_finished or entry.id in self.ids]
 
     def _task(self, point: _Point, path: Path, after: Dirty) -> Steps[Verdict]:
         entry, plan = path[-1], point.graph.plan
         record, node = entry.record, plan.nodes.get(entry.name)
-        if entry.id == self.ids[-1]:
+        if entry.id == self.ids[-1] and self.correction.call is None:
             after.update({name: True for name, pair in self.correction.changes.items() if not same(*pair)})
             return "reuse" if self.correction.goto is None else "rerun"
         if node is None:
             self.preview.append(Forecast(step_of(path), "rerun", "its node is no longer in the graph"))
             return "rerun"
-        verdict, why = self._by_circumstance(point, node, entry) or self._by_reads(point, node, entry)
+        verdict, why = self._by_circumstance(point, node, entry, path[0].run) or self._by_reads(
+            point, node, entry
+        )
         inner = (yield from self._inside(point, node, path, verdict)) if any(record.children) else None
         if entry.id in self.ids:
-            verdict, why = "rerun", "contains the corrected step"
-        if verdict != "reuse" and (calls := self._new_calls(point, node, entry)):
-            verdict, why = "rerun", calls
-        elif verdict != "reuse" and (ask := _why_ask(node, record, verdict)):
+            verdict, why = (
+                "rerun",
+                f"contains the corrected {'step' if self.correction.call is None else 'call'}",
+            )
+        tools = self._note_run(node, entry) if verdict != "reuse" else []
+        asking = [name for name in tools if name not in self.correction.allow and node.rerun != "always"]
+        if verdict != "reuse" and (
+            ask := _why_ask(node, entry, verdict, asking, self.calls.get(entry.id, ()))
+        ):
             verdict, why = "ask", f"{why}, and {ask}"
             if not (self.effect or record.asked or record.is_corrected):
                 self.effect = entry.name
+        elif tools:
+            why = f"{why}, and may call {listed(tools)} again without asking"
+            self.effect = self.effect or entry.name
         self.store_changed |= verdict != "reuse" and record.wrote_store
-        self.preview.append(Forecast(step_of(path), verdict, why))
+        reads = matching.reads_of(node)
+        detail = reads.why if reads.fields is None and why.startswith("reads") and verdict != "reuse" else ""
+        self.preview.append(Forecast(step_of(path), verdict, why, detail and f"it {detail}"))
         if inner is None:
             _spread(plan, node, record, verdict, after)
         else:
             after.update({name: inner[name] for name, _ in record.writes if name in inner})
         return verdict
 
-    def _new_calls(self, point: _Point, node: Node, entry: Entry) -> str:
-        """Describe a `ToolNode`'s calls, where the corrected value shows that it will repeat none."""
-        record, changes = entry.record, self.correction.changes
-        if tool_calls.tools_of(node) is None or node.rerun == "ask" or record.asked or record.replaced:
-            return ""
-        if entry.ns != self.correction.path[-1].ns or not any(map(point.dirty.get, changes)):
-            return ""
-        # A field that was written again on the way here may hold any calls.
-        old = entry.values
-        state = old | {
-            name: after for name, (before, after) in changes.items() if same(old.get(name), before)
+    def _note_run(self, node: Node | None, entry: Entry) -> list[str]:
+        """Note that a step may run again. Return its tools that may write."""
+        calls, preview = self.calls.get(entry.id, []), self.preview
+        rows = [call.stored.row for call in calls if call != self.correction.call]
+        if node is not None and not calls:
+            rows = [old.row for old in tool_calls.unrecorded_calls(node, entry)]
+        tools = {
+            row.name: None
+            for row in rows
+            if row.kind == "tool" and row.acts and row.name not in self.read_only
         }
-        earlier = (e for e in point.branch.entries if (e.name, e.run) == (entry.name, entry.run))
-        return tool_calls.why_new(node, entry, state, (e for e in earlier if e.is_finished))
+        preview.tools += [name for name in tools if name not in preview.tools]
+        is_plain = not (entry.record.children or rows or any(call.kind in LISTED for call in calls))
+        if is_plain and entry.name not in preview.nodes:
+            preview.nodes.append(entry.name)
+        return list(tools)
 
     def _inside(self, point: _Point, node: Node, path: Path, verdict: Verdict) -> Steps[Dirty | None]:
         """Forecast the steps inside a task. Return what differs after it, if they tell."""
@@ -173,6 +205,7 @@ class _Walk:
                 continue
             child = subgraph_of(point.graph, node.name, inner.entries[0].name) if inner.entries else None
             if child is None:
+                yield from self._unknown(inner, path)
                 continue
             inputs = child.plan.input_keys
             if node.is_graph and not entry.is_sent:
@@ -187,15 +220,36 @@ class _Walk:
             return dict.fromkeys(dict(entry.record.writes), False)
         return result
 
-    def _by_circumstance(self, point: _Point, node: Node, entry: Entry) -> tuple[Verdict, str] | None:
+    def _unknown(self, branch: Branch, above: Path) -> Steps[None]:
+        """Forecast the steps of a graph that the code does not show. Only their order is known."""
+        paths = yield from self.correction.archive.walk(branch, above)
+        own = next((at for at, path in enumerate(paths) if path[-1].id == self.ids[-1]), None)
+        if own is None and above[-1].id in self.ids:
+            self.preview += [Forecast(step_of(p), "reuse", "runs beside the correction") for p in paths]
+            return
+        for path in paths[0 if own is None else own + (self.correction.call is None) :]:
+            verdict: Verdict = "maybe"
+            why = "may be given something else" if own is None else "comes after the correction"
+            if path[-1].id in self.ids:
+                verdict, why = "rerun", "contains the correction"
+            if asking := [
+                name for name in self._note_run(None, path[-1]) if name not in self.correction.allow
+            ]:
+                verdict, why = "ask", f"{why}, and {_asks_before(asking)}"
+            self.preview.append(Forecast(step_of(path), verdict, why))
+
+    def _by_circumstance(
+        self, point: _Point, node: Node, entry: Entry, run: int
+    ) -> tuple[Verdict, str] | None:
         """Return why a task runs again whatever the state, if it does."""
-        plan, record, mutated = point.graph.plan, entry.record, point.branch.mutated.get(entry.run, ())
+        plan, record = point.graph.plan, entry.record
+        mutated = point.branch.mutated_at(entry, plan)
         if rules.is_touched(plan, node, record, mutated):
             note = f"A node changed {listed(mutated)} in place, so every step that reads it runs again."
             if note not in self.preview.warnings:
                 self.preview.warnings.append(note)
         why = rules.why_incomplete(plan, node, record, mutated) or rules.why_outdated(
-            plan, node, record, self.context_print
+            plan, node, record, self.context_print if run == self.latest else None
         )
         return ("rerun", why) if why else None
 
@@ -203,9 +257,11 @@ class _Walk:
         record, dirty = entry.record, point.dirty
         names = matching.fields_read(point.graph.plan, node, record)
         if read := [name for name in dirty if name in names]:
-            reads, sure = matching.reads_of(node), [name for name in read if dirty[name]]
-            how = f" (it {reads.why})" if reads.fields is None and reads.why else ""
-            return "rerun" if sure else "maybe", f"reads {listed(sure or read)}{how}"
+            sure, fields = [name for name in read if dirty[name]], point.graph.plan.fields.by_name
+            words = {
+                "the conversation" if _is_conversation(fields.get(name)) else name for name in sure or read
+            }
+            return "rerun" if sure else "maybe", f"reads {listed(words)}"
         if record.asked and dirty:
             return "maybe", f"{listed(dirty)} may differ"
         if names and node.view is not None and dirty.keys() & node.view.names and _validates(node.view.build):
@@ -244,14 +300,24 @@ def _validates(schema: Any) -> bool:
     return bool(has_own) or any(hasattr(extra, "func") for extra in extras)
 
 
-def _why_ask(node: Node, record: Record, verdict: Verdict) -> str:
+def _is_conversation(field: Any) -> bool:
+    return field is not None and field.name == "messages"
+
+
+def _asks_before(tools: Iterable[str]) -> str:
+    return f"asks before it calls {listed(tools)} again, unless the recorded call still holds"
+
+
+def _why_ask(node: Node, entry: Entry, verdict: Verdict, tools: list[str], calls: Sequence[Call]) -> str:
     """Say why a person may be asked, with any condition on which that depends."""
+    record = entry.record
+    if tools and node.rerun != "ask":
+        return _asks_before(tools)
     if record.asked:
         return "asks again only if the state or its question differs"
     if node.rerun != "always":
-        if tool_calls.tools_of(node) is not None and node.rerun != "ask":
-            return "asks only if it repeats a call unchanged"
-        if node.rerun == "ask" or record.wrote_store:
+        in_tools = any(call.kind == "store" and call.may_write and call.parent for call in calls)
+        if node.rerun == "ask" or (record.wrote_store and not in_tools):
             effect = "has side effects" if node.rerun == "ask" else "wrote to the store"
             return effect if verdict == "rerun" else f"{effect}, so it asks only if it has to run again"
     return "may conflict with its own correction" if record.replaced else ""

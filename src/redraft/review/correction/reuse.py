@@ -7,22 +7,29 @@ the log each time a run opens, so a crash loses none of it. A task's `source` ma
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from redraft.engine import ports
 from redraft.engine.breakpoints import is_edited_since_failing
 from redraft.engine.effects import Steps
+from redraft.engine.model.addresses import is_sent
 from redraft.engine.model.fields import Writes
 from redraft.engine.model.notes import CorrectionNote
 from redraft.engine.model.records import RETURNED, Record
+from redraft.engine.pairing import pair
 from redraft.engine.run import Run
 from redraft.engine.task import Task
 from redraft.review.branch import Archive, Branch, Entry, Position, positions
-from redraft.review.correction import matching, rules, tool_calls
+from redraft.review.correction import matching, messages, rules, tool_calls
+from redraft.review.correction.call_reuse import CallReuse
+from redraft.review.correction.checking import check_late
 from redraft.review.correction.edits import EditReapplier
 from redraft.review.correction.layers import Layer, layers_of
+from redraft.review.correction.old_calls import OldCalls
+from redraft.review.correction.permissions import Identity, Permissions
 from redraft.review.correction.revision import Revision, SubgraphReuse, reused
+from redraft.review.correction.runs import RunConfigs
 
 
 def open_reuse(run: Run) -> Steps[ports.Reuse | None]:
@@ -31,8 +38,23 @@ def open_reuse(run: Run) -> Steps[ports.Reuse | None]:
     if journal is None or not journal.is_log or note is None:
         return None
     archive = yield from Archive.open(journal, note["fixes"])
-    layers = yield from layers_of(archive, note)
-    return Reuse(run, archive, note, layers, (yield from _own_branch(run, archive)), None)
+    yield from archive.all_calls()  # This reads every namespace at once.
+    layers, own = (yield from layers_of(archive, note)), (yield from _own_branch(run, archive))
+    old = yield from OldCalls.load(archive, layers, own, note["fixes"], note["since"])
+    answered = (each for act in archive.acts if act.id > note["since"] for each in act.answers)
+    calls = CallReuse(old, note, Permissions(note.get("allow", ()), answered, run.answers.given))
+    reuse = Reuse(run, Shared(archive, note, calls, RunConfigs(run, layers)), layers, own, None)
+    reuse.configs.enter(run, reuse.run_index)
+    return reuse
+
+
+class Shared(NamedTuple):
+    """What all the graphs of a recompute draw on."""
+
+    archive: Archive
+    note: CorrectionNote
+    calls: CallReuse
+    configs: RunConfigs
 
 
 def _own_branch(run: Run, archive: Archive) -> Steps[Branch | None]:
@@ -49,18 +71,17 @@ def _own_branch(run: Run, archive: Archive) -> Steps[Branch | None]:
 class Reuse:
     """Decides, for one run of one graph, which recorded task stands for each that is due."""
 
-    calls = None
-
     def __init__(
         self,
         run: Run,
-        archive: Archive,
-        note: CorrectionNote,
+        shared: Shared,
         layers: list[Layer],
         own: Branch | None,
         outer: SubgraphReuse | None,
     ) -> None:
-        self.archive, self.note, self.outer, self.plan = archive, note, outer, run.plan
+        self._shared, self.outer, self.plan = shared, outer, run.plan
+        self.archive, self.note, self.calls, self.configs = shared
+        note = shared.note
         self.run_index: int = own.run if own else 0
         self.counts: Counter[str] = own.counts if own else Counter()
         self.step = run.head.step
@@ -70,12 +91,18 @@ class Reuse:
         self.used = {e.record.source for b in branches for e in b.entries if not e.is_plain and e.is_finished}
         self.claimed: set[str | None] = set()
         """The entries that the tasks of the present step stand for."""
+        self._reserved: list[Entry] = []
+        """Those of them that are reused whole, with their calls."""
         self.layer_of: dict[Entry, Layer] = {}
         self._at: dict[tuple[int, Position], list[Entry]] = {}
         self._by_node: dict[tuple[int, str], list[Entry]] = {}
         self._by_signature: dict[tuple[int, str], dict[Any, list[Entry]]] = {}
         for layer in layers:
-            self._index(layer)
+            self._index(run, layer)
+        for fix in note["fixes"].values():
+            if "roles" in fix and "result" in fix:
+                for entry in (entry for entry in self.layer_of if entry.id == fix["around"][-1]):
+                    check_late(run, entry, fix)
         since = [
             e for e in (own.entries if own else ()) if not e.is_plain and e.checkpoint.id >= note["since"]
         ]
@@ -88,9 +115,16 @@ class Reuse:
         self.store_changed = any(e.record.wrote_store and e.record.origin == "ran" for e in since)
         self.edits = EditReapplier(self, layers, branches)
 
-    def _index(self, layer: Layer) -> None:
+    def _index(self, run: Run, layer: Layer) -> None:
+        tool_nodes = {node for node in self.plan.nodes.values() if tool_calls.tools_of(node) is not None}
         for entry in layer.entries():
             self.layer_of[entry] = layer
+            if (fix := self.note["fixes"].get(entry.id) if not entry.is_plain else None) and "roles" in fix:
+                check_late(run, entry, fix)
+            node = self.plan.nodes.get(entry.name)
+            if node in tool_nodes and entry.id not in self.used and entry.id not in self.calls.old.by_step:
+                for old in tool_calls.unrecorded_calls(node, entry):
+                    self.calls.old.add(old)
             self._at.setdefault((entry.run, entry.position), []).append(entry)
             if entry.is_finished:
                 self._by_node.setdefault((entry.run, entry.name), []).append(entry)
@@ -111,17 +145,52 @@ class Reuse:
             yield from self.outer.reuse.chain()
 
     def open_inside(self, run: Run, layers: list[Layer], outer: SubgraphReuse) -> Steps[Reuse]:
-        return Reuse(run, self.archive, self.note, layers, (yield from _own_branch(run, self.archive)), outer)
+        return Reuse(run, self._shared, layers, (yield from _own_branch(run, self.archive)), outer)
 
     def note_effects(self, record: Record) -> None:
         for reuse in self.chain():
             reuse.will_cut |= record.repeated
             reuse.store_changed |= record.wrote_store
 
-    def start_run(self) -> None:
+    def start_run(self, run: Run) -> None:
         """Go on to the steps that followed the thread's next input."""
         self.run_index += 1
         self.counts.clear()
+        if self.outer is None:
+            self.configs.enter(run, self.run_index)
+
+    @property
+    def is_earlier_run(self) -> bool:
+        """Whether this is a run before the thread's latest, which keeps the context that it had."""
+        return self.configs.is_earlier
+
+    def context_print(self, run: Run) -> bytes | None:
+        """Return the digest of the context that a step must have had, if any."""
+        return None if self.is_earlier_run else run.options.context_print
+
+    def old_input(self, run: Run) -> Any:
+        """Return a subgraph's input, with the messages of its earlier call where they differ only by id."""
+        given, layer = run.head.input, next(iter(self.layer_of.values()), None)
+        old = None if layer is None or self.outer is None else layer.branch.first.input
+        if type(given) is not dict or type(old) is not dict or run.parent is None:
+            return given
+        around = [task.head.values.values() for task in run.parent.lineage()]
+        known = messages.ids_in(value for values in (*around, run.head.values.values()) for value in values)
+        return dict(messages.with_old_messages(list(given.items()), list(old.items()), known))
+
+    def take_calls(self, entry: Entry) -> None:
+        """Note that the new branch rests on an old step's calls."""
+        with self.calls.lock:
+            self.calls.old.take(self.calls.old.by_step.get(entry.id, ()))
+
+    def _release(self, *, take: bool) -> None:
+        """End the reservations of a step that has ended or, without `take`, that is decided anew."""
+        for entry in self._reserved:
+            if take or entry.id in self.used:
+                self.take_calls(entry)
+            for old in self.calls.old.by_step[entry.id]:
+                self.calls.old.reserved.pop(old.id, None)
+        self._reserved = []
 
     def catch_up(self, run: Run) -> Steps[None]:
         head = run.head
@@ -129,6 +198,8 @@ class Reuse:
             self.counts.update(head.ran)
             self.is_cut |= self.will_cut
             self.used.update(record.source for record in run.finished)
+            if self._reserved:
+                self._release(take=True)
         if self.edits.events or not head.frontier.has_tasks:
             yield from self.edits.catch_up(run)
         self.step = run.head.step
@@ -153,7 +224,11 @@ class Reuse:
     ) -> dict[str, Record | Revision]:
         """Matches in the same position come first, then those whose reads match, and the rest must run."""
         self.claimed = {task.record.source for task in tasks}
+        if self._reserved:
+            self._release(take=False)
         decisions: dict[str, Record | Revision] = {}
+        if self.outer is not None and tasks[0].node.action is None and tasks[0].arg is tasks[0].head.input:
+            tasks[0].arg = self.old_input(tasks[0].run)
         undecided = [
             (task, self.at(position))
             for task, position in zip(
@@ -163,11 +238,41 @@ class Reuse:
             and task.node.action is not None
             and (only is None or task.key in only)
         ]
-        for choose in (self._in_place, self._elsewhere, self._revise):
+        for choose in (self._in_place, self._elsewhere):
             for task, here in undecided:
                 if task.key not in decisions and (decision := choose(task, here)) is not None:
                     decisions[task.key] = decision
+        if running := [(task, here) for task, here in undecided if task.key not in decisions]:
+            planned = {call for task, _ in running for call in tool_calls.planned(task)}
+            paired = self._paired_sends([task for task, _ in running])
+            for task, here in running:
+                decisions[task.key] = self._revise(task, here, paired, planned)
+        for task in tasks if self.configs.is_lacking else ():
+            self.configs.require_for(task, runs=isinstance(decisions.get(task.key), Revision))
         return decisions
+
+    def _paired_sends(self, tasks: Sequence[Task]) -> dict[str, Entry | None]:
+        """Pair the Sends to a node that has effects with its earlier ones, by their closest arguments."""
+        paired: dict[str, Entry | None] = {}
+        for name in dict.fromkeys(task.name for task in tasks if is_sent(task.key)):
+            new = [
+                task for task in tasks if task.name == name and is_sent(task.key) and not task.record.source
+            ]
+            old = [entry for entry in self.of_node(name) if entry.is_sent and self.is_free(entry)]
+            has_effects = any(not entry.is_plain and entry.record.wrote_store for entry in old)
+            if self.plan.nodes[name].rerun != "ask" and not (
+                has_effects and tool_calls.tools_of(self.plan.nodes[name]) is None
+            ):
+                continue
+            paired |= dict.fromkeys(task.key for task in new)
+            # Those of this very step come first, so that a loop's later turns keep their own.
+            for is_here in (True, False):
+                left = [task for task in new if paired[task.key] is None]
+                free = [e for e in old if (e.position[1] == self.counts[name]) == is_here]
+                for at, other in pair([entry.arg for entry in free], [task.arg for task in left]).items():
+                    paired[left[at].key] = free[other]
+        self.claimed.update(entry.id for entry in paired.values() if entry is not None)
+        return paired
 
     def _in_place(self, task: Task, here: Sequence[Entry]) -> Record | None:
         return (
@@ -196,9 +301,11 @@ class Reuse:
         key = self.run_index, task.name
         if key not in self._by_signature:
             index = self._by_signature[key] = {}
-            fingerprint = task.node.fingerprint + task.run.options.context_print
+            context_print = self.context_print(task.run)
             for entry in self.of_node(task.name):
-                is_current = entry.record.children or entry.record.fingerprint == fingerprint
+                is_current = entry.record.children or not rules.why_changed(
+                    task.node, entry.record, context_print
+                )
                 if is_current and entry.id != self.note["step"] and entry.id not in self.enclosing:
                     index.setdefault(matching.signature(task, entry), []).append(entry)
         alike = self._by_signature[key].get(matching.signature(task, None), [])
@@ -214,6 +321,9 @@ class Reuse:
                 and (writes := self._writes(task, entry, is_in_place)) is not None
             ):
                 self.claimed.add(entry.id)
+                if calls := self.calls.old.by_step.get(entry.id):
+                    self._reserved.append(entry)
+                    self.calls.old.reserved |= {old.id: entry.id for old in calls if not old.is_void}
                 return reused(task, entry, writes)
         return None
 
@@ -221,7 +331,7 @@ class Reuse:
         """Return the writes with which the entry may stand for the task, or None."""
         node, record, layer = task.node, entry.record, self.layer_of[entry]
         if entry.id in self.enclosing or rules.must_run(
-            self.plan, node, record, layer.branch.mutated.get(entry.run, ())
+            self.plan, node, record, layer.branch.mutated_at(entry, self.plan)
         ):
             return None
         if is_in_place and entry.id == self.note["step"]:
@@ -235,22 +345,26 @@ class Reuse:
         if (
             self.is_cut
             or layer.is_stale
-            or rules.why_outdated(self.plan, node, record, task.run.options.context_print)
+            or rules.why_outdated(self.plan, node, record, self.context_print(task.run))
         ):
             return None
         if record.read_store and any(reuse.store_changed for reuse in self.chain()):
             return None
-        return matching.writes_for(task, entry)
+        writes = matching.writes_for(task, entry)
+        return writes if writes is None or self.calls.may_reuse_step(task, entry.id) else None
 
-    def _revise(self, task: Task, here: Sequence[Entry]) -> Revision:
+    def _revise(
+        self, task: Task, here: Sequence[Entry], paired: Mapping[str, Entry | None], planned: set[Identity]
+    ) -> Revision:
         """Return how to run a task, with what its earlier run has left."""
-        entry, sources = self._counterpart(task, here), [other for other in here if not other.is_finished]
+        entry = paired[task.key] if task.key in paired else self._counterpart(task, here)
+        sources = [other for other in here if not other.is_finished]
         if entry is not None:
             self.claimed.add(entry.id)
             sources.append(entry)
         if self.outer is not None and not task.node.is_graph:
             self.outer.note_node_call()
-        return Revision(self, task, entry, sources)
+        return Revision(self, task, entry, sources, planned)
 
     def _counterpart(self, task: Task, here: Sequence[Entry]) -> Entry | None:
         """Return the recorded task that this one is a new run of."""
@@ -265,7 +379,7 @@ class Reuse:
             # The subgraph with the most to reuse is one that was given the same input.
             alike = [entry for entry in self._alike(task) if self.is_free(entry) and entry.record.children]
             free = [*(entry for entry in free if entry in alike), *alike, *free]
-        if not free and tool_calls.tools_of(task.node) is None:
+        if not free and (task.node.rerun == "ask" or tool_calls.tools_of(task.node) is None):
             effects = (
                 e for e in others if task.node.rerun == "ask" or (not e.is_plain and e.record.wrote_store)
             )

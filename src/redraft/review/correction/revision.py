@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
+from redraft.calls import node_runs
+from redraft.calls.ledger import ledger_of
+from redraft.calls.values import arguments_from, result_of
+from redraft.channels.base import MISSING
 from redraft.engine.effects import Steps
 from redraft.engine.model.addresses import shape_of
 from redraft.engine.model.fields import Writes
-from redraft.engine.model.records import EMPTY, WROTE, Record
+from redraft.engine.model.records import WROTE, Record
+from redraft.engine.pairing import by_closeness
 from redraft.engine.run import Run
 from redraft.engine.task import Task
 from redraft.review.branch import Branch, Entry
-from redraft.review.correction import matching, rules, tool_calls
+from redraft.review.correction import matching, messages, rules
 from redraft.review.correction.conflicts import GOTO, OrphanedEdit, conflict, shown, work_in_branch
 from redraft.review.correction.layers import Layer
+from redraft.review.correction.old_calls import OldCall
+from redraft.review.correction.permissions import Identity
+from redraft.review.correction.store_writes import is_write, items_of
+from redraft.review.correction.whole_calls import reuse_whole
 from redraft.review.fingerprints import same
 from redraft.review.fixes import original_writes, replace, writes_to
 from redraft.types import Overwrite
@@ -23,7 +33,7 @@ from redraft.types import Overwrite
 if TYPE_CHECKING:
     from redraft.review.correction.reuse import Reuse
 
-_NOT_REUSED = ("spent", "interrupts", "error", "repeated", "by_hand", "held", "unseen", "retired")
+_NOT_REUSED = ("spent", "interrupts", "error", "failure", "repeated", "by_hand", "held", "unseen", "retired")
 
 
 def reused(task: Task, entry: Entry, writes: Writes) -> Record:
@@ -66,6 +76,13 @@ class SubgraphReuse:
             alike = [branch for branch in (yield from self._inside(entry)) if shape_of(branch.ns) == shape]
             layers += [Layer(branch, is_stale=is_stale) for branch in alike[nth : nth + 1]]
         self._children.append(child := (yield from self.reuse.open_inside(run, layers, self)))
+        if (
+            len(layers) == 1
+            and layers[0].branch.mutated
+            and not layers[0].is_stale
+            and run.head.source == "input"
+        ):
+            yield from reuse_whole(child, run, layers[0].branch)
         return child
 
     def _inside(self, entry: Entry) -> Steps[list[Branch]]:
@@ -93,16 +110,43 @@ class SubgraphReuse:
 class Revision:
     """The decision to run a task. `entry` is its earlier run, and `sources` adds the unfinished ones."""
 
-    def __init__(self, reuse: Reuse, task: Task, entry: Entry | None, sources: list[Entry]) -> None:
-        self._reuse, self._entry = reuse, entry
+    def __init__(
+        self,
+        reuse: Reuse,
+        task: Task,
+        entry: Entry | None,
+        sources: list[Entry],
+        planned: Collection[Identity],
+    ) -> None:
+        self._reuse, self._entry, self._task, self._sources = reuse, entry, task, sources
         self.source = None if entry is None else entry.id
+        self.steps = {source.id for source in sources}
+        self.planned = planned
+        """The calls that the `ToolNode`s of its step are about to make."""
         self.earlier_answers: Sequence[tuple[Any, Any]] = _earlier_answers(task, sources)
         # A cached result would pass over what people did to the step, and one made here may include that.
-        self.skips_cache = task.node.rerun == "ask" or any(not source.is_plain for source in sources)
-        self.kept_calls: Mapping[str, Any] = EMPTY
+        self.skips_cache = task.node.rerun == "ask" or any(
+            not source.is_plain or source.id in reuse.enclosing or source.id in reuse.calls.old.by_step
+            for source in sources
+        )
         # A node that always runs does so with all inside it, unless that is the way to a correction.
-        is_fresh = task.node.rerun == "always" and not any(source.id in reuse.enclosing for source in sources)
-        self._subgraphs = SubgraphReuse(reuse, sources, is_stale=is_fresh)
+        is_always = task.node.rerun == "always"
+        self.is_fresh = is_always and self.steps.isdisjoint(reuse.enclosing)
+        self.is_allowed = self.is_fresh
+        """Its author, or a person, wants its effects again."""
+        self._subgraphs = SubgraphReuse(reuse, sources, is_stale=self.is_fresh)
+
+    @cached_property
+    def unchanged_steps(self) -> set[str]:
+        """The ids of its earlier runs that had the same input."""
+        return {source.id for source in self._sources if matching.same_input(self._task, source)}
+
+    @cached_property
+    def is_recoded(self) -> bool:
+        """Whether its code, settings or context differ from those of an earlier run."""
+        context_print = self._reuse.context_print(self._task.run)
+        records = (source.record for source in self._sources if source.record.fingerprint)
+        return any(rules.why_changed(self._task.node, record, context_print) for record in records)
 
     def reuse_in(self, run: Run) -> Steps[Reuse]:
         return self._subgraphs.open(run)
@@ -110,35 +154,60 @@ class Revision:
     def note_effects(self, task: Task) -> None:
         self._reuse.note_effects(task.record)
 
-    def keep(self, task: Task) -> Record | None:
-        """Ask before a side effect is repeated. Return the earlier record if the whole of it is to stand."""
+    def keep(self, task: Task) -> Steps[Record | None]:
+        """Ask before a node repeats an effect of its own. Return the earlier record if that is to stand."""
         self._subgraphs.restart()
-        calls, has_effects = self._effects(task)
-        if not (calls or has_effects):
+        calls, entry = self._reuse.calls, self._entry
+        own = calls.old.by_step.get(entry.id, []) if entry is not None else []
+        others = [] if entry is not None else self._other_runs(task)
+        if not (others or self._has_effects(task, own)):
             return None
-        if (
-            task.ask_aside("effect", {"kind": "effect", "node": task.name}, Literal["rerun", "keep"])
-            == "rerun"
-        ):
+        writes = [old.stored for old in _outside_tools(self.source, own) if is_write(old.stored)]
+        question = {"kind": "effect", "node": task.name, **({"items": items_of(writes)} if writes else {})}
+        if task.ask_aside("effect", question, Literal["rerun", "keep"]) == "rerun":
             task.note_repeat()
+            self.is_allowed = task.node.rerun == "ask" and self.steps.isdisjoint(self._reuse.enclosing)
+            yield from calls.store_writes.take_back(task, writes)
             return None
-        self.kept_calls = calls
-        return self._kept(task, self._entry) if has_effects and self._entry is not None else None
+        if entry is None:
+            return self._kept_from(task, others[0])
+        self._reuse.take_calls(entry)
+        return self._kept(task, entry)
 
-    def _effects(self, task: Task) -> tuple[dict[str, Any], bool]:
-        """Return the tool calls that the task would repeat, and whether it would repeat any other effect."""
+    def _has_effects(self, task: Task, calls: list[OldCall]) -> bool:
+        """Say whether the task would repeat an effect besides its tools', which ask by themselves."""
         entry, node = self._entry, task.node
-        if node.rerun == "always":
-            return {}, False
-        if tool_calls.tools_of(node) is not None:
-            earlier = (other for other in self._reuse.of_node(task.name) if other.id not in self._reuse.used)
-            calls = tool_calls.repeated_calls(task, sorted(earlier, key=lambda other: other is not entry))
-            return calls, node.rerun == "ask" and entry is not None and not calls
-        if entry is None or not (node.rerun == "ask" or entry.record.wrote_store):
-            return {}, False
+        if entry is None or node.rerun == "always":
+            return False
+        if node.rerun != "ask" and not (entry.record.wrote_store and _wrote_by_itself(entry, calls)):
+            return False
         # A subgraph may be entered just to look at its steps, though its input has not changed.
         is_unchanged = node.is_graph and not rules.why_unknowable(task.run.plan, node, entry.record)
-        return {}, not (is_unchanged and matching.writes_for(task, entry) is not None)
+        return not (is_unchanged and matching.writes_for(task, entry) is not None)
+
+    def _other_runs(self, task: Task) -> list[OldCall]:
+        """Return the unused runs of a node that asks: failed ones, and those of other runs and branches."""
+        if task.node.rerun != "ask" or (ledger := ledger_of(task)) is None:
+            return []
+        known = {entry.id for entry in self._reuse.of_node(task.name)}
+        runs = self._reuse.calls.old.unused("node", task.name)
+        runs = [old for old in runs if old.row.node == ledger.node and known.isdisjoint(old.steps)]
+        given = {} if task.arg is MISSING else {"input": task.arg}
+        return [
+            runs[at]
+            for at in by_closeness(given, [arguments_from(old.stored.request() or ()) for old in runs])
+        ]
+
+    def _kept_from(self, task: Task, old: OldCall) -> Record:
+        """Let a run that is not on the old branch stand. One that failed has written nothing."""
+        call, result = node_runs.begin(task), result_of(old.row)
+        assert call is not None
+        call.ledger.keep(call.reusing(old.row))
+        self._reuse.calls.old.take([old])
+        record = task.record.copy(status=WROTE, origin="reused", writes=[])
+        if result is not MISSING:
+            record.writes, record.goto = [(name, value) for name, value in result["writes"]], result["goto"]
+        return record
 
     def _kept(self, task: Task, entry: Entry) -> Record:
         """Let the earlier run stand. A correction inside it then has no step to go to."""
@@ -172,7 +241,7 @@ class Revision:
         for name, base in earlier.replaced.items():
             current, edited = writes_to(task.record, name), writes_to(earlier, name)
             question = conflict(name, shown(base), shown(edited), shown(current))
-            is_undisputed = is_forced or matching.same_but_for_ids(current, base) or same(current, edited)
+            is_undisputed = is_forced or messages.same_but_for_ids(current, base) or same(current, edited)
             if is_undisputed or _keeps(task, f"conflict {name}", question):
                 keep.append(name)
         return keep
@@ -180,7 +249,9 @@ class Revision:
     def _compared(self, task: Task, entry: Entry, corrections: list[str]) -> Record:
         """Return the task's record with its old writes where it wrote the same, and with its corrections."""
         earlier, record = entry.record, task.record.copy()
-        if is_equal := matching.same_output(task, entry):
+        known = messages.ids_in(task.head.values.values())
+        record.writes = messages.with_old_messages(record.writes, original_writes(earlier), known)
+        if is_equal := matching.same_writes(original_writes(earlier), record.writes):
             record.writes = original_writes(earlier)
             if self._subgraphs.reused_all and task.node.is_graph and all(record.children):
                 record.origin = "reused"
@@ -190,9 +261,28 @@ class Revision:
             record.goto, record.rerouted = earlier.goto, True
         if record.is_corrected:
             record.origin = "corrected"
-        elif not (is_equal or earlier.is_corrected or earlier.children or record.repeated or self.kept_calls):
+        elif not (is_equal or earlier.is_corrected or earlier.children or record.repeated):
             record.source = None  # So that a later task, whose reads do match, can still use the entry.
         return record
+
+
+def _outside_tools(step: str | None, calls: list[OldCall]) -> list[OldCall]:
+    """Return the calls that a step's own code made, and not one of its tools or of its stored steps."""
+    found = []
+    for old in calls:
+        outer = old.outer
+        while outer is not None and outer.row.kind != "tool":
+            outer = outer.outer
+        if outer is None and old.steps[0] == step:
+            found.append(old)
+    return found
+
+
+def _wrote_by_itself(entry: Entry, calls: list[OldCall]) -> bool:
+    """Say whether a step that is marked for an effect had one outside its tools, or may have had."""
+    if any(old.row.acts and old.row.kind in ("store", "node") for old in _outside_tools(entry.id, calls)):
+        return True
+    return not any(old.row.kind == "tool" and old.extra.get("wrote_store") for old in calls)
 
 
 def _earlier_answers(task: Task, sources: list[Entry]) -> list[tuple[Any, Any]]:

@@ -7,7 +7,9 @@ from collections.abc import Collection, Iterable
 from redraft.engine.model.addresses import is_sent, remembers
 from redraft.engine.model.plan import Node, Plan
 from redraft.engine.model.records import Record
+from redraft.review import settings
 from redraft.review.correction import matching
+from redraft.review.settings import settings_print
 
 
 def why_incomplete(plan: Plan, node: Node, record: Record, mutated: Collection[str]) -> str:
@@ -19,14 +21,33 @@ def why_incomplete(plan: Plan, node: Node, record: Record, mutated: Collection[s
 
 def why_outdated(plan: Plan, node: Node, record: Record, context_print: bytes | None) -> str:
     """Say why a record cannot stand for a new run of its node. No `context_print` means an unchanged one."""
+    return why_changed(node, record, context_print) or why_unknowable(plan, node, record)
+
+
+def why_changed(node: Node, record: Record, context_print: bytes | None) -> str:
+    """Say how a node differs from the one that made a record."""
     if node.rerun == "always":
         return "always runs again"
-    code = node.code_print(calls_graphs=bool(record.children))
-    if not record.fingerprint.startswith(code):
+    calls_graphs = bool(record.children)
+    if not record.fingerprint.startswith(node.code_print(calls_graphs=calls_graphs)):
         return "its code or version has changed"
-    if context_print is not None and record.fingerprint != code + context_print:
+    if _has_settings(record) and not record.fingerprint.endswith(
+        settings_print(node, calls_graphs=calls_graphs)
+    ):
+        return "a prompt, a model or another of its settings has changed"
+    if context_print is not None and context_print_of(record, node) != context_print:
         return "the context has changed"
-    return why_unknowable(plan, node, record)
+    return ""
+
+
+def context_print_of(record: Record, node: Node) -> bytes:
+    """Return the digest of the context that a task of this node had."""
+    rest = record.fingerprint[len(node.code_print(calls_graphs=bool(record.children))) :]
+    return rest[: -settings.SIZE] if _has_settings(record) else rest
+
+
+def _has_settings(record: Record) -> bool:
+    return len(record.fingerprint) % 2 == 1
 
 
 def why_unknowable(plan: Plan, node: Node, record: Record) -> str:

@@ -1,6 +1,7 @@
 """A stored thread as people read it. The command line, the server and the inbox all read through this."""
 
-from redraft.review.thread.graphs import Graph, GraphFields, graphs_along, has_async_code, undeclared_routers
+from redraft.review.graphs import graphs_along
+from redraft.review.thread.graphs import Graph, GraphFields, has_async_code, undeclared_routers
 from redraft.review.thread.log import CheckpointInfo, ThreadStatus, nodes_of
 from redraft.review.thread.outcome import Outcome
 from redraft.review.thread.reports import audit_json, call_json, changes_json, preview_json, step_name

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Protocol
 
 from redraft._hints import nearest
 from redraft.engine.model import plan as plans
 from redraft.errors import InvalidEditError
 from redraft.review.policy import Policy
-from redraft.review.steps import subgraph_of
 
 if TYPE_CHECKING:
     from redraft.types import StateSnapshot
@@ -26,17 +24,6 @@ class Graph(plans.Graph, Protocol):
     def subgraphs_by_node(self) -> Mapping[str, Graph]: ...
 
     def get_state(self, config: Any, *, subgraphs: bool = False) -> StateSnapshot: ...
-
-
-def graphs_along(graph: Graph, names: Sequence[str]) -> list[Any]:
-    """Return the graph that each node of a path is in, or an empty list if one cannot be found."""
-    graphs = [graph]
-    for outer, inner in pairwise(names):
-        found = subgraph_of(graphs[-1], outer, inner) if outer in graphs[-1].plan.nodes else None
-        if found is None:
-            return []
-        graphs.append(found)
-    return graphs
 
 
 class GraphFields:

@@ -21,6 +21,7 @@ from redraft.errors import InvalidEditError, ThreadNotFoundError
 from redraft.review.audit import AuditEntry, read_audit, require_log
 from redraft.review.branch import Archive, Branch, Path
 from redraft.review.calls import Call, Placed, calls_on, effects_of
+from redraft.review.origins import find_origin
 from redraft.review.steps import Step, find, step_of
 from redraft.types import PregelTask, StateSnapshot
 
@@ -65,6 +66,16 @@ class PendingSend(NamedTuple):
     arg: Any
     is_handed_over: bool
     """A node made it with `Command(goto=...)`, so no edit reaches it. A router makes the others again."""
+
+
+class Failure(NamedTuple):
+    """The error that a node ended with."""
+
+    path: tuple[str, ...]
+    """The node, after those that it ran inside of."""
+    kind: str
+    """The name of the error's class. Empty where only its `repr` was stored, which is then the message."""
+    message: str
 
 
 class ThreadLog:
@@ -150,6 +161,24 @@ class ThreadLog:
         """Return the effects of all branches, as they stand to the one that ends at `head`."""
         branch = self._branch(head)
         return serve(effects_of(self._archive, branch, read_only)) if branch else []
+
+    def find_origin(self, head: str, text: str) -> Call | Step | None:
+        """Return what `find_origin` does, on the branch that ends at `head`."""
+        branch = self._branch(head)
+        return serve(find_origin(self._archive, branch, text)) if branch else None
+
+    def failures(self, head: str) -> list[Failure]:
+        """Return the errors of the innermost tasks that failed."""
+        failed = [path for path in self._paths(head) if not path[-1].is_plain and path[-1].record.error]
+        outer = {entry.id for path in failed for entry in path[:-1]}
+        return [
+            Failure(
+                tuple(entry.name for entry in path),
+                *(path[-1].record.failure or ("", str(path[-1].record.error))),
+            )
+            for path in failed
+            if path[-1].id not in outer
+        ]
 
     def inputs(self, head: str) -> list[Any]:
         """Return the input of each run of a branch. One that was not stored is None."""

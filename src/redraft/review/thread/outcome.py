@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from redraft.review.audit import AuditEntry
+from redraft.review.calls import Call
 from redraft.review.steps import Step
 
 
@@ -18,6 +19,22 @@ class Outcome:
     """The head that the thread had until the correction. Empty if it has been pruned."""
     steps: Sequence[Step]
     """The steps since the correction."""
+    calls: Sequence[Call] = ()
+    """Their calls, and those of the step under way."""
+    superseded: Sequence[Call] = ()
+    """The effects that the thread now has no use for. Someone may have to undo them."""
+    dropped: Sequence[Call] = ()
+    """The calls that people had corrected before, and that the new route does not make."""
+
+    @property
+    def calls_made(self) -> list[Call]:
+        """The calls that went to a model, a tool or a task function."""
+        return [call for call in self.calls if call.origin == "ran"]
+
+    @property
+    def calls_reused(self) -> list[Call]:
+        """The calls whose records were taken."""
+        return [call for call in self.calls if call.origin == "reused"]
 
     @property
     def ran(self) -> list[Step]:
@@ -36,8 +53,8 @@ class Outcome:
 
     @property
     def tokens_saved(self) -> int:
-        """The model tokens that the reused steps took when they ran."""
-        return int(self._saved("tokens"))
+        """The model tokens that the reused calls took when they ran, or the steps if none is recorded."""
+        return max(sum(call.tokens for call in self.calls_reused), int(self._saved("tokens")))
 
     def _saved(self, figure: str) -> float:
         """Add up a figure of the reused steps. A step follows those inside it, and includes their figures."""

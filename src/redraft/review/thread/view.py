@@ -11,9 +11,11 @@ from typing import Any
 from redraft.constants import CONF, ROOT
 from redraft.review.audit import AuditEntry
 from redraft.review.calls import Call, Placed, find_call, listed
+from redraft.review.correction.permissions import requested_calls
+from redraft.review.graphs import graphs_along
 from redraft.review.steps import Step
-from redraft.review.thread.graphs import Graph, GraphFields, graphs_along
-from redraft.review.thread.log import CheckpointInfo, PendingSend, ThreadLog
+from redraft.review.thread.graphs import Graph, GraphFields
+from redraft.review.thread.log import CheckpointInfo, Failure, PendingSend, ThreadLog
 from redraft.review.thread.outcome import Outcome
 from redraft.types import StateSnapshot
 
@@ -208,13 +210,33 @@ class ThreadView:
         """Return the call that `correct_call` takes an id for, or raise its `InvalidEditError`."""
         return find_call(self._placed, wanted, self.id).call
 
+    def find_origin(self, text: str) -> Call | Step | None:
+        """Return the earliest, innermost call whose result holds a text; else such a step; else None."""
+        return self._log.find_origin(self.head, text) if self.head else None
+
+    def earlier_calls(self, question: Any) -> list[Call]:
+        """Return the superseded calls of the tools that a question of `HumanInTheLoopMiddleware` is about.
+
+        During a correction, approving it lets the tool act again with no further question.
+        """
+        names = {request["name"] for request in requested_calls(question)}
+        effects = self.effects if names and self.is_correcting else ()
+        return [call for call in effects if call.superseded and call.kind == "tool" and call.name in names]
+
+    @cached_property
+    def errors(self) -> list[Failure]:
+        """What the nodes that failed in the last step raised."""
+        return self._log.failures(self.head) if self.head else []
+
     def find_step(self, wanted: str) -> Step:
         """Return the step that `correct_step` takes a name or an id for, or raise its `InvalidEditError`."""
         return self._log.find_step(self.head, wanted)
 
     def fields_at(self, step: Step) -> GraphFields:
         """Return the fields of the graph that a step ran in."""
-        return GraphFields(graphs_along(self.graph, (*step.path, step.node)) if self.graph else ())
+        return GraphFields(
+            graphs_along(self.graph, (*step.path, step.node), step.writes) if self.graph else ()
+        )
 
     def runs_since(self, step: Step) -> int:
         """Count the runs that followed the one with this step."""
@@ -243,7 +265,22 @@ class ThreadView:
             return None
         fork = corrections[-1].checkpoint_id
         before = max((other.id for other in self._log.checkpoints() if other.id < fork), default="")
-        return Outcome(corrections[-1], before, [step for step in self.steps if step.checkpoint_id >= fork])
+        steps = [step for step in self.steps if step.checkpoint_id >= fork]
+        since = (each for each in self._placed if each.path[0].checkpoint.id >= fork)
+        # A step whose writes a person has replaced did not need its calls, so they are no saving.
+        calls = listed(
+            [p for p in since if not (p.path[-1].record.calls_at and p.path[-1].record.is_corrected)]
+        )
+        kept = {call.ran_as for call in self.calls} | {id for call in calls for id in call.overrules}
+        earlier = () if self.is_correcting or not before else listed(self._log.calls(before))
+        return Outcome(
+            corrections[-1],
+            before,
+            steps,
+            calls,
+            [effect for effect in self.effects if effect.superseded],
+            [call for call in earlier if call.is_corrected and call.ran_as not in kept],
+        )
 
 
 def _due(state: StateSnapshot) -> Iterator[tuple[str, ...]]:

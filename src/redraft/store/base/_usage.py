@@ -3,61 +3,102 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable
-from functools import wraps
+from collections.abc import Callable
+from functools import partial, wraps
 from types import FunctionType
 from typing import Any
 from weakref import WeakSet
 
-from redraft._context import note_store_use
+from redraft._context import note_store_use, outside_tasks
+from redraft.store.base._recording import Recording, unrecorded
 from redraft.store.base._values import Op, PutOp
 
 _WRITES = {"get": False, "search": False, "list_namespaces": False, "put": True, "delete": True}
 
 _watched: WeakSet[Callable[..., Any]] = WeakSet()
 
-_Arguments = tuple[tuple[Any, ...], dict[str, Any]]
-
 
 def watch(cls: type) -> None:
     """Wrap each reading or writing method that `cls` defines, or takes from a mixin."""
-    for plain in (*_WRITES, "batch"):
-        for name in (plain, f"a{plain}"):
-            method = inspect.getattr_static(cls, name)
-            abstract = getattr(method, "__isabstractmethod__", False)
-            if not abstract and not (isinstance(method, FunctionType) and method in _watched):
-                setattr(cls, name, _wrap(method, _WRITES.get(plain)))
+    wrappers: dict[str, Callable[[Any], Callable[..., Any]]] = {
+        name: partial(_noting, write=write)
+        for plain, write in _WRITES.items()
+        for name in (plain, f"a{plain}")
+    }
+    for name, wrap in {**wrappers, "batch": _batch, "abatch": _abatch, "_run_one_op": _one_op}.items():
+        method = inspect.getattr_static(cls, name)
+        abstract = getattr(method, "__isabstractmethod__", False)
+        if not abstract and not (isinstance(method, FunctionType) and method in _watched):
+            _watched.add(wrapper := wraps(method)(wrap(method)))
+            setattr(cls, name, wrapper)
 
 
-def _wrap(method: Any, write: bool | None) -> Callable[..., Any]:
+def _bound(method: Any, store: Any) -> Any:
+    return method.__get__(store, type(store)) if hasattr(method, "__get__") else method
+
+
+def _noting(method: Any, *, write: bool) -> Callable[..., Any]:
     def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        # Noted first: a write that fails may still have been made.
-        if write is None:
-            args, kwargs = _note_batch(args, kwargs)
-        else:
-            note_store_use(write=write)
-        bound = method.__get__(self, type(self)) if hasattr(method, "__get__") else method
-        return bound(*args, **kwargs)
+        note_store_use(write=write)  # First, since a write that fails may still have been made.
+        return _bound(method, self)(*args, **kwargs)
 
     async def acall(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         return await call(self, *args, **kwargs)
 
-    wrapper = wraps(method)(acall if inspect.iscoroutinefunction(method) else call)
-    _watched.add(wrapper)
-    return wrapper
+    return acall if inspect.iscoroutinefunction(method) else call
 
 
-def _note_batch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Arguments:
-    if args:
-        return (_note(args[0]), *args[1:]), kwargs
-    for name in kwargs:  # A subclass may have renamed `ops`.
-        name = "ops" if "ops" in kwargs else name
-        return args, {**kwargs, name: _note(kwargs[name])}
-    return args, kwargs
+def _batch(method: Any) -> Callable[..., Any]:
+    def batch(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        run, ops = _noted(_bound(method, self), args, kwargs)
+        if (recording := Recording.begin(ops)) is None:
+            return run(ops)
+        with unrecorded():
+            with outside_tasks():
+                replaced = run(looks) if (looks := recording.looks()) else ()
+            recording.finish(replaced, results := run(ops))
+        return results
+
+    return batch
 
 
-def _note(ops: Iterable[Op]) -> list[Op]:
-    listed = list(ops)
-    for op in listed:
+def _abatch(method: Any) -> Callable[..., Any]:
+    async def abatch(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return await _recorded(*_noted(_bound(method, self), args, kwargs))
+
+    return abatch
+
+
+def _one_op(method: Any) -> Callable[..., Any]:
+    """A store that gathers operations into batches runs those outside any task."""
+
+    async def run_one_op(self: Any, op: Op) -> Any:
+        async def run(ops: list[Op]) -> list[Any]:
+            return [await _bound(method, self)(each) for each in ops]
+
+        return (await _recorded(run, [op]))[0]
+
+    return run_one_op
+
+
+async def _recorded(run: Callable[[Any], Any], ops: list[Op]) -> Any:
+    if (recording := Recording.begin(ops)) is None:
+        return await run(ops)
+    with unrecorded():
+        with outside_tasks():
+            replaced = await run(looks) if (looks := recording.looks()) else ()
+        recording.finish(replaced, results := await run(ops))
+    return results
+
+
+def _noted(
+    batch: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Callable[[Any], Any], list[Op]]:
+    """Note the operations that a batch was given. Return a way to run others in their place, and those."""
+    name = "ops" if "ops" in kwargs else next(iter(kwargs), "")  # A subclass may have renamed `ops`.
+    if not args and not name:
+        raise TypeError("A batch needs its operations")
+    ops = list(args[0] if args else kwargs[name])
+    for op in ops:
         note_store_use(write=isinstance(op, PutOp))
-    return listed
+    return (lambda own: batch(own, *args[1:], **kwargs) if args else batch(**kwargs | {name: own})), ops

@@ -1,0 +1,269 @@
+"""In a recompute: which recorded call stands for one that a node makes, and when a person is asked first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from threading import RLock
+from typing import TYPE_CHECKING, Final, Literal
+
+from redraft.calls import effects
+from redraft.calls.keys import MessageKeys
+from redraft.calls.lanes import Path, are_parallel, is_sure, position
+from redraft.calls.ledger import trail_of
+from redraft.calls.open_call import OpenCall
+from redraft.calls.resuming import can_replay
+from redraft.calls.values import arguments_from, extra_of
+from redraft.checkpoint.log.calls import CallRow
+from redraft.engine.effects import Steps
+from redraft.engine.model.notes import CorrectionNote
+from redraft.engine.task import Task
+from redraft.review.correction.conflicts import conflict
+from redraft.review.correction.old_calls import OldCall, OldCalls
+from redraft.review.correction.permissions import Permissions
+from redraft.review.correction.store_writes import StoreWrites, is_write, items_of
+
+if TYPE_CHECKING:
+    from redraft.review.correction.revision import Revision
+
+_CODE: Final = 8
+"""The bytes of a call's `code` that stand for its node. The rest are the context's."""
+
+
+class CallReuse:
+    """The `Recompute` of a ledger. One serves all the graphs of a run, from any thread."""
+
+    def __init__(self, old: OldCalls, note: CorrectionNote, permissions: Permissions) -> None:
+        self.old, self.note, self.since, self._permissions = old, note, note["since"], permissions
+        self.store_writes = StoreWrites(old.made)
+        self.lock, self._keys = RLock(), MessageKeys()
+        self._requests: dict[tuple[str, bytes], dict[object, list[OldCall]]] = {}
+        self._acted: list[Path] = []
+        """The trails of the tools that may write, and of the nodes that ask, which have run anew."""
+        self._stored: list[Path] = []
+        """Those of the writes to the store."""
+        self._in_between: list[CallRow] = []
+        """The effects that earlier corrections made."""
+        for row in (call.row for call in old.made if call.row.acts and call.row.origin == "ran"):
+            if (extra := extra_of(row)).get("correction") == self.since:
+                self._note_effect(row, tuple(map(tuple, extra["trail"])))  # type: ignore[arg-type]
+            elif "correction" in extra:
+                self._in_between.append(row)
+
+    def note_made(self, call: OpenCall, row: CallRow) -> None:
+        if row.acts:
+            with self.lock:
+                self._note_effect(row, call.lane.trail)
+
+    def _note_effect(self, row: CallRow, trail: Path) -> None:
+        (self._stored if row.kind == "store" else self._acted).append(trail)
+        self._permissions.spent[row.name, row.key] += 1
+
+    # --- Whether the world may have moved on from a record ---
+
+    def _holds(self, old: OldCall, trail: Path) -> bool:
+        """Say whether a tool would do now what it did then, as far as this thread has changed the world."""
+        if _any_before(self._acted, trail):
+            return False
+        if old.extra.get("read_store") and _any_before(self._stored, trail):
+            return False
+        if any(self.store_writes.is_undone(inner.stored) for inner in old.with_inner()):
+            return False
+        later = [
+            row
+            for row in self._in_between
+            if row.at > old.row.at and extra_of(row)["correction"] != old.extra.get("correction")
+        ]
+        if old.row.acts:
+            return not any(row.name == old.row.name and row.key != old.row.key for row in later)
+        return bool(old.steps) or not later
+
+    def may_reuse_step(self, task: Task, step: str) -> bool:
+        """Say whether an old step's calls allow it to be reused whole, for this task."""
+        calls = [old for old in self.old.by_step.get(step, ()) if not old.is_void]
+        if not calls:
+            return True
+        trail = trail_of(task)
+        with self.lock:
+            return all(
+                old.id not in self.old.taken
+                and self.old.reserved.get(old.id, step) == step
+                and (old.row.kind != "tool" or old.is_corrected or self._holds(old, trail))
+                for old in calls
+            )
+
+    # --- Deciding on a call ---
+
+    def decide(self, call: OpenCall) -> Steps[CallRow | None]:
+        revision = _revision_of(call)
+        with self.lock:
+            corrected, is_same = self._corrected(call, revision)
+            found = corrected if is_same else None if corrected else self._record(call, revision)
+            if found is not None:
+                self.old.take(found.with_inner())
+        if revision is not None and (found is None or found.is_fixed):
+            revision.earlier_answers = ()  # Nobody has approved what follows from here.
+        if found is not None:
+            return call.reusing(found.row)
+        if corrected is not None and self._keeps(call, corrected):
+            return call.overruled(corrected.row)
+        if call.kind == "tool" and call.may_write:
+            return (yield from self._before_acting(call, revision))
+        return None
+
+    def _corrected(self, call: OpenCall, revision: Revision | None) -> tuple[OldCall | None, bool]:
+        """Return the call that a person corrected, if this is it, and whether it is asked the same."""
+        node, disputed = call.ledger.node, None
+        for old in self.old.unused(call.kind, call.name):
+            if not old.is_corrected or old.row.node != node or not old.steps:
+                continue
+            is_own = revision is not None and old.steps[0] in revision.steps
+            is_here = is_own and _is_in_position(call, old)
+            if not is_here and self._has_twin_here(call, old, revision):
+                continue
+            if self._is_equal(call, old, revision) or (is_here and self._is_past(old, revision)):
+                if old.row.acts and not old.is_fixed and not self._holds(old, call.lane.trail):
+                    return None, False
+                return old, not self._encloses_fix(old)
+            disputed = disputed or (old if is_here else None)
+        return disputed, False
+
+    def _has_twin_here(self, call: OpenCall, old: OldCall, revision: Revision | None) -> bool:
+        """Say whether a call has an equal record of its own, so that a corrected one is another call's."""
+        return any(
+            other is not old and self.old.is_unused(other) and self._is_equal(call, other, revision)
+            for other in self._here(call, revision)
+        )
+
+    def _own(self, call: OpenCall, revision: Revision | None) -> list[OldCall]:
+        """Return the calls of the same model, tool or task that the earlier runs of a call's step made."""
+        steps = revision.steps if revision is not None else ()
+        return [
+            old
+            for step in steps
+            for old in self.old.by_step.get(step, ())
+            if old.steps[0] == step and (old.row.kind, old.row.name) == (call.kind, call.name)
+        ]
+
+    def _here(self, call: OpenCall, revision: Revision | None) -> list[OldCall]:
+        return [old for old in self._own(call, revision) if _is_in_position(call, old)]
+
+    def _keeps(self, call: OpenCall, old: OldCall) -> bool:
+        """Ask whether a person's result stands, though the call that they corrected is no longer the same."""
+        base = effects.returned(old.row, old.extra.get("base"))
+        question = conflict(call.name, base, effects.returned(old.row), None) | {"call": old.row.id}
+        if call.kind != "model":
+            question["args"] = arguments_from(call.request or ())
+        return bool(effects.ask_at(call, "conflict", question, Literal["keep", "discard"]) == "keep")
+
+    def _record(self, call: OpenCall, revision: Revision | None) -> OldCall | None:
+        """Return the unused record with this call's key. That of its own place comes first."""
+        if revision is not None and (revision.is_fresh or (call.may_write and revision.is_allowed)):
+            return None
+        here = self._here(call, revision)
+        for old in (*here, *self._own(call, revision), *self._alike(call)):
+            if self._is_usable(call, old) and self._is_equal(call, old, revision):
+                return old
+        if call.may_write or not is_sure(call.lane.path):
+            return None
+        return next(
+            (old for old in here if self._is_usable(call, old) and self._is_past(old, revision)), None
+        )
+
+    def _alike(self, call: OpenCall) -> Sequence[OldCall]:
+        if call.kind != "model":
+            return self.old.by_name.get((call.kind, call.name), ())
+        if (index := self._requests.get((call.name, call.key))) is None:
+            index = self._requests[call.name, call.key] = {}
+            for old in self.old.by_name.get(("model", call.name), ()):
+                if old.row.key == call.key and old.steps and (request := old.stored.request()) is not None:
+                    index.setdefault(self._keys.hint(request), []).append(old)
+        return index.get(self._keys.hint(call.request or ()), ())
+
+    def _is_usable(self, call: OpenCall, old: OldCall) -> bool:
+        row = old.row
+        if not self.old.is_unused(old) or row.origin == "corrected" or not can_replay(row):
+            return False
+        if "children" in old.extra or self._encloses_fix(old):
+            return False
+        if not row.acts and (old.is_stale or old.is_void or ("error" in old.extra and not old.steps)):
+            return False
+        if call.kind == "model":
+            return row.node == call.ledger.node
+        is_same_code = row.code[:_CODE] == call.ledger.code[:_CODE]
+        if call.kind == "task":
+            has_more = any(name in old.extra for name in ("asked", "read_store", "wrote_store", "read_state"))
+            is_entered = has_more or any(inner.row.kind == "tool" for inner in old.with_inner())
+            return bool(old.steps) and not is_entered and not _any_before(self._acted, call.lane.trail)
+        return (row.acts or is_same_code) and self._holds(old, call.lane.trail)
+
+    def _is_equal(self, call: OpenCall, old: OldCall, revision: Revision | None) -> bool:
+        if call.kind == "model":
+            theirs = old.stored.request() if old.row.key == call.key else None
+            is_keyed = bool(call.key) or old.is_corrected
+            return (
+                is_keyed
+                and None not in (theirs, call.request)
+                and self._keys.are_equal(call.request or (), theirs or ())
+            )
+        reuse = call.ledger.home.task.run.reuse
+        if old.row.code[_CODE:] != call.ledger.code[_CODE:] and not getattr(reuse, "is_earlier_run", False):
+            return False
+        has_same_state = (
+            revision is not None
+            and not set(old.steps[:1]).isdisjoint(revision.unchanged_steps)
+            and old.extra.get("injected") == call.extra.get("injected")
+        )
+        return call.equals(old.stored, has_same_state=has_same_state)
+
+    def _is_past(self, old: OldCall, revision: Revision | None) -> bool:
+        """Say whether a call's step runs again only to reach a correction that this call came before."""
+        step = old.steps[0]
+        times = [fix.get("at", 0) for fix in self.note["fixes"].values() if step in fix["around"]]
+        is_unchanged = revision is not None and step in revision.unchanged_steps and not revision.is_recoded
+        return is_unchanged and bool(times) and old.row.at <= min(times)
+
+    def _encloses_fix(self, old: OldCall) -> bool:
+        children = tuple(filter(None, old.extra.get("children", ())))
+        is_inside = (fix.get("ns", "").startswith(children) for fix in self.note["fixes"].values())
+        return any(is_inside) or any(each.is_fixed for each in old.with_inner() if each is not old)
+
+    def _before_acting(self, call: OpenCall, revision: Revision | None) -> Steps[CallRow | None]:
+        """Let a tool that may write run, unless it has an unused earlier call and a person declines."""
+        planned = revision.planned if revision is not None else ()
+        with self.lock:
+            earlier = [
+                old
+                for old in self.old.unused("tool", call.name)
+                if old.row.acts and (old.row.key == call.key or (call.name, old.row.key) not in planned)
+            ]
+            is_permitted = self._permissions.covers(call.name, call.key) if earlier else False
+        if not earlier:
+            return None
+        by_stored = {old.stored: old for old in earlier}
+        own = [old.stored for old in earlier if revision and not revision.steps.isdisjoint(old.steps)]
+        replaced = by_stored[effects.closest_first(call, own or list(by_stored))[0]]
+        writes = [inner.stored for inner in replaced.with_inner() if is_write(inner.stored)]
+        writes = [write for write in writes if not self.store_writes.is_undone(write)]
+        is_permitted = is_permitted or (revision is not None and revision.is_allowed)
+        if not is_permitted and effects.ask(call, list(by_stored), items_of(writes)) == "keep":
+            with self.lock:
+                row = effects.kept(
+                    call, [old.stored for old in earlier if self.old.is_unused(old)] or list(by_stored)
+                )
+                self.old.take(self.old.by_id[row.source].with_inner() if row.source else ())
+            return row
+        call.ledger.task.note_repeat()
+        yield from self.store_writes.take_back(call.ledger.task, writes)
+        return None
+
+
+def _revision_of(call: OpenCall) -> Revision | None:
+    return call.ledger.home.task.revision  # type: ignore[return-value]
+
+
+def _is_in_position(call: OpenCall, old: OldCall) -> bool:
+    return old.row.within == call.ledger.within and position(old.row.lane) == call.position
+
+
+def _any_before(trails: Iterable[Path], trail: Path) -> bool:
+    return any(not are_parallel(other, trail) for other in trails)

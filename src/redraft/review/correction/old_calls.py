@@ -1,0 +1,137 @@
+"""The calls that a recompute may draw on, and which of them the new branch has taken."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from msgspec import structs
+
+from redraft.calls.values import Extra, extra_of
+from redraft.checkpoint.codec import encode
+from redraft.checkpoint.log.calls import CallRow, StoredCall
+from redraft.engine.effects import Steps
+from redraft.engine.model.notes import Fix
+from redraft.review.branch import Archive, Branch
+from redraft.review.calls import Placed, calls_on, in_use
+from redraft.review.correction.layers import Layer
+
+
+@dataclass(eq=False)
+class OldCall:
+    """The latest version of a call that once ran."""
+
+    stored: StoredCall
+    steps: Sequence[str] = ()
+    """The ids of its step and those around it, from the inside out. None if it is on no old branch."""
+    is_stale: bool = False
+    """Only what a person did to it counts, or that it was an effect."""
+    is_void: bool = False
+    is_fixed: bool = False
+    """It has a correction that the recompute has yet to apply."""
+    outer: OldCall | None = None
+    inner: list[OldCall] = field(default_factory=list)
+
+    @property
+    def row(self) -> CallRow:
+        return self.stored.row
+
+    @property
+    def id(self) -> str:
+        """That of the call which ran."""
+        return self.row.source or self.row.id
+
+    @cached_property
+    def extra(self) -> Extra:
+        return extra_of(self.row)
+
+    @property
+    def is_corrected(self) -> bool:
+        return self.row.origin == "corrected" and "declined" not in self.extra
+
+    def with_inner(self) -> Iterator[OldCall]:
+        yield self
+        for inner in self.inner:
+            yield from inner.with_inner()
+
+
+class OldCalls:
+    """Every call of the thread that the new branch had no use for when the run began."""
+
+    def __init__(self, made: Sequence[StoredCall], taken: set[str]) -> None:
+        self.made, self.taken = made, taken
+        self.by_id: dict[str, OldCall] = {}
+        self.by_name: dict[tuple[str, str], list[OldCall]] = {}
+        """By kind and name: those of the old branches in order, then the others from the latest back."""
+        self.by_step: dict[str, list[OldCall]] = {}
+        """By the id of a step: its own calls, and those of the steps inside it."""
+        self.reserved: dict[str, str] = {}
+        """By the id of a call: the step that is about to be reused with it."""
+
+    @classmethod
+    def load(
+        cls,
+        archive: Archive,
+        layers: Sequence[Layer],
+        own: Branch | None,
+        fixes: Mapping[str, Fix],
+        since: str,
+    ) -> Steps[OldCalls]:
+        made = yield from archive.all_calls()
+        if not made:
+            return cls(made, set())
+        placed = (yield from calls_on(archive, own)) if own else []
+        # What a node has failed on is not tried again. But if it acted, it waits to be dealt with.
+        failed_on = {p.call.ran_as for p in placed if not p.call.may_write or p.call.error}
+        calls = cls(made, (in_use(placed, own) if own else set()) | failed_on)
+        for layer in layers:
+            calls._add_branch((yield from calls_on(archive, layer.branch)), layer.is_stale, fixes)
+        calls._add_others(since)
+        return calls
+
+    def _add_branch(self, placed: Iterable[Placed], is_stale: bool, fixes: Mapping[str, Fix]) -> None:
+        listed: dict[str | None, OldCall] = {}
+        for call, path in placed:
+            if call.ran_as in self.by_id:
+                continue
+            old = OldCall(call.stored, [entry.id for entry in reversed(path)], is_stale, call.superseded)
+            if (fix := fixes.get(call.id)) is not None:
+                old.stored, old.is_fixed, old.is_void = _fixed(call.stored, fix), True, False
+            listed[call.id] = self.add(old, listed.get(call.parent))
+
+    def _add_others(self, since: str) -> None:
+        others = [call for call in self.made if not call.row.source and call.row.id not in self.by_id]
+        found = {call.row.id: OldCall(call) for call in others}
+        for old in reversed(found.values()):
+            if old.extra.get("correction") != since:
+                self.add(old, found.get(old.row.parent))
+
+    def add(self, old: OldCall, outer: OldCall | None = None) -> OldCall:
+        self.by_id[old.id], old.outer = old, outer
+        self.by_name.setdefault((old.row.kind, old.row.name), []).append(old)
+        for step in old.steps:
+            self.by_step.setdefault(step, []).append(old)
+        if outer is not None:
+            outer.inner.append(old)
+        return old
+
+    def is_unused(self, old: OldCall) -> bool:
+        return old.id not in self.taken and old.id not in self.reserved
+
+    def unused(self, kind: str, name: str) -> list[OldCall]:
+        return [old for old in self.by_name.get((kind, name), ()) if self.is_unused(old)]
+
+    def take(self, calls: Iterable[OldCall]) -> None:
+        self.taken.update(
+            old.id for old in calls if not (old.is_void and old.row.acts and "error" not in old.extra)
+        )
+
+
+def _fixed(call: StoredCall, fix: Fix) -> StoredCall:
+    row, extra = call.row, extra_of(call.row)
+    extra.setdefault("base", row.result)
+    for name in ("error", "runs_again", "declined"):
+        extra.pop(name, None)  # type: ignore[misc]
+    fixed = structs.replace(row, result=encode(fix["result"]), origin="corrected", extra=encode(extra))
+    return structs.replace(call, row=fixed)

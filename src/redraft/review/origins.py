@@ -1,0 +1,65 @@
+"""Finding where a value came from."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from redraft.calls.values import result_of
+from redraft.channels.base import MISSING
+from redraft.checkpoint.codec import to_jsonable
+from redraft.engine.effects import Steps
+from redraft.errors import InvalidEditError
+from redraft.review.branch import Archive, Branch
+from redraft.review.calls import Call, calls_on, listed
+from redraft.review.steps import Step, step_of
+
+
+def find_origin(archive: Archive, branch: Branch, text: str) -> Steps[Call | Step | None]:
+    """Return the earliest, innermost call whose result holds a text; else such a step; else None."""
+    if not isinstance(text, str) or not text.strip():
+        raise InvalidEditError("Give some text to look for")
+    if (call := _among(listed((yield from calls_on(archive, branch))), text)) is not None:
+        return call
+    for path in (yield from archive.walk(branch)):
+        if path[-1].is_finished and holds([value for _, value in path[-1].record.writes], text):
+            return step_of(path)
+    return None
+
+
+def holds(value: Any, text: str) -> bool:
+    """Say whether a text is part of a value, as people see it. Of a message, only what it says counts."""
+    shown = to_jsonable(_said(value))
+    return any(text in part for part in _texts(shown)) or text in json.dumps(shown, ensure_ascii=False)
+
+
+def _said(value: Any) -> Any:
+    if hasattr(value, "response_metadata") and hasattr(value, "content"):
+        return [value.content, [call["args"] for call in getattr(value, "tool_calls", ())]]
+    if hasattr(value, "goto") and hasattr(value, "update"):
+        return _said(value.update)
+    if type(value) is dict:
+        return {name: _said(item) for name, item in value.items()}
+    return [_said(item) for item in value] if type(value) in (list, tuple) else value
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+
+
+def _among(calls: Sequence[Call], text: str) -> Call | None:
+    """Return the earliest call whose result holds a text or, if one made inside it does too, that one."""
+    found = None
+    inside: set[str | None] = set()
+    for call in calls:
+        if found is not None and call.parent not in inside:
+            continue
+        inside.add(call.id)
+        if not call.superseded and result_of(call.stored.row) is not MISSING and holds(call.result, text):
+            found, inside = call, {call.id}
+    return found
