@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING, Final, Literal
 from redraft.calls import effects
 from redraft.calls.keys import MessageKeys
 from redraft.calls.lanes import Path, are_parallel, is_sure, position
-from redraft.calls.ledger import trail_of
 from redraft.calls.open_call import OpenCall
 from redraft.calls.resuming import can_replay
 from redraft.calls.values import arguments_from, extra_of
 from redraft.checkpoint.log.calls import CallRow
 from redraft.engine.effects import Steps
 from redraft.engine.model.notes import CorrectionNote
-from redraft.engine.task import Task
 from redraft.review.correction.conflicts import conflict
 from redraft.review.correction.old_calls import OldCall, OldCalls
 from redraft.review.correction.permissions import Permissions
@@ -77,12 +75,9 @@ class CallReuse:
             return not any(row.name == old.row.name and row.key != old.row.key for row in later)
         return bool(old.steps) or not later
 
-    def may_reuse_step(self, task: Task, step: str) -> bool:
-        """Say whether an old step's calls allow it to be reused whole, for this task."""
+    def may_reuse_step(self, trail: Path, step: str) -> bool:
+        """Say whether an old step's calls allow it to be reused whole, by the code on this trail."""
         calls = [old for old in self.old.by_step.get(step, ()) if not old.is_void]
-        if not calls:
-            return True
-        trail = trail_of(task)
         with self.lock:
             return all(
                 old.id not in self.old.taken

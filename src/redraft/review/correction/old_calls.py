@@ -66,6 +66,8 @@ class OldCalls:
         """By kind and name: those of the old branches in order, then the others from the latest back."""
         self.by_step: dict[str, list[OldCall]] = {}
         """By the id of a step: its own calls, and those of the steps inside it."""
+        self.own_steps: set[str] = set()
+        """The ids of the steps with calls that the new branch had."""
         self.reserved: dict[str, str] = {}
         """By the id of a call: the step that is about to be reused with it."""
 
@@ -85,6 +87,7 @@ class OldCalls:
         # What a node has failed on is not tried again. But if it acted, it waits to be dealt with.
         failed_on = {p.call.ran_as for p in placed if not p.call.may_write or p.call.error}
         calls = cls(made, (in_use(placed, own) if own else set()) | failed_on)
+        calls.own_steps = {entry.id for _, path in placed for entry in path}
         for layer in layers:
             calls._add_branch((yield from calls_on(archive, layer.branch)), layer.is_stale, fixes)
         calls._add_others(since)

@@ -16,6 +16,7 @@ from redraft.review.correction import matching, rules, tool_calls
 from redraft.review.correction.checking import Correction
 from redraft.review.correction.layers import Layer
 from redraft.review.correction.rules import listed
+from redraft.review.correction.whole_calls import is_reusable_whole
 from redraft.review.fingerprints import same
 from redraft.review.graphs import subgraph_of
 from redraft.review.steps import Step, step_of
@@ -195,7 +196,8 @@ class _Walk:
 
     def _inside(self, point: _Point, node: Node, path: Path, verdict: Verdict) -> Steps[Dirty | None]:
         """Forecast the steps inside a task. Return what differs after it, if they tell."""
-        entry, result = path[-1], None
+        entry = path[-1]
+        result: Dirty | None = None
         archive = self.correction.archive
         is_entered = rules.must_enter(node, entry.record) or entry.id in self.ids
         for inner in (yield from archive.inside(entry, point.branch.gaps)):
@@ -208,6 +210,11 @@ class _Walk:
                 yield from self._unknown(inner, path)
                 continue
             inputs = child.plan.input_keys
+            is_same = entry.id in self.ids or verdict == "reuse"
+            is_same |= node.is_graph and not entry.is_sent and point.dirty.keys().isdisjoint(inputs)
+            if is_same and not point.effect and (yield from self._whole(child.plan, inner, path)):
+                result = {} if node.is_graph else None
+                continue
             if node.is_graph and not entry.is_sent:
                 given = {name: sure for name, sure in point.dirty.items() if name in inputs}
                 result = yield from self.through(child, inner, path, given)
@@ -219,6 +226,16 @@ class _Walk:
         if result is None and entry.id in self.ids:
             return dict.fromkeys(dict(entry.record.writes), False)
         return result
+
+    def _whole(self, plan: Plan, branch: Branch, above: Path) -> Steps[bool]:
+        """Forecast a call of a graph with an unchanged input, if that is reused whole."""
+        paths = (yield from self.correction.archive.walk(branch)) if branch.mutated else []
+        context_print = self.context_print if above[0].run == self.latest else None
+        if not is_reusable_whole(plan, branch, paths, self.ids, context_print):
+            return False
+        why = "is part of a call whose input does not change"
+        self.preview += [Forecast(step_of((*above, *path)), "reuse", why) for path in paths]
+        return True
 
     def _unknown(self, branch: Branch, above: Path) -> Steps[None]:
         """Forecast the steps of a graph that the code does not show. Only their order is known."""

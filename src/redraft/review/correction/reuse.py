@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from redraft.calls.ledger import trail_of
 from redraft.engine import ports
 from redraft.engine.breakpoints import is_edited_since_failing
 from redraft.engine.effects import Steps
@@ -351,7 +352,8 @@ class Reuse:
         if record.read_store and any(reuse.store_changed for reuse in self.chain()):
             return None
         writes = matching.writes_for(task, entry)
-        return writes if writes is None or self.calls.may_reuse_step(task, entry.id) else None
+        has_calls = writes is not None and entry.id in self.calls.old.by_step
+        return None if has_calls and not self.calls.may_reuse_step(trail_of(task), entry.id) else writes
 
     def _revise(
         self, task: Task, here: Sequence[Entry], paired: Mapping[str, Entry | None], planned: set[Identity]
