@@ -110,6 +110,20 @@ async def test_a_request_that_is_under_way_when_its_token_is_revoked_leaves_no_c
     assert await service.crons.count(LOCAL, CronSearch(enabled=True)) == 0
 
 
+async def test_checkpoint_during_sets_the_durability_of_a_crons_runs(service, clock):
+    id = (await service.crons.create(LOCAL, cron(checkpoint_during=False)))["cron_id"]
+    clock.at += timedelta(hours=1)
+    await started(service)
+    await service.crons.update(LOCAL, id, CronPatch(checkpoint_during=True))
+    clock.at += timedelta(hours=1)
+    await started(service)
+
+    db = service.site.db
+    made = [await db.read(runs.next_up, thread) for thread in await db.read(runs.waiting_threads)]
+    made.sort(key=lambda run: run.created_at)
+    assert [run.request["durability"] for run in made] == ["exit", None]
+
+
 async def test_a_search_can_select_the_servers_time(service, clock):
     await service.crons.create(LOCAL, cron())
 

@@ -135,6 +135,8 @@ class Crons(Part):
         asked = CronAction.model_validate(patch.changes() | {"cron_id": cron_id})
         old, asked = await self._open(who, "update", asked)
         cron_id, changes = old.cron_id, asked.changes()
+        if "checkpoint_during" in changes:  # The stored durability would come before it.
+            changes.setdefault("durability", None)
         timing = {name: getattr(old, name) for name in _TIMING}
         kept = {
             "assistant_id": old.payload["assistant_id"],
