@@ -129,7 +129,9 @@ class Subject(Program):
             seen = shown_stream(chunks)
         else:
             seen = plain(self.call("invoke", input, config, **self.options))
-        return {"calls": sorted(self.calls), "output": seen}
+        # When a graph that keeps nothing starts over, Redraft replays the task functions that had finished.
+        calls = [call for call in self.calls if not (self.may_forget and call.startswith("task "))]
+        return {"calls": sorted(calls), "output": seen}
 
     def update(self, config, values, as_node):
         self.call("update_state", config, values, as_node=as_node)
