@@ -336,11 +336,23 @@ class Edit(AtCheckpoint, Why):
     values: Json
 
 
-class Correction(Why):
+class Recompute(Why):
+    later_runs: Literal["replay", "drop"] | None = None
+    allow: list[Name] = Field(default=[], max_length=100, description="Tools that may act again unasked.")
+
+
+class Correction(Recompute):
     step: str = Field(description="A step's id, or its node's name if that ran once in the latest run.")
     values: Json = {}
     goto: Goto | None = None
-    later_runs: Literal["replay", "drop"] | None = None
+
+
+class CallCorrection(Recompute):
+    value: Any = Field(description="The new result. For a model: text, or a whole message.")
+
+
+class OriginSearch(Body):
+    text: Name = Field(min_length=1)
 
 
 class Answer(Why):

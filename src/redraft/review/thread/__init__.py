@@ -4,7 +4,14 @@ from redraft.review.graphs import graphs_along
 from redraft.review.thread.graphs import Graph, GraphFields, has_async_code, undeclared_routers
 from redraft.review.thread.log import CheckpointInfo, ThreadStatus, nodes_of
 from redraft.review.thread.outcome import Outcome
-from redraft.review.thread.reports import audit_json, call_json, changes_json, preview_json, step_name
+from redraft.review.thread.reports import (
+    audit_json,
+    call_json,
+    changes_json,
+    outcome_json,
+    preview_json,
+    step_name,
+)
 from redraft.review.thread.shapes import (
     RequestedCall,
     allowed_decisions,
@@ -36,6 +43,7 @@ __all__ = [
     "head_of",
     "is_message_model",
     "nodes_of",
+    "outcome_json",
     "preview_json",
     "question_kind",
     "role_of",

@@ -9,6 +9,7 @@ from redraft.checkpoint.codec import to_jsonable
 
 if TYPE_CHECKING:
     from redraft.review import AuditEntry, Call, Preview, Step
+    from redraft.review.thread.outcome import Outcome
     from redraft.types import Interrupt
 
 
@@ -33,12 +34,29 @@ def changes_json(changes: Mapping[str, tuple[Any, Any]]) -> dict[str, Any]:
 
 
 def preview_json(preview: Preview) -> dict[str, Any]:
-    """Return the corrected `step`, its `changes`, the forecast for later `steps`, and the `warnings`."""
+    """Return the corrected `step` and `call`, the `changes`, and the forecast for later `steps`."""
     return {
         "step": to_jsonable(preview.step),
+        "call": preview.call and call_json(preview.call),
         "changes": changes_json(preview.changes),
         "steps": to_jsonable(list(preview)),
+        "tools": preview.tools,
+        "nodes": preview.nodes,
         "warnings": preview.warnings,
+    }
+
+
+def outcome_json(outcome: Outcome) -> dict[str, Any]:
+    """Return the steps that a correction ran and reused by name, its calls by id, and what it left unused."""
+    return {
+        "ran": [step_name(step) for step in outcome.ran],
+        "reused": [step_name(step) for step in outcome.reused],
+        "calls_made": [call.id for call in outcome.calls_made],
+        "calls_reused": [call.id for call in outcome.calls_reused],
+        "seconds_saved": outcome.seconds_saved,
+        "tokens_saved": outcome.tokens_saved,
+        "superseded": [call_json(effect) for effect in outcome.superseded],
+        "dropped": [call_json(call) for call in outcome.dropped],
     }
 
 

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 from redraft.checkpoint.codec import to_jsonable
 from redraft.errors import InvalidEditError
-from redraft.review.thread import GraphFields, ThreadView, audit_json, call_json, preview_json
+from redraft.review import Call, Step
+from redraft.review.thread import GraphFields, ThreadView, audit_json, call_json, outcome_json, preview_json
 from redraft.server import bodies, wire
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal, blaming_input
@@ -32,19 +33,52 @@ def _questions(view: ThreadView) -> wire.Json:
     shown = []
     for question in view.state.interrupts:
         edits = [audit_json(entry, _answer) for entry in view.outdated.get(question.id, ())]
-        shown.append({**wire.interrupt(question), "outdated": question.id in view.outdated, "edits": edits})
+        earlier = [call_json(call) for call in view.earlier_calls(question.value)]
+        facts = {"outdated": question.id in view.outdated, "edits": edits, "earlier_calls": earlier}
+        shown.append({**wire.interrupt(question), **facts})
     return {"checkpoint_id": view.head, "questions": shown}
 
 
-def _how(who: Identity, body: bodies.Correction) -> dict[str, Any]:
+def _how(who: Identity, body: bodies.Recompute) -> dict[str, Any]:
     """Return the keywords of a correction, if the caller may use them."""
-    how = {**signed(who, body), "later_runs": body.later_runs}
+    how = {**signed(who, body), "later_runs": body.later_runs, "allow": body.allow}
     if body.later_runs == "drop":
         who.require_admin("drop a thread's later runs")
-    if body.goto is not None:
+    if isinstance(body, bodies.Correction) and body.goto is not None:
         who.require_admin("choose the next node with goto")
         how["goto"] = targets_of(body.model_dump()["goto"])
     return how
+
+
+def _no_call(thread_id: str, call_id: str) -> Refusal:
+    return Refusal(404, f"Thread {thread_id!r} has no call {call_id!r} on this branch.")
+
+
+def _find_call(view: ThreadView, call_id: str) -> Call:
+    try:
+        return view.find_call(call_id)
+    except InvalidEditError:
+        raise _no_call(view.id, call_id) from None
+
+
+def _at_expected(view: ThreadView, expect: str | None) -> ThreadView:
+    if expect not in (None, view.head):
+        raise moved_on(view.id, view.head)
+    return view
+
+
+def _origin(view: ThreadView, text: str) -> wire.Json:
+    found = view.find_origin(text)
+    return {
+        "checkpoint_id": view.head,
+        "call": call_json(found) if isinstance(found, Call) else None,
+        "step": to_jsonable(found) if isinstance(found, Step) else None,
+    }
+
+
+def _outcome(view: ThreadView) -> wire.Json:
+    outcome = view.outcome and {**outcome_json(view.outcome), "finished": not view.is_correcting}
+    return {"checkpoint_id": view.head, "outcome": outcome}
 
 
 def _require_state(thread: Thread) -> None:
@@ -53,14 +87,19 @@ def _require_state(thread: Thread) -> None:
 
 
 class Review(Part):
+    async def _view(self, who: Identity, thread_id: str, at: str | None = None) -> ThreadView | None:
+        """Return a view of a thread, or None while it has no state."""
+        thread = await self.open_thread(who, thread_id)
+        if thread.version is None:
+            return None
+        return ThreadView(await self.graph_for(who, thread), thread.thread_id, at)
+
     async def _read(
         self, who: Identity, thread_id: str, part: Callable[[ThreadView], list[T]], at: str | None = None
     ) -> list[T]:
         """Return a part of a thread's view, which is empty while the thread has no state."""
-        thread = await self.open_thread(who, thread_id)
-        if thread.version is None:
-            return []
-        return await self.db.call(part, ThreadView(await self.graph_for(who, thread), thread.thread_id, at))
+        view = await self._view(who, thread_id, at)
+        return [] if view is None else await self.db.call(part, view)
 
     async def editable(self, who: Identity, thread_id: str) -> dict[str, bool]:
         """Say for each field whether this caller may change it."""
@@ -109,10 +148,9 @@ class Review(Part):
 
     async def questions(self, who: Identity, thread_id: str) -> wire.Json:
         """Return the open questions, each with the edits that were made since it was asked."""
-        thread = await self.open_thread(who, thread_id)
-        if thread.version is None:
+        if (view := await self._view(who, thread_id)) is None:
             return {"checkpoint_id": None, "questions": []}
-        return await self.db.call(_questions, ThreadView(await self.graph_for(who, thread), thread.thread_id))
+        return await self.db.call(_questions, view)
 
     async def steps(self, who: Identity, thread_id: str, query: bodies.StepList) -> wire.Page:
         """Return a page of a branch's finished steps, oldest first."""
@@ -126,34 +164,47 @@ class Review(Part):
 
     async def call(self, who: Identity, thread_id: str, call_id: str, query: bodies.CallAt) -> wire.Json:
         """Return one call of a branch. Only an admin is shown a model's request."""
-
-        def shown(view: ThreadView) -> list[wire.Json]:
-            try:
-                return [call_json(view.find_call(call_id), with_prompt=who.is_admin)]
-            except InvalidEditError:
-                return []
-
-        if not (found := await self._read(who, thread_id, shown, query.checkpoint_id)):
-            raise Refusal(404, f"Thread {thread_id!r} has no call {call_id!r} on this branch.")
-        return found[0]
+        if (view := await self._view(who, thread_id, query.checkpoint_id)) is None:
+            raise _no_call(thread_id, call_id)
+        return await self.db.call(lambda: call_json(_find_call(view, call_id), with_prompt=who.is_admin))
 
     async def effects(self, who: Identity, thread_id: str, query: bodies.StepList) -> wire.Page:
         """Return a page of what a thread has done to the world on any branch, oldest first."""
         found = await self._read(who, thread_id, lambda view: view.effects, query.checkpoint_id)
         return await self.db.call(self.page, found, query, call_json)
 
+    async def origin(self, who: Identity, thread_id: str, body: bodies.OriginSearch) -> wire.Json:
+        """Return the `call` that a text first came from, or else the `step`. No request is searched."""
+        if (view := await self._view(who, thread_id)) is None:
+            return {"checkpoint_id": None, "call": None, "step": None}
+        return await self.db.call(_origin, view, body.text)
+
     async def preview(self, who: Identity, thread_id: str, body: bodies.Correction) -> wire.Json:
-        """Check a correction, and forecast what it would run again. Nothing is stored."""
+        """Check the correction of a step, and forecast what it would run again. Nothing is stored."""
+        return await self._preview(who, thread_id, lambda view: view.find_step(body.step), body.values, body)
+
+    async def preview_call(
+        self, who: Identity, thread_id: str, call_id: str, body: bodies.CallCorrection
+    ) -> wire.Json:
+        """Check the correction of a call, and forecast what it would run again. Nothing is stored."""
+        return await self._preview(who, thread_id, lambda view: _find_call(view, call_id), body.value, body)
+
+    async def _preview(
+        self,
+        who: Identity,
+        thread_id: str,
+        find: Callable[[ThreadView], Step | Call],
+        value: Any,
+        body: bodies.Recompute,
+    ) -> wire.Json:
         how = _how(who, body)
         thread = await self.open_thread(who, thread_id)
         _require_state(thread)
         graph = await self.graph_for(who, thread)
 
         def forecast() -> wire.Json:
-            view = ThreadView(graph, thread.thread_id)
-            if body.expect not in (None, view.head):
-                raise moved_on(view.id, view.head)
-            preview = graph.preview_correction(config_of(view.id), body.step, body.values, **how)
+            view = _at_expected(ThreadView(graph, thread.thread_id), body.expect)
+            preview = graph.preview_correction(config_of(view.id), find(view), value, **how)
             ahead = breakpoints.ahead(graph, thread.settings, preview, view.due)
             return {"checkpoint_id": view.head, **preview_json(preview), "breakpoints": ahead}
 
@@ -169,6 +220,24 @@ class Review(Part):
                 return changed(
                     await graph.acorrect_step(config_of(thread.thread_id), body.step, body.values, **how)
                 )
+
+    async def correct_call(
+        self, who: Identity, thread_id: str, call_id: str, body: bodies.CallCorrection
+    ) -> wire.Json:
+        """Replace a call's result, and fork there. `answer`, expecting the new head, then recomputes."""
+        how = _how(who, body)
+        async with self.changing(who, thread_id) as (thread, graph):
+            _require_state(thread)
+            view = ThreadView(graph, thread.thread_id)
+            call = await self.db.call(lambda: _find_call(_at_expected(view, body.expect), call_id))
+            with blaming_input():
+                return changed(await graph.acorrect_call(config_of(view.id), call, body.value, **how))
+
+    async def outcome(self, who: Identity, thread_id: str) -> wire.Json:
+        """Return what the latest correction has led to: null if there is none, or input has followed it."""
+        if (view := await self._view(who, thread_id)) is None:
+            return {"checkpoint_id": None, "outcome": None}
+        return await self.db.call(_outcome, view)
 
     async def audit(self, who: Identity, thread_id: str, query: bodies.Listing) -> wire.Page:
         """Return a page of what people did to a thread, oldest first."""
