@@ -40,3 +40,14 @@ def stumble(state):
 
 
 drifting, stumbling = alone(drift), alone(stumble)
+
+
+def open_talk(state):
+    return {"messages": [("ai", "first")]}
+
+
+def dump(state):
+    return {"messages": [("ai", str(len(repr(state))))]}
+
+
+opaque = StateGraph(MessagesState).add_sequence([open_talk, dump]).add_edge(START, "open_talk").compile()

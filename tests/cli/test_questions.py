@@ -52,6 +52,20 @@ def test_a_tool_call_is_edited_at_the_prompt(redraft):
     assert redraft.calls() == ["paid-90"]
 
 
+def test_an_approval_during_a_correction_shows_the_earlier_call_and_is_the_only_question(redraft):
+    child = redraft.terminal("run", f"{REVIEWED}:batched", "--thread", "t", "--input", '{"messages": "Pay"}')
+    assert "EARLIER" not in converse(child, (MENU, "a"), ("Decision on pay", "approve"))
+    finish(child)
+    child = redraft.terminal("correct", "t", "--replace", "120", "180", "--yes")
+    shown = converse(child, (MENU, "a"))
+    assert "* amount    120      180" in shown and "earlier result: Paid 120" in shown
+    (question,) = redraft.json("threads")[0]["interrupts"]
+    assert [call["request"]["amount"] for call in question["earlier_calls"]] == [120]
+    converse(child, ("Decision on pay", "approve"))
+    assert "has finished" in finish(child)
+    assert redraft.calls() == ["paid-120", "paid-180"]
+
+
 def batch(*decisions):
     requests = [{"name": name, "args": {}} for name in "ab"]
     configs = [{"action_name": name, "allowed_decisions": decisions} for name in "ab"]

@@ -12,7 +12,7 @@ from redraft.cli.options import db_option, graph_option, json_option
 from redraft.cli.session import Options, fullest_view
 from redraft.cli.stored import open_db, stored_thread
 from redraft.cli.text import one_line, say, say_json, say_table
-from redraft.cli.views import brief, brief_call, local_time, say_value
+from redraft.cli.views import brief_call, brief_result, local_time, say_value
 from redraft.errors import InvalidEditError
 from redraft.review import Call, Step
 from redraft.review.steps import SHORTEST_ID
@@ -71,11 +71,7 @@ def _row(subject: Call | Step | str) -> tuple[object, ...]:
         return subject.node, subject.id[:SHORTEST_ID], subject.origin, *figures, ""
     origin = f"{subject.origin}, superseded" if subject.superseded else subject.origin
     label = f"{subject.kind} {brief_call(subject, 44)}"
-    return label, subject.id[:SHORTEST_ID], origin, *figures, _brief_result(subject)
-
-
-def _brief_result(call: Call) -> str:
-    return one_line(f"failed: {call.error}", 50) if call.error else brief(call.result, 50)
+    return label, subject.id[:SHORTEST_ID], origin, *figures, brief_result(subject)
 
 
 @click.command()
@@ -145,7 +141,7 @@ def effects(thread: str, **options: Any) -> None:
             step_name(effect),
             "superseded" if effect.superseded else "in use",
             f"{effect.kind} {brief_call(effect, 60)}",
-            _brief_result(effect),
+            brief_result(effect),
         )
         for effect in found
     )

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
+from redraft.cli import correcting, revising
 from redraft.cli import options as shared
-from redraft.cli import revising
 from redraft.cli.prompt import Go
 from redraft.cli.revising import FieldEditor
 from redraft.cli.running import run_to_pause, ways_on
@@ -16,8 +16,8 @@ from redraft.cli.session import Options, ThreadSession
 from redraft.cli.states import headline, say_handed_over, state_json
 from redraft.cli.text import say, say_json
 from redraft.cli.views import say_changes, say_entry
-from redraft.review import Preview
-from redraft.review.thread import PausedGraph, ThreadView, audit_json, changes_json, step_name
+from redraft.review import Call, Preview
+from redraft.review.thread import PausedGraph, ThreadView, audit_json, call_json, changes_json, step_name
 
 _FORMS = """\b
 Each CHANGE is one of:
@@ -94,7 +94,7 @@ def _paused_graph(view: ThreadView, name: str) -> PausedGraph:
 
 @click.command(epilog=_FORMS)
 @click.argument("thread")
-@click.argument("step")
+@click.argument("wanted", metavar="[STEP|CALL]", required=False)
 @click.argument("changes", metavar="[CHANGE]...", nargs=-1)
 @shared.replace_option
 @click.option(
@@ -105,6 +105,8 @@ def _paused_graph(view: ThreadView, name: str) -> PausedGraph:
     type=click.Choice(["replay", "drop"], case_sensitive=False),
     help="What to do with the runs that followed the step's.",
 )
+@click.option("--allow", multiple=True, metavar="TOOL", help="Let a tool act again unasked. May be repeated.")
+@click.option("--details", is_flag=True, help="Add the code locations behind the forecast's reasons.")
 @click.option("--dry-run", is_flag=True, help="Show the difference and the forecast, and stop.")
 @_yes_option
 @shared.expect_option
@@ -115,39 +117,50 @@ def _paused_graph(view: ThreadView, name: str) -> PausedGraph:
 @shared.json_option
 def correct(
     thread: str,
-    step: str,
+    wanted: str | None,
     changes: Sequence[str],
     replacements: Sequence[tuple[str, str]],
     goto: Sequence[str],
     later_runs: str | None,
+    allow: Sequence[str],
+    details: bool,
     dry_run: bool,
     yes: bool,
     **options: Any,
 ) -> None:
-    """Correct what a step wrote, and run again only what depended on it.
+    """Correct what a call returned or a step wrote, and run again only what depended on it.
 
-    STEP is a node, or an id from `redraft steps`. With no CHANGE, what the step wrote opens in $EDITOR.
+    With only --replace, it finds the call or the step that OLD first came from. STEP is a node, or an id from
+    `redraft steps`. CALL is an id from `redraft calls`, and its one field is `result`. With no CHANGE, the
+    value opens in $EDITOR.
     """
+    if wanted is None and not replacements:
+        raise click.UsageError("Say what to correct: --replace OLD NEW, or a STEP or a CALL.")
     session = ThreadSession(thread, Options(**options))
     view = session.expected_view()
-    found = revising.find_step(session, view, step)
-    if later_runs is None and view.runs_since(found):
+    if wanted is None:
+        found = correcting.find_origin(session, view, replacements[0][0])
+    else:
+        found = correcting.find_subject(session, view, wanted)
+    if isinstance(found, Call) and goto:
+        raise click.ClickException("A call has no route. For --goto, name its step.")
+    if later_runs is None and correcting.has_later_runs(view, found):
         raise click.ClickException(
             f"Thread {thread!r} has had more runs since that step. Add --later-runs replay to give it "
             "their inputs again, or --later-runs drop to leave them behind."
         )
-    editor = FieldEditor(view.fields_at(found), found.writes)
+    editor = correcting.editor_of(view, found)
     if not (changes or replacements or goto):
-        changes = editor.fields.editable(session.options.roles, found.writes) or list(found.writes)
-    how = {"goto": list(goto) or None, "later_runs": later_runs}
+        changes = editor.editable(session.options.roles) or list(editor.values)
+    how = {"goto": list(goto) or None, "later_runs": later_runs, "allow": allow}
     with editor.keeping_work():
         values = editor.changes(changes, replacements)
         if not values and not goto:
             raise click.ClickException("Nothing changed, so nothing was corrected.")
-        forecast = revising.preview(session, view, found, values, how)
+        forecast = correcting.preview(session, view, found, values, how)
         report = _report(forecast)
         if not session.options.as_json:
-            revising.say_preview(forecast)
+            correcting.say_preview(forecast, with_details=details)
         elif dry_run:
             say_json({"thread_id": thread, "checkpoint_id": view.head, **report})
         if dry_run:
@@ -156,7 +169,7 @@ def correct(
             raise click.ClickException("Nothing was changed. Add --yes to apply this correction.")
         if not yes:
             click.confirm("Apply this correction?", abort=True)
-        head = revising.save_correction(session, view, found, values, how)
+        head = correcting.save_correction(session, view, found, values, how)
     if not session.options.as_json:
         say()
     run_to_pause(session, Go(None, {"expect": head}), report)
@@ -165,11 +178,18 @@ def correct(
 def _report(preview: Preview) -> dict[str, Any]:
     """Return what `--json` prints of a preview: its steps by id and name, without their writes."""
     forecast = [
-        {"step": each.step.id, "node": step_name(each.step), "verdict": each.verdict, "why": each.why}
-        for each in preview
+        {"step": f.step.id, "node": step_name(f.step), "verdict": f.verdict, "why": f.why, "detail": f.detail}
+        for f in preview
     ]
-    changes = changes_json(preview.changes)
-    return {"step": preview.step.id, "changes": changes, "forecast": forecast, "warnings": preview.warnings}
+    return {
+        "step": preview.step.id,
+        "call": preview.call and call_json(preview.call),
+        "changes": changes_json(preview.changes),
+        "forecast": forecast,
+        "tools": preview.tools,
+        "nodes": preview.nodes,
+        "warnings": preview.warnings,
+    }
 
 
 @click.command()

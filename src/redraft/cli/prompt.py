@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from redraft.cli import revising
+from redraft.cli import correcting, revising
 from redraft.cli.answers import ask_for_answer
 from redraft.cli.failures import message_for
 from redraft.cli.questions import say_question
@@ -18,6 +18,7 @@ from redraft.cli.text import ask, one_line, say, say_table
 from redraft.cli.values import as_text
 from redraft.cli.views import brief, say_changes
 from redraft.errors import ConflictError, EditDeniedError, InvalidEditError
+from redraft.review import Call, Step
 from redraft.review.thread import ThreadView, step_name
 from redraft.types import Command
 
@@ -75,6 +76,7 @@ def _menu(view: ThreadView) -> dict[str, tuple[str, _Action]]:
         menu["approve"] = "[a]pprove", _answer
     menu["edit"] = "[e]dit", _edit
     menu["correct"] = "[c]orrect a step", _correct
+    menu["find"] = "[f]ind and correct a value", _find_and_correct
     menu["reject"] = "[r]eject", _reject
     return menu
 
@@ -156,24 +158,44 @@ def _correct(session: ThreadSession, view: ThreadView) -> Go | None:
     say_table(("#", "STEP", "WROTE"), rows)
     if (index := _pick("Step", [step_name(step) for step in steps])) is None:
         return None
-    step, how = steps[index], {}
-    editor = FieldEditor(view.fields_at(step), step.writes)
-    names = editor.fields.editable(roles, step.writes)
+    step = steps[index]
+    editor = correcting.editor_of(view, step)
+    names = editor.editable(roles)
     name = names[0] if len(names) == 1 else _pick_field({field: step.writes[field] for field in names})
     if name is None:
         return None
-    if view.runs_since(step):
-        how["later_runs"] = _choose("Later runs followed it. [r]eplay or [d]rop them", ("replay", "drop"))
-
-    def save(value: Any) -> Go | None:
-        revising.say_preview(revising.preview(session, view, step, {name: value}, how))
-        if not click.confirm("Apply this correction?", default=None):
-            return None
-        head = revising.save_correction(session, view, step, {name: value}, how, _reason(session))
-        return Go(None, {"expect": head})
-
-    go: Go | None = _change(editor, name, save)
+    how = _how(view, step)
+    go: Go | None = _change(editor, name, lambda value: _apply(session, view, step, {name: value}, how))
     return go
+
+
+def _find_and_correct(session: ThreadSession, view: ThreadView) -> Go | None:
+    if not (old := ask("Wrong text or number (Enter to go back)")).strip():
+        return None
+    origin = correcting.find_origin(session, view, old)
+    values = correcting.editor_of(view, origin).changes((), [(old, ask("Replace it with"))])
+    return _apply(session, view, origin, values, _how(view, origin))
+
+
+def _how(view: ThreadView, subject: Step | Call) -> dict[str, Any]:
+    if not correcting.has_later_runs(view, subject):
+        return {}
+    return {"later_runs": _choose("Later runs followed it. [r]eplay or [d]rop them", ("replay", "drop"))}
+
+
+def _apply(
+    session: ThreadSession,
+    view: ThreadView,
+    subject: Step | Call,
+    values: Mapping[str, Any],
+    how: Mapping[str, Any],
+) -> Go | None:
+    correcting.say_preview(correcting.preview(session, view, subject, values, how))
+    if not click.confirm("Apply this correction?", default=None):
+        return None
+    return Go(
+        None, {"expect": correcting.save_correction(session, view, subject, values, how, _reason(session))}
+    )
 
 
 def _change(editor: FieldEditor, name: str, save: Callable[[Any], Any]) -> Any:

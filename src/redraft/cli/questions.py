@@ -12,7 +12,7 @@ from typing import Any
 from redraft.checkpoint.codec import to_jsonable
 from redraft.cli.text import one_line, plain, say
 from redraft.cli.views import brief, readable, say_value
-from redraft.review import Step
+from redraft.review import Call, Step
 from redraft.review.thread import RequestedCall, ThreadView, question_kind, requested_calls, step_name
 from redraft.types import Interrupt
 
@@ -41,14 +41,22 @@ def say_question(question: Interrupt, view: ThreadView) -> None:
         return say_value("asked", question.value)
     say(f"Question {one_line(question.id)}", bold=True, fg="yellow")
     if calls := requested_calls(question):
-        return _say_approvals(calls)
+        return _say_approvals(calls, view.earlier_calls(question.value))
     if _is_about_tool(question.value):
         return _say_tool_effect(question.value)
-    say_value("asks", question.value)
+    is_effect = question_kind(question.value) == "effect"
+    items = _items_of(question.value) if is_effect else []
+    say_value("asks", {k: v for k, v in question.value.items() if k != "items"} if items else question.value)
     if isinstance(schema := question.response_schema, Mapping):
         say_value("takes", " or ".join(choices_of(question)) or schema)
-    if question_kind(question.value) == "effect" and (earlier := view.earlier_runs(question.id)):
+    if items:
+        _say_items(items)
+        say("  Running it again first takes those items back, unless they have changed since.")
+    if is_effect and (earlier := view.earlier_runs(question.id)):
         _say_node_effect(earlier)
+    if question_kind(question.value) == "conflict" and "call" in question.value:
+        say("  Someone corrected this call's result, and the call is now asked something else.")
+        say("  keep: makes no call, and goes on with their result. discard: makes the call.")
     return None
 
 
@@ -62,27 +70,58 @@ def _is_about_tool(value: Any) -> bool:
     return all(isinstance(call, dict) and isinstance(call.get("args"), dict) for call in earlier)
 
 
-def _say_approvals(calls: Sequence[RequestedCall]) -> None:
+def _say_approvals(calls: Sequence[RequestedCall], earlier: Sequence[Call]) -> None:
     for call in calls:
-        say(f"  Allow this call of {one_line(call.name)}?")
+        name = one_line(call.name)
+        say(f"  Allow this call of {name}?")
         if call.description:
             say_value("note", call.description)
-        say("  arguments:" if call.args else "  It has no arguments.")
-        for name, value in call.args.items():
-            say_value(str(name), value, "    ")
+        if before := _closest_first(call, earlier):
+            say(f"  {name} was called before the correction. Approving does not undo that.", fg="yellow")
+            _say_beside_earlier(call.args, before)
+        else:
+            say("  arguments:" if call.args else "  It has no arguments.")
+            for argument, value in call.args.items():
+                say_value(str(argument), value, "    ")
         say_value("takes", " or ".join(call.decisions))
+
+
+def _closest_first(call: RequestedCall, earlier: Sequence[Call]) -> list[dict[str, Any]]:
+    """Return the earlier calls of a tool, those that share the most arguments first, and then the latest."""
+    own = [each for each in reversed(earlier) if each.name == call.name]
+    found = [{"args": each.request or {}, "result": each.result} for each in own]
+    return sorted(found, key=lambda each: -sum(item in call.args.items() for item in each["args"].items()))
 
 
 def _say_tool_effect(asked: Mapping[str, Any]) -> None:
     tool = one_line(str(asked["tool"]))
     say(f"  {tool} has been called before, and may change things outside the graph. Call it again?")
     _say_beside_earlier(asked["args"], asked["earlier"])
-    say("  rerun:  makes the new call. The earlier one is not undone.")
-    say(f"  always: the same, and asks no more about {tool} until this run ends.")
+    if items := _items_of(asked):
+        _say_items(items)
+        say("  rerun:  takes those items back, unless they have changed since, and makes the new call.")
+    else:
+        say("  rerun:  makes the new call. The earlier one is not undone.")
+    say(f"  always: the same, and goes on to call {tool} without asking.")
     if any(call["args"] == asked["args"] for call in asked["earlier"]):
         say("  keep:   makes no call, and goes on with the earlier result.")
     else:
         say("  keep:   makes no call. Its result says that a reviewer declined it, and what was done before.")
+
+
+def _items_of(asked: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Return the items of the store that a question about an effect names."""
+    items = asked.get("items")
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        return []
+    return items if all(isinstance(item.get("namespace"), list) for item in items) else []
+
+
+def _say_items(items: Sequence[Mapping[str, Any]]) -> None:
+    say("  Earlier, it wrote to the store:")
+    for item in items:
+        value = "(deleted)" if item.get("value") is None else item["value"]
+        say_value("/".join(map(str, [*item["namespace"], item.get("key")])), value, "    ")
 
 
 def _say_beside_earlier(args: Mapping[str, Any], earlier: Sequence[Mapping[str, Any]]) -> None:

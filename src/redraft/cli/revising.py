@@ -1,8 +1,7 @@
-"""Edits and corrections, as the commands and the review prompt both make them."""
+"""Reading changes, and saving edits and rejections, as the commands and the review prompt both do."""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from shlex import quote
@@ -12,14 +11,11 @@ from typing import Any
 import click
 
 from redraft.cli.session import ThreadSession
-from redraft.cli.text import has_terminal, one_line, say, say_table
+from redraft.cli.text import has_terminal, say
 from redraft.cli.values import as_text, parse_field, parse_json, read_object, read_text
-from redraft.cli.views import say_changes
 from redraft.errors import InvalidEditError
-from redraft.review import Preview, Step
-from redraft.review.thread import GraphFields, PausedGraph, ThreadView, step_name
+from redraft.review.thread import GraphFields, PausedGraph, ThreadView
 
-_VERDICTS = {"rerun": "runs again", "maybe": "may run again", "reuse": "is reused", "ask": "may ask first"}
 _MASK = '"**********"'
 
 
@@ -29,6 +25,10 @@ class FieldEditor:
     def __init__(self, fields: GraphFields, values: Mapping[str, Any]) -> None:
         self.fields, self.values = fields, values
         self._written: dict[str, str] = {}
+
+    def editable(self, roles: Sequence[str]) -> list[str]:
+        """Return the names of the values that someone with these roles may change."""
+        return self.fields.editable(roles, self.values)
 
     def parse(self, name: str, text: str) -> Any:
         """Return the value that a text stands for in this field."""
@@ -152,52 +152,3 @@ def save_edit(
 def save_rejection(session: ThreadSession, view: ThreadView, reason: str | None = None) -> None:
     """End the run that is paused or has failed in `view`."""
     session.graph.reject(session.config, **session.who(reason), expect=view.head)
-
-
-def find_step(session: ThreadSession, view: ThreadView, wanted: str) -> Step:
-    """Return the step that a name or an id stands for, or refuse with the command that lists them."""
-    try:
-        return view.find_step(wanted)
-    except InvalidEditError as error:
-        problem = str(error).replace("invoke(None, config)", session.command("resume"))
-        problem = problem.replace("later_runs='replay' or 'drop'", "--later-runs replay or drop")
-        advice = f"\nChoose an id from: {session.command('steps')}" if view.steps else ""
-        raise InvalidEditError(problem + advice) from error
-
-
-def preview(
-    session: ThreadSession, view: ThreadView, step: Step, values: Mapping[str, Any], how: Mapping[str, Any]
-) -> Preview:
-    """Check a correction, and forecast what it would run again."""
-    session.require_settings()
-    keywords: dict[str, Any] = {**session.who(), **how, "context": session.context}
-    return session.graph.preview_correction(session.at(checkpoint_id=view.head), step, values, **keywords)
-
-
-def say_preview(forecast: Preview) -> None:
-    """Show what a correction changes, and the forecast for each later step."""
-    say(f"Correcting {one_line(step_name(forecast.step))} changes:", bold=True)
-    say_changes(forecast.changes)
-    say()
-    rows = Counter((step_name(each.step), _VERDICTS[each.verdict], each.why) for each in forecast)
-    if rows:
-        counted = ((name if n == 1 else f"{name} (x{n})", *rest) for (name, *rest), n in rows.items())
-        say_table(("STEP", "FORECAST", "WHY"), counted)
-    else:
-        say("No later step has run yet.")
-    for warning in forecast.warnings:
-        say(f"Warning: {one_line(warning)}", fg="yellow")
-
-
-def save_correction(
-    session: ThreadSession,
-    view: ThreadView,
-    step: Step,
-    values: Mapping[str, Any],
-    how: Mapping[str, Any],
-    reason: str | None = None,
-) -> str:
-    """Fork the thread at the corrected step, and return its new head."""
-    keywords = {**session.who(reason), **how, "expect": view.head}
-    config = session.graph.correct_step(session.config, step, values, **keywords)
-    return str(config["configurable"]["checkpoint_id"])

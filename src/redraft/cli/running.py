@@ -11,7 +11,7 @@ import click
 from redraft.cli.answers import parse_answer
 from redraft.cli.failures import message_for
 from redraft.cli.options import db_option, expect_option, graph_option, json_option, run_options, who_options
-from redraft.cli.outcomes import outcome_json, say_outcome
+from redraft.cli.outcomes import say_outcome
 from redraft.cli.prompt import Go, approval, review
 from redraft.cli.session import Options, ThreadSession
 from redraft.cli.states import headline, say_state, state_json
@@ -20,7 +20,7 @@ from redraft.cli.values import read_json, read_text
 from redraft.cli.views import brief, deed, say_value
 from redraft.constants import INTERRUPT
 from redraft.errors import ConflictError, ThreadBusyError, UnfinishedCorrectionError, is_invalid_resume
-from redraft.review.thread import GraphFields, ThreadView, nodes_of
+from redraft.review.thread import GraphFields, ThreadView, nodes_of, outcome_json
 from redraft.types import Command
 
 

@@ -8,7 +8,7 @@ from redraft.checkpoint.codec import to_jsonable
 from redraft.cli.questions import say_question
 from redraft.cli.text import one_line, say
 from redraft.cli.views import say_entry, say_value
-from redraft.review.thread import ThreadView, audit_json
+from redraft.review.thread import ThreadView, audit_json, call_json
 
 
 def say_state(view: ThreadView) -> None:
@@ -81,5 +81,7 @@ def questions_json(view: ThreadView) -> list[dict[str, Any]]:
     found = []
     for question in view.state.interrupts:
         edits = [audit_json(entry) for entry in view.outdated.get(question.id, ())]
-        found.append({**to_jsonable(question), "outdated": question.id in view.outdated, "edits": edits})
+        earlier = [call_json(call) for call in view.earlier_calls(question.value)]
+        facts = {"outdated": question.id in view.outdated, "edits": edits, "earlier_calls": earlier}
+        found.append({**to_jsonable(question), **facts})
     return found

@@ -52,6 +52,11 @@ def brief_call(call: Call, width: int = 70) -> str:
     return one_line(f"{call.name}({arguments})", width)
 
 
+def brief_result(call: Call) -> str:
+    """Return the beginning of what a call returned or raised, on one line."""
+    return one_line(f"failed: {call.error}", 50) if call.error else brief(call.result, 50)
+
+
 def say_value(name: str, value: Any, indent: str = "  ") -> None:
     """Show a value with every line indented, so that none can pass for a line of the command's own."""
     name = "value" if name == ROOT else name
