@@ -8,10 +8,10 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo demo-terminal test lint bench install postgres browser
 
 demo: $(VENV)/.installed-demo
-	$(BIN)/python -m examples.agency.inbox $(ARGS)
+	$(BIN)/python -m examples.inbox $(ARGS)
 
 demo-terminal: $(VENV)/.installed-demo
-	$(BIN)/python examples/demo.py
+	$(BIN)/python examples/demo.py $(ARGS)
 
 test: $(VENV)/.installed-dev postgres browser
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)

@@ -38,14 +38,14 @@ def server():
 
 
 def test_the_demo_runs_without_a_terminal(redraft):
-    output = subprocess.check_output([sys.executable, DEMO], text=True, stdin=subprocess.DEVNULL)
+    output = subprocess.check_output([sys.executable, DEMO, "agency"], text=True, stdin=subprocess.DEVNULL)
     assert "extractive: no model" in output
     assert "ran:    writer, editor\n  reused: headliner" in output
     assert all(line in output for line in ENDING)
 
 
 def test_the_demo_lets_a_person_confirm_and_review(redraft):
-    child = redraft.terminal(program=[str(DEMO)])
+    child = redraft.terminal(program=[str(DEMO), "agency"])
     for turns in ([], [], [("Apply this correction?", "y"), ("[l]eave", "a")], []):
         child.expect_exact("Press Enter")
         child.sendline()
