@@ -39,6 +39,7 @@ MORE = {
     "loop_postgres": Case(partial(w.loop, kind="postgres"), 500),
     "tokens": Case(w.tokens, 40),
     "create_agent": Case(w.create_agent, 50),
+    "research": Case(w.research, 100),
     "chat_delta": Case(partial(w.chat, delta=True), 200),
     "agent_delta": Case(partial(w.agent, delta=True), 200),
     "loop_sqlite_exit": Case(partial(w.loop, kind="sqlite"), 1000, "exit"),

@@ -376,6 +376,42 @@ def create_agent(trial: Trial, calls: int) -> None:
     assert [m.content for m in result["messages"][2::2]] == [str(2 * i) for i in range(calls)]
 
 
+def provider_message(text: str, tool_calls: Any = ()) -> Any:
+    """A reply with the ids, usage and metadata that OpenAI's client gives one."""
+    from langchain_core.messages import AIMessage
+
+    usage = {"completion_tokens": 120, "prompt_tokens": 4000, "total_tokens": 4120}
+    metadata = {"token_usage": usage, "model_provider": "openai", "model_name": "gpt-4.1-2025-04-14"}
+    metadata |= {"id": f"chatcmpl-{os.urandom(15).hex()}", "finish_reason": "stop", "logprobs": None}
+    return AIMessage(
+        text,
+        tool_calls=list(tool_calls),
+        additional_kwargs={"refusal": None},
+        response_metadata=metadata,
+        usage_metadata={"input_tokens": 4000, "output_tokens": 120, "total_tokens": 4120},
+    )
+
+
+def research(trial: Trial, turns: int) -> None:
+    """LangChain's agent with a system prompt. In each turn, its model and its tool each write a text."""
+    from langchain.agents import create_agent
+
+    system, *script = texts(2 * turns + 3)
+
+    def search(page: int) -> str:
+        """Read a page."""
+        return script[2 * page + 2]
+
+    asks = [{"name": "search", "args": {"page": i}, "id": f"call_{i:024}"} for i in range(turns)]
+    replies = [provider_message(script[2 * i + 1], asks[i : i + 1]) for i in range(turns + 1)]
+    with trial.saver("sqlite") as saver:
+        graph = create_agent(scripted_model(replies), [search], system_prompt=system, checkpointer=saver)
+        with trial.timed():
+            result = graph.invoke({"messages": [("user", script[0])]}, CONFIG)
+    assert [message.content for message in result["messages"]] == script
+    trial.figures.update(stored_bytes=trial.stored_bytes(), text_bytes=sum(map(len, script)))
+
+
 class Noted(TypedDict):
     note: str
     n: int

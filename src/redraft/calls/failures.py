@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, Final
 
 from redraft._secrets import is_credential
-from redraft.calls.hiding import credentials_of, hide_credentials_in, replaced
+from redraft.calls.hiding import hide_credentials_in
 
 _TRANSIENT_STATUSES: Final = frozenset((408, 425, 429))
 _TRANSIENT_CLASSES: Final = frozenset(
@@ -48,12 +48,12 @@ def _details(error: Any) -> dict[str, Any]:
     if hasattr(type(error), "from_exception_data"):  # pydantic's, which has no attributes to copy.
         lines = [_plain(line) for line in error.errors(include_url=False)]
         return {"title": error.title, "lines": lines}
-    response = vars(error).get("response")
+    response: Any = vars(error).get("response")
     if not isinstance(getattr(response, "status_code", None), int):
         return {}
     text = ""
     with suppress(Exception):  # A streamed body may be unread.
-        text = replaced(response.text, credentials_of(error))[:_MOST_TEXT]
+        text = response.text[:_MOST_TEXT]
     return {"response": [type(response).__module__, response.status_code, text]}
 
 

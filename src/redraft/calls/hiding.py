@@ -48,22 +48,22 @@ def _fields_of(value: Any) -> Mapping[Any, Any]:
     return {**getattr(value, "__dict__", {}), **(getattr(value, "__pydantic_extra__", None) or {})}
 
 
-def hide_credentials_in(error: BaseException) -> None:
-    """Take the credentials of a failed HTTP request out of its error, which may quote them.
+def hide_credentials_in(error: BaseException, model: Any = None) -> None:
+    """Take the credentials of a model, and of a failed HTTP request, out of an error that may quote them.
 
     The error itself is changed, since its text goes on to the task's record, and often to the state.
     """
-    if secrets := credentials_of(error):
-        error.args = replaced(error.args, secrets)
-        vars(error).update(replaced(vars(error), secrets))
-
-
-def credentials_of(error: BaseException) -> list[str]:
-    """Return the credentials in the headers and the address of the request that an error holds."""
-    found: list[str] = []
+    found = [value.get_secret_value() for value in _fields_of(model).values() if is_secret(value)]
     with suppress(AttributeError, RuntimeError, TypeError, ValueError):
         found.extend(_credentials_in(error.request))  # type: ignore[attr-defined]
-    return [secret for secret in found if len(secret) >= _SHORTEST_SECRET]
+    secrets = [secret for secret in found if isinstance(secret, str) and len(secret) >= _SHORTEST_SECRET]
+    if not secrets:
+        return
+    error.args = _replaced(error.args, secrets)
+    vars(error).update(_replaced(vars(error), secrets))
+    response = getattr(vars(error).get("response"), "__dict__", {})
+    for name in {"_content", "_text"}.intersection(response):  # Where httpx and requests keep the body.
+        response[name] = _replaced(response[name], secrets)
 
 
 def _credentials_in(request: Any) -> Iterator[str]:
@@ -77,12 +77,14 @@ def _credentials_in(request: Any) -> Iterator[str]:
             yield from (value, quote_plus(value))
 
 
-def replaced(value: Any, secrets: list[str]) -> Any:
+def _replaced(value: Any, secrets: list[str]) -> Any:
     """Return plain data with these texts hidden."""
     if type(value) is str:
         for secret in secrets:
             value = value.replace(secret, HIDDEN)
         return value
+    if type(value) is bytes:
+        return _replaced(value.decode("latin-1"), secrets).encode("latin-1")
     if type(value) is dict:
-        return {name: replaced(item, secrets) for name, item in value.items()}
-    return type(value)(replaced(item, secrets) for item in value) if type(value) in (list, tuple) else value
+        return {name: _replaced(item, secrets) for name, item in value.items()}
+    return type(value)(_replaced(item, secrets) for item in value) if type(value) in (list, tuple) else value

@@ -8,6 +8,7 @@ from typing import Any, Final
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, message_chunk_to_message
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult, LLMResult
 
+from redraft.calls.hiding import hide_credentials_in
 from redraft.calls.keys import call_settings, digest, settings_of
 from redraft.calls.ledger import lane_here
 from redraft.calls.open_call import OpenCall, Replay
@@ -28,6 +29,10 @@ class ModelCall(OpenCall):
 
     model: Any
     settings: bytes
+
+    def fail(self, error: BaseException) -> None:
+        hide_credentials_in(error, self.model)
+        super().fail(error)
 
     def finish_with(self, messages: Sequence[BaseMessage]) -> Steps[None]:
         """Record a model's messages. One that the call has changed, as a scripted one, is never replayed."""

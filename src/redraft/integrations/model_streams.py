@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, closing
+from itertools import islice
 from typing import Any
 
 from langchain_core.language_models import chat_models
@@ -63,10 +64,9 @@ def stream(original: Any, model: Any, /, input: Any, config: Any = None, **kwarg
         yield from original(model, input, config, **kwargs)
     elif (replay := serve(call.replay())) is not None:
         recorded = _recorded(replay)
-        for _ in original(_replaying(model, replay), input, config, **kwargs):
-            if "error" in replay.extra:
-                yield next(recorded)
-        yield from recorded
+        with closing(original(_replaying(model, replay), input, config, **kwargs)) as shown:
+            for _ in shown:
+                yield from islice(recorded, 1)
     else:
         chunks: list[AIMessageChunk] = []
         with closing(original(model, input, config, **kwargs)) as live:
@@ -85,11 +85,10 @@ async def astream(
                 yield chunk
     elif (replay := await aio.serve(call.replay())) is not None:
         recorded = _recorded(replay)
-        async for _ in original(_replaying(model, replay), input, config, **kwargs):
-            if "error" in replay.extra:
-                yield next(recorded)
-        for chunk in recorded:
-            yield chunk
+        async with aclosing(original(_replaying(model, replay), input, config, **kwargs)) as shown:
+            async for _ in shown:
+                for chunk in islice(recorded, 1):
+                    yield chunk
     else:
         chunks: list[AIMessageChunk] = []
         async with aclosing(original(model, input, config, **kwargs)) as live:

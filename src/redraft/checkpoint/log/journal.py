@@ -285,7 +285,8 @@ class LogJournal(claims.Claim):
                     rows, head_id = self._rows.copy(), self.last.get("")
                     counts = worth_keeping(self._counts, status != "idle")
                     # A call that outlives the run may yet add to the recorder, but never to the log.
-                    head = self._root and self._root.stored and self._root.stored.detached()
+                    stored = self._root.stored if self._root else None
+                    head = None if stored is None else stored.detached()
                 summary = self.log.summary(next, questions, head_id, counts)
                 new = ThreadRow(self.thread_id, claims.new_version(), status, now(), summary)
                 self._swap(new, rows, True)
