@@ -1,11 +1,11 @@
-"""python -m benchmarks [WORKLOAD ...] [--rounds N] [--scale] [--out FOLDER]"""
+"""python -m benchmarks [WORKLOAD ...] [--rounds N] [--scale | --calls] [--out FOLDER]"""
 
 import argparse
 import os
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks import compare, peers, scale
+from benchmarks import calls, compare, peers, scale
 from benchmarks.cases import CASES
 from benchmarks.database import temporary_database
 
@@ -20,9 +20,9 @@ def main() -> None:
         help=f"any of {', '.join(CASES)} (default: all, and the loop on Burr and pydantic-graph too)",
     )
     parser.add_argument("--rounds", type=int, default=7, help="how often each side runs (default: 7)")
-    parser.add_argument(
-        "--scale", action="store_true", help="measure growth, many threads and memory instead"
-    )
+    other = parser.add_mutually_exclusive_group()
+    other.add_argument("--calls", action="store_true", help="measure what recording calls costs instead")
+    other.add_argument("--scale", action="store_true", help="measure growth, many threads and memory instead")
     parser.add_argument(
         "--out",
         type=Path,
@@ -34,15 +34,15 @@ def main() -> None:
         parser.error(f"unknown workload: {', '.join(sorted(unknown))}. Choose from: {', '.join(CASES)}")
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if args.scale and args.workloads:
-        parser.error("--scale has workloads of its own, so name none")
+    if (args.scale or args.calls) and args.workloads:
+        parser.error("--scale and --calls have workloads of their own, so name none")
     try:
         args.out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         parser.error(f"cannot make the folder {args.out}: {error.strerror}")
-    if args.scale:
-        print(text := scale.report(args.rounds))
-        (args.out / "scale.md").write_text(text + "\n")
+    if args.scale or args.calls:
+        print(text := (scale if args.scale else calls).report(args.rounds))
+        (args.out / ("scale.md" if args.scale else "calls.md")).write_text(text + "\n")
         return
     names, results = list(dict.fromkeys(args.workloads or CASES)), []
     with ExitStack() as stack:

@@ -23,6 +23,7 @@ from redraft.graph import MessagesState, StateGraph
 from redraft.types import Command, Send, interrupt
 
 MESSAGES, CALLS = 200, 40
+_TEXTS = texts(MESSAGES)
 
 
 class Instant(BaseChatModel):
@@ -50,7 +51,7 @@ def search(page: int) -> str:
 
 
 def history() -> list[Any]:
-    return [provider_message(text) if n % 2 else HumanMessage(text) for n, text in enumerate(texts(MESSAGES))]
+    return [provider_message(text) if n % 2 else HumanMessage(text) for n, text in enumerate(_TEXTS)]
 
 
 def _one_node(node: Callable[..., Any], state: type = MessagesState) -> StateGraph:
@@ -107,24 +108,23 @@ SHAPES = {
 }
 
 
-def _added(shape: Callable[..., float], kind: str) -> float:
-    """Return the CPU milliseconds that recording adds to one call."""
-    seconds = []
-    for records in (True, False):
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            SqliteSaver.from_conn_string(Path(folder, "db")) as file,
-        ):
-            file.setup()
-            saver = file if kind == "sqlite" else InMemorySaver()
-            seconds.append(shape(lambda builder, s=saver, r=records: builder.compile(s, record_calls=r)))
-    return (seconds[0] - seconds[1]) / CALLS * 1000
+def _seconds(shape: Callable[..., float], kind: str, *, records: bool) -> float:
+    with tempfile.TemporaryDirectory() as folder, SqliteSaver.from_conn_string(Path(folder, "db")) as file:
+        file.setup()
+        saver = file if kind == "sqlite" else InMemorySaver()
+        return shape(lambda builder: builder.compile(saver, record_calls=records))
+
+
+def _added(shape: Callable[..., float], kind: str, rounds: int) -> float:
+    """Return the CPU milliseconds that recording adds to one call, in the median round."""
+    turns = [[_seconds(shape, kind, records=records) for records in (True, False)] for _ in range(rounds)]
+    return median(recorded - unrecorded for recorded, unrecorded in turns) / CALLS * 1000
 
 
 def cost(rounds: int) -> str:
     lines = [f"| CPU ms that recording adds, at {MESSAGES} messages | Memory | SQLite |", "|---|--:|--:|"]
     for name, shape in SHAPES.items():
-        cells = (median(_added(shape, kind) for _ in range(rounds)) for kind in ("memory", "sqlite"))
+        cells = (_added(shape, kind, rounds) for kind in ("memory", "sqlite"))
         lines.append(f"| {name} | " + " | ".join(f"{cell:.2f}" for cell in cells) + " |")
     return "\n".join(lines)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import count, repeat
 from typing import Any, Final, TypeAlias
 
@@ -100,9 +101,15 @@ class StateParts:
 
     def __init__(self, fields: Mapping[str, Packed]) -> None:
         self.fields = fields
-        self.places: dict[bytes, tuple[str, int]] = {}
-        for name, packed in fields.items():
-            self.places.update(zip(parts_of(packed), zip(repeat(name), count()), strict=False))
+        self.starts = {parts[0]: (name, 0) for name, field in fields.items() if (parts := parts_of(field))}
+        """The first part of each, with which most requests begin."""
+
+    @cached_property
+    def places(self) -> dict[bytes, tuple[str, int]]:
+        places: dict[bytes, tuple[str, int]] = {}
+        for name, packed in self.fields.items():
+            places.update(zip(parts_of(packed), zip(repeat(name), count()), strict=False))
+        return places
 
 
 def shared(parts: list[bytes], state: StateParts, pool: Pool, sources: Sequence[int]) -> list[Any]:
@@ -113,7 +120,7 @@ def shared(parts: list[bytes], state: StateParts, pool: Pool, sources: Sequence[
         part, size = parts[at], 1
         if len(part) < WORTH_SHARING:
             pieces.append(part)
-        elif (found := state.places.get(part)) is not None:
+        elif (found := _in_state(part, state, is_pooled_prompt=not at and part in pool.places)) is not None:
             size = _run(parts, at, parts_of(state.fields[found[0]]), found[1])
             pieces.append([*found, size])
         elif (place := pool.places.get(part)) is not None:
@@ -123,6 +130,10 @@ def shared(parts: list[bytes], state: StateParts, pool: Pool, sources: Sequence[
             pieces.append(pool.refer(part, sources))
         at += size
     return pieces
+
+
+def _in_state(part: bytes, state: StateParts, *, is_pooled_prompt: bool) -> tuple[str, int] | None:
+    return state.starts.get(part) or (None if is_pooled_prompt else state.places.get(part))
 
 
 def _run(parts: list[bytes], at: int, source: list[bytes], place: int) -> int:

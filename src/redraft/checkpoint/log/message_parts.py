@@ -9,8 +9,10 @@ from typing import Any, Final
 from msgspec.msgpack import Encoder
 
 from redraft.checkpoint.codec import encode
+from redraft.errors import UnstorableValueError
 
-_plain: Final = Encoder(enc_hook=lambda value: None).encode
+_plain: Final = Encoder(enc_hook=encode).encode
+_NOT_PLAIN: Final = (KeyError, TypeError, ValueError, OverflowError, RecursionError, UnstorableValueError)
 _SLACK: Final = 1024
 _SAID: Final[dict[str, Callable[[Any], Any]]] = {
     "ai": itemgetter("content", "id", "name", "tool_calls"),
@@ -22,15 +24,34 @@ _SAID: Final[dict[str, Callable[[Any], Any]]] = {
 
 
 class MessageParts:
-    """Remembers the messages that it has encoded, and checks each before it uses that part again."""
+    """Remembers the messages that it has encoded. Code may change one in place, so each use is checked."""
 
     def __init__(self) -> None:
         self._known: dict[int, tuple[Any, bytes]] = {}
+        self._last: tuple[memoryview, list[bytes]] | None = None
+        """A flat copy of the last request's history, and the parts of that."""
 
     def of(self, messages: Sequence[Any], state: Mapping[int, bytes]) -> list[bytes]:
-        """Return the part of each message. `state` has those that a checkpoint holds, by the objects' ids."""
+        """Return the part of each message. `state` has those that a checkpoint holds, by the objects' ids.
+
+        A request mostly begins with the history of the last, after a prompt that may be new. One
+        comparison covers that much.
+        """
         if len(self._known) > 2 * len(messages) + _SLACK:
             self._known.clear()
+        if self._last is None:  # Many runs make one call, and need no copy.
+            self._last = memoryview(b""), []
+            return self._each(messages, state)
+        history = messages[1:]
+        flat, (before, parts) = _flattened(history), self._last
+        start = 1 if len(history) < 16 else 3 if len(history) < 2**16 else 5  # After the list's length.
+        parts = parts if flat.startswith(before, start) else []
+        parts = parts + self._each(history[len(parts) :], state)
+        if flat:
+            self._last = memoryview(flat)[start:], parts
+        return self._each(messages[:1], state) + parts
+
+    def _each(self, messages: Sequence[Any], state: Mapping[int, bytes]) -> list[bytes]:
         parts = []
         for message in messages:
             part = state.get(id(message))
@@ -43,14 +64,23 @@ class MessageParts:
         return parts
 
 
-def _still_says(fields: dict[str, Any], part: bytes) -> bool:
-    """Say whether a part holds what a model is told of a message, which code may have changed in place."""
+def _flattened(messages: Sequence[Any]) -> bytes:
     try:
-        if _plain(_SAID[fields["type"]](fields))[1:] not in part:
+        return _plain([message.__dict__ for message in messages])
+    except _NOT_PLAIN:
+        return b""
+
+
+def _still_says(fields: dict[str, Any], part: bytes) -> bool:
+    """Say whether a part holds what a model is told of a message."""
+    try:
+        said, more = _plain(_SAID[fields["type"]](fields))[1:], fields["additional_kwargs"]
+        if not part.startswith(said, part.find(said[:8])):
             return False
-        more, name = fields["additional_kwargs"], fields["name"]
-        return (not more or _plain(more) in part) and (name is None or _plain(name) in part)
-    except (KeyError, TypeError, ValueError, OverflowError):
+        if more and any(more.values()) and _plain(more) not in part:
+            return False
+        return fields["name"] is None or _plain(fields["name"]) in part
+    except _NOT_PLAIN:
         return False
 
 
