@@ -146,12 +146,16 @@ class Maker:
         chosen = self.random.sample(fields, self.random.randint(1, 2))
         return {field: forms.get(field, value) for field in chosen}
 
+    def value(self, name, reading):
+        """Return the lines with which a node gets its `v`."""
+        return [f"tick({name!r})", f"v = {reading}"]
+
     def node(self, own=None):
         """Add a node. One that runs beside others writes no plain field but its `own`."""
         random, name = self.random, self.name()
         writes = self.writes([*PLAIN, *PLAIN, *FOLDED, "bag"] if own is None else [own, own, *FOLDED])
         update = "{" + ", ".join(f"{field!r}: {value}" for field, value in writes.items()) + "}"
-        lines, roll = [f"tick({name!r})", f"v = {self.reading()}"], random.random()
+        lines, roll = self.value(name, self.reading()), random.random()
         if roll < 0.1 and self.depth < 2 and (own or self.doublings > 0):
             self.doublings -= own is None
             return self.add(name, self.subgraph(shared=bool(own), schema=self.schema))
@@ -169,7 +173,9 @@ class Maker:
         return self.add(name, self.define(name, *lines))
 
     def subgraph(self, *, shared, schema=None):
-        maker = Maker(self.random, self.wrap, self.depth + 1, shared=shared or self.shared, schema=schema)
+        maker = type(self)(
+            self.random, self.wrap, self.depth + 1, shared=shared or self.shared, schema=schema
+        )
         graph = maker.make()
         self.source += maker.source
         return graph
@@ -238,9 +244,7 @@ class Maker:
         else:
             update = ", ".join(f"{field!r}: {value}" for field, value in self.writes(FOLDED).items())
             read = random.choice(["state['a']", "state['a'], state['b']", "state"])
-            self.add(
-                worker, self.define(worker, f"tick({worker!r})", f"v = mix({read})", f"return {{{update}}}")
-            )
+            self.add(worker, self.define(worker, *self.value(worker, f"mix({read})"), f"return {{{update}}}"))
         arg = f"{{'a': i + {self.reading()}, 'b': {self.reading()}, 'c': 0, 'turn': 0, 'bag': []}}"
         self.route(last, f"return [Send({worker!r}, {arg}) for i in range({self.reading()} + 1)]")
         return self.meet([worker, after])

@@ -1,9 +1,10 @@
 """The promise: after corrections, a thread holds what a fresh run with those outputs would have made.
 
-REDRAFT_SOUNDNESS_GRAPHS sets the number of graphs.
+REDRAFT_SOUNDNESS_GRAPHS sets the number of graphs, and REDRAFT_SOUNDNESS_FIRST the first seed.
 """
 
 import dataclasses
+import math
 import os
 from collections import Counter
 from contextlib import suppress
@@ -16,10 +17,13 @@ from redraft.checkpoint.memory import InMemorySaver
 from redraft.config import get_config
 from redraft.errors import GraphRecursionError
 from redraft.review.correction import matching
+from redraft.review.thread import ThreadView
 from redraft.types import Command
+from tests.review import calling_graphs as calling
 from tests.review import graphs
 
 GRAPHS = int(os.environ.get("REDRAFT_SOUNDNESS_GRAPHS", "40"))
+FIRST = int(os.environ.get("REDRAFT_SOUNDNESS_FIRST", "0"))
 THREAD = {"configurable": {"thread_id": "t"}}
 
 
@@ -30,16 +34,18 @@ def start():
 class Fresh:
     """The same graph, run from its input with the outputs of some tasks replaced. It corrects nothing."""
 
-    def __init__(self, seed):
-        self.graph = graphs.Maker(Random(seed), self.wrap).make(checkpointer=InMemorySaver())
+    def __init__(self, seed, maker):
+        self.graph = maker(Random(seed), self.wrap).make(checkpointer=InMemorySaver())
         self.replaced, self.places = {}, {}
         self.result, self.steps = None, []
 
     def wrap(self, action):
         def node(state):
             place = self.place()
+            values, results = self.replaced.get(place, ({}, {}))
+            calling.REPLACED.set(results)
             result = action.invoke(state) if hasattr(action, "invoke") else action(state)
-            return with_values(result, self.replaced[place]) if place in self.replaced else result
+            return with_values(result, values) if values else result
 
         return node
 
@@ -53,19 +59,28 @@ class Fresh:
 
     def run(self):
         self.graph.checkpointer.delete_thread("t")
+        calling.DONE.clear()
         return self.graph.invoke(start(), THREAD), self.graph.get_steps(THREAD)
 
     def with_outputs(self, outputs):
-        """Run with the given values in these steps, each named by its index and node."""
+        """Run with the given values, and results of calls, in these steps, each given by what `named` gives."""
         # Where a step is depends on the outputs before it, so each round settles at least one more place.
         for _ in range(len(outputs) + 2):
-            places = {(index, step.node): self.places[step.id] for index, step in enumerate(self.steps)}
+            places = {name: self.places[step.id] for name, step in named(self.steps)}
             replaced = {places[step]: values for step, values in outputs.items() if step in places}
             if self.steps and replaced == self.replaced:
                 break
             self.replaced = replaced
             self.result, self.steps = self.run()
         return self.result, self.steps
+
+
+def named(steps):
+    """Yield each step with its node's path and how often that has run before."""
+    counts = Counter()
+    for step in steps:
+        counts[step.path, step.node] += 1
+        yield (step.path, step.node, counts[step.path, step.node]), step
 
 
 def with_values(result, values):
@@ -79,9 +94,11 @@ def with_values(result, values):
 
 
 class Trial:
+    maker = graphs.Maker
+
     def __init__(self, seed):
         self.seed, self.random = seed, Random(f"trial {seed}")
-        self.graph = graphs.Maker(Random(seed)).make(checkpointer=InMemorySaver())
+        self.graph = self.maker(Random(seed)).make(checkpointer=InMemorySaver())
         self.given = []
         """The node, field and value of each correction. No node makes such a value."""
         self.settled = []
@@ -119,39 +136,48 @@ class Trial:
 
     def finish(self):
         result = self.graph.invoke(None, THREAD)
-        for _ in range(50):
+        for _ in range(300):
             if not (questions := result.get("__interrupt__")):
                 return result
-            self.seen["conflicts"] += 1
-            self.settled += [question.value["edited"] for question in questions]
-            # To keep the write of a step that no longer runs is to edit the state, which no fresh run does.
-            choices = ["discard"] if "node" in questions[0].value else ["keep", "discard"]
-            result = self.graph.invoke(Command(resume={questions[0].id: self.random.choice(choices)}), THREAD)
-            self.settled = self.settled[: len(self.settled) - len(questions) + 1]
+            answer = self.answer(questions[0].value)
+            result = self.graph.invoke(Command(resume={questions[0].id: answer}), THREAD)
         raise AssertionError("The questions never end")
 
+    def answer(self, question):
+        self.seen["conflicts"] += 1
+        self.settled.append(question["edited"])
+        # To keep the write of a step that no longer runs is to edit the state, which no fresh run does.
+        return self.random.choice(["discard"] if "node" in question else ["keep", "discard"])
+
+    def results(self):
+        """Return what people have made calls return, by step and label."""
+        return {}
+
     def compare(self, fresh, result):
-        steps = self.graph.get_steps(THREAD)
+        steps, results = self.graph.get_steps(THREAD), self.results()
         outputs = {
-            (index, step.node): {
-                name: v for name, v in step.writes.items() if (step.node, name, v) in self.given
-            }
-            for index, step in enumerate(steps)
-            if step.origin == "corrected"
+            step_name: (
+                {name: v for name, v in step.writes.items() if (step.node, name, v) in self.given},
+                results.get(step.id, {}),
+            )
+            for step_name, step in named(steps)
+            if step.origin == "corrected" or step.id in results
         }
-        held = [value for values in outputs.values() for value in values.values()]
+        held = [value for both in outputs.values() for values in both for value in values.values()]
         assert self.given[-1][2] in held, "The last correction was lost"
         for _, _, value in self.given:
             assert value in held or value in self.settled, "A correction was dropped silently"
         expected, expected_steps = fresh.with_outputs(outputs)
-        assert [(s.path, s.node, s.writes) for s in steps] == [
-            (s.path, s.node, s.writes) for s in expected_steps
-        ]
+        for step, other in zip(steps, expected_steps, strict=True):
+            assert (step.path, step.node, step.writes) == (other.path, other.node, other.writes), (
+                step,
+                other,
+            )
         assert repr(result) == repr(self.graph.get_state(THREAD).values) == repr(expected)
         self.seen.update(step.origin for step in steps)
 
     def run(self):
-        random, fresh = self.random, Fresh(self.seed)
+        random, fresh = self.random, Fresh(self.seed, self.maker)
         self.graph.invoke(start(), THREAD)
         for _ in range(random.randint(1, 3)):
             for _ in range(random.choice([1, 1, 1, 2, 3])):
@@ -162,14 +188,111 @@ class Trial:
         return self.seen
 
 
-def test_a_corrected_thread_equals_a_fresh_run_with_those_outputs():
+class CallTrial(Trial):
+    """Also corrects calls, and watches what reaches the model and the tools that may write."""
+
+    maker = calling.Maker
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.corrections, self.has_failed = 0, False
+
+    def correct(self):
+        random, calls = self.random, [c for c in self.graph.get_calls(THREAD) if not c.superseded]
+        self.corrections += 1
+        self.old_requests = Counter(
+            prompt_of(c) for c in calls if c.kind == "model" and c.origin != "corrected"
+        )
+        self.old_effects = {effect.id for effect in self.graph.get_effects(THREAD)}
+        self.permitted = Counter()
+        calling.SENT.clear()
+        calling.DONE.clear()
+        if not calls or random.random() < 0.3:
+            super().correct()
+            return
+        call, value = random.choice(calls), str(100 + len(self.given))
+        self.settled += [text_of(call)] if call.origin == "corrected" else []
+        self.given.append((call.node, "a call", value))
+        allow = random.sample(["pay", "mail"], random.choice([0, 0, 0, 1]))
+        self.permitted.update(dict.fromkeys(allow, math.inf))
+        self.graph.preview_correction(THREAD, call.id, value)
+        self.graph.correct_call(THREAD, call.id, value, by="ana", allow=allow)
+        self.seen["corrected calls"] += 1
+
+    def go_on_a_little(self):
+        self.has_failed = True
+        super().go_on_a_little()
+
+    def answer(self, question):
+        if question["kind"] == "conflict":
+            answer = super().answer(question)
+            # A fresh run goes through the graph in a tool, whatever stands for the tool's result.
+            return "discard" if question["field"] == "delegate" else answer
+        self.seen["effects"] += 1
+        answer = self.random.choice(["rerun", "rerun", "keep", "always"])
+        self.permitted[question["tool"]] += {"rerun": 1, "keep": 0, "always": math.inf}[answer]
+        return answer
+
+    def results(self):
+        found = {}
+        for call in self.graph.get_calls(THREAD):
+            if call.origin == "corrected" and not call.superseded:
+                found.setdefault(call.step, {})[calling.label_of(call)] = text_of(call)
+        return found
+
+    def compare(self, fresh, result):
+        sent, done = Counter(calling.SENT), list(calling.DONE)
+        calls = [call for call in self.graph.get_calls(THREAD) if not call.superseded]
+        effects = self.graph.get_effects(THREAD)
+        if self.corrections == 1 and not self.has_failed:
+            needed = Counter(prompt_of(call) for call in calls if call.kind == "model")
+            assert sent <= needed - self.old_requests, "A request of the old branch was sent again"
+        if self.corrections == 1:
+            for name in {
+                effect.name for effect in effects if effect.superseded and effect.id in self.old_effects
+            }:
+                assert sum(call[0] == name for call in done) <= self.permitted[name], (
+                    "A tool acted again unasked"
+                )
+            made = [(e.name, *e.request.values()) for e in effects if e.id not in self.old_effects]
+            assert Counter(made) == Counter(done)
+        self.settled += [text_of(call) for call in ThreadView(self.graph, "t").outcome.dropped]
+        super().compare(fresh, result)
+        # Each effect of a fresh run has really happened and counts, unless a person gave its result.
+        unmade = [c for c in calls if c.name in ("pay", "mail") and not c.may_write]
+        standing = [(e.name, *e.request.values()) for e in (*effects, *unmade) if not e.superseded]
+        assert Counter(standing) == Counter(calling.DONE)
+        self.seen.update(f"{call.origin} calls" for call in calls if call.origin != "corrected")
+        self.corrections, self.has_failed = 0, False
+
+
+def prompt_of(call):
+    return call.request[0].content
+
+
+def text_of(call):
+    return call.result.content if call.kind == "model" else call.result
+
+
+def run_trials(kind):
     seen = Counter()
-    for seed in range(GRAPHS):
+    for seed in range(FIRST, FIRST + GRAPHS):
         try:
-            seen += Trial(seed).run()
+            seen += kind(seed).run()
         except Exception as error:
             error.add_note(f"Seed {seed}")
             raise
+    return seen
+
+
+def test_a_thread_with_corrected_calls_equals_a_fresh_run_with_those_results():
+    seen = run_trials(CallTrial)
+    assert min(seen[kind] for kind in ("ran calls", "reused calls", "corrected calls")) > GRAPHS
+    assert seen["conflicts"] and seen["effects"]
+
+
+def test_a_corrected_thread_equals_a_fresh_run_with_those_outputs():
+    seen = run_trials(Trial)
     assert min(seen[kind] for kind in ("ran", "reused", "corrected")) > GRAPHS
     assert seen["conflicts"]
 

@@ -96,11 +96,6 @@ class Call:
         return self.stored.row.source or self.id
 
     @property
-    def is_corrected(self) -> bool:
-        """Whether a person gave its result, other than by declining it."""
-        return self.origin == "corrected" and "declined" not in extra_of(self.stored.row)
-
-    @property
     def overrules(self) -> Sequence[str]:
         """The id of the corrected call whose result a person kept for this one, if any."""
         return extra_of(self.stored.row).get("ids", ()) if self.origin == "corrected" else ()
@@ -179,7 +174,8 @@ def _made_in(archive: Archive, entry: Entry, outer: Call) -> Steps[list[Call]]:
     children = yield from archive.calls_by_parent()
     for original, parent in waiting:
         for stored in children.get(original, ()):
-            found.append(Call(stored, entry.id, "reused", parent, superseded=outer.superseded))
+            origin: Origin = "corrected" if stored.row.origin == "corrected" else "reused"
+            found.append(Call(stored, entry.id, origin, parent, superseded=outer.superseded))
             waiting.append((stored.row.source or stored.row.id, stored.row.id))
     return found
 

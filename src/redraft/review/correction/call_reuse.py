@@ -100,6 +100,7 @@ class CallReuse:
         if found is not None:
             return call.reusing(found.row)
         if corrected is not None and self._keeps(call, corrected):
+            self.old.overruled.add(corrected.id)
             return call.overruled(corrected.row)
         if call.kind == "tool" and call.may_write:
             return (yield from self._before_acting(call, revision))
@@ -109,7 +110,7 @@ class CallReuse:
         """Return the call that a person corrected, if this is it, and whether it is asked the same."""
         node, disputed = call.ledger.node, None
         for old in self.old.unused(call.kind, call.name):
-            if not old.is_corrected or old.row.node != node or not old.steps:
+            if not old.is_corrected or old.id in self.old.overruled or old.row.node != node or not old.steps:
                 continue
             is_own = revision is not None and old.steps[0] in revision.steps
             is_here = is_own and _is_in_position(call, old)
@@ -156,7 +157,10 @@ class CallReuse:
             return None
         here = self._here(call, revision)
         for old in (*here, *self._own(call, revision), *self._alike(call)):
-            if self._is_usable(call, old) and self._is_equal(call, old, revision):
+            if self._encloses_fix(old) and self.old.is_unused(old):
+                if old in here or self._is_equal(call, old, revision):
+                    return None  # Only running it reaches the correction, whatever other record would do.
+            elif self._is_usable(call, old) and self._is_equal(call, old, revision):
                 return old
         if call.may_write or not is_sure(call.lane.path):
             return None

@@ -13,9 +13,10 @@ from redraft.checkpoint.codec import encode
 from redraft.checkpoint.log.calls import CallRow, StoredCall
 from redraft.engine.effects import Steps
 from redraft.engine.model.notes import Fix
+from redraft.engine.model.records import Checkpoint
 from redraft.review.branch import Archive, Branch
-from redraft.review.calls import Placed, calls_on, in_use
-from redraft.review.correction.layers import Layer
+from redraft.review.calls import Call, Placed, calls_on, in_use
+from redraft.review.correction.layers import Layer, layers_of
 
 
 @dataclass(eq=False)
@@ -66,6 +67,8 @@ class OldCalls:
         """By kind and name: those of the old branches in order, then the others from the latest back."""
         self.by_step: dict[str, list[OldCall]] = {}
         """By the id of a step: its own calls, and those of the steps inside it."""
+        self.overruled: set[str] = set()
+        """The ids of the corrected calls whose results a person has kept for other calls."""
         self.own_steps: set[str] = set()
         """The ids of the steps with calls that the new branch had."""
         self.reserved: dict[str, str] = {}
@@ -87,6 +90,7 @@ class OldCalls:
         # What a node has failed on is not tried again. But if it acted, it waits to be dealt with.
         failed_on = {p.call.ran_as for p in placed if not p.call.may_write or p.call.error}
         calls = cls(made, (in_use(placed, own) if own else set()) | failed_on)
+        calls.overruled = {id for each in placed for id in each.call.overrules}
         calls.own_steps = {entry.id for _, path in placed for entry in path}
         for layer in layers:
             calls._add_branch((yield from calls_on(archive, layer.branch)), layer.is_stale, fixes)
@@ -138,3 +142,19 @@ def _fixed(call: StoredCall, fix: Fix) -> StoredCall:
         extra.pop(name, None)  # type: ignore[misc]
     fixed = structs.replace(row, result=encode(fix["result"]), origin="corrected", extra=encode(extra))
     return structs.replace(call, row=fixed)
+
+
+def unapplied(archive: Archive, head: Checkpoint) -> Steps[list[Call]]:
+    """Return the calls that people have corrected on the old branches, and that the new one has not made."""
+    note, own = head.correction, (yield from archive.branch("", head.id))
+    if note is None or own is None:
+        return []
+    old = yield from OldCalls.load(
+        archive, (yield from layers_of(archive, note)), own, note["fixes"], note["since"]
+    )
+    applied = old.taken | old.overruled
+    return [
+        Call(each.stored, each.steps[0], "corrected", "", superseded=True)
+        for each in old.by_id.values()
+        if each.steps and each.is_corrected and each.id not in applied and not each.is_void
+    ]

@@ -21,6 +21,7 @@ from redraft.errors import InvalidEditError, ThreadNotFoundError
 from redraft.review.audit import AuditEntry, read_audit, require_log
 from redraft.review.branch import Archive, Branch, Path
 from redraft.review.calls import Call, Placed, calls_on, effects_of
+from redraft.review.correction.old_calls import unapplied
 from redraft.review.origins import find_origin
 from redraft.review.steps import Step, find, step_of
 from redraft.types import PregelTask, StateSnapshot
@@ -179,6 +180,10 @@ class ThreadLog:
             for path in failed
             if path[-1].id not in outer
         ]
+
+    def unapplied(self, head: str) -> list[Call]:
+        """Return the corrected calls that the correction which led to `head` has left behind."""
+        return serve(unapplied(self._archive, self._load(head)))
 
     def inputs(self, head: str) -> list[Any]:
         """Return the input of each run of a branch. One that was not stored is None."""

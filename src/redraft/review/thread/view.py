@@ -271,15 +271,13 @@ class ThreadView:
         calls = listed(
             [p for p in since if not (p.path[-1].record.calls_at and p.path[-1].record.is_corrected)]
         )
-        kept = {call.ran_as for call in self.calls} | {id for call in calls for id in call.overrules}
-        earlier = () if self.is_correcting or not before else listed(self._log.calls(before))
         return Outcome(
             corrections[-1],
             before,
             steps,
             calls,
             [effect for effect in self.effects if effect.superseded],
-            [call for call in earlier if call.is_corrected and call.ran_as not in kept],
+            [] if self.is_correcting else self._log.unapplied(self.head),
         )
 
 
