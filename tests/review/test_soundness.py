@@ -63,7 +63,7 @@ class Fresh:
         return self.graph.invoke(start(), THREAD), self.graph.get_steps(THREAD)
 
     def with_outputs(self, outputs):
-        """Run with the given values, and results of calls, in these steps, each given by what `named` gives."""
+        """Run with the given values, and results of calls, in the steps that `named` calls so."""
         # Where a step is depends on the outputs before it, so each round settles at least one more place.
         for _ in range(len(outputs) + 2):
             places = {name: self.places[step.id] for name, step in named(self.steps)}

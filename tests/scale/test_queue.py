@@ -31,7 +31,9 @@ def test_queued_runs_and_the_lack_of_a_worker_are_reported(tmp_path, postgres_ur
         def shown():
             """Each thread's row and page, which must agree."""
             rows = dict(
-                re.findall(r'"(\w+)" data-row>.*?</strong><span dir="auto">(\w+)', get("/inbox?tab=running"), re.S)
+                re.findall(
+                    r'"(\w+)" data-row>.*?</strong><span dir="auto">(\w+)', get("/inbox?tab=running"), re.S
+                )
             )
             del rows["later"]  # It is listed as scheduled.
             pages = {name: re.search(r"data-status>(\w+)", get(f"/inbox/{name}"))[1] for name in rows}

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Final, Literal, cast
 
-from msgspec import structs
-
 from redraft.calls.lanes import is_sure
 from redraft.calls.values import arguments_from, result_of
 from redraft.channels.base import MISSING
-from redraft.checkpoint.codec import encode
+from redraft.checkpoint.codec import decode, encode
 from redraft.checkpoint.log.calls import CallRow, StoredCall
 from redraft.engine.pairing import by_closeness
 from redraft.errors import GraphInterrupt
@@ -73,9 +71,8 @@ def shown(call: StoredCall) -> dict[str, Any]:
 
 def returned(row: CallRow, instead: bytes | None = None) -> Any:
     """Return the value that a call returned, or one given `instead`. A tool's is taken from its message."""
-    result = result_of(row if instead is None else structs.replace(row, result=instead))
-    if result is MISSING:
-        return None
+    data = row.result if instead is None else instead
+    result = None if data is None else decode(data)
     return result.content if row.kind == "tool" and hasattr(result, "tool_call_id") else result
 
 

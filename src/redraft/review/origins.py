@@ -6,8 +6,6 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from redraft.calls.values import result_of
-from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import to_jsonable
 from redraft.engine.effects import Steps
 from redraft.errors import InvalidEditError
@@ -60,6 +58,6 @@ def _among(calls: Sequence[Call], text: str) -> Call | None:
         if found is not None and call.parent not in inside:
             continue
         inside.add(call.id)
-        if not call.superseded and result_of(call.stored.row) is not MISSING and holds(call.result, text):
+        if not call.superseded and call.result is not None and holds(call.result, text):
             found, inside = call, {call.id}
     return found

@@ -147,9 +147,11 @@ class _Walk:
         if node is None:
             self.preview.append(Forecast(step_of(path), "rerun", "its node is no longer in the graph"))
             return "rerun"
-        verdict, why = self._by_circumstance(point, node, entry, path[0].run) or self._by_reads(
-            point, node, entry
-        )
+        verdict, why = self._by_reads(point, node, entry)
+        if (forced := self._by_circumstance(point, node, entry, path[0].run)) is not None:
+            # That it reads a managed field too is true, but not what a person wants to know.
+            is_plainer = why.startswith("reads") and verdict != "reuse" and forced.startswith("reads")
+            verdict, why = "rerun", why if is_plainer else forced
         inner = (yield from self._inside(point, node, path, verdict)) if any(record.children) else None
         if entry.id in self.ids:
             verdict, why = (
@@ -255,9 +257,7 @@ class _Walk:
                 verdict, why = "ask", f"{why}, and {_asks_before(asking)}"
             self.preview.append(Forecast(step_of(path), verdict, why))
 
-    def _by_circumstance(
-        self, point: _Point, node: Node, entry: Entry, run: int
-    ) -> tuple[Verdict, str] | None:
+    def _by_circumstance(self, point: _Point, node: Node, entry: Entry, run: int) -> str | None:
         """Return why a task runs again whatever the state, if it does."""
         plan, record = point.graph.plan, entry.record
         mutated = point.branch.mutated_at(entry, plan)
@@ -268,7 +268,7 @@ class _Walk:
         why = rules.why_incomplete(plan, node, record, mutated) or rules.why_outdated(
             plan, node, record, self.context_print if run == self.latest else None
         )
-        return ("rerun", why) if why else None
+        return why or None
 
     def _by_reads(self, point: _Point, node: Node, entry: Entry) -> tuple[Verdict, str]:
         record, dirty = entry.record, point.dirty

@@ -45,7 +45,7 @@ def _for_model(old: Any, value: Any) -> Any:
         new = (old or AIMessage("")).model_copy(update={"content": value})
     else:
         new = _message(AIMessage, value, "text, or an AIMessage")
-        new = new if new.id or old is None else new.model_copy(update={"id": old.id})
+        new = new if "id" in new.model_fields_set or old is None else new.model_copy(update={"id": old.id})
     if old is None or "parsed" not in old.additional_kwargs:
         return new
     return new.model_copy(update={"additional_kwargs": new.additional_kwargs | {"parsed": _parsed(old, new)}})

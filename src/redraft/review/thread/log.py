@@ -95,7 +95,11 @@ class ThreadLog:
         return serve(Archive.open(self._journal))
 
     def _load(self, checkpoint_id: str | None, ns: str = "") -> Checkpoint:
-        found: Checkpoint | None = serve(self._journal.load(ns, checkpoint_id))
+        """Return a checkpoint. Once the steps have been read, it is at hand."""
+        found: Checkpoint | None = None
+        if self._branches and checkpoint_id is not None:
+            found = serve(self._archive.line(ns)).get(checkpoint_id)
+        found = found or serve(self._journal.load(ns, checkpoint_id))
         if found is None:
             raise ThreadNotFoundError(f"Thread {self._id!r} has no checkpoint {checkpoint_id!r}.")
         return found
