@@ -43,7 +43,8 @@ def test_a_stream_of_large_events_is_rejoined_on_another_server(fleet):
     stream.close()
     hold.unlink()
     rest = list(fleet.other.runs.join_stream("stream", run, last_event_id=seen.id))
-    assert [part.data for part in (seen, *rest)] == [*(name.ljust(20_000, ".") for name in "abc"), None]
+    assert [part.data for part in (seen, *rest[:-1])] == [name.ljust(20_000, ".") for name in "abc"]
+    assert rest[-1].data["status"] == "success"
 
 
 def test_another_server_cancels_a_run(fleet):

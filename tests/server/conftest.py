@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.desk import Desk
-from tests.support.server import Server, until
+from tests.support.server import APP, Server, until
 
 
 @pytest.fixture(scope="session")
@@ -73,3 +73,18 @@ def gate(tmp_path):
     yield gate
     for name in ("first", "second", "third", "between"):
         (gate.folder / name).unlink(missing_ok=True)
+
+
+@pytest.fixture(scope="session")
+def project(tmp_path_factory):
+    """A server of a project with factories and an app of its own, which a front end's origin may call."""
+    options = ("--allow-origin", "http://localhost:3000/")
+    with Server(tmp_path_factory.mktemp("project"), None, *options, target=APP.parent / "project") as server:
+        server.reviewer = {"x-api-key": server.token("ana", "reviewer")}
+        yield server
+
+
+@pytest.fixture
+def sdk(project):
+    with project.client() as client:
+        yield client

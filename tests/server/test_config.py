@@ -18,7 +18,7 @@ GRAPH = StateGraph(MessagesState).add_node("a", lambda state: {}).add_edge(START
 @pytest.fixture
 def load(tmp_path, monkeypatch):
     """The real loader would make `import langgraph` give Redraft for the rest of the tests."""
-    monkeypatch.setattr("redraft.server.config.load_source", lambda *where: GRAPH)
+    monkeypatch.setattr("redraft.compat.project.source_of", lambda *where: GRAPH)
     monkeypatch.setattr(os, "environ", {})
     monkeypatch.setattr(sys, "path", [*sys.path])
 
@@ -48,8 +48,13 @@ def test_each_ignored_key_is_warned_about(load):
     ("keys", "cause"),
     [
         ({"encryption": {"path": "x"}}, "would not be encrypted"),
-        ({"http": {"app": "./app.py:app"}}, "middleware"),
-        ({"checkpointer": {"path": "x"}}, "checkpointer.path"),
+        ({"http": {"middleware_order": "auth"}}, "auth_first"),
+        ({"http": {"configurable_headers": {"exlcudes": []}}}, "configurable_headers.exlcudes"),
+        (
+            {"checkpointer": {"ttl": {"default_ttl": 5, "strategy": "archive"}}},
+            "checkpointer.ttl.*keep_latest",
+        ),
+        ({"graphs": {"g": {"path": "x", "ask": ["b"]}}}, "not a node"),
         ({"Auth": {"path": "x"}}, "could leave access open"),
         ({"auth": {"paht": "x"}}, "auth.paht"),
         ({"editable": ["messages"]}, "its place"),

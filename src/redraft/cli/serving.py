@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -14,7 +14,20 @@ from redraft.cli.options import db_option, json_option
 from redraft.cli.text import plain
 
 if TYPE_CHECKING:
+    from socket import socket
+
     from redraft.server.storage.database import Transaction
+
+
+class _Serving(NamedTuple):
+    target: str
+    db: str
+    host: str
+    port: int
+    require_token: bool
+    workers: int
+    drain_seconds: float
+    origins: tuple[str, ...]
 
 
 @click.command()
@@ -41,48 +54,76 @@ if TYPE_CHECKING:
     show_default=True,
     help="How long SIGTERM waits for the steps under way.",
 )
-def serve(
-    target: str, db: str, host: str, port: int, require_token: bool, workers: int, drain_seconds: float
-) -> None:
+@click.option(
+    "--allow-origin",
+    "origins",
+    multiple=True,
+    metavar="URL",
+    help="Let pages of this origin call the server, as http.cors.allow_origins does. May be repeated.",
+)
+@click.option(
+    "--reload", is_flag=True, help="Restart when a Python file, the config or its env file changes."
+)
+def serve(reload: bool, **given: Any) -> None:
     """Serve graphs over HTTP. By default, those of ./langgraph.json."""
-    from redraft.server import ConfigError, create_app, load_config, telemetry
+    options = _Serving(**given)
+    if reload:
+        from redraft.cli.reloading import serve_and_reload
+
+        # The socket outlives each child, so requests wait through a restart instead of failing.
+        serve_and_reload(_serve, options.target, options.drain_seconds, options, _listen(options))
+    else:
+        _serve(options)
+
+
+def _listen(options: _Serving) -> socket:
+    from redraft.server.http import process
+
+    try:
+        return process.listen(options.host, options.port)
+    except OSError as error:
+        message = f"Cannot listen on {options.host}:{options.port}: {error.strerror}."
+        raise click.ClickException(f"{message} Choose another --port or --host.") from error
+
+
+def _serve(options: _Serving, listener: socket | None = None) -> None:
+    from redraft.server import create_app, load_config, telemetry
     from redraft.server.dispatching import dispatch_for
     from redraft.server.http import process
     from redraft.server.http.access import is_loopback
-    from redraft.server.storage import tokens
 
-    try:
-        config = load_config(target)
-    except ConfigError as error:
-        raise click.ClickException(str(error)) from error
-    is_open = is_loopback(host) and not require_token and config.auth is None
+    config = load_config(options.target)
+    if options.origins:
+        origins = [*config.cors.get("allow_origins", ()), *(url.rstrip("/") for url in options.origins)]
+        config.cors = {**config.cors, "allow_origins": origins}
+    is_open = is_loopback(options.host) and not options.require_token and config.auth is None
     if not is_open and config.auth is None:
-        with _transaction(db) as tx:
-            if not tokens.listed(tx):
-                raise click.ClickException(
-                    f"Refusing to serve on {host or 'every address'} without authentication. Run "
-                    "`redraft token create NAME --role admin` with the same --db, "
-                    "or set auth.path in the config."
-                )
-    try:
-        listener = process.listen(host, port)
-    except OSError as error:
-        message = f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port or --host."
-        raise click.ClickException(message) from error
+        _require_a_token(options)
+    listener = listener or _listen(options)
     telemetry.log_as_json()
-    dispatch = partial(dispatch_for, workers=workers, drain_seconds=drain_seconds)
-    app = create_app(config, db, trust_loopback=is_open, dispatch=dispatch)
+    dispatch = partial(dispatch_for, workers=options.workers, drain_seconds=options.drain_seconds)
+    app = create_app(config, options.db, trust_loopback=is_open, dispatch=dispatch)
     address, port = listener.getsockname()[:2]
     url = f"http://{f'[{address}]' if ':' in address else address}:{port}{config.mount_prefix}"
     greeting = plain(f"Serving {', '.join(config.graphs)} at {url}")
     if "inbox" not in config.disabled:
         greeting += plain(f"\nReview threads at {url}/inbox")
-    if not workers:
+    if not options.workers:
         greeting += (
             "\nThis server executes no runs. Start `redraft worker` with the same config and database."
         )
-    click.echo(greeting)
-    process.serve(app, listener)
+    process.serve(app, listener, partial(click.echo, greeting))
+
+
+def _require_a_token(options: _Serving) -> None:
+    from redraft.server.storage import tokens
+
+    with _transaction(options.db) as tx:
+        if not tokens.listed(tx):
+            raise click.ClickException(
+                f"Refusing to serve on {options.host or 'every address'} without authentication. Run "
+                "`redraft token create NAME --role admin` with the same --db, or set auth.path in the config."
+            )
 
 
 @contextmanager

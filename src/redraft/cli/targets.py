@@ -12,7 +12,8 @@ from typing import NamedTuple
 import click
 
 from redraft.cli.text import has_terminal, one_line
-from redraft.compat.loading import absolute_target, load_graph
+from redraft.compat.factories import Factory
+from redraft.compat.loading import absolute_target, load_graph, load_source
 from redraft.pregel import Pregel
 
 
@@ -37,7 +38,12 @@ class Target(NamedTuple):
         return False
 
     def load(self) -> Pregel:
-        graph = load_graph(self.name, self.folder)
+        self.source()
+        return load_graph(self.name, self.folder)
+
+    def source(self) -> Pregel | Factory:
+        """Import the graph or its factory, and remember that this user has named it."""
+        graph = load_source(self.name, self.folder)
         with suppress(OSError):  # Without a home to write in, the user names the graph each time.
             self._mark.parent.mkdir(parents=True, exist_ok=True)
             self._mark.touch()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import signal
-from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
@@ -14,7 +15,7 @@ from redraft.cli.options import db_option
 from redraft.cli.text import plain
 
 if TYPE_CHECKING:
-    from redraft.server.running.dispatch import Dispatch
+    from redraft.server.http.app import App
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
@@ -44,35 +45,31 @@ def worker(
         )
     from prometheus_client import start_http_server
 
-    from redraft.server import load_config, telemetry
+    from redraft.server import create_app, load_config, telemetry
     from redraft.server.dispatching import dispatch_for
-    from redraft.server.site import Site
 
     config = load_config(target)
     telemetry.log_as_json()
-    with closing(Site(config, db)) as site:
-        if metrics_port is not None:
-            try:
-                start_http_server(metrics_port, metrics_host, site.metrics.registry)
-            except OSError as error:
-                message = f"Cannot listen on {metrics_host}:{metrics_port}: {error.strerror}."
-                raise click.ClickException(f"{message} Choose another --metrics-port.") from error
-        greeting = f"Executing {', '.join(config.graphs)}, up to {workers} runs at once"
-        # psycopg refuses the event loop that is the default on Windows.
-        with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
-            runner.run(_work(dispatch_for(site, workers, drain_seconds), greeting))
+    # The app listens on no port. It is there for the project's lifespan, and for nodes that call the server.
+    app = create_app(config, db, dispatch=partial(dispatch_for, workers=workers, drain_seconds=drain_seconds))
+    if metrics_port is not None:
+        try:
+            start_http_server(metrics_port, metrics_host, app.service.site.metrics.registry)
+        except OSError as error:
+            message = f"Cannot listen on {metrics_host}:{metrics_port}: {error.strerror}."
+            raise click.ClickException(f"{message} Choose another --metrics-port.") from error
+    # psycopg refuses the event loop that is the default on Windows.
+    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+        runner.run(_work(app, f"Executing {', '.join(config.graphs)}, up to {workers} runs at once"))
 
 
-async def _work(dispatch: Dispatch, greeting: str) -> None:
-    from redraft.server.telemetry import log
-
+async def _work(app: App, greeting: str) -> None:
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     for number in _SIGNALS:
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-    await dispatch.start()
-    click.echo(plain(greeting))
-    await stop.wait()
-    for number in _SIGNALS:  # A second signal ends the process at once.
-        signal.signal(number, signal.SIG_DFL)
-    log("draining")
-    await dispatch.drain()
+    async with app.lifespan(is_worker=True):
+        gc.freeze()  # What loading made stays, and collecting it takes longer than most runs.
+        click.echo(plain(greeting))
+        await stop.wait()
+        for number in _SIGNALS:  # A second signal ends the process at once.
+            signal.signal(number, signal.SIG_DFL)

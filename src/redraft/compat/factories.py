@@ -19,8 +19,6 @@ from redraft.compat.contexts import context_for
 from redraft.graph import StateGraph
 from redraft.pregel import Pregel
 
-__all__ = ["AccessContext", "Factory", "ServerRuntime", "as_graph"]
-
 AccessContext = Literal["threads.create_run", "threads.update", "threads.read", "assistants.read"]
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
@@ -45,6 +43,11 @@ class ServerRuntime:
         if self.user is None:
             raise PermissionError(f"No Auth handler named a user for this call of {self.access_context}.")
         return self.user
+
+
+def is_graph(found: Any) -> bool:
+    """Say whether something is a compiled graph or a builder."""
+    return isinstance(found, Pregel | StateGraph)
 
 
 def as_graph(found: Any, name: str) -> Pregel:
@@ -80,6 +83,8 @@ class Factory:
         elif inspect.isgeneratorfunction(function):
             function = contextmanager(function)
         self._function, self.name = function, name
+        self.declare: Callable[[Pregel], Pregel] = lambda graph: graph
+        """Adds to each graph what the project's config declares for it."""
         self._parameters: dict[str, inspect.Parameter] = {}
         for parameter in inspect.signature(function).parameters.values():
             if parameter.kind in _VARIADIC or (kind := _kind(parameter)) is None:
@@ -92,10 +97,9 @@ class Factory:
             self._parameters[kind] = parameter
 
     @property
-    def is_async(self) -> bool:
-        """Whether what it builds may be tied to an event loop."""
-        function = inspect.unwrap(self._function)
-        return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+    def takes_runtime(self) -> bool:
+        """Whether the function has a parameter for the runtime."""
+        return "runtime" in self._parameters
 
     @cached_property
     def _context_schema(self) -> Any:
@@ -109,7 +113,7 @@ class Factory:
 
     def call(self, config: Any, runtime: ServerRuntime) -> Any:
         """Return what the function does, which may be an awaitable or a context manager."""
-        if "runtime" in self._parameters and runtime.execution_runtime:
+        if self.takes_runtime and runtime.execution_runtime:
             runtime = replace(runtime, context=context_for(self._context_schema, runtime.context or {}))
         given, positional, named = {"config": config, "runtime": runtime}, [], {}
         for kind, parameter in self._parameters.items():
@@ -119,26 +123,35 @@ class Factory:
                 named[parameter.name] = given[kind]
         return self._function(*positional, **named)
 
-    @asynccontextmanager
-    async def opened(self, config: Any, runtime: ServerRuntime) -> AsyncIterator[Pregel]:
-        """Build the graph, and keep what it holds open until the block ends.
+    def finished(self, made: Any) -> Pregel:
+        """Return the graph that the function has built, with what the project declares for it."""
+        return self.declare(as_graph(made, self.name))
 
-        The factory never sees the block's error. It could swallow it, wrap it in an exception group, or
-        skip the lines after its `yield`, which usually close something.
-        """
-        failure: BaseException | None = None
-        async with AsyncExitStack() as stack:
-            made = self.call(config, runtime)
-            if inspect.isawaitable(made):
-                made = await made
-            if isinstance(made, AbstractAsyncContextManager):
-                made = await stack.enter_async_context(made)
-            elif isinstance(made, AbstractContextManager):
-                made = stack.enter_context(made)
-            graph = as_graph(made, self.name)
-            try:
-                yield graph
-            except BaseException as error:
-                failure = error
-        if failure is not None:
-            raise failure
+    @asynccontextmanager
+    async def holding(self, made: Any) -> AsyncIterator[Pregel]:
+        """Give the graph in what `call` returned, and keep open what it holds until the block ends."""
+        async with entered(made, is_graph) as built:
+            yield self.finished(built)
+
+
+@asynccontextmanager
+async def entered(made: Any, is_ready: Callable[[Any], bool]) -> AsyncIterator[Any]:
+    """Give a value itself if it is ready, else what awaiting it or entering it gives.
+
+    A context manager never sees the block's error. It could swallow that, wrap it in an exception group, or
+    skip the lines after its `yield`, which usually close something.
+    """
+    failure: BaseException | None = None
+    async with AsyncExitStack() as stack:
+        if inspect.isawaitable(made):
+            made = await made
+        if not is_ready(made) and isinstance(made, AbstractAsyncContextManager):
+            made = await stack.enter_async_context(made)
+        elif not is_ready(made) and isinstance(made, AbstractContextManager):
+            made = stack.enter_context(made)
+        try:
+            yield made
+        except BaseException as error:
+            failure = error
+    if failure is not None:
+        raise failure

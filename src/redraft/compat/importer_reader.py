@@ -21,7 +21,7 @@ from redraft.checkpoint.whole.access import summarize
 from redraft.checkpoint.whole.channels import Whole
 from redraft.compat.importer_source import Refusal, Source
 from redraft.compat.importer_threads import translate
-from redraft.compat.loading import GraphLoadError, load_graph
+from redraft.compat.loading import GraphLoadError, code_of, load_graph
 from redraft.constants import START
 from redraft.drivers.blocking import serve
 from redraft.engine.model.fields import Fields
@@ -32,7 +32,7 @@ from redraft.errors import StorageError
 def _messages(location: str, target: str | None, folder: str) -> Iterator[list[Any]]:
     source, graph = Source(location, folder), None
     if target is not None:
-        graph, module = load_graph(target), target.rpartition(":")[0]
+        graph, module = load_graph(target), code_of(target).rpartition(":")[0]
         source.script = Path(module).stem if module.lower().endswith(".py") else module
         for each in (graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))):
             each.register_types()

@@ -1,7 +1,8 @@
-"""Finds the graph that `file.py:name` or `package.module:name` stands for."""
+"""Finds the graph that `file.py:name`, `package.module:name` or a name in `langgraph.json` stands for."""
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 import traceback
@@ -16,16 +17,40 @@ from typing import Any
 
 import redraft
 from redraft.compat import install
-from redraft.compat.factories import Factory, ServerRuntime, as_graph
+from redraft.compat.factories import Factory, ServerRuntime, as_graph, is_graph
 from redraft.constants import CONF
 from redraft.graph import StateGraph
 from redraft.pregel import Pregel
 
 __all__ = ["GraphLoadError", "absolute_target", "explain", "load_graph", "load_object", "load_source"]
 
+PROJECT_FILE = "langgraph.json"
+
 
 class GraphLoadError(Exception):
     """A target is malformed, cannot be imported, or is no graph."""
+
+
+def absolute_target(target: str, base: str | os.PathLike[str] = ".") -> str:
+    """Return the target with its file's full path. A bare name is one of the graphs in `langgraph.json`."""
+    if listed := _in_project(target, base):
+        return f"{listed[0]}:{listed[1]}"
+    return _absolute(target, base)
+
+
+def _in_project(target: str, base: str | os.PathLike[str]) -> tuple[Path, str] | None:
+    file, _, name = target.rpartition(":")
+    if not file and not name.lower().endswith(".py") and Path(base, PROJECT_FILE).is_file():
+        file = PROJECT_FILE
+    return (Path(base, os.path.expanduser(file)).resolve(), name) if file.lower().endswith(".json") else None
+
+
+def code_of(target: str) -> str:
+    """Return the `file.py:name` or `package.module:name` that a target stands for."""
+    if not (listed := _in_project(target, ".")):
+        return target
+    entry = json.loads(listed[0].read_bytes())["graphs"][listed[1]]
+    return str(entry if isinstance(entry, str) else entry["path"])
 
 
 def load_source(target: str, base: str | os.PathLike[str] = ".") -> Pregel | Factory:
@@ -33,11 +58,11 @@ def load_source(target: str, base: str | os.PathLike[str] = ".") -> Pregel | Fac
 
     A relative path, or a package, is looked for in `base`. From now on, `import langgraph` gives Redraft.
     """
-    found = load_object(target, base)
-    with _building(target):
-        if callable(found) and not isinstance(found, Pregel | type):
-            return Factory(found, target)
-        return as_graph(found, target)
+    if listed := _in_project(target, base):
+        from redraft.compat.project import load_listed
+
+        return load_listed(*listed)
+    return source_of(target, base)
 
 
 def load_graph(target: str, base: str | os.PathLike[str] = ".") -> Pregel:
@@ -48,28 +73,37 @@ def load_graph(target: str, base: str | os.PathLike[str] = ".") -> Pregel:
     source = load_source(target, base)
     if isinstance(source, Pregel):
         return source
+    with building(target):
+        made = source.call({CONF: {}}, ServerRuntime("assistants.read"))
+        return source.finished(made) if is_graph(made) else _built_on_a_loop(source, made)
+
+
+def _built_on_a_loop(factory: Factory, made: Any) -> Pregel:
     import asyncio
     from concurrent.futures import ThreadPoolExecutor
 
     async def build() -> Pregel:
-        async with source.opened({CONF: {}}, ServerRuntime("assistants.read")) as graph:
+        async with factory.holding(made) as graph:
             return graph
 
-    with _building(target), ThreadPoolExecutor(1) as pool:  # The caller may be inside an event loop already.
+    with ThreadPoolExecutor(1) as pool:  # The caller may be inside an event loop already.
         return pool.submit(asyncio.run, build()).result()
 
 
-@contextmanager
-def _building(target: str) -> Iterator[None]:
-    try:
-        yield
-    except (Exception, SystemExit) as error:
-        raise GraphLoadError(f"Cannot build the graph {target}: {explain(error)}") from error
+def source_of(target: str, base: str | os.PathLike[str]) -> Pregel | Factory:
+    """Import the graph or the factory at `file.py:name` or `package.module:name`."""
+    found = load_object(target, base)
+    with building(target):
+        return (
+            Factory(found, target)
+            if callable(found) and not isinstance(found, Pregel | type)
+            else as_graph(found, target)
+        )
 
 
 def load_object(target: str, base: str | os.PathLike[str] = ".") -> Any:
     """Import a target's module, and return what the target names, as it is."""
-    source, name = _split(absolute_target(target, base))
+    source, name = _split(_absolute(target, base))
     if _is_file(source) and not os.path.isfile(source):
         raise GraphLoadError(f"There is no file {source}. Name a graph as file.py:name.")
     try:
@@ -88,10 +122,19 @@ def load_object(target: str, base: str | os.PathLike[str] = ".") -> Any:
     return found
 
 
-def absolute_target(target: str, base: str | os.PathLike[str] = ".") -> str:
+def _absolute(target: str, base: str | os.PathLike[str] = ".") -> str:
     """Return the target with its file's full path, if it names a file."""
     source, name = _split(target)
     return f"{Path(base, os.path.expanduser(source)).resolve()}:{name}" if _is_file(source) else target
+
+
+@contextmanager
+def building(target: str) -> Iterator[None]:
+    """Turn an error in the block into a `GraphLoadError` that says where it came from."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise GraphLoadError(f"Cannot build the graph {target}: {explain(error)}") from error
 
 
 def explain(error: BaseException) -> str:

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import io
-import json
 import os
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from dotenv import dotenv_values
+from starlette.applications import Starlette
 
 from redraft.compat.factories import Factory
-from redraft.compat.loading import load_object, load_source
+from redraft.compat.loading import PROJECT_FILE, load_object, load_source
+from redraft.compat.project import ConfigError as ConfigError
+from redraft.compat.project import Environment, Section, read_graph, reading
 from redraft.pregel import Pregel
-from redraft.review.policy import Editable, declared_policy
+from redraft.server import loopback
 from redraft.server.bodies import Ttl
 from redraft.server.headers import HeaderRule
 from redraft.server.refusals import Refusal, validated
@@ -32,18 +30,6 @@ _CORS = {
     **dict.fromkeys(("allow_origins", "allow_methods", "allow_headers", "expose_headers"), list),
     **{"allow_origin_regex": str, "allow_credentials": bool, "max_age": int},
 }
-_UNSAFE_TO_IGNORE = {
-    "encryption": "stored data would not be encrypted. Encrypt the disk or the database",
-    "http.app": "its middleware would not guard any route. Mount redraft.server.create_app() in that app",
-    "checkpointer.path": "threads would not be stored where and how it stores them. Use --db",
-    "store.path": "items would not be stored where and how it stores them. Use --db",
-}
-_GUARDS = ("auth", "editable", "encryption")
-"""A misspelling of one of these would leave the server open."""
-
-
-class ConfigError(Exception):
-    """The config cannot be read, or asks for something that would be unsafe to ignore."""
 
 
 @dataclass(frozen=True)
@@ -83,124 +69,99 @@ class Config:
     """For new threads that are given none."""
     expiry_seconds: float = 2
     """How often the server looks for threads whose time is up."""
-    editable: dict[str, Any] = field(default_factory=dict)
-    """By name: the field policy for what a factory builds."""
+    app: Starlette | None = None
+    """The project's own routes, middleware and lifespan."""
+    guards_app: bool = True
+    """Whether its routes need a caller, as the server's do."""
+    is_auth_first: bool = False
+    """Whether a stranger is refused before its middleware runs."""
+    own_saver: Any = None
+    """The project's saver, or a function that returns or yields it."""
+    own_store: Any = None
+    """The same for its store."""
+
+    @property
+    def shares_loop(self) -> bool:
+        """Whether requests and nodes use the same async clients, which work on only one event loop."""
+        return any(part is not None for part in (self.app, self.own_saver, self.own_store))
 
 
-class _Section:
-    """A JSON object whose keys are taken one by one, so that those left over can be reported."""
-
-    def __init__(self, given: Any, name: str, warnings: list[str]) -> None:
-        if not isinstance(given, dict):
-            raise ConfigError(f"{name or 'The config'} must be a JSON object.")
-        self.left, self.warnings = dict(given), warnings
-        self.prefix = f"{name}." if name else ""
-
-    def take(self, key: str, kind: Any, default: Any = None) -> Any:
-        value = self.left.pop(key, None)
-        if value is not None and not isinstance(value, kind):
-            expected = getattr(kind, "__name__", kind)
-            raise ConfigError(f"{self.prefix}{key} must be a {expected}, not a {type(value).__name__}.")
-        return default if value is None else value
-
-    def names(self, key: str, default: Any = None) -> Any:
-        value = self.take(key, list, default)
-        if not all(isinstance(item, str) for item in value or ()):
-            raise ConfigError(f"{self.prefix}{key} must be a list of strings.")
-        return value
-
-    def section(self, key: str) -> _Section:
-        return _Section(self.take(key, dict, {}), self.prefix + key, self.warnings)
-
-    def close(self, *harmless: str, strict: bool = False) -> None:
-        for key in (key for key, value in self.left.items() if value is not None):
-            name = self.prefix + key
-            if name in _UNSAFE_TO_IGNORE:
-                raise ConfigError(f"{name} is not supported, and {_UNSAFE_TO_IGNORE[name]}, and remove it.")
-            if get_close_matches(key.lower(), _GUARDS, 1, 0.74) or (strict and key not in harmless):
-                raise ConfigError(
-                    f"{name} is not a known key, and ignoring it could leave access open. "
-                    "Check its spelling and its place, or remove it."
-                )
-            self.warnings.append(f"The config key {name} is not supported, and is ignored.")
-
-
-def load_config(target: str | os.PathLike[str] = "langgraph.json") -> Config:
-    """Read a config file and import what it names. `file.py:graph` stands for a config of that graph."""
-    path, text = Path(target), os.fspath(target)
+def config_file(target: str | os.PathLike[str]) -> Path | None:
+    """Return the config file that a target names, or None if it names a graph, as `file.py:graph` does."""
+    path = Path(target)
     if path.is_dir():
-        path /= "langgraph.json"
-    elif not path.exists() and ":" in text and path.suffix.lower() != ".json":
-        return Config({text.rpartition(":")[2]: load_source(text)})
+        return path / PROJECT_FILE
+    if not path.exists() and ":" in os.fspath(target) and path.suffix.lower() != ".json":
+        return None
     if path.suffix.lower() == ".py":
         raise ConfigError(f"Name the graph in {path} too, as in {path}:graph.")
-    try:
-        return _parse(json.loads(path.read_bytes()), path.resolve().parent)
-    except FileNotFoundError:
-        raise ConfigError(f"There is no {path}. Name a config file, or a graph as file.py:graph.") from None
-    except (json.JSONDecodeError, UnicodeDecodeError) as error:
-        raise ConfigError(f"{path} is not valid JSON: {error}") from None
-    except ConfigError as error:
-        raise ConfigError(f"{path}: {error}") from None
+    return path
 
 
-def _parse(given: Any, folder: Path) -> Config:
+def load_config(target: str | os.PathLike[str] = PROJECT_FILE) -> Config:
+    """Read a config file and import what it names. `file.py:graph` stands for a config of that graph."""
+    loopback.install()
+    if (path := config_file(target)) is None:
+        return Config({os.fspath(target).rpartition(":")[2]: load_source(os.fspath(target))})
     config = Config({})
-    top = _Section(given, "", config.warnings)
+    with reading(path, config.warnings) as top:
+        _read(top, path.resolve().parent, config)
+    return config
+
+
+def _read(top: Section, folder: Path, config: Config) -> None:
     for key in _BUILD_ONLY:
         top.left.pop(key, None)
+    if top.left.pop("encryption", None) is not None:
+        raise ConfigError(
+            "encryption is not supported, and stored data would not be encrypted. "
+            "Encrypt the disk or the database, and remove it."
+        )
     graphs, auth, store = top.section("graphs"), top.section("auth"), top.section("store")
-    env, dependencies = top.take("env", str | dict, {}), top.take("dependencies", list, [])
-    _read_http(top.section("http"), config)
+    http, checkpointer, webhooks = top.section("http"), top.section("checkpointer"), top.section("webhooks")
+    environment, app, saver = Environment(top), http.take("app", str), checkpointer.take("path", str)
+    _read_http(http, config)
     config.limits = _read_limits(top.section("limits"))
-    webhooks = top.section("webhooks")
-    checkpointer = top.section("checkpointer")
     _read_ttl(checkpointer.section("ttl"), config)
     checkpointer.close()
     top.close()
     if not graphs.left:
         raise ConfigError('There is no graph. Add "graphs": {"name": "./file.py:graph"}.')
-    os.environ.update(_read_env(env, folder, config.warnings))
+    environment.enter(folder)
     config.webhooks = _read_webhooks(webhooks)
-    for dependency in dependencies:
-        if (local := folder / str(dependency)).is_dir():
-            sys.path[:0] = [str(path.resolve()) for path in (local, local / "src") if path.is_dir()]
     _read_graphs(graphs, folder, config)
-    config.auth, config.store = _read_auth(auth, folder), _read_store(store, folder)
-    return config
+    config.auth, config.own_saver = _read_auth(auth, folder), saver and load_object(saver, folder)
+    _read_store(store, folder, config)
+    config.app = load_object(app, folder) if app else None
+    if app and not isinstance(config.app, Starlette):
+        raise ConfigError(f"http.app must name a Starlette or FastAPI app, and {app} is not one.")
 
 
-def _read_env(env: Any, folder: Path, warnings: list[str]) -> dict[str, str]:
-    if isinstance(env, str):
-        if not (folder / env).is_file():
-            warnings.append(f"The env file {env} does not exist, so no variable is read from it.")
-            return {}
-        raw = (folder / env).read_bytes()
-        try:
-            env = dotenv_values(stream=io.StringIO(raw.decode(json.detect_encoding(raw)), newline=None))
-        except UnicodeDecodeError:
-            raise ConfigError(f"The env file {env} is not UTF-8 text. Save it as that.") from None
-    return {name: str(value) for name, value in env.items() if value is not None}
-
-
-def _read_http(http: _Section, config: Config) -> None:
+def _read_http(http: Section, config: Config) -> None:
     cors = http.section("cors")
     config.cors = {key: value for key, kind in _CORS.items() if (value := cors.take(key, kind)) is not None}
     cors.close()
     config.mount_prefix = f"/{http.take('mount_prefix', str, '').strip('/')}".rstrip("/")
     config.disabled = frozenset(group for group in GROUPS if http.take(f"disable_{group}", bool))
     config.headers = _read_headers(http.section("configurable_headers"))
+    config.guards_app = http.take("enable_custom_route_auth", bool, True)
+    order = http.take("middleware_order", str, "middleware_first")
+    if order not in ("auth_first", "middleware_first"):
+        raise ConfigError('http.middleware_order must be "auth_first" or "middleware_first".')
+    config.is_auth_first = order == "auth_first"
+    for feature in ("mcp", "a2a", "ui"):  # The server has none of these to leave out.
+        http.take(f"disable_{feature}", bool)
     http.close()
 
 
-def _read_headers(rule: _Section) -> HeaderRule:
+def _read_headers(rule: Section) -> HeaderRule:
     """LangGraph's manual has spelt both keys with and without the `s`."""
     includes, excludes = (rule.names(f"{key}s", rule.names(key)) for key in ("include", "exclude"))
     rule.close(strict=True)
     return HeaderRule(includes, excludes or ())
 
 
-def _read_ttl(ttl: _Section, config: Config) -> None:
+def _read_ttl(ttl: Section, config: Config) -> None:
     minutes, strategy = ttl.take("default_ttl", int | float), ttl.take("strategy", str)
     interval = ttl.take("sweep_interval_minutes", int | float)
     ttl.close()
@@ -215,7 +176,7 @@ def _read_ttl(ttl: _Section, config: Config) -> None:
         raise ConfigError(f"checkpointer.ttl: {refusal.message}") from None
 
 
-def _read_limits(limits: _Section) -> Limits:
+def _read_limits(limits: Section) -> Limits:
     chosen = {limit.name: limits.take(limit.name, int, limit.default) for limit in fields(Limits)}
     limits.close(strict=True)
     for name in (name for name, value in chosen.items() if value < 1):
@@ -223,10 +184,10 @@ def _read_limits(limits: _Section) -> Limits:
     return Limits(**chosen)
 
 
-def _read_webhooks(webhooks: _Section) -> list[Webhook]:
+def _read_webhooks(webhooks: Section) -> list[Webhook]:
     found: list[Webhook] = []
     for number, given in enumerate(webhooks.take("endpoints", list, [])):
-        entry = _Section(given, name := f"webhooks.endpoints[{number}]", webhooks.warnings)
+        entry = Section(given, name := f"webhooks.endpoints[{number}]", webhooks.warnings)
         url, variable = entry.take("url", str, "").strip(), entry.take("secret_env", str, "")
         events = entry.take("events", list, EVENTS)
         entry.close(strict=True)
@@ -242,49 +203,20 @@ def _read_webhooks(webhooks: _Section) -> list[Webhook]:
     return found
 
 
-def _read_graphs(graphs: _Section, folder: Path, config: Config) -> None:
-    loaded, descriptions = {}, {}
-    for name, given in graphs.left.items():
-        entry = _Section(
-            {"path": given} if isinstance(given, str) else given, f"graphs.{name}", config.warnings
-        )
-        descriptions[name], editable = entry.take("description", str), entry.take("editable", list | dict)
-        path = entry.take("path", str, "")
-        entry.close()
-        loaded[name] = graph = load_source(path, folder)
-        if isinstance(editable, dict):
-            rules = _Section(editable, f"{entry.prefix}editable", config.warnings)
-            editable = {key: _read_rule(rules.section(key), folder) for key in editable}
-        if isinstance(graph, Factory):
-            config.editable[name] = editable
-            continue
-        if graph.checkpointer not in (None, False, True) or graph.store is not None:
+def _read_graphs(graphs: Section, folder: Path, config: Config) -> None:
+    found = {name: read_graph(graphs, name, folder) for name in graphs.left}
+    config.graphs = {name: graph for name, (graph, _) in found.items()}
+    config.descriptions = {name: text for name, (_, text) in found.items() if text is not None}
+    for name, graph in config.graphs.items():
+        if isinstance(graph, Pregel) and (
+            graph.checkpointer not in (None, False, True) or graph.store is not None
+        ):
             config.warnings.append(
                 f"The graph {name} is served with the server's saver and store, not its own."
             )
-        loaded[name] = with_policy(graph, editable, name)
-    config.graphs, config.descriptions = loaded, descriptions
 
 
-def with_policy(graph: Pregel, editable: Any, name: str) -> Pregel:
-    """Return a graph with the field policy that the config declares for it, if any."""
-    if editable is None:
-        return graph
-    if graph.editable is not None:
-        raise ConfigError(f"graphs.{name}.editable is declared in the graph's code too. Keep one.")
-    try:
-        return graph.copy({"editable": declared_policy(editable, graph.plan)})
-    except (ValueError, TypeError) as error:
-        raise ConfigError(f"graphs.{name}: {error}") from None
-
-
-def _read_rule(rule: _Section, folder: Path) -> Editable:
-    roles, check = rule.take("roles", list | str), rule.take("check", str)
-    rule.close(strict=True)
-    return Editable(roles, check and load_object(check, folder))
-
-
-def _read_auth(auth: _Section, folder: Path) -> Any:
+def _read_auth(auth: Section, folder: Path) -> Any:
     if not auth.left:
         return None
     path = auth.take("path", str)
@@ -297,10 +229,12 @@ def _read_auth(auth: _Section, folder: Path) -> Any:
     return found
 
 
-def _read_store(store: _Section, folder: Path) -> dict[str, Any]:
-    options = {key: value for key in ("index", "ttl") if (value := store.take(key, dict))}
+def _read_store(store: Section, folder: Path, config: Config) -> None:
+    if path := store.take("path", str):
+        config.own_store = load_object(path, folder)
+    else:
+        config.store = {key: value for key in ("index", "ttl") if (value := store.take(key, dict))}
     store.close()
-    embed = options.get("index", {}).get("embed")
+    embed = config.store.get("index", {}).get("embed")
     if isinstance(embed, str) and ".py:" in embed:
-        options["index"]["embed"] = load_object(embed, folder)
-    return options
+        config.store["index"]["embed"] = load_object(embed, folder)

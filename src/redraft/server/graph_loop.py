@@ -24,7 +24,9 @@ class GraphLoop:
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def start(self) -> None:
-        """Call this on the server's loop."""
+        """Start the loop, unless it runs already. Call this on the server's loop."""
+        if self._loop is not None:
+            return
         if self._is_shared:
             self._loop = asyncio.get_running_loop()
         else:

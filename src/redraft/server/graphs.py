@@ -15,7 +15,7 @@ from redraft.constants import CONF
 from redraft.pregel import Pregel, launch
 from redraft.runtime import Runtime
 from redraft.server import credentials
-from redraft.server.config import Config, with_policy
+from redraft.server.config import Config
 from redraft.server.credentials import Settings
 from redraft.server.graph_loop import GraphLoop
 from redraft.server.identity import Identity
@@ -136,8 +136,9 @@ class Graphs(Collection[str]):
         is_run, store = purpose == "threads.create_run", self._supplied["store"]
         config[CONF] |= {"__is_for_execution__": is_run, launch.RUNTIME_KEY: Runtime(store=store)}
         runtime = ServerRuntime(purpose, store, who and who.user, given_context(settings) if is_run else None)
-        async with self._factories[graph_id].opened(config, runtime) as built:
-            graph = with_policy(built, self._config.editable.get(graph_id), graph_id).copy(self._supplied)
+        factory = self._factories[graph_id]
+        async with factory.holding(factory.call(config, runtime)) as built:
+            graph = built.copy(self._supplied)
             with self._lock:
                 self._recent[key := wanted.key] = graph
                 self._recent.move_to_end(key)

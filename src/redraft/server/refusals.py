@@ -16,6 +16,7 @@ _STATUSES: dict[type[Exception], int] = {
     errors.ThreadNotFoundError: 404,
     errors.ConflictError: 409,
     errors.InvalidEditError: 422,
+    errors.UnsupportedError: 422,
     errors.StorageError: 503,
 }
 

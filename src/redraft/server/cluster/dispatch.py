@@ -72,7 +72,7 @@ class QueueDispatch:
         site.events = self._events = events.TableEventLog(site.db)
         self._executor = FencedExecutor(site, self._events)
         self._threads = _Threads(site, self._executor, workers, drain_seconds) if workers else None
-        connector = jobs.connector(site.saver.database.params())
+        connector = jobs.connector(site.db.saver.database.params())
         self._app = App(connector=connector)
         self._app.job_manager = self._jobs = jobs.PatientManager(connector)
         self._app.task(name=queue.ATTEND, queue=jobs.QUEUE, retry=True)(self._on_attend)

@@ -29,7 +29,7 @@ class FencedExecutor(Executor):
     async def _attempt(self, run: Run, signal: asyncio.Future[None]) -> bool:
         self._attempts[run.run_id] = run.attempt
         try:
-            with self.site.saver.fenced(run.thread_id, _IS_LATEST, run.run_id, run.attempt):
+            with self.db.saver.fenced(run.thread_id, _IS_LATEST, run.run_id, run.attempt):
                 return await super()._attempt(run, signal)
         finally:
             del self._attempts[run.run_id]

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from ipaddress import ip_address
 from typing import Any
 
-from starlette.requests import Request
+from starlette.requests import HTTPConnection
 
 from redraft.server import handlers
 from redraft.server.identity import LOCAL, Identity
+from redraft.server.loopback import CALLER
 from redraft.server.refusals import Refusal
 from redraft.server.service import Service
 from redraft.server.storage.tokens import PREFIX
@@ -31,8 +32,11 @@ class Gate:
         self.service, self.config = service, service.site.config
         self.trusts_loopback = trust_loopback and self.config.auth is None
 
-    async def identify(self, request: Request, body: Callable[[], Any] = dict) -> Identity:
+    async def identify(self, request: HTTPConnection, body: Callable[[], Any] = dict) -> Identity:
         """Any other key is passed over: the SDK sends whatever LangSmith key it finds in the environment."""
+        known: Identity | None = request.scope.get(CALLER)
+        if known is not None:
+            return known
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         offered = (bearer.strip() if scheme.lower() == "bearer" else "", request.headers.get("x-api-key", ""))
         if token := next((key for key in offered if key.startswith(PREFIX)), None):
@@ -46,7 +50,7 @@ class Gate:
         self._check_local(request)
         return LOCAL
 
-    def _check_local(self, request: Request) -> None:
+    def _check_local(self, request: HTTPConnection) -> None:
         """A page can make a browser call loopback, but cannot forge these headers."""
         headers, host = request.headers, request.headers.get("host", "")
         is_proxied = "forwarded" in headers or "x-forwarded-for" in headers
@@ -59,7 +63,7 @@ class Gate:
             is_allowed = not is_foreign or headers.get("sec-fetch-dest") == "document"
         else:
             listed = set(self.config.cors.get("allow_origins", ())) - {"*", "null"}
-            is_allowed = origin == f"{request.url.scheme}://{host}" or origin in listed
+            is_allowed = origin == f"{request.url.scheme.replace('ws', 'http')}://{host}" or origin in listed
         if not is_allowed:
             raise Refusal(
                 403, "A page of another origin needs a token, or its exact origin in http.cors.allow_origins."
@@ -80,13 +84,13 @@ def _why_no_token(scheme: str, offered: tuple[str, ...]) -> str:
     )
 
 
-def _arguments(request: Request, body: Callable[[], Any]) -> dict[str, Callable[[], Any]]:
+def _arguments(request: HTTPConnection, body: Callable[[], Any]) -> dict[str, Callable[[], Any]]:
     return {
         "request": lambda: request,
         "scope": lambda: request.scope,
         "body": body,
         "path": lambda: request.url.path,
-        "method": lambda: request.method,
+        "method": lambda: request.scope.get("method", "GET"),
         "path_params": lambda: dict(request.path_params),
         "query_params": lambda: dict(request.query_params),
         "headers": lambda: dict(request.headers.raw),

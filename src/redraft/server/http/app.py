@@ -5,7 +5,8 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -13,15 +14,18 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
+from starlette.middleware.exceptions import ExceptionMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import BaseRoute, Mount, Route
+from starlette.routing import Mount, Route, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from redraft.server.bodies import Id
 from redraft.server.config import Config, load_config
 from redraft.server.dispatching import dispatch_for
 from redraft.server.http import openapi, unknown
 from redraft.server.http.access import Gate
+from redraft.server.http.project import ProjectApp
 from redraft.server.http.reading import parse_json, read_body, read_query
 from redraft.server.http.replies import as_json, refused
 from redraft.server.http.routes import ENDPOINTS, ApiRequest, Endpoint
@@ -39,12 +43,22 @@ _EXPOSED = ["Content-Location", "Location", "X-Pagination-Next", "Retry-After", 
 class App(Starlette):
     service: Service
     gate: Gate
+    inner: ASGIApp
+    """The routes, the project's among them, without the prefix and CORS."""
 
     @asynccontextmanager
-    async def lifespan(self, _: object = None) -> AsyncIterator[None]:
+    async def lifespan(self, _: object = None, *, is_worker: bool = False) -> AsyncIterator[Any]:
         """Starlette does not run the lifespan of a mounted app, so give this to the app around it."""
-        async with self.service.running():
-            yield
+        own, state = self.service.site.config.app, dict[str, Any]()
+        around = nullcontext if own is None else partial(own.router.lifespan_context, own)
+
+        async def call(scope: Scope, receive: Receive, send: Send) -> None:
+            await self.inner({**scope, "app": self, "state": state.copy()}, receive, send)
+
+        with self.service.site.loopback.connected(call):
+            async with self.service.running(around, is_worker=is_worker) as given:
+                state.update(given or {})
+                yield given
 
 
 def create_app(
@@ -62,13 +76,17 @@ def create_app(
     service = Service(site, dispatch(site))
     gate = Gate(service, trust_loopback=trust_loopback)
     routes = _routes(gate)
+    inner: ASGIApp = ExceptionMiddleware(Router(routes), {HTTPException: _no_route})
+    if config.app is not None:
+        inner = ProjectApp(config.app, routes, {endpoint.path for endpoint in ENDPOINTS}, gate)
+    is_nested = config.mount_prefix or config.app is not None
     app = App(
-        routes=[Mount(config.mount_prefix, routes=routes)] if config.mount_prefix else routes,
+        routes=[Mount(config.mount_prefix, inner)] if is_nested else routes,
         middleware=[_cors(config)] if config.cors else [],
         exception_handlers={HTTPException: _no_route},
         lifespan=lambda app: app.lifespan(),
     )
-    app.service, app.gate = service, gate
+    app.service, app.gate, app.inner = service, gate, inner
     return app
 
 
@@ -83,7 +101,7 @@ async def _no_route(request: Request, error: Any) -> Response:
     return refused(Refusal(error.status_code, message, headers=error.headers))
 
 
-def _routes(gate: Gate) -> list[BaseRoute]:
+def _routes(gate: Gate) -> list[Route]:
     site = gate.service.site
     endpoints = [endpoint for endpoint in ENDPOINTS if endpoint.group not in site.config.disabled]
 
@@ -94,7 +112,8 @@ def _routes(gate: Gate) -> list[BaseRoute]:
         return as_json({"ok": True})
 
     async def describe(request: Request) -> Response:
-        return as_json(openapi.document(endpoints, request.scope.get("root_path", "")))
+        own: Any = getattr(site.config.app, "openapi", dict)()  # FastAPI has this.
+        return as_json(openapi.document(endpoints, request.scope.get("root_path", ""), own))
 
     routes = [observed(site, "GET", "/ok", health)]
     if "meta" not in site.config.disabled:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -32,7 +32,8 @@ _REFUSAL = {
 }
 
 
-def document(endpoints: Sequence[Endpoint], root: str) -> dict[str, Any]:
+def document(endpoints: Sequence[Endpoint], root: str, own: Mapping[str, Any]) -> dict[str, Any]:
+    """Describe the endpoints, and the routes in the document of the project's `own` app."""
     models: Any = [(e.body, "validation", adapter(e.body)) for e in endpoints if e.body]
     schemas, shared = TypeAdapter.json_schemas(models, ref_template="#/components/schemas/{model}")
     paths: dict[str, Any] = {
@@ -46,6 +47,9 @@ def document(endpoints: Sequence[Endpoint], root: str) -> dict[str, Any]:
             content = {"application/json": {"schema": schemas[endpoint.body, "validation"]}}
             operation["requestBody"] = {"required": True, "content": content}
         paths.setdefault(endpoint.path, {})[endpoint.method.lower()] = operation
+    for path, operations in own.get("paths", {}).items():
+        paths[path] = paths.get(path, {}) | operations
+    others = own.get("components", {}).get("schemas", {})
     refusal = {"application/json": {"schema": {"$ref": "#/components/schemas/Refusal"}}}
     return {
         "openapi": "3.1.0",
@@ -54,7 +58,7 @@ def document(endpoints: Sequence[Endpoint], root: str) -> dict[str, Any]:
         "security": [{"key": []}, {"bearer": []}],
         "paths": paths,
         "components": {
-            "schemas": {**shared.get("$defs", {}), "Refusal": _REFUSAL},
+            "schemas": {**others, **shared.get("$defs", {}), "Refusal": _REFUSAL},
             "responses": {
                 status: {"description": why, "content": refusal} for status, why in _REFUSALS.items()
             },

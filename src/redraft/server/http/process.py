@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import signal
 import socket
 import sys
+from collections.abc import Callable
 from types import FrameType
 
 import uvicorn
@@ -18,6 +20,14 @@ _GOODBYE_SECONDS = 5
 
 
 class _Server(uvicorn.Server):
+    on_ready: Callable[[], None]
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        if self.started:
+            gc.freeze()  # What loading made stays, and collecting it takes longer than most requests.
+            self.on_ready()
+
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Unlike uvicorn's, this lets the process end with status 0. A second signal ends it at once."""
         if self.should_exit:
@@ -47,7 +57,7 @@ def _is_fault(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], BrokenOff))
 
 
-def serve(app: App, listener: socket.socket) -> None:
+def serve(app: App, listener: socket.socket, on_ready: Callable[[], None]) -> None:
     """Return once SIGTERM or SIGINT has drained the server."""
     # psycopg refuses the event loop that is the default on Windows.
     needs_selector = sys.platform == "win32" and app.service.site.db.is_postgres
@@ -57,8 +67,10 @@ def serve(app: App, listener: socket.socket) -> None:
         log_config=None,
         access_log=False,
         lifespan="on",
-        ws="none",
+        ws="none" if app.service.site.config.app is None else "auto",
         timeout_graceful_shutdown=_GOODBYE_SECONDS,
     )
     logging.getLogger("uvicorn.error").addFilter(_is_fault)
-    _Server(config).run([listener])
+    server = _Server(config)
+    server.on_ready = on_ready
+    server.run([listener])

@@ -25,6 +25,8 @@ from redraft.review.thread import ThreadView
 from redraft.review.validation import typed_input
 from redraft.runtime import RunControl
 from redraft.server import wire
+from redraft.server.identity import Identity
+from redraft.server.loopback import in_a_run
 from redraft.server.refusals import Refusal
 from redraft.server.running import calls, retries, streaming
 from redraft.server.running.events import CLOSED, Event
@@ -129,9 +131,11 @@ class Executor:
 
     async def _perform(self, run: Run, emit: streaming.Emit) -> Ending:
         try:
-            async with self.site.graphs.to_run(calls.graph_for(run)) as graph:
-                await self._call_graph(graph, run, emit)
-                return "success", await _result(graph, run)
+            with self.site.loopback.acting_as(in_a_run(Identity.restore(run.caller))):
+                async with self.site.graphs.to_run(calls.graph_for(run)) as graph:
+                    await self.site.note_state(run.thread_id, will_change=True)
+                    await self._call_graph(graph, run, emit)
+                    return "success", await _result(graph, run)
         except GraphDrained:
             return "pending", {}
         except (Exception, SystemExit) as error:
@@ -178,12 +182,14 @@ class Executor:
     async def _record(self, run: Run, status: str, outcome: dict[str, Any]) -> Run | None:
         """Store how an attempt ended. Return the run, or None if a later attempt has taken over."""
         saver = self.site.saver
+        await self.site.note_state(run.thread_id)
         if status == "success" and "output" not in outcome:
             outcome["checkpoint_id"] = await self.db.call(self._head, run)
         ended = await self.db.write(_end, run, status, outcome, sync=status == "pending")
         if ended is not None and ended.cancel == "rollback":
             if first := await self.db.call(retries.first_checkpoint, saver, run):
                 await self.db.call(saver.roll_back, run.thread_id, first)
+                await self.site.note_state(run.thread_id)
             await self.db.write(_forget, run)
         if ended is not None and ended.is_finished and ended.request["temporary"]:
             await self.db.call(saver.delete_thread, run.thread_id)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from redraft._time import moment
+from redraft.checkpoint.journals import keeps_log
 from redraft.engine.interrupts import is_addressed
 from redraft.pregel import Pregel
 from redraft.review import AuditEntry
@@ -84,6 +85,9 @@ def _rest_of_step(run: Run, call: GraphCall, view: ThreadView) -> GraphCall:
 
 
 def _own_entries(run: Run, view: ThreadView) -> list[AuditEntry]:
+    """Without an audit there are none, so the call is made again, and the engine knows a repeated answer."""
+    if view.graph is None or not keeps_log(view.graph.checkpointer):
+        return []
     began = moment(run.progress["at"])
     return [entry for entry in view.audit if entry.at >= began and entry.by == run.caller["name"]]
 

@@ -7,8 +7,9 @@ Each method takes the caller's `Identity` first and enforces roles itself. It re
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from typing import Any
 
 from redraft.server import webhooks
 from redraft.server.identity import Identity
@@ -55,12 +56,31 @@ class Service:
         return await self.site.db.read(tokens.identify, token)
 
     @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        """Execute runs, those left from before included. On leaving, drain them and close the database."""
-        await self.assistants.register_graphs()
-        await self.threads.adopt()
-        await self.dispatch.start()
-        chores = [
+    async def running(
+        self, around: Callable[[], AbstractAsyncContextManager[Any]] = nullcontext, *, is_worker: bool = False
+    ) -> AsyncIterator[Any]:
+        """Execute runs, those left from before included. On leaving, drain them and close the database.
+
+        Runs execute inside `around`, whose value this gives. A worker leaves all else to the servers.
+        """
+        try:
+            async with self.site.opened():
+                await self.assistants.register_graphs()
+                await self.threads.adopt()
+                async with around() as value:
+                    await self.dispatch.start()
+                    chores = [] if is_worker else self._start_chores()
+                    try:
+                        yield value
+                    finally:
+                        for chore in chores:
+                            chore.cancel()
+                        await self.drain()
+        finally:
+            await asyncio.to_thread(self.site.close)
+
+    def _start_chores(self) -> list[asyncio.Task[None]]:
+        return [
             asyncio.create_task(repeat("sweep", _SWEEP_SECONDS, self.threads.sweep)),
             asyncio.create_task(repeat("expiry", self.site.config.expiry_seconds, self.threads.expire)),
             asyncio.create_task(repeat("crons", _CRON_SECONDS, self.crons.start_due)),
@@ -69,13 +89,6 @@ class Service:
             asyncio.create_task(self.queue.keep_indexed()),
             asyncio.create_task(webhooks.deliver(self.site.db, self.site.config.webhooks)),
         ]
-        try:
-            yield
-        finally:
-            for chore in chores:
-                chore.cancel()
-            await self.drain()
-            await asyncio.to_thread(self.site.close)
 
     async def drain(self) -> None:
         """Accept no more runs, let each finish its step, then send away those who still wait for one."""

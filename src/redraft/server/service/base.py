@@ -16,6 +16,7 @@ from redraft.server.bodies import CancelAction, Json, Listing, Paged, ThreadCrea
 from redraft.server.graphs import Wanted
 from redraft.server.handlers import M, Scope, authorize, in_scope
 from redraft.server.identity import Identity
+from redraft.server.project_saver import LACKING
 from redraft.server.refusals import Refusal
 from redraft.server.running.dispatch import Dispatch
 from redraft.server.running.events import CLOSED
@@ -76,6 +77,7 @@ class Part:
         thread = await self.db.read(threads.get, thread_id)
         if thread is None and await self.db.call(self.site.saver.get_thread, thread_id):
             await self.db.write(threads.insert, self.adopted(thread_id))
+            await self.site.note_state(thread_id)
             thread = await self.db.read(threads.get, thread_id)
         return thread
 
@@ -142,6 +144,7 @@ class Part:
             raise busy(thread.thread_id)
         async with self.site.graphs.opened(await self.wanted_for(who, thread), "threads.update") as graph:
             yield thread, graph
+        await self.site.note_state(thread.thread_id)
         self.site.thread_news.wake(thread.thread_id, CLOSED)
 
     async def open_run(self, who: Identity, thread_id: str, run_id: str, action: str = "read") -> Run:
@@ -174,10 +177,16 @@ class Part:
             if run.is_finished:
                 await self.site.events.close(run.run_id)
 
+    def check_stopping(self, action: str) -> None:
+        """Refuse to roll runs back where the saver cannot."""
+        if action == "rollback" and not self.site.has_log:
+            raise Refusal(422, LACKING)
+
     async def stop_runs(
         self, thread_id: str, action: str, only: Iterable[str] | None = None, reason: str | None = None
     ) -> list[Run]:
         """Cancel a thread's unfinished runs, or `only` those with these ids, and return them."""
+        self.check_stopping(action)
 
         def ask(tx: Transaction) -> list[Run]:
             tx.lock(f"thread:{thread_id}")

@@ -95,6 +95,7 @@ class Runs(Part):
             )
         asked = NewRun(**dict(body), thread_id=thread_id, run_id=str(uuid4()))
         body, scope = await self.allow(who, "threads", "create_run", asked, status="pending")
+        self.check_stopping(body.multitask_strategy)
         thread, is_new = await self._thread_for(who, body, scope)
         assistant = await Assistants(self.site, self.dispatch).open(who, body.assistant_id)
         self.site.graphs.require(assistant["graph_id"])

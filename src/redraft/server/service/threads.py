@@ -128,6 +128,7 @@ class Threads(Part):
         except Refusal:
             await self.db.write(threads.delete, thread_id)
             raise
+        await self.site.note_state(thread_id)
         return await self._shown(who, await self.find_thread(thread_id) or thread)
 
     async def get(self, who: Identity, thread_id: str, query: bodies.ThreadQuery | None = None) -> wire.Json:
@@ -229,7 +230,12 @@ class Threads(Part):
         if found := await self._insert(twin, body.if_exists, scope):
             return await self._shown(who, found)
         if source.version is not None:
-            await self.db.call(self.site.saver.copy_thread, source.thread_id, twin.thread_id)
+            try:
+                await self.db.call(self.site.saver.copy_thread, source.thread_id, twin.thread_id)
+            except UnsupportedError:
+                await self.db.write(threads.delete, twin.thread_id)
+                raise
+            await self.site.note_state(twin.thread_id)
         return await self._shown(who, await self.find_thread(twin.thread_id) or twin)
 
     async def _query(
@@ -240,7 +246,11 @@ class Threads(Part):
         ids = body.ids
         if body.thread_id is not None:
             ids = [body.thread_id] if ids is None or body.thread_id in ids else []
-        return body, scope, Query(body.status, ids, (scope, body.metadata))
+        return (
+            body,
+            scope,
+            Query(body.status, ids, (scope, body.metadata), self.site.config.own_saver is None),
+        )
 
     async def _scan(
         self, who: Identity, query: Query, scope: Scope, body: bodies.ThreadSearch

@@ -1,0 +1,75 @@
+"""Building a factory's graph for one command, on the event loop that will run it."""
+
+from __future__ import annotations
+
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+from redraft.checkpoint.urls import open_store
+from redraft.compat.factories import Factory, ServerRuntime, is_graph
+from redraft.compat.loading import building
+from redraft.constants import CONF
+from redraft.pregel import Pregel
+
+if TYPE_CHECKING:
+    from asyncio import Runner
+
+_RUNNER = "redraft.runner"
+
+
+class Built(NamedTuple):
+    """A graph that stays usable until the command ends."""
+
+    graph: Pregel
+    needs_loop: bool = False
+    """It was built on the command's event loop, to which its tools may be tied."""
+
+
+def runner() -> Runner:
+    """Return the command's one event loop, which lasts across pauses, as async clients are tied to it."""
+    from asyncio import Runner
+
+    command = click.get_current_context()
+    if _RUNNER not in command.meta:
+        command.meta[_RUNNER] = command.with_resource(Runner())
+    found: Runner = command.meta[_RUNNER]
+    return found
+
+
+def build(factory: Factory, configurable: dict[str, Any], context: Any, db: str) -> Built:
+    """Call a factory as a server would for a run. What it opens is closed when the command ends."""
+    store: Any = open_store(db) if factory.takes_runtime else None
+    if store is not None:
+        click.get_current_context().with_resource(store)
+    settings = {**configurable, **(context or {})}
+    with building(factory.name):
+        made = factory.call({CONF: settings}, ServerRuntime("threads.create_run", store, None, settings))
+        return Built(factory.finished(made)) if is_graph(made) else Built(_held(factory.holding(made)), True)
+
+
+def _held(manager: AbstractAsyncContextManager[Pregel]) -> Pregel:
+    """Enter a context manager in a task that lasts, since only that task may leave an MCP client."""
+    import asyncio
+
+    loop = runner().get_loop()
+    opened: asyncio.Future[Pregel] = loop.create_future()
+    released = asyncio.Event()
+
+    async def hold() -> None:
+        async with manager as graph:
+            opened.set_result(graph)
+            await released.wait()
+
+    def release() -> None:
+        released.set()
+        loop.run_until_complete(holding)
+
+    holding = loop.create_task(hold())
+    either: list[asyncio.Future[Any]] = [opened, holding]
+    loop.run_until_complete(asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED))
+    if not opened.done():
+        holding.result()  # It raises what entering did.
+    click.get_current_context().call_on_close(release)
+    return opened.result()
