@@ -72,7 +72,7 @@ def shown(call: StoredCall) -> dict[str, Any]:
 def returned(row: CallRow, instead: bytes | None = None) -> Any:
     """Return the value that a call returned, or one given `instead`. A tool's is taken from its message."""
     data = row.result if instead is None else instead
-    result = None if data is None else decode(data)
+    result: Any = None if data is None else decode(data)
     return result.content if row.kind == "tool" and hasattr(result, "tool_call_id") else result
 
 
