@@ -1,6 +1,7 @@
 """Agents that the command's tests run. Each payment is noted in calls.txt."""
 
 import os
+from dataclasses import dataclass
 
 from langchain_core.tools import tool
 
@@ -51,3 +52,21 @@ def dump(state):
 
 
 opaque = StateGraph(MessagesState).add_sequence([open_talk, dump]).add_edge(START, "open_talk").compile()
+
+
+@dataclass
+class Receipt:
+    amount: int
+
+
+@tool
+def print_receipt() -> Receipt:
+    """Return an object of a class that only this file has."""
+    return Receipt(120)
+
+
+def settle(state):
+    print_receipt.invoke({})
+
+
+settling = alone(settle)

@@ -62,3 +62,8 @@ def test_a_thread_without_calls_says_so(redraft):
     assert "no recorded effect" in redraft("effects", "t")
     assert redraft.json("calls", "t") == redraft.json("effects", "t") == []
     assert "no thread 'other'" in redraft.refused("calls", "other")
+
+
+def test_a_result_is_shown_though_its_class_is_not_loaded(redraft):
+    redraft("run", f"{AGENTS}:settling", "--thread", "t")
+    assert '"amount": 120' in redraft.process("calls", "t").stdout
