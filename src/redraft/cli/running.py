@@ -35,8 +35,8 @@ from redraft.types import Command
 def run(given: str, thread: str | None, **options: Any) -> None:
     """Run a graph, showing each step as it finishes.
 
-    TARGET is file.py:name or package.module:name, and names a compiled graph, a StateGraph, or a function
-    that returns one.
+    TARGET is a name in ./langgraph.json, file.py:name or package.module:name. It names a compiled graph,
+    a StateGraph, or a function that returns or yields one.
     """
     if (input := read_json(given, "--input")) is None:
         raise click.ClickException("--input cannot be null. To continue a thread, use `redraft resume`.")

@@ -11,11 +11,12 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, aclosing, closing, contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from redraft.checkpoint.urls import is_postgres, open_store
+from redraft.cli.building import Built, build, runner
 from redraft.cli.databases import note_other_database
 from redraft.cli.options import DEFAULT_DB
 from redraft.cli.stored import FOLDER_KEY, GRAPH_KEY, launch_of, open_db, stored_thread, target_of
@@ -27,9 +28,7 @@ from redraft.errors import ConflictError
 from redraft.pregel import Pregel
 from redraft.review.thread import ThreadView, has_async_code
 
-if TYPE_CHECKING:
-    from asyncio import Runner
-
+_OF_CHECKPOINTS = ("source", "step", "parents")
 _ASYNC_KEY, _GIVEN_KEY, _LIMIT_KEY = "redraft_async", "redraft_given", "redraft_recursion_limit"
 
 
@@ -69,7 +68,7 @@ class ThreadSession:
         self.settings = {} if options.config is None else read_object(options.config, "--config")
         self.target = self._target()
         with options.user_output():
-            self.loaded = self.target.load()
+            self.loaded, self._needs_loop = self._build()
         note_other_database(self.loaded.checkpointer, options.db)
         self._given = [name for name in ("context", "config") if getattr(options, name) is not None]
         self._missing = [name for name in self.launch.get(_GIVEN_KEY, "").split() if name not in self._given]
@@ -88,6 +87,16 @@ class ThreadSession:
     def graph(self) -> Pregel:
         """The thread's graph, on the saver of `--db`."""
         return self.loaded.copy({"checkpointer": self.saver})
+
+    def _build(self) -> Built:
+        """Load the graph. A factory gets the thread's plain settings, under those that are given again."""
+        source = self.target.source()
+        if isinstance(source, Pregel):
+            return Built(source)
+        kept = {
+            k: v for k, v in self.launch.items() if not k.startswith("redraft_") and k not in _OF_CHECKPOINTS
+        }
+        return build(source, {**kept, **self.settings, "thread_id": self.id}, self.context, self.options.db)
 
     def _target(self) -> Target:
         if self.options.target is not None:
@@ -171,19 +180,12 @@ class ThreadSession:
                         take(chunk)
 
         with self.options.user_output():
-            if self.config["metadata"].get(_ASYNC_KEY, has_async_code(self.graph)):
-                return self._runner.run(in_loop())
+            if self.config["metadata"].get(_ASYNC_KEY, self._needs_loop or has_async_code(self.graph)):
+                return runner().run(in_loop())
             chunks: Any = self.graph.stream(input, self.config, **keywords)
             with _announcing_interrupt(), closing(chunks):
                 for chunk in chunks:
                     take(chunk)
-
-    @cached_property
-    def _runner(self) -> Runner:
-        """One loop serves the run across its pauses, as async clients are tied to theirs."""
-        from asyncio import Runner
-
-        return click.get_current_context().with_resource(Runner())
 
     def command(self, name: str, *arguments: str) -> str:
         """Return a command line for this thread."""

@@ -13,7 +13,7 @@ import click
 
 from redraft.cli.text import has_terminal, one_line
 from redraft.compat.factories import Factory
-from redraft.compat.loading import absolute_target, load_graph, load_source
+from redraft.compat.loading import absolute_target, load_source
 from redraft.pregel import Pregel
 
 
@@ -36,10 +36,6 @@ class Target(NamedTuple):
         with suppress(OSError):
             return self._mark.exists()
         return False
-
-    def load(self) -> Pregel:
-        self.source()
-        return load_graph(self.name, self.folder)
 
     def source(self) -> Pregel | Factory:
         """Import the graph or its factory, and remember that this user has named it."""
