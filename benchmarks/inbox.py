@@ -19,9 +19,14 @@ from typing import TypedDict
 
 import httpx
 import psutil
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.tools import tool
 
 from benchmarks.database import temporary_database
-from redraft.graph import START, StateGraph
+from redraft.graph import START, MessagesState, StateGraph
+from redraft.prebuilt import ToolNode, tools_condition
 from redraft.server.storage import threads
 from redraft.server.storage.database import ServerDatabase
 from redraft.types import interrupt
@@ -39,6 +44,50 @@ def approve(state):
 
 
 claims = StateGraph(Claim).add_node(approve).add_edge(START, "approve").compile()
+
+
+class Asker(BaseChatModel):
+    """Asks for one lookup in each turn."""
+
+    @property
+    def _llm_type(self):
+        return "asker"
+
+    def _generate(self, messages, stop=None, run_manager=None, **options):
+        number = len(messages)
+        lookup = {"name": "look_up", "args": {"query": f"ferry {number}"}, "id": f"call-{number}"}
+        reply = AIMessage(f"Turn **{number}**. " + "Let me see. " * 20, tool_calls=[lookup])
+        return ChatResult(generations=[ChatGeneration(message=reply)])
+
+
+@tool
+def look_up(query: str):
+    """Look something up."""
+    return f"All about {query}. " + "It sails daily. " * 30
+
+
+def ask(state, config):
+    if len(state["messages"]) > config["configurable"]["calls"]:
+        interrupt("May I go on?")
+    return {"messages": [Asker().invoke(state["messages"])]}
+
+
+chat = StateGraph(MessagesState).add_node(ask).add_node("tools", ToolNode([look_up])).add_edge(START, "ask")
+agent = chat.add_conditional_edges("ask", tools_condition).add_edge("tools", "ask").compile()
+
+
+def fill_threads(db, calls):
+    """Run an agent until it asks, and copy its thread for each round."""
+    server = ServerDatabase(db)
+    config = {"configurable": {"thread_id": "agent", "calls": calls}, "recursion_limit": calls * 2}
+    agent.copy({"checkpointer": server.saver}).invoke({"messages": "Find the ferries."}, config)
+    ids = [f"{page}{n}" for page in ("review", "timeline") for n in range(ROUNDS)]
+    for id in ids:
+        server.saver.copy_thread("agent", id)
+    with server.transaction(write=True) as tx:
+        for id in ("agent", *ids):
+            threads.insert(tx, threads.Thread(id, "agent"))
+    server.close()
 
 
 def fill_queue(db, count):
@@ -106,6 +155,8 @@ def measure_all(client, process, db, count):
             f"/inbox/-/next?after=t{middle + n}&list=q%3Ddear",
             rf"/t{middle + n + 1}\?",
         ),
+        "A long thread's review page": lambda n: (f"/inbox/review{n}", "May I go on"),
+        "A long thread's timeline": lambda n: (f"/inbox/timeline{n}/steps?page={n + 1}", "It sails daily"),
     }
     for name, request in requests.items():
         measure(client, process, db, name, request)
@@ -114,13 +165,15 @@ def measure_all(client, process, db, count):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=10_000)
+    parser.add_argument("--calls", type=int, default=2000)
     parser.add_argument("--postgres", action="store_true", help="use a temporary PostgreSQL, not SQLite")
     options = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         db = stack.enter_context(temporary_database()) if options.postgres else str(folder / "redraft.db")
         fill_queue(db, options.threads)
-        graphs = {name: f"{__file__}:{name}" for name in ("claims",)}
+        fill_threads(db, options.calls)
+        graphs = {name: f"{__file__}:{name}" for name in ("claims", "agent")}
         (config := folder / "langgraph.json").write_text(json.dumps({"graphs": graphs}))
         command = [sys.executable, "-m", "redraft", "serve", str(config), "--db", db, "--port", "0"]
         log = stack.enter_context((folder / "log").open("w"))

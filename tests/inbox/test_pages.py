@@ -57,8 +57,9 @@ def test_a_finished_run_is_corrected_previewed_and_compared(office, visit):
     page.get_by_role("link", name="History").click()
     deeds = ["ana let it continue", "ana corrected Research", "root let it continue"]
     expect(page.locator(".audit .deed > span")).to_have_text(deeds)
+    expect(page.locator("[data-decision] h3")).to_have_text(["Approved “Writer” to run"] * 2)
     page.get_by_role("link", name="Compare with current").click()
-    page.get_by_role("link", name="Earlier steps").click()
+    page.get_by_role("link", name="Earlier timeline").click()
     expect(page.locator(".timeline")).to_contain_text("120 passengers")
 
 
@@ -66,7 +67,7 @@ def test_tokens_appear_while_a_correction_runs(office, visit, tmp_path):
     hold = tmp_path / "hold"
     page = visit(f"/{office.run('story', {'topic': 'Lighthouse', 'hold': str(hold)})}/steps")
     hold.touch()
-    page.get_by_role("link", name="Research").click()
+    page.get_by_role("link", name="Correct Research").click()
     box(page, "Facts").fill("It is <i>42</i> metres tall.")
     press(page, "Confirm and run")
     expect(page.locator(".live .prose").last).to_have_text("It is <i>42</i> metres tall.")
@@ -302,7 +303,7 @@ def test_a_thousand_steps_and_a_megabyte_can_be_paged_and_edited(office, visit):
     page = visit(f"/{thread}/steps")
     expect(page.locator(".timeline > li")).to_have_count(50)
     page.get_by_role("link", name="Last", exact=True).click()
-    expect(page.locator(".timeline .number").last).to_have_text("1000")
+    expect(page.locator(".event").last).to_contain_text("1000")
 
     page = visit(f"/{thread}")
     page.locator(".parts summary").nth(40).click()
@@ -371,13 +372,15 @@ def test_a_change_needs_the_pages_own_secret_and_origin(office, client):
 
 def test_without_a_token_no_route_tells_of_a_thread(office):
     thread = office.run("refund", REFUND)
-    pages = [f"/{thread}{path}" for path in ("", "/steps", "/steps/x", "/history", "/compare")]
+    pages = [
+        f"/{thread}{path}" for path in ("", "/steps", "/steps/x", "/history", "/compare", "/origin?text=a")
+    ]
     assert {office.http.get(f"/inbox{path}").status_code for path in ("", "/-/new", "/-/next", *pages)} == {
         303
     }
     feeds = ("-/list/pulse", f"{thread}/pulse", f"{thread}/tokens")
     assert {office.http.get(f"/inbox/{path}").status_code for path in feeds} == {401}
-    actions = ("diff", "news", "save", "continue", "preview", "correct")
+    actions = ("diff", "news", "save", "continue", "preview", "correct", "take", "release")
     assert {office.http.post(f"/inbox/{thread}/{action}").status_code for action in actions} == {401}
 
 
@@ -387,6 +390,9 @@ def test_a_mistyped_address_gets_a_page_and_no_crash(office, client):
         "/nobody": 404,
         f"/{thread}/steps/none": 404,
         f"/{thread}/steps?at=none": 404,
+        f"/{thread}/steps?call=none": 404,
+        f"/{thread}/steps?inside=none": 404,
+        f"/{thread}?list=at%3Dx%26page%3D-1%26meta%3D%2500": 200,
         f"/{thread}/compare?with=%00x": 404,
         f"/{thread}/steps?page=-3": 200,
         f"/{thread}/history?page=99": 200,

@@ -1,11 +1,7 @@
-"""The inbox under a prefix, behind an `Auth`, switched off, and in the demo."""
+"""The inbox under a prefix, behind an `Auth`, and switched off."""
 
 import re
-import subprocess
-import sys
-from pathlib import Path
 
-import httpx
 import pytest
 from langgraph_sdk import Auth
 from pydantic import BaseModel
@@ -86,18 +82,3 @@ def test_the_inbox_goes_with_the_routes_that_it_stands_for(tmp_path, group):
         create_app(Config({"g": workflow}, disabled=frozenset([group])), tmp_path / "db")
     ) as client:
         assert client.get("/inbox").status_code == 404
-
-
-def test_the_demo_has_one_thread_waiting_and_one_with_the_wrong_figure():
-    command = [sys.executable, "-m", "examples.agency.inbox", "--no-browser"]
-    with subprocess.Popen(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True) as demo:
-        try:
-            with httpx.Client(
-                base_url=demo.stdout.readline().split()[-1], trust_env=False, timeout=30
-            ) as client:
-                assert "Approve and continue" in client.get("/waiting").text
-                finished = client.get("/wrong-figure").text
-                assert "120 passengers" in finished and "Correct a step" in finished
-        finally:
-            demo.terminate()
-    assert demo.returncode == 0

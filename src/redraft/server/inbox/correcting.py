@@ -1,16 +1,19 @@
-"""Previewing and storing a correction."""
+"""Previewing and storing the correction of a step or a call."""
 
 from __future__ import annotations
 
 from collections import Counter
+from typing import Any
 
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response
 
 from redraft.server import bodies, wire
 from redraft.server.http.replies import as_json
+from redraft.server.inbox import words
 from redraft.server.inbox.actions import SAVED_ALREADY
 from redraft.server.inbox.drafts import Draft
+from redraft.server.inbox.page import RESULT
 from redraft.server.inbox.request import PageRequest
 from redraft.server.refusals import Refusal
 
@@ -18,13 +21,25 @@ _VERDICTS = ("reuse", "maybe", "rerun", "ask")
 """From the least to the most that a reviewer needs to know of."""
 
 
-def _correction(draft: Draft) -> bodies.Correction:
-    form = draft.form
+async def _ask_service(draft: Draft, *, is_preview: bool) -> wire.Json:
+    form, review, who = draft.form, draft.request.service.review, draft.request.who
     if not draft.values:
         raise Refusal(422, "Nothing has been changed yet.")
-    return bodies.Correction(
-        step=form.step, values=draft.values, reason=form.why, expect=form.expect, later_runs=form.later_runs
-    )
+    how: dict[str, Any] = {
+        "reason": form.why,
+        "expect": form.expect,
+        "later_runs": form.later_runs,
+        "allow": form.allow,
+    }
+    async with draft.explaining():
+        if form.call:
+            body = bodies.CallCorrection(value=draft.values[RESULT], **how)
+            for_call = review.preview_call if is_preview else review.correct_call
+            return await for_call(who, draft.base.id, form.call, body)
+        for_step = review.preview if is_preview else review.correct
+        return await for_step(
+            who, draft.base.id, bodies.Correction(step=form.step, values=draft.values, **how)
+        )
 
 
 async def preview(request: PageRequest) -> Response:
@@ -32,15 +47,23 @@ async def preview(request: PageRequest) -> Response:
     draft = await Draft.read(request)
     if not draft.values:
         return as_json({"diffs": {}})
-    async with draft.explaining():
-        forecast = await request.service.review.preview(request.who, draft.base.id, _correction(draft))
-    later = Counter((_names(one["step"]), one["verdict"], one["why"]) for one in forecast["steps"])
-    marks = {_names(forecast["step"])[0]: "corrected"}
-    for names, verdict, _ in sorted(later, key=lambda each: _VERDICTS.index(each[1])):
+    forecast = await _ask_service(draft, is_preview=True)
+    steps = [(_names(one["step"]), one["verdict"], one["why"]) for one in forecast["steps"]]
+    marks = {}
+    for names, verdict, _ in sorted(steps, key=lambda each: _VERDICTS.index(each[1])):
         marks[names[0]] = verdict
-    totals = Counter(one["verdict"] for one in forecast["steps"])
-    notes = {name: forecast[name] for name in ("breakpoints", "warnings")}
-    html = await request.html("forecast", page=draft.base, later=later, totals=totals, marks=marks, **notes)
+    if not draft.form.call:
+        marks.setdefault(_names(forecast["step"])[0], "corrected")
+    later = Counter(step for step in steps if not words.is_middleware(step[0][-1]))
+    html = await request.html(
+        "forecast",
+        page=draft.base,
+        forecast=forecast,
+        later=later,
+        marks=marks,
+        allowed=draft.form.allow,
+        unseen=[node for node in forecast["nodes"] if not words.is_middleware(node)],
+    )
     return as_json({"diffs": await draft.diffs(), "forecast": html})
 
 
@@ -53,6 +76,5 @@ async def correct(request: PageRequest) -> Response:
     draft = await Draft.read(request)
     if await run_in_threadpool(draft.is_saved):
         return draft.done(SAVED_ALREADY)
-    async with draft.explaining():
-        forked = await request.service.review.correct(request.who, draft.base.id, _correction(draft))
+    forked = await _ask_service(draft, is_preview=False)
     return await draft.go_on_after_saving(forked["checkpoint_id"], "Correction saved.")

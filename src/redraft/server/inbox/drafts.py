@@ -44,6 +44,8 @@ class Form(BaseModel):
     within: bodies.Name = ""
     """The checkpoint of the subgraph `inside` that the form was made from."""
     step: bodies.Name = ""
+    call: bodies.Name = ""
+    allow: list[bodies.Name] = []
     fields: dict[str, FormInput] = {}
     answers: dict[str, FormInput] = {}
     reason: bodies.Name = ""
@@ -70,9 +72,11 @@ class Draft:
 
     def __init__(self, request: PageRequest, form: Form, base: ThreadPage, now: ThreadPage) -> None:
         self.request, self.form, self.base, self.now = request, form, base, now
-        self.group: FieldGroup = (
-            base.step(form.step)[1] if form.step else base.group(form.inside, form.within)
-        )
+        self.group: FieldGroup
+        if self.is_correction:
+            self.group = base.call(form.call)[1] if form.call else base.step(form.step)[1]
+        else:
+            self.group = base.group(form.inside, form.within)
         self.widgets = self.group.widgets(list(form.fields))
         self.values = read_fields(self.widgets, form.fields, self.group.fields.annotations)
 
@@ -105,13 +109,13 @@ class Draft:
     @property
     def _sides(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
         """The state that the form was made from, and the same graph's state now."""
-        before = self.base.view.values if self.form.step else self.group.values
+        before = self.base.view.values if self.is_correction else self.group.values
         return before, next((g.values for g in self.now.groups if g.ns == self.form.inside), before)
 
     @cached_property
     def merged(self) -> tuple[dict[str, Any], list[str]]:
         """The person's changes on top of those made since, and the places where both changed the same."""
-        if self.now is self.base or self.form.step:
+        if self.now is self.base or self.is_correction:
             return self.values, []
         (before, current), merge = self._sides, Merge()
         values = {
@@ -123,10 +127,12 @@ class Draft:
     @property
     def is_correction(self) -> bool:
         """Whether the form corrects what happened, and does not edit the state."""
-        return bool(self.form.step)
+        return bool(self.form.step or self.form.call)
 
     def is_still_there(self) -> bool:
         """Say whether the thread still has what the form is about."""
+        if self.form.call:
+            return any(call.id == self.form.call for call in self.now.view.calls)
         if self.form.step:
             return any(step.id == self.form.step for step in self.now.view.steps)
         return any(group.ns == self.form.inside for group in self.now.groups)

@@ -16,7 +16,7 @@ from redraft.channels.base import MISSING
 from redraft.integrations.schemas import field_adapter
 from redraft.review.validation import member_annotations, with_classes
 from redraft.server.inbox import problems, times, words
-from redraft.server.inbox.widgets import PLAIN, Widget, members, with_members
+from redraft.server.inbox.widgets import PLAIN, Items, Widget, members, with_members
 from redraft.server.refusals import Refusal
 
 _BOUNDS = {
@@ -179,7 +179,9 @@ def _chosen(widget: Widget, entry: FormInput) -> Any:
 
 
 def _items(widget: Widget, entry: FormInput) -> Any:
-    items = [child.value for child in widget.children[: max(entry.hidden, 0)]]
+    children = widget.children
+    before = children.values if isinstance(children, Items) else [child.value for child in children]
+    items = before[: max(entry.hidden, 0)]
     for given in entry.children:
         if given.origin is None and widget.blank is not None:
             if is_touched(given) or not widget.is_conversation:
@@ -188,7 +190,6 @@ def _items(widget: Widget, entry: FormInput) -> Any:
             items.append(read(widget.children[given.origin], given))
         else:
             raise _mismatch()
-    before = [child.value for child in widget.children]
     if entry.text is None and len(items) == len(before) and all(map(operator.is_, items, before)):
         return widget.value
     if widget.kind != "map":

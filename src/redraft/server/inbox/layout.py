@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import chain, pairwise
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ from redraft.constants import END, START
 from redraft.integrations.layout import Place, arrange
 from redraft.server.inbox.words import label
 
+Edge = tuple[str, str, bool]
+"""Its source, its target, and whether it is conditional."""
 Point = tuple[float, float]
 _BETWEEN, _END_HEIGHT, _GAP, _MARGIN, _LETTER = 32, 24, 20, 8, 7.4
 _ONE_LINE, _TWO_LINES, _LINE_LETTERS = 44, 60, 18
@@ -44,8 +46,18 @@ class Picture(NamedTuple):
     arrows: list[Arrow]
 
 
-def lay_out(nodes: Sequence[str], edges: Iterable[tuple[str, str, bool]]) -> Picture:
-    """Return the picture of a graph. An edge is its source, its target and whether it is conditional."""
+def bypassing(nodes: Collection[str], edges: list[Edge]) -> list[Edge]:
+    """Return the edges with each way through these nodes made one edge."""
+    for node in sorted(nodes):
+        into = [edge for edge in edges if edge[1] == node != edge[0]]
+        out_of = [edge for edge in edges if edge[0] == node != edge[1]]
+        joined = [(source, target, one or other) for source, _, one in into for _, target, other in out_of]
+        edges = list(dict.fromkeys([*(edge for edge in edges if node not in edge[:2]), *joined]))
+    return edges
+
+
+def lay_out(nodes: Sequence[str], edges: Iterable[Edge]) -> Picture:
+    """Return the picture of a graph."""
     names = list(dict.fromkeys([START, *nodes]))
     drawn = {(source, target): conditional for source, target, conditional in edges}
     places, bends = arrange(names, drawn)

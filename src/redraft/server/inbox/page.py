@@ -16,22 +16,23 @@ from redraft._secrets import without_credentials
 from redraft._time import moment
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import to_jsonable
-from redraft.integrations.schemas import field_jsonschema
 from redraft.pregel import Pregel
-from redraft.review import Step
+from redraft.review import AuditEntry, Call, Step
 from redraft.review.thread import GraphFields, ThreadView, fields_of, head_of, text_of
 from redraft.server.identity import Identity
 from redraft.server.inbox import words
-from redraft.server.inbox.layout import Picture, lay_out
-from redraft.server.inbox.widgets import Widget, build
+from redraft.server.inbox.layout import Picture, bypassing, lay_out
+from redraft.server.inbox.widgets import Widget, build, schema_of
 from redraft.server.refusals import Refusal
 from redraft.server.running.calls import config_of
 from redraft.server.service import Service, standing
 from redraft.server.service.queue import Facts
+from redraft.server.storage.queue import Ending
 from redraft.server.storage.runs import HELD
 from redraft.server.storage.threads import Thread
 
-_PICTURES: WeakKeyDictionary[Pregel, Picture] = WeakKeyDictionary()
+_PICTURES: WeakKeyDictionary[Pregel, dict[frozenset[str], Picture]] = WeakKeyDictionary()
+RESULT = "result"
 _TITLES = ("title", "name", "thread_name")
 _SERVERS_METADATA = ("graph_id", "assistant_id", "cron_id")
 _LABELS, _LABEL = 8, 60
@@ -59,13 +60,27 @@ class FieldGroup:
 
     def _widget(self, name: str) -> Widget:
         value = self.values.get(name, MISSING)
-        widget = build(words.label(name), value, field_jsonschema(self.fields.annotations.get(name, Any)))
+        widget = build(words.label(name), value, schema_of(self.fields.annotations.get(name, Any)))
         is_several = isinstance(value, dict) and "$writes" in value
         if widget.kind == "fixed" or is_several:
             widget.lock = "Locked"
         elif not self.fields.allows(name, self.who.roles):
             needed = self.fields.missing_roles(name, self.who.roles)
             widget.lock = f"Only {' or '.join(needed)} can edit" if needed else "Locked"
+        return widget
+
+
+@dataclass
+class CallResult(FieldGroup):
+    """The result of a call, as the one field `RESULT`."""
+
+    lock: str = ""
+
+    def _widget(self, name: str) -> Widget:
+        value = self.values.get(name)
+        widget = build(self.name, "" if value is None else value)
+        widget.lock = self.lock or ("Locked" if widget.kind == "fixed" else "")
+        widget.is_unfolded = True
         return widget
 
 
@@ -152,15 +167,18 @@ class ThreadPage:
     @cached_property
     def errors(self) -> list[tuple[str, str]]:
         """Each node that failed, with its error. A failure outside any node has no name."""
-        failed = [(task.name, *words.from_repr(task.error)) for task in self.view.state.tasks if task.error]
-        ending = self.facts.ending
-        if ending and ending.error and self.thread.status != "busy" and self.standing != "rejected":
-            # The log has an exception's `repr`, and the run its message.
-            kind, message = ending.error["error"], ending.error["message"]
-            same = [name for name, known, _ in failed if known in (kind, "")] if failed else [""]
-            if len(same) == 1 and standing.waiting_since(self.view, ending) == ending.at:
-                failed = [(same[0], kind, message), *(one for one in failed if one[0] != same[0])]
+        tasks, ending = [task for task in self.view.state.tasks if task.error], self.facts.ending
+        known = (
+            [(one.path[-1], one.kind, one.message) for one in self.view.errors if one.kind] if tasks else []
+        )
+        failed = known or [(task.name, *words.from_repr(task.error)) for task in tasks]
+        if not known and len(failed) < 2 and ending and ending.error and self._stands_at(ending):
+            failed = [(failed[0][0] if failed else "", ending.error["error"], ending.error["message"])]
         return [(name, words.failure(kind, message)) for name, kind, message in failed]
+
+    def _stands_at(self, ending: Ending) -> bool:
+        """Say whether nothing but edits has followed the end of a run."""
+        return self.thread.status != "busy" and standing.waiting_since(self.view, ending) <= ending.at
 
     @property
     def next(self) -> list[str]:
@@ -189,14 +207,30 @@ class ThreadPage:
 
     @property
     def picture(self) -> Picture | None:
-        """The graph, laid out."""
+        """The graph, laid out, without the hooks of middleware at which it is not waiting."""
         if self.graph is None:
             return None
-        if self.graph not in _PICTURES:
+        due = frozenset(filter(words.is_middleware, self.next))
+        pictures = _PICTURES.setdefault(self.graph, {})
+        if due not in pictures:
             drawing = self.graph.get_graph()
             edges = [(edge.source, edge.target, edge.conditional) for edge in drawing.edges]
-            _PICTURES[self.graph] = lay_out(list(drawing.nodes), edges)
-        return _PICTURES[self.graph]
+            hooks = {name for name in drawing.nodes if words.is_middleware(name)} - due
+            pictures[due] = lay_out([n for n in drawing.nodes if n not in hooks], bypassing(hooks, edges))
+        return pictures[due]
+
+    @property
+    def last_written(self) -> Container[str]:
+        """The fields that the last step wrote, which are most often what there is to check."""
+        steps = (step for step in reversed(self.view.steps) if not words.is_middleware(step.node))
+        return next((step.writes for step in steps), ())
+
+    @property
+    def answer(self) -> str:
+        """What the assistant said last, if the thread is a conversation that ends with that."""
+        messages = self.view.values.get("messages")
+        last = to_jsonable(messages[-1]) if isinstance(messages, list) and messages else None
+        return text_of(last["content"]) if last and words.speaker(last) == "Assistant" else ""
 
     @cached_property
     def groups(self) -> list[FieldGroup]:
@@ -227,6 +261,43 @@ class ThreadPage:
             if step.id == step_id:
                 return step, FieldGroup(self.view.fields_at(step), step.writes, self.who)
         raise Refusal(404, "This version of the thread has no such step. It may have been corrected since.")
+
+    def call(self, call_id: str) -> tuple[Call, CallResult]:
+        """Return a call and its result, or refuse with 404."""
+        call = next((call for call in self.view.calls if call.id == call_id), None)
+        if call is None:
+            raise Refusal(
+                404, "This version of the thread has no such call. It may have been corrected since."
+            )
+        step = next((step for step in self.view.steps if step.id == call.step), None)
+        lock = "" if self.may_correct(step, True) else "You may not change what its step wrote"
+        name = "Answer" if call.kind == "model" else "Returned"
+        lock = "Its step did not use it" if call.superseded else lock
+        return call, CallResult(GraphFields(()), {RESULT: call.result}, self.who, name, lock=lock)
+
+    def may_correct(self, step: Step | None, is_call: bool) -> bool:
+        """Say whether this person may change any of a step's writes or, as a call takes, all of them."""
+        how_many = all if is_call else any
+        if step is None:  # It has not finished, and may yet write any field.
+            fields = self.view.graphs[0].fields
+            return how_many(fields.allows(name, self.who.roles) for name in fields.names)
+        fields = self.view.fields_at(step)
+        return how_many(
+            fields.allows(name, self.who.roles) for name in step.writes or () if name in fields.names
+        )
+
+    def approved(self, entry: AuditEntry) -> Sequence[str]:
+        """Return the nodes that an approval at a breakpoint let run."""
+        place = {"checkpoint_ns": entry.checkpoint_ns, "checkpoint_id": entry.checkpoint_id}
+        return list(dict.fromkeys(self.graph.get_state(config_of(self.id, place)).next)) if self.graph else []
+
+    @cached_property
+    def superseded(self) -> list[Call]:
+        """What was done to the world for an earlier version. Not known until a correction has ended."""
+        is_corrected = any(entry.kind == "correction" for entry in self.view.audit)
+        if not is_corrected or self.view.is_correcting or self.thread.status == "busy":
+            return []
+        return [effect for effect in self.view.effects if effect.superseded]
 
 
 def stamp_of(thread: Thread, facts: Facts) -> str:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from redraft.checkpoint.codec import to_jsonable
+from redraft.review import Call
 from redraft.review.thread import question_kind
 from redraft.server.inbox import diffs, entries
 from redraft.server.inbox.widgets import Option, Widget, alternatives, build, constant
@@ -16,7 +17,21 @@ from redraft.server.inbox.words import label, line, prose
 from redraft.types import Interrupt
 
 _WORDING = ("question", "prompt", "message", "title", "task", "description", "text")
-_HEADLINE = 160
+_HEADLINE, _MOST_EARLIER = 160, 20
+
+
+@dataclass
+class Earlier:
+    """A call that was made before, beside the one that is asked about."""
+
+    arguments: list[diffs.Change]
+    """Each argument, from what it was to what it would be now."""
+    result: Any
+
+    @classmethod
+    def of(cls, before: Mapping[str, Any], now: Mapping[str, Any], result: Any) -> Earlier:
+        pairs = {name: (prose(before.get(name)), prose(now.get(name))) for name in {**now, **before}}
+        return cls([diffs.Change(name, diffs.diff(*pair)) for name, pair in pairs.items()], result)
 
 
 @dataclass
@@ -27,6 +42,9 @@ class Part:
     title: str = ""
     text: str = ""
     details: Widget | None = None
+    call: tuple[str, Mapping[str, Any]] | None = None
+    """The name and the arguments of the tool call that it is about."""
+    earlier: list[Earlier] = field(default_factory=list)
 
 
 @dataclass
@@ -46,18 +64,27 @@ class Question:
         return self.combine([entries.read(p.widget, e) for p, e in zip(self.parts, given, strict=False)])
 
 
-def question_of(interrupt: Interrupt) -> Question:
-    """Return the form for a question."""
+def question_of(interrupt: Interrupt, earlier: Sequence[Call] = ()) -> Question:
+    """Return the form for a question, given any earlier calls of the tools that it is about."""
+    question = _form(interrupt)
+    for part in question.parts:
+        if part.call is not None:
+            name, now = part.call
+            calls = [call for call in reversed(earlier) if call.name == name][:_MOST_EARLIER]
+            part.earlier = [Earlier.of(call.request or {}, now, call.result) for call in calls]
+    return question
+
+
+def _form(interrupt: Interrupt) -> Question:
     value = to_jsonable(interrupt.value)
-    forms = {
+    forms: dict[str, Callable[[Any], Question]] = {
+        "tool_call": partial(_one_tool_call, schema=interrupt.response_schema),
         "tool_calls": _tool_calls,
         "older_tool_calls": _older_tool_calls,
         "effect": _effect,
         "conflict": _conflict,
     }
-    form: Callable[[Any], Question] | None = forms.get(question_kind(value))
-    if isinstance(value, dict) and value.get("type") == "tool_approval":
-        form = partial(_one_tool_call, schema=interrupt.response_schema)
+    form = forms.get(question_kind(value))
     if form is not None:
         # Any node may ask anything, so a value that only resembles a known format gets the general form.
         with suppress(KeyError, TypeError, AttributeError):
@@ -124,7 +151,7 @@ def _tool_call(request: Any, config: Any) -> Part:
     allowed = [option for kind, option in known.items() if kind in config["allowed_decisions"]]
     # LangChain's default description ends by repeating the call, as Python.
     text = prose(request.get("description")).partition(f"\n\nTool: {name}\nArgs: ")[0]
-    return Part(_options(*allowed), label(name), text, build("", args))
+    return Part(_options(*allowed), label(name), text, build("", args), (name, args))
 
 
 def _older_tool_calls(value: Any) -> Question:
@@ -157,16 +184,41 @@ def _older_tool_call(request: Any) -> Part:
 
 
 def _effect(value: Any) -> Question:
+    items = {"/".join([*item["namespace"], item["key"]]): item["value"] for item in value.get("items", ())}
+    details = build("", {"In the store, to be taken back first": items}) if items else None
+    if "tool" not in value:
+        choices = _options(
+            Option("Keep the earlier result", constant("keep"), "Nothing is done twice"),
+            Option("Run it again", constant("rerun"), "It acts a second time, on the corrected values"),
+        )
+        text = "This step ran before the correction, and what it did outside the thread has not been undone."
+        return Question(f"Run “{label(value['node'])}” again?", [Part(choices)], text, details)
     choices = _options(
-        Option("Keep the earlier result", constant("keep"), "Nothing is done twice"),
-        Option("Run it again", constant("rerun"), "It acts a second time, on the corrected values"),
+        Option("Do not call it", constant("keep"), "What was done before stands"),
+        Option("Call it again", constant("rerun"), "It acts a second time"),
+        Option("Always", constant("always"), "Ask no more about this tool in this correction"),
     )
-    text = "This step ran before the correction. It acts on the outside world, so that cannot be undone."
-    return Question(f"Run “{label(value['node'])}” again?", [Part(choices)], text)
+    earlier = [Earlier.of(each["args"], value["args"], each["result"]) for each in value["earlier"]]
+    part = Part(choices, details=build("", value["args"]), earlier=earlier)
+    text = "This tool has acted already, and calling it again does not undo that."
+    return Question(f"Call “{label(value['tool'])}” again?", [part], text, details)
 
 
 def _conflict(value: Any) -> Question:
     name = value["field"]
+    if "call" in value:
+        choices = _options(
+            Option("Keep the corrected result", constant("keep"), "The call is not made"),
+            Option("Make the call", constant("discard"), "Its new result replaces the corrected one"),
+        )
+        shown = {
+            "Corrected result": value["edited"],
+            **({"Now given": value["args"]} if "args" in value else {}),
+        }
+        text = "Someone corrected what this call returned, and it is now asked something else."
+        return Question(
+            f"Keep the corrected result of “{label(name)}”?", [Part(choices)], text, build("", shown)
+        )
     choices = _options(
         Option("Keep the edit", constant("keep"), line(prose(value["edited"]))),
         Option("Use the new result", constant("discard"), line(prose(value["current"]))),

@@ -19,9 +19,9 @@ from redraft.server.bodies import Id
 from redraft.server.http.reading import parse_json, read_body
 from redraft.server.identity import Identity
 from redraft.server.inbox import diffs, widgets, words
+from redraft.server.inbox.decisions import decisions_of
 from redraft.server.inbox.markdown import markdown
 from redraft.server.inbox.position import ListPosition
-from redraft.server.inbox.questions import question_of
 from redraft.server.inbox.session import BrowserSession, home_of
 from redraft.server.refusals import validated
 from redraft.server.service import Service
@@ -46,14 +46,15 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters |= {
-        name: getattr(words, name) for name in ("label", "place", "age", "clip", "counted", "prose")
+        name: getattr(words, name)
+        for name in ("label", "place", "age", "clip", "counted", "prose", "line", "because")
     }
     templates.filters |= {"markdown": markdown, "moment": moment}
     version = sha256(b"".join(content for _, content in sorted(assets().items()))).hexdigest()[:10]
     templates.globals |= {
         "widget": widgets.build,
         "changes_of": diffs.changes,
-        "question_of": question_of,
+        "decisions_of": decisions_of,
         "version": version,
     }
     return templates

@@ -12,7 +12,7 @@ from starlette.responses import RedirectResponse, Response
 
 from redraft.server.http.access import Gate
 from redraft.server.http.replies import as_json
-from redraft.server.inbox import actions, correcting, listing, live, starting, views
+from redraft.server.inbox import actions, correcting, listing, live, starting, tracing, views
 from redraft.server.inbox.drafts import Stale
 from redraft.server.inbox.entries import Invalid
 from redraft.server.inbox.request import PageRequest, assets
@@ -48,7 +48,8 @@ def pages(gate: Gate) -> list[tuple[str, str, Handler]]:
         ("GET", "/inbox/-/new", starting.form),
         ("POST", "/inbox/-/new", starting.start),
         ("GET", _THREAD, views.review),
-        ("GET", f"{_THREAD}/steps", views.steps),
+        ("GET", f"{_THREAD}/steps", tracing.timeline),
+        ("GET", f"{_THREAD}/origin", tracing.origin),
         ("GET", f"{_THREAD}/steps/{{step_id}}", views.step),
         ("GET", f"{_THREAD}/history", views.history),
         ("GET", f"{_THREAD}/compare", views.compare),

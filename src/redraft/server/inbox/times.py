@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 EXAMPLES = {"date": "2027-01-16", "date-time": "2027-01-16 09:30", "time": "09:30"}
 """By the format's name in JSON Schema."""
+PATTERNS = {"date": "YYYY-MM-DD", "date-time": "YYYY-MM-DD HH:MM", "time": "HH:MM"}
 _NOUNS = {"date": "a date", "date-time": "a date and time", "time": "a time"}
 _ZONED = re.compile(r"(.*\d)\s+([A-Za-z][\w+-]*(?:/[\w+-]+)*)")
 

@@ -9,13 +9,13 @@ from starlette.responses import Response
 
 from redraft.review import Step
 from redraft.review.thread import fields_of
-from redraft.server.inbox import diffs, words
+from redraft.server.inbox import diffs
 from redraft.server.inbox.listing import summary_of
 from redraft.server.inbox.page import ThreadPage
 from redraft.server.inbox.questions import question_of
 from redraft.server.inbox.request import PageRequest
 
-_STEPS, _ENTRIES = 50, 25
+_ENTRIES = 25
 """How many a page holds."""
 
 
@@ -40,7 +40,7 @@ def _late_edits(page: ThreadPage) -> dict[str, list[Step]]:
 
 
 def _review(page: ThreadPage, inside: str | None) -> dict[str, Any]:
-    groups = page.groups
+    groups, last_written = page.groups, page.last_written  # With the steps read, the rest needs no reading.
     view, status = page.view, page.thread.status
     asked = view.state.interrupts if status != "busy" else ()
     outcome = view.outcome if status != "busy" else None
@@ -50,7 +50,10 @@ def _review(page: ThreadPage, inside: str | None) -> dict[str, Any]:
     return {
         # A paused subgraph goes on from its own state, so that is where an edit takes effect.
         "group": next((group for group in groups if group.ns == inside), groups[-1]),
-        "questions": {interrupt.id: question_of(interrupt) for interrupt in asked},
+        "questions": {
+            interrupt.id: question_of(interrupt, view.earlier_calls(interrupt.value)) for interrupt in asked
+        },
+        "last_written": last_written,
         "outdated": view.outdated if asked else {},
         "summary": summary_of(page),
         "outcome": outcome,
@@ -66,30 +69,14 @@ async def review(request: PageRequest) -> Response:
     return await request.respond("review", page=page, **await run_in_threadpool(_review, page, inside))
 
 
-async def steps(request: PageRequest) -> Response:
-    """Render the finished steps."""
-    at, q = request.query("at"), request.query("q")
-    page = await _open(request, at)
-    found = await run_in_threadpool(_steps_with, page, q.strip().casefold())
-    return await request.respond(
-        "steps", page=page, found=found, at=at, q=q, page_number=request.page_number, size=_STEPS
-    )
-
-
-def _steps_with(page: ThreadPage, wanted: str) -> list[tuple[int, Step]]:
-    return [
-        (number, step)
-        for number, step in enumerate(page.view.steps, 1)
-        if not wanted or wanted in f"{words.label(step.node)}\n{words.prose(step.writes)}".casefold()
-    ]
-
-
 async def step(request: PageRequest) -> Response:
     """Render what one step wrote, as a form that corrects it."""
     at = request.query("at")
     page = await _open(request, at)
     found, group = await run_in_threadpool(page.step, request.http.path_params["step_id"])
-    return await request.respond("step", page=page, step=found, group=group, at=at)
+    return await request.respond(
+        "step", page=page, step=found, group=group, at=at, found=request.query("found")
+    )
 
 
 async def history(request: PageRequest) -> Response:

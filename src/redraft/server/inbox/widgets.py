@@ -5,21 +5,22 @@ from __future__ import annotations
 import dataclasses
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
-from functools import lru_cache
+from functools import cache
 from pathlib import PurePath
-from typing import Any, Literal
+from typing import Any, Literal, overload
 from uuid import UUID
+from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel, RootModel
 
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import to_jsonable
-from redraft.integrations.schemas import field_jsonschema
+from redraft.integrations.schemas import field_adapter, field_jsonschema
 from redraft.server.inbox import times, words
 
 Schema = Mapping[str, Any]
@@ -42,7 +43,7 @@ PLAIN = (str, int, float, bool, list, dict, type(None))
 _SEQUENCES = (list, tuple, set, frozenset)
 _KINDS: dict[str, Kind] = {"string": "text", "integer": "number", "number": "number", "boolean": "switch"}
 _DEEPEST = 8
-_class_schema: Callable[[Any], Schema] = lru_cache(maxsize=256)(field_jsonschema)
+_SCHEMAS: WeakKeyDictionary[Any, Schema] = WeakKeyDictionary()
 _LONG_TEXT = 40_000
 """A browser takes seconds over each key in a far longer text area, so such a text is edited in passages."""
 _PASSAGE = re.compile(r".{1,12000}\Z|.{6000,12000}\n|.{6000,12000} |.{12000}", re.DOTALL)
@@ -66,7 +67,7 @@ class Widget:
     schema: Schema = field(default_factory=dict)
     path: tuple[Any, ...] = ()
     """Where it is in the value of the widget around it."""
-    children: list[Widget] = field(default_factory=list)
+    children: Sequence[Widget] = ()
     blank: Widget | None = None
     """The item that a list grows by."""
     like: Any = MISSING
@@ -75,6 +76,8 @@ class Widget:
     selected: int | None = None
     is_required: bool = False
     is_nullable: bool = False
+    is_unfolded: bool = False
+    """A message that is shown ready to edit, and not as Markdown."""
     lock: str = ""
     """Why this person cannot change it."""
 
@@ -105,8 +108,8 @@ class Widget:
         )
 
     @property
-    def example(self) -> str:
-        return times.EXAMPLES.get(self.time_format or "", "")
+    def pattern(self) -> str:
+        return times.PATTERNS.get(self.time_format or "", "")
 
     @property
     def text(self) -> str:
@@ -115,6 +118,24 @@ class Widget:
         if self.kind == "json":
             return json.dumps(to_jsonable(self.value), indent=2, ensure_ascii=False)
         return times.written(self.value) if times.format_of(self.value) else words.prose(self.value)
+
+
+class Items(Sequence[Widget]):
+    """The controls of a list's items, each made when it is asked for. A page shows few of a long list."""
+
+    def __init__(self, values: list[Any], make: Callable[[int], Widget]) -> None:
+        self.values, self._make = values, cache(make)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @overload
+    def __getitem__(self, index: int) -> Widget: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Widget]: ...
+    def __getitem__(self, index: int | slice) -> Widget | list[Widget]:
+        chosen = range(len(self))[index]
+        return self._make(chosen) if isinstance(chosen, int) else list(map(self._make, chosen))
 
 
 def build(
@@ -128,6 +149,15 @@ def build(
 def alternatives(schema: Any, part: Any) -> list[Schema]:
     """Return the alternatives that a part of a schema allows, with references followed."""
     return _Builder(schema, False).branches(part)
+
+
+def schema_of(annotation: Any) -> Schema:
+    """Return a type's JSON Schema. It is kept, as making that of the messages takes longer than a page."""
+    if (adapter := field_adapter(annotation)) is None:
+        return {}
+    if adapter not in _SCHEMAS:
+        _SCHEMAS[adapter] = field_jsonschema(annotation)
+    return _SCHEMAS[adapter]
 
 
 def with_members(whole: Any, update: Mapping[Any, Any]) -> Any:
@@ -170,9 +200,9 @@ def _fits(schema: Schema, value: Any) -> bool:
 def _own_schema(value: Any, declared: Schema) -> Schema | None:
     """Return the schema of a value's class, if the annotation says less than that does."""
     if isinstance(value, Enum):
-        return None if "enum" in declared else _class_schema(type(value))
+        return None if "enum" in declared else schema_of(type(value))
     held = None if isinstance(value, dict) else members(value)
-    return _class_schema(type(value)) if held and held.keys() - _properties(declared).keys() else None
+    return schema_of(type(value)) if held and held.keys() - _properties(declared).keys() else None
 
 
 def _properties(schema: Schema) -> dict[str, Schema]:
@@ -265,14 +295,17 @@ class _Builder:
         if fixed and not items:
             return
         widget.kind = "list"
-        widget.children = [
-            self.child(f"{widget.label} {i + 1}", item, fixed[i] if i < len(fixed) else each, above, i)
-            for i, item in enumerate(items)
-        ]
+        widget.children = Items(
+            items,
+            lambda i: self.child(
+                f"{widget.label} {i + 1}", items[i], fixed[i] if i < len(fixed) else each, above, i
+            ),
+        )
+        samples = {id(item) if isinstance(item, dict) else type(item): item for item in items}.values()
         is_chat = widget.label == "Messages" or any(
             branch.get("title") in ("HumanMessage", "BaseMessage") for branch in self.branches(each)
         )
-        if all(child.kind == "message" for child in widget.children) and (items or is_chat):
+        if all(words.speaker(members(item)) for item in samples) and (items or is_chat):
             is_plain = not items and self.branches(each)[0].get("type") == "string"
             if not is_plain:
                 widget.blank = self.widget("", {"role": "user", "content": ""}, None, above)
@@ -280,7 +313,7 @@ class _Builder:
         if fixed:
             return
         like = items[-1] if items else ""
-        own = _class_schema(type(like)) if not each and type(like) not in PLAIN else None
+        own = schema_of(type(like)) if not each and type(like) not in PLAIN else None
         widget.blank = _Builder(own or self.root, True).child(
             f"New item of {widget.label}", MISSING, own or each or _shape(like), above, required=True
         )
@@ -327,7 +360,7 @@ class _Builder:
         if isinstance(calls, list) and calls:
             parts = [part for part in parts if part[1] != ""]
             parts += [
-                (f"Uses the tool {call.get('name')}", call["args"], ("tool_calls", i, "args"))
+                (f"Uses {words.label(call.get('name') or 'a tool')}", call["args"], ("tool_calls", i, "args"))
                 for i, call in enumerate(calls)
                 if isinstance(call, dict) and "args" in call
             ]

@@ -263,7 +263,8 @@ def _entry(stamp: search.Stamp, glance: Glance, has_state: bool) -> search.Entry
 def _shown(view: ThreadView, ending: Ending | None) -> list[Any]:
     """Return all that a thread's page shows of its present state."""
     values = [value for graph in view.graphs for value in graph.values.values()]
-    errors = [task.error for task in view.state.tasks]
+    errors: list[Any] = [task.error for task in view.state.tasks if task.error]
+    errors += [error.message for error in view.errors] if errors else []
     rejection = view.rejection and [view.rejection.by, view.rejection.reason]
     failure = ending and ending.error and list(ending.error.values())
     return [values, [question.value for question in view.state.interrupts], errors, failure, rejection]

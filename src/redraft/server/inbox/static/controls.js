@@ -108,8 +108,8 @@ document.addEventListener("click", ({ target }) => {
   } else if (target.closest("[data-edit]")) {
     const rendered = target.closest(".rendered");
     rendered.hidden = true;
-    fit(inputOf(rendered.nextElementSibling));
-    inputOf(rendered.nextElementSibling).focus();
+    all("textarea", rendered.parentElement).forEach(fit);
+    inputOf(rendered.parentElement)?.focus();
   } else if (target.closest("[data-undo]")) {
     const field = target.closest("[data-field]");
     inner(field)[0].replaceWith(pristine.get(field).cloneNode(true));

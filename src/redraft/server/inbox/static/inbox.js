@@ -5,6 +5,7 @@ import { Reading, clearErrors, isChanged, prepare, showError } from "./controls.
 import "./keys.js";
 import { narrow, pollList, returnToRow } from "./list.js";
 import { follow, markRunning } from "./live.js";
+import { showFound } from "./origin.js";
 import { all, annotate, call, fill, one, rememberFocus, toast } from "./shared.js";
 
 const POLL_MS = { running: 700, otherwise: 3000 };
@@ -34,6 +35,7 @@ function describe(form) {
   const body = {
     ...form.dataset,
     ...Object.fromEntries(new FormData(form)),
+    allow: new FormData(form).getAll("allow"),
     fields: Object.fromEntries(fields.map((f) => [f.dataset.field, reading.entry(one("[data-kind]", f))])),
     answers: Object.fromEntries(all("[data-question]", form).map((q) => [q.dataset.question, reading.entry(q)])),
   };
@@ -147,7 +149,7 @@ document.addEventListener("submit", (event) => {
 
 document.addEventListener("input", ({ target }) => {
   const form = target.closest("form");
-  if (form?.dataset.thread && target.closest("[data-field], [name=later_runs]")) edited(form);
+  if (form?.dataset.thread && target.closest("[data-field], [name=later_runs], [name=allow]")) edited(form);
   else if (target.closest("[data-kind]")) clearErrors();
   else if (form?.matches("[data-filters]")) {
     narrow(form);
@@ -215,7 +217,7 @@ async function pollThread(form) {
     return reply;
   }
   // A page that someone may be about to approve must not change under their hand.
-  const isInUse = hasTyping() || one(form.dataset.step ? "[data-kind]" : ".ask button", form);
+  const isInUse = hasTyping() || one(form.dataset.watch === "preview" ? "[data-kind]" : ".ask button", form);
   if (!isInUse) {
     await refresh(() => form.isConnected && !hasTyping());
   } else {
@@ -260,3 +262,4 @@ toast(sessionStorage.getItem("notice"));
 sessionStorage.removeItem("notice");
 begin();
 returnToRow();
+showFound();

@@ -60,6 +60,7 @@ export function fill(element, html) {
 
 export function annotate() {
   for (const time of all("time")) time.title = new Date(time.dateTime).toLocaleString();
+  for (const time of all("[data-clock]")) time.textContent = new Date(time.dateTime).toLocaleTimeString();
   const waiting = one("[data-waiting]")?.dataset.waiting;
   if (waiting) document.title = `${waiting === "0" ? "" : `(${waiting}) `}Inbox · Redraft`;
 }

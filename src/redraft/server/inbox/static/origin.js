@@ -1,0 +1,53 @@
+// Asking where a selected value came from, and arriving there.
+
+import { all, one } from "./shared.js";
+
+const LONGEST = 500;
+
+/** The text that is selected in the thread's details, and the box around it. */
+function selected() {
+  const control = document.activeElement;
+  if (control.matches("[data-traceable] :is(textarea, input:not([type]))")) {
+    return [control.value.slice(control.selectionStart, control.selectionEnd), control.getBoundingClientRect()];
+  }
+  const selection = getSelection();
+  const isInside = selection.anchorNode?.parentElement?.closest("[data-traceable]");
+  return isInside ? [selection.toString(), selection.getRangeAt(0).getBoundingClientRect()] : [""];
+}
+
+document.addEventListener("selectionchange", () => {
+  const link = one("[data-origin-link]");
+  if (!link || link.matches(":active, :focus")) return;
+  const [text, box] = selected();
+  link.hidden = !text.trim() || text.length > LONGEST;
+  if (link.hidden) return;
+  const query = new URLSearchParams(link.search);
+  query.set("text", text.trim());
+  link.search = query;
+  link.style.top = `${scrollY + box.bottom + 8}px`;
+  link.style.left = `${Math.max(8, Math.min(box.left, innerWidth - link.offsetWidth - 16))}px`;
+});
+
+document.addEventListener("mousedown", (event) => {
+  if (event.target.closest("[data-origin-link]")) event.preventDefault(); // That would end the selection.
+});
+
+document.addEventListener("keydown", (event) => {
+  const link = one("[data-origin-link]:not([hidden])");
+  if (!link || !event.altKey || event.code !== "KeyW") return;
+  event.preventDefault();
+  link.click();
+});
+
+/** Puts the cursor in the call or the step that is open, on the text that was asked about. */
+export function showFound() {
+  const place = one("[data-found]");
+  if (!place) return;
+  const [wanted, controls] = [place.dataset.found, all("textarea, input:not([type])", place)];
+  const control = wanted ? controls.find((each) => each.value.includes(wanted)) : place.closest(".event") && controls[0];
+  control?.closest(".message")?.querySelector("[data-edit]")?.click();
+  place.closest(".event")?.scrollIntoView({ block: "center" });
+  control?.focus();
+  const start = control?.value.indexOf(wanted);
+  if (wanted) control?.setSelectionRange(start, start + wanted.length);
+}

@@ -1,0 +1,163 @@
+"""Reviewing and correcting tool-calling agents, in Chromium, with a model that streams from loopback."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.inbox.agency import TRIP, agency
+from tests.inbox.test_pages import becomes, box, press
+
+SELECT = """(element, text) => {
+  const node = [...element.childNodes].find((child) => child.textContent.includes(text));
+  const start = node.textContent.indexOf(text);
+  getSelection().setBaseAndExtent(node, start, node, start + text.length);
+}"""
+
+
+@pytest.fixture(scope="module")
+def office(tmp_path_factory):
+    with agency(tmp_path_factory.mktemp("agency")) as server:
+        yield server
+
+
+def booked(seats):
+    return ["book_ferry", {"seats": seats, "day": "Friday"}]
+
+
+def mailed(seats):
+    return ["send_email", {"to": "bo@example.com", "body": f"We have {seats} seats."}]
+
+
+def decide(page, decision):
+    page.get_by_role("radio", name=decision).check()
+    press(page, "Send answer")
+
+
+def correct_the_figure(office, visit):
+    """The main path: from a wrong figure in the answer, to the search that gave it, to what acts again."""
+    office.acts()
+    thread = office.run("travel", TRIP)
+    assert office.acts() == [booked(120), mailed(120)]
+    page = visit(f"/{thread}")
+    page.locator(".answer td").last.evaluate(SELECT, "120")
+    page.get_by_role("link", name="Where did this come from?").click()
+    expect(page.locator(".event.open .step-head strong")).to_have_text("Search")
+    expect(box(page, "Returned")).to_be_focused()
+    page.keyboard.type("180")
+
+    forecast = page.locator("[data-forecast]")
+    expect(forecast.locator(".allow label")).to_have_text(["Allow Book ferry", "Allow Send email"])
+    expect(forecast).to_contain_text("It reads the conversation.")
+    assert not any(word in forecast.inner_text() for word in ("iddleware", "call limit", "line ", "_"))
+    page.get_by_label("Allow Send email").check()
+    press(page, "Confirm and run")
+
+    expect(page.locator(".question h2")).to_have_text(["Call “Book ferry” again?"])
+    expect(page.locator(".question .before dd")).to_have_text(["120", "Friday"])
+    expect(page.locator(".question .after dd")).to_have_text(["180", "Friday"])
+    assert office.acts() == [mailed(180)]
+    decide(page, "Call it again")
+    becomes(page, "Finished")
+    assert office.acts() == [booked(180)]
+    assert "180 people" in office.values(thread)["messages"][-1]["content"]
+    assert office.provider.requests[-1].body["stream"]
+    expect(page.locator("[data-superseded] li", has_text="Book ferry")).to_contain_text("Booked 120 seats")
+    expect(page.locator("[data-superseded] li")).to_have_count(2)
+
+    page.get_by_role("link", name="History", exact=True).click()
+    expect(page.locator("[data-decision] h3")).to_have_text(["Allowed a repeat of “Book ferry”"])
+    expect(page.locator("[data-decision] dd")).to_have_text(["180", "Friday"])
+    assert [entry[:2] for entry in office.audit(thread)] == [("correction", "ana"), ("answer", "ana")]
+
+
+def test_a_wrong_figure_is_traced_and_corrected_and_a_tool_asks_before_it_acts_again(office, visit):
+    correct_the_figure(office, visit)
+
+
+def test_the_timeline_shows_what_was_said_and_done_and_folds_the_rest(office, visit):
+    thread = office.run("travel", TRIP)
+    page = visit(f"/{thread}/steps")
+    titles = page.locator(".step-head > strong:visible")
+    done = ["Model", "Book ferry", "Send email", "Model"]
+    expect(titles).to_have_count(7)
+    assert sorted(titles.all_inner_texts()) == sorted(["Input", "Model", "Researcher", *done])
+    expect(page.locator(".event", has_text="Booked 120")).to_contain_text("Seats: 120")
+    researcher = page.locator(".event:has(.fold)")
+    expect(researcher.locator("small").first).to_contain_text("30 tokens")
+    researcher.get_by_text("3 steps inside").click()
+    expect(researcher.locator(".fold .step-head > strong")).to_have_text(["Model", "Search", "Model"])
+
+    answer = page.locator(".markdown").last
+    expect(answer.locator("strong")).to_have_text("booked")
+    expect(answer.locator("a")).to_have_attribute("href", "https://example.com/times")
+    expect(answer).to_contain_text('<b id="injected">')
+    expect(page.locator("main img, #injected")).to_have_count(0)
+    page.get_by_role("link", name="plumbing steps").click()
+    expect(page.locator(".plumbing").first).to_contain_text("Model call limit: before model")
+    expect(visit(f"/{thread}/origin?text=mermaids").locator("[data-missing]")).to_contain_text("“mermaids”")
+
+
+def test_a_models_answer_is_corrected_in_place_and_only_an_admin_sees_its_request(office, visit):
+    thread = office.run("travel", TRIP)
+    address = f"/{thread}/origin?text=It+carries"
+    expect(visit(address, by="root").locator(".request")).to_contain_text("code word plover")
+    page = visit(address)
+    assert "plover" not in page.content()
+    expect(visit(f"/{thread}/steps?q=plover").locator(".event")).to_have_count(0)
+    office.acts()
+    box(visit(address), "Assistant message").fill("It carries 90 passengers.")
+    press(page, "Confirm and run")
+    expect(page.locator(".question h2")).to_have_count(2)
+    assert sorted(page.locator(".question h2").all_inner_texts()) == [
+        "Call “Book ferry” again?",
+        "Call “Send email” again?",
+    ]
+    page.locator(".question", has_text="Send email").get_by_role("radio", name="Do not call it").check()
+    page.locator(".question", has_text="Book ferry").get_by_role("radio", name="Always").check()
+    press(page, "Send answers")
+    becomes(page, "Finished")
+    assert office.acts() == [booked(90)]
+
+
+def test_a_call_is_locked_for_one_who_may_not_change_what_its_step_wrote(office, visit):
+    page = visit(f"/{office.run('locked', TRIP)}/origin?text=120")
+    expect(page.locator(".event.open .lock")).to_contain_text("You may not change")
+    expect(page.locator("textarea")).to_have_count(0)
+
+
+def test_each_call_of_a_careful_agent_is_approved_edited_or_rejected(office, visit):
+    def opened():
+        office.acts()
+        page = visit(f"/{office.run('careful', TRIP)}")
+        assert office.acts() == [mailed(120)]
+        return page
+
+    page = opened()
+    expect(page.locator(".choices b")).to_have_text(["Approve", "Edit", "Reject", "Respond"])
+    page.get_by_role("radio", name="Reject").check()
+    box(page, "Tell the assistant why (optional)").fill("Too many")
+    press(page, "Send answer")
+    becomes(page, "Finished")
+    assert office.acts() == [] and "Too many" in office.provider.requests[-1].text
+
+    opened().get_by_role("radio", name="Edit").check()
+    box(page.locator(".question"), "Seats").fill("12")
+    press(page, "Send answer")
+    becomes(page, "Finished")
+    assert office.acts() == [booked(12)]
+    page.get_by_role("link", name="History", exact=True).click()
+    expect(page.locator("[data-decision] > h3")).to_have_text("Edited and approved “Book ferry”")
+    expect(page.locator("[data-decision] :is(del, ins)")).to_have_text(["120", "12"])
+
+    decide(opened(), "Approve")
+    becomes(page, "Finished")
+    assert office.acts() == [booked(120)]
+
+    # After a correction, the agent's own question stands in for the one about an effect.
+    visit(page.url.partition("/inbox")[2] + "/origin?text=120")
+    box(page, "Returned").fill("The Glimmer carries 60 passengers.")
+    page.get_by_label("Allow Send email").check()
+    press(page, "Confirm and run")
+    expect(page.locator(".question .calls").locator("del, ins")).to_have_text(["120", "60"])
+    decide(page, "Approve")
+    becomes(page, "Finished")
+    assert office.acts() == [booked(60), mailed(60)]
