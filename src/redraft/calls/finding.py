@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 _Index = dict[Hashable, list[StoredCall]]
 _MOST_COMPARED: Final = 16
+_WORD: Final = re.compile(rb"[\w\x80-\xff]+(?:[-.:][0-9a-f]+\b)*")
+_CLOCK: Final = re.compile(rb"(\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(\.\d+)?|\b\d{10}\.\d+")
 
 
 class Finder:
@@ -98,6 +100,14 @@ class Finder:
 
         return self._index(words)
 
+    def was_taken(self, call: OpenCall) -> bool:
+        """Say whether a call had finished or paused in this one's position. Its record may be used by now."""
+        return call.position in self._positions or call.position in self._begun
+
+    @cached_property
+    def _positions(self) -> set[tuple[str, ...]]:
+        return {position(self._earlier.lane_of(call)) for call in self._earlier.standing()}
+
     def has_begun(self, call: OpenCall) -> bool:
         """Say whether this very call was begun in its position before, and paused or was dropped."""
         return any(
@@ -125,6 +135,16 @@ def closest(request: Sequence[bytes], records: Sequence[StoredCall]) -> list[Sto
     return sorted(records, key=distance) if len(records) > 1 else list(records)
 
 
+def differs_by_clocks(request: Sequence[bytes] | None, record: StoredCall) -> bool:
+    """Say whether a request has the text of a record's, but for times that are given to the second."""
+    theirs = record.request()
+    if request is None or theirs is None or len(request) != len(theirs):
+        return False
+    texts = [(_said(own), _said(other)) for own, other in zip(request, theirs, strict=True) if own != other]
+    is_same_text = all(_CLOCK.sub(b"", own) == _CLOCK.sub(b"", other) for own, other in texts)
+    return is_same_text and any(own != other for own, other in texts)
+
+
 def _words(parts: Iterable[bytes]) -> Counter[bytes]:
     """Count the words of encoded values. A number with a point or a colon, as a clock has it, is one word."""
     return Counter(_WORD.findall(b" ".join(map(_said, parts))))
@@ -134,6 +154,3 @@ def _said(part: bytes) -> bytes:
     """Return the text of a part. Its bytes would not do: a length that stands before a word changes it."""
     value = decode(part)
     return str(getattr(value, "content", value)).encode(errors="replace")
-
-
-_WORD: Final = re.compile(rb"[\w\x80-\xff]+(?:[-.:][0-9a-f]+\b)*")

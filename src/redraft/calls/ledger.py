@@ -14,7 +14,7 @@ from redraft.calls.failures import is_transient
 from redraft.calls.finding import Finder
 from redraft.calls.keys import MessageKeys, digest
 from redraft.calls.lanes import ROUTER, Lane, Path, are_parallel, current_lane, is_sure
-from redraft.calls.numbers import Numbers
+from redraft.calls.numbers import Numbers, holder_of
 from redraft.calls.values import Extra, extra_of
 from redraft.checkpoint.codec import encode
 from redraft.checkpoint.log.calls import CallRow, StoredCall
@@ -116,8 +116,8 @@ class Ledger:
             self.lock = RLock()
             self.used: dict[str, CallRow] = {}
             """The calls that this attempt has made or replayed, with those of the ledgers at home here."""
-            self.made: list[Path] = []
-            """The trails of the calls that it has made anew, where it is not the first attempt."""
+            self.made: list[OpenCall] = []
+            """The calls that it has made anew, where it is not the first attempt."""
             self.replayed: list[CallRow] = []
             self.seen: set[str] = set()
             self.by_hand: set[str] = set()
@@ -243,12 +243,12 @@ class Ledger:
     # --- What the engine tells it ---
 
     def number(self, kind: str, counter: Iterator[int]) -> int:
-        call = current_lane(self).call
-        call = call if call is not None and call.ledger is self else None
+        holder = holder_of(current_lane(self))
         with self.lock:
-            number = self.numbers.take(kind, counter, call)
-        if call is not None:
-            self.note(notes.NUMBER, {"numbers": [kind, number]}, call.lane.path, parent=call.id, key=call.key)
+            number = self.numbers.take(kind, counter, holder)
+        if holder is not None:
+            lane = tuple((name, 0) for name in holder.position)
+            self.note(notes.NUMBER, {"numbers": [kind, number]}, lane, parent=holder.id, key=holder.key)
         return number
 
     def note_in_calls(self, name: str, value: Any = True) -> None:

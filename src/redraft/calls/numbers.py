@@ -1,58 +1,81 @@
-"""The numbers by which a task tells its questions, graphs and task functions apart, where calls take them.
+"""The numbers by which a task tells its questions, graphs and task functions apart.
 
-A call keeps its numbers from one attempt to the next. Otherwise a replayed call, which takes none, would
-shift those of the next, and that one's question would get an earlier one's answer.
+A call, or a slot of a batch, keeps its numbers from one attempt to the next. Otherwise a replayed call, which
+takes none, or a slot that comes first this time, would shift the others, and a question would get another's
+answer.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from redraft.calls.earlier import Earlier
-from redraft.calls.lanes import position
+from redraft.calls.lanes import Lane, is_sure, position
 from redraft.calls.values import extra_of
 
-if TYPE_CHECKING:
-    from redraft.calls.open_call import OpenCall
+
+class Holder(NamedTuple):
+    """What takes numbers of its own."""
+
+    id: str
+    key: bytes
+    position: tuple[str, ...]
+
+
+def holder_of(lane: Lane) -> Holder | None:
+    """Return the slot or the call that a lane is in. The task's own code just counts."""
+    if lane.path and lane.path[-1][1] and is_sure(lane.path[-1:]):
+        return Holder("/".join(place := position(lane.path)), b"", place)
+    call = lane.call
+    return Holder(call.id, call.key, call.position) if call and call.ledger is lane.ledger else None
 
 
 class Numbers:
     """The counters of one attempt. Its ledger's lock guards it."""
 
     def __init__(self, earlier: Earlier) -> None:
-        self._reserved = {
-            tuple(extra_of(n.row)["numbers"]) for notes in earlier.numbers.values() for n in notes
-        }
-        self._unclaimed = {
-            id: notes
-            for id, notes in earlier.numbers.items()
-            if id not in earlier.calls
-            or id in earlier.void
-            or extra_of(earlier.calls[id].row).get("runs_again")
-        }
-        """Those of the calls that will be made again."""
-        self._left: dict[OpenCall, list[tuple[str, int]]] = {}
+        self._reserved: set[tuple[str, int]] = set()
+        self._unclaimed: dict[str, list[tuple[str, int]]] = {}
+        """Those of the slots, and of the calls that will be made again."""
+        self._ids: dict[tuple[bytes | None, tuple[str, ...]], list[str]] = {}
+        """Their holders, by key and position, by key and lane, and by position alone."""
+        for id, notes in earlier.numbers.items():
+            numbers = [(kind, number) for kind, number in (extra_of(note.row)["numbers"] for note in notes)]
+            self._reserved.update(numbers)
+            if (
+                id not in earlier.calls
+                or id in earlier.void
+                or extra_of(earlier.calls[id].row).get("runs_again")
+            ):
+                self._unclaimed[id] = numbers
+                key, place = notes[-1].row.key, position(notes[-1].row.lane)
+                for label in ((key, place), (key, _around(place)), (None, place)):
+                    self._ids.setdefault(label, []).append(id)
+        self._left: dict[str, list[tuple[str, int]]] = {}
         self._given: set[tuple[str, int]] = set()
 
-    def take(self, kind: str, counter: Iterator[int], call: OpenCall | None) -> int:
-        """Return the next number, for a call or for the task's own code."""
-        if call is not None and call not in self._left:
-            self._left[call] = self._claim(call)
-        for own in self._left[call] if call is not None else ():
+    def take(self, kind: str, counter: Iterator[int], holder: Holder | None) -> int:
+        """Return the next number, for a holder or for the task's own code."""
+        if holder is not None and holder.id not in self._left:
+            self._left[holder.id] = self._claim(holder)
+        for own in self._left[holder.id] if holder is not None else ():
             if own[0] == kind and own not in self._given:
                 self._given.add(own)
                 return own[1]
         return next(number for number in counter if (kind, number) not in self._reserved)
 
-    def _claim(self, call: OpenCall) -> list[tuple[str, int]]:
-        """Return the numbers of the earlier call with the same arguments or, failing that, position."""
-        ranks = {
-            id: (not call.key or notes[-1].row.key != call.key, position(notes[-1].row.lane) != call.position)
-            for id, notes in reversed(self._unclaimed.items())
-        }
-        best = min(ranks, key=ranks.__getitem__, default=None)
-        if best is None or all(ranks[best]):
-            return []
-        numbers = (extra_of(note.row)["numbers"] for note in self._unclaimed.pop(best))
-        return [(kind, number) for kind, number in numbers]
+    def _claim(self, holder: Holder) -> list[tuple[str, int]]:
+        """Return the numbers of the earlier holder with the same arguments or, failing that, position."""
+        key, place = holder.key, holder.position
+        for label in (*(((key, place), (key, _around(place))) if key else ()), (None, place)):
+            ids = self._ids.get(label, [])
+            while ids:
+                if (numbers := self._unclaimed.pop(ids.pop(), None)) is not None:
+                    return numbers
+        return []
+
+
+def _around(place: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the lane of a position, with one name for all that race. A slot's numbers are its own."""
+    return tuple(name if is_sure(((name, 0),)) else "" for name in place[:-1])

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 from redraft.calls import effects
 from redraft.calls.earlier import MOVED
 from redraft.calls.failures import can_raise
-from redraft.calls.finding import closest
-from redraft.calls.lanes import are_parallel, is_sure, parting
+from redraft.calls.finding import closest, differs_by_clocks
+from redraft.calls.lanes import Path, are_parallel, is_sure, parting
 from redraft.calls.values import extra_of, result_of
 from redraft.channels.base import MISSING
-from redraft.checkpoint.log.calls import CallRow, StoredCall
+from redraft.checkpoint.log.calls import CallRow, StoredCall, Turn
 
 if TYPE_CHECKING:
     from redraft.calls.open_call import OpenCall
@@ -45,16 +45,29 @@ def can_replay(row: CallRow) -> bool:
 
 
 def _elsewhere(call: OpenCall) -> Iterator[StoredCall]:
-    """Yield the records that may have a call's key, but for those of an equal call beside it."""
+    """Yield the records that may have a call's key, but for those of an equal call beside it.
+
+    A batch may come in another order. In doubt, a tool that may write takes the record rather than act
+    again, unless that would skip a question.
+    """
     ledger = call.ledger
     if not call.key:
         return
     has_begun = ledger.finder.has_begun(call)
+    is_new = not ledger.finder.was_taken(call)
     for each in ledger.finder.keyed(call):
-        turns = parting(call.lane.path, ledger.earlier.lane_of(each))
-        is_beside = turns is not None and turns[0][1] and turns[1][1]
-        if not (turns and is_beside and (has_begun or turns[1][0] in ledger.siblings)):
+        turns = _beside(call, each)
+        is_its_own = turns is not None and is_new and is_sure(turns) and ledger.is_unchanged_since(each)
+        if call.may_write and is_its_own:
+            is_its_own = "asked" in extra_of(each.row)
+        if turns is None or not (is_its_own or has_begun or turns[1][0] in ledger.siblings):
             yield each
+
+
+def _beside(call: OpenCall, record: StoredCall) -> tuple[Turn, Turn] | None:
+    """Return where a call's lane and a record's part, if code may have run side by side in them."""
+    turns = parting(call.lane.path, call.ledger.earlier.lane_of(record))
+    return turns if turns is not None and turns[0][1] and turns[1][1] else None
 
 
 def _with_key(call: OpenCall, records: Iterable[StoredCall]) -> StoredCall | None:
@@ -85,7 +98,8 @@ def _in_position(call: OpenCall, here: list[StoredCall]) -> StoredCall | None:
     if call.may_write:
         return None
     if not is_sure(call.lane.path):  # Its position may be another's, unless all its siblings have finished.
-        here = [each for each in here if each.row.id in ledger.earlier.settled]
+        settled = ledger.earlier.settled
+        here = [each for each in here if each.row.id in settled or differs_by_clocks(call.request, each)]
         here += ledger.finder.resembling(call)
     fitting = [
         each
@@ -99,9 +113,10 @@ def _in_position(call: OpenCall, here: list[StoredCall]) -> StoredCall | None:
     return closest(call.request or (), fitting)[0]
 
 
-def _made_before(call: OpenCall) -> Iterable[tuple[tuple[str, int], ...]]:
-    trail = call.lane.trail
-    return (made for made in call.ledger.home.made if parting(made, trail) is not None)
+def _made_before(call: OpenCall) -> Iterable[Path]:
+    """Return the trails of the calls that were made anew. One that failed has brought no new result."""
+    trails = (made.lane.trail for made in call.ledger.home.made if "error" not in made.extra)
+    return (trail for trail in trails if parting(trail, call.lane.trail) is not None)
 
 
 def ask_if_missed(call: OpenCall) -> tuple[bool, CallRow | None]:
@@ -121,11 +136,8 @@ def ask_if_missed(call: OpenCall) -> tuple[bool, CallRow | None]:
 
 def _is_a_siblings(call: OpenCall, record: StoredCall) -> bool:
     """Say whether a record waits for a call beside this one, which has simply not finished before."""
-    ledger = call.ledger
-    turns = parting(call.lane.path, ledger.earlier.lane_of(record))
-    if turns is None or not (turns[0][1] and turns[1][1]):
-        return False
-    return turns[1][0] in ledger.siblings or ledger.is_unchanged_since(record)
+    ledger, turns = call.ledger, _beside(call, record)
+    return turns is not None and (turns[1][0] in ledger.siblings or ledger.is_unchanged_since(record))
 
 
 def note_live(call: OpenCall) -> None:
@@ -133,7 +145,7 @@ def note_live(call: OpenCall) -> None:
     home = call.ledger.home
     with home.lock:
         if home.task.resumes:
-            home.made.append(call.lane.trail)
+            home.made.append(call)
         if call.kind != "model":
             return
         home.has_run_a_model = True
