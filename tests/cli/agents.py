@@ -3,10 +3,13 @@
 import os
 from dataclasses import dataclass
 
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import tool
 
+from redraft.config import get_store
 from redraft.graph import START, MessagesState, StateGraph
-from redraft.types import interrupt
+from redraft.prebuilt import ToolNode
+from redraft.types import Command, interrupt
 
 
 @tool
@@ -70,3 +73,28 @@ def settle(state):
 
 
 settling = alone(settle)
+
+
+@tool
+def recall() -> Command:
+    """Answer with a Command."""
+    return Command(update={"messages": [ToolMessage("Bo likes tea", tool_call_id="1")]})
+
+
+@tool
+def remember(fact: str) -> str:
+    """Keep a fact."""
+    get_store().put(("facts",), fact, {"sure": True})
+    return "Kept"
+
+
+def wonder(state):
+    return {"messages": [AIMessage("", tool_calls=[{"name": "recall", "args": {}, "id": "1"}])]}
+
+
+def learn(state):
+    remember.invoke(state["messages"][-1].text)
+
+
+learning = StateGraph(MessagesState).add_sequence([wonder, ("tools", ToolNode([recall])), learn])
+learning = learning.add_edge(START, "wonder").compile()

@@ -67,7 +67,7 @@ def test_a_slip_is_named_and_changes_nothing(redraft, done):
         ((), "Say what to correct"),
         (("--replace", "999", "1"), "No call of thread 't' returned '999'"),
         (("--replace", "", "1"), "some text"),
-        ((wrong, "--replace", "999", "1"), "no '999' to replace"),
+        ((wrong, "--replace", "999", "1"), f"{wrong[:8]}, look_up_price"),
         ((wrong, "messages=x"), "A call has no 'messages'"),
         ((wrong, "--goto", "agent"), "A call has no route"),
         ((wrong,), "Write result=VALUE"),
@@ -102,6 +102,16 @@ def test_code_locations_come_only_on_request(redraft):
     correct = ("correct", "t", "--replace", "first", "second", "--dry-run")
     assert "reads the conversation" in (plain := redraft(*correct)) and "line" not in plain
     assert "(dump, line " in redraft(*correct, "--details")
+
+
+def test_a_command_is_edited_as_its_answer_and_a_question_names_the_stored_items(redraft, monkeypatch):
+    redraft("run", f"{GRAPHS.with_name('agents.py')}:learning", "--thread", "t")
+    monkeypatch.setattr("redraft.cli.revising.has_terminal", lambda: True)
+    monkeypatch.setattr("click.edit", lambda text, **options: text.replace("tea", "rice"))
+    shown = redraft("correct", "t", id_of(redraft, "likes tea"), "--yes")
+    assert redraft.values()["messages"][-1]["content"] == "Bo likes rice"
+    assert 'facts/Bo likes tea: {"sure": true}' in shown and "takes those items back" in shown
+    assert "store put facts/Bo likes tea" in redraft("resume", "t", "--answer", "rerun")
 
 
 def test_the_prompt_finds_and_corrects_a_value(redraft, done):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import click
 
+from redraft.checkpoint.codec import to_jsonable
 from redraft.cli.revising import FieldEditor
 from redraft.cli.session import ThreadSession
 from redraft.cli.text import one_line, say, say_table
@@ -15,7 +16,8 @@ from redraft.cli.views import brief_call, say_changes
 from redraft.errors import InvalidEditError
 from redraft.review import Call, Preview, Step
 from redraft.review.steps import SHORTEST_ID
-from redraft.review.thread import GraphFields, ThreadView, step_name
+from redraft.review.thread import GraphFields, ThreadView, role_of, step_name
+from redraft.types import Command
 
 RESULT = "result"
 """The one field of a call."""
@@ -40,7 +42,11 @@ class ResultEditor(FieldEditor):
 
     def changes(self, arguments: Sequence[str], replacements: Sequence[tuple[str, str]]) -> dict[str, Any]:
         if replacements and set(arguments) <= {RESULT}:  # In the message itself, whose ids are left alone.
-            return FieldEditor(self.fields, {RESULT: self._call.result}).changes((), replacements)
+            try:
+                return FieldEditor(self.fields, {RESULT: self._call.result}).changes((), replacements)
+            except InvalidEditError as error:
+                call = f"{self._call.id[:SHORTEST_ID]}, {brief_call(self._call)}"
+                raise InvalidEditError(f"Cannot correct the call {call}. {error}") from error
         changes = super().changes(arguments, replacements)
         for name in changes:
             self.current(name)
@@ -48,12 +54,26 @@ class ResultEditor(FieldEditor):
 
 
 def _as_shown(call: Call, result: Any) -> Any:
-    """Return a model's reply as its text or, if it calls tools, as its content and those calls."""
+    """Return the part of a result that a new value replaces.
+
+    That is the answer to the model in a tool's `Command`, and the text and any tool calls in a model's reply.
+    """
+    if isinstance(result, Command) and call.tool_call_id is not None:
+        return next(_answers(to_jsonable(result.update)), result)
     if call.kind != "model" or result is None:
         return result
     return (
         {"content": result.content, "tool_calls": result.tool_calls} if result.tool_calls else result.content
     )
+
+
+def _answers(update: Any) -> Iterator[Any]:
+    """Yield the content of the tool messages in some JSON, the last one first."""
+    if role_of(update) == "tool":
+        yield update["content"]
+    elif isinstance(update, dict | list):
+        for part in reversed(update.values() if isinstance(update, dict) else update):
+            yield from _answers(part)
 
 
 def editor_of(view: ThreadView, subject: Step | Call) -> FieldEditor:
@@ -122,7 +142,9 @@ def say_preview(forecast: Preview, *, with_details: bool = False) -> None:
         say_changes(forecast.changes)
     else:
         say(f"Correcting the {call.kind} call {call.id[:SHORTEST_ID]} in {place} changes:", bold=True)
-        before, after = (_as_shown(call, result) for result in forecast.changes[RESULT])
+        before, after = forecast.changes[RESULT]
+        if call.kind == "model":  # A `Command` is shown whole, as `--replace` reaches all that it writes.
+            before, after = _as_shown(call, before), _as_shown(call, after)
         say_changes({f"the result of {brief_call(call)}": (before, after)})
     say()
     _say_forecast(forecast, with_details)

@@ -48,12 +48,16 @@ def brief_call(call: Call, width: int = 70) -> str:
     """Return a call on one line: its name, and its arguments unless it is a model's."""
     if call.kind == "model" or not isinstance(request := to_jsonable(call.request), dict):
         return one_line(call.name, width)
+    if call.kind == "store":
+        return one_line(f"{call.name} {'/'.join([*request['namespace'], request['key']])}", width)
     arguments = ", ".join(f"{name}={json.dumps(v, ensure_ascii=False)}" for name, v in request.items())
     return one_line(f"{call.name}({arguments})", width)
 
 
 def brief_result(call: Call) -> str:
-    """Return the beginning of what a call returned or raised, on one line."""
+    """Return the beginning of what a call returned or raised, or put in the store, on one line."""
+    if call.kind == "store":
+        return brief((call.request or {}).get("value"), 50)
     return one_line(f"failed: {call.error}", 50) if call.error else brief(call.result, 50)
 
 
