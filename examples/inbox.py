@@ -24,7 +24,8 @@ STORY = """
             After "Confirm and run" it pauses before the Writer, since the research has changed.
             Choose "Approve and continue" to see the article before and after.
   Finished  A support agent refunded 120 euros for a kettle that was sold for 180. Its subagent had looked up
-            an old price. Open it, and correct the result of the call "Look up price".
+            an old price. Open it, select "120" in the answer, and choose "Where did this come from?"
+            Type the right price, and choose "Confirm and run".
             The subagent's other work is reused, and the second refund waits for your decision.
             Refunds and mails go to {outbox}
 
