@@ -71,10 +71,13 @@ def main(port, browser):
         asyncio.run(name_graphs(create_app(config, db).service))
         app = create_app(config, db, trust_loopback=True)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/inbox"
-        click.echo(f"The inbox is at {url}\n{STORY.format(outbox=outbox)}")
-        if browser:  # A terminal's browser does not return until it is closed.
-            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
-        serve(app, listener)
+
+        def announce():
+            click.echo(f"The inbox is at {url}\n{STORY.format(outbox=outbox)}")
+            if browser:  # A terminal's browser does not return until it is closed.
+                threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+        serve(app, listener, announce)
 
 
 if __name__ == "__main__":
