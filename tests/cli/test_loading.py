@@ -74,3 +74,44 @@ def test_a_fault_in_the_file_is_located(save, text, target, message):
 def test_a_file_written_for_langgraph_runs(redraft, save):
     save("app.py", f"\ufeffWORD = 'hi'{APP}".replace("redraft", "langgraph").replace("\n", "\r\n"))
     assert json.loads(redraft.process("run", "app.py:graph", "--json").stdout)["values"] == {"text": "hi"}
+
+
+FACTORY = """
+import asyncio, os
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TypedDict
+from redraft.graph import StateGraph
+from redraft.types import interrupt
+
+class State(TypedDict):
+    text: str
+
+@asynccontextmanager
+async def make(config):
+    loop, word = asyncio.get_running_loop(), config["configurable"].get("word")
+
+    async def say(state):
+        assert asyncio.get_running_loop() is loop
+        return {"text": f"{interrupt('Who?')} {word} {os.environ['PROJECT_PLACE']}"}
+
+    yield StateGraph(State).add_node(f"say_{word}", say).set_entry_point(f"say_{word}")
+    with Path("calls.txt").open("a") as calls:
+        print("closed", file=calls)
+"""
+
+
+def test_commands_take_a_name_from_the_projects_config_with_its_env_and_policy(redraft, save, monkeypatch):
+    monkeypatch.setenv("PROJECT_PLACE", "the shell")
+    graphs = {"greeter": {"path": "./app.py:make", "editable": []}, "other": "./absent.py:graph"}
+    save("langgraph.json", json.dumps({"graphs": graphs, "env": ".env"}))
+    save(".env", "PROJECT_PLACE=Oslo\n")
+    save("app.py", FACTORY)
+    config = ("--config", '{"word": "hi"}')
+    assert redraft.json("run", "greeter", "--thread", "t", *config)["next"] == ["say_hi"]
+    assert redraft.json("show", "t")["next"] == ["say_hi"]
+    assert "editable" in redraft.refused("edit", "t", "--set", "text=x")
+    assert redraft.json("resume", "t", "--answer", "Ida", *config)["values"] == {"text": "Ida hi Oslo"}
+    assert redraft.calls() == ["closed"] * 4
+    assert "say_None" in redraft("draw", "greeter")
+    assert "'greeter'" in redraft.refused("run", "greter")

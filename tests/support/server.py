@@ -32,7 +32,7 @@ class Server:
         self.log = self.folder / "server.log"
         self.process, self.port, self.http = None, 0, None
 
-    def start(self):
+    def start(self, *, keeps_output=False):
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
                 [*self.command, "--port", str(self.port)],
@@ -42,8 +42,9 @@ class Server:
                 stderr=log,
                 text=True,
             )
-        with self.process.stdout as output:
-            line = output.readline()
+        line = self.process.stdout.readline()
+        if not keeps_output:
+            self.process.stdout.close()
         assert line.startswith("Serving"), self.log.read_text()
         self.url = line.split()[-1]
         self.port = httpx.URL(self.url).port
