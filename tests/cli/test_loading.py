@@ -110,7 +110,7 @@ def test_commands_take_a_name_from_the_projects_config_with_its_env_and_policy(r
     config = ("--config", '{"word": "hi"}')
     assert redraft.json("run", "greeter", "--thread", "t", *config)["next"] == ["say_hi"]
     assert redraft.json("show", "t")["next"] == ["say_hi"]
-    assert "editable" in redraft.refused("edit", "t", "--set", "text=x")
+    assert "editable" in redraft.refused("edit", "t", "text=x")
     assert redraft.json("resume", "t", "--answer", "Ida", *config)["values"] == {"text": "Ida hi Oslo"}
     assert redraft.calls() == ["closed"] * 4
     assert "say_None" in redraft("draw", "greeter")

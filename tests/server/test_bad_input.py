@@ -7,6 +7,7 @@ import pytest
 EXAMPLES = int(os.environ.get("REDRAFT_FUZZ", "3"))
 IS_THOROUGH = "REDRAFT_FUZZ" in os.environ
 ALWAYS = ("/reject", "/calls", "/calls/{call_id}", "/effects", "/versions", "/latest", "/prune", "}/stream")
+ALWAYS += ("/origin", "/outcome", "/{call_id}/preview", "/{call_id}/correct")
 
 
 @pytest.mark.parametrize(
@@ -53,12 +54,15 @@ def test_no_made_up_request_causes_a_server_error(server, client):
     for operation in operations:
         # Made-up ids only ever find a 404, so half of the requests get real ones.
         thread = client.threads.create()["thread_id"]
-        client.runs.wait(thread, "refund", input={"topic": "tea"})
+        has_call = "{call_id}" in operation.path
+        client.runs.wait(thread, "enquiry" if has_call else "refund", input={"topic": "tea"})
         real = {
             "thread_id": thread,
             "run_id": client.runs.list(thread)[0]["run_id"],
             "assistant_id": "refund",
         }
+        if has_call:
+            real["call_id"] = client.http.get(f"/threads/{thread}/calls")[0]["id"]
         if operation.method == "patch":
             real["assistant_id"] = client.assistants.create("refund")["assistant_id"]
         cases = strategies.one_of([operation.as_strategy(generation_mode=mode) for mode in modes])
