@@ -8,7 +8,7 @@ seen, and since that may be a race, such a lane is not *sure*.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from threading import Lock
@@ -82,8 +82,20 @@ def current_lane(ledger: Ledger) -> Lane:
         if owner is not None:
             # Of a thread, it cannot be told when it has ended.
             lane = lane.split(getattr(me, "done", lambda: True), is_sure=False)
+            if _awaits(owner, me):
+                ledger.awaited.add(lane.trail)
         LANE.set((lane, me))
     return lane
+
+
+def _awaits(waiting: Any, task: Any) -> bool:
+    """Say whether one asyncio task waits for just another, as LangChain does for each link of a chain.
+
+    asyncio does not publish this. Without it, such a task counts as racing, which is the safe side.
+    """
+    while waiting is not None and waiting is not task:
+        waiting = getattr(waiting, "_fut_waiter", None)
+    return waiting is not None
 
 
 @contextmanager
@@ -103,6 +115,12 @@ def position(path: Path) -> tuple[str, ...]:
 
 def is_sure(path: Path) -> bool:
     return not any(name.startswith(_UNSURE) for name, _ in path)
+
+
+def races(trail: Path, start: int, awaited: Container[Path]) -> bool:
+    """Say whether unknown code may run beside a trail, from its turn at `start` on."""
+    unsure = (at for at in range(start, len(trail)) if trail[at][0].startswith(_UNSURE))
+    return any(trail[: at + 1] not in awaited for at in unsure)
 
 
 def parting(one: Path, other: Path) -> tuple[Turn, Turn] | None:

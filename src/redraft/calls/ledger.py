@@ -13,7 +13,7 @@ from redraft.calls.earlier import Earlier
 from redraft.calls.failures import is_transient
 from redraft.calls.finding import Finder
 from redraft.calls.keys import MessageKeys, digest
-from redraft.calls.lanes import ROUTER, Lane, Path, are_parallel, current_lane, is_sure
+from redraft.calls.lanes import ROUTER, Lane, Path, are_parallel, current_lane, races
 from redraft.calls.numbers import Numbers, holder_of
 from redraft.calls.values import Extra, extra_of
 from redraft.checkpoint.codec import encode
@@ -133,6 +133,8 @@ class Ledger:
         self.finder = Finder(self.earlier, self.unused, self.home.keys)
         self.home.seen |= self.earlier.seen
         self.numbers = Numbers(self.earlier)
+        self.awaited: set[Path] = self.outer.awaited if self.outer else set()
+        """The trails of the lanes that are not sure, but whose parent only waited for them."""
         self.siblings: set[str] = set()
         """The names of the lanes that a `ToolNode` has opened."""
         self._questions: list[tuple[Path, Interrupt]] = []
@@ -243,7 +245,7 @@ class Ledger:
     # --- What the engine tells it ---
 
     def number(self, kind: str, counter: Iterator[int]) -> int:
-        holder = holder_of(current_lane(self))
+        holder = holder_of(current_lane(self), kind)
         with self.lock:
             number = self.numbers.take(kind, counter, holder)
         if holder is not None:
@@ -262,7 +264,7 @@ class Ledger:
         trail = current_lane(self).trail
         for home in dict.fromkeys(ledger.home for ledger in self.chain()):
             with home.lock:
-                home._note_seen(is_settled=is_sure(trail[len(home.trail) :]))
+                home._note_seen(is_settled=not races(trail, len(home.trail), self.awaited))
             is_redrafted |= home.is_redrafted
         return is_redrafted
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from redraft.calls.earlier import Earlier
-from redraft.calls.lanes import Lane, is_sure, position
+from redraft.calls.lanes import Lane, is_sure, position, races
 from redraft.calls.values import extra_of
 
 
@@ -23,12 +23,19 @@ class Holder(NamedTuple):
     position: tuple[str, ...]
 
 
-def holder_of(lane: Lane) -> Holder | None:
-    """Return the slot or the call that a lane is in. The task's own code just counts."""
-    if lane.path and lane.path[-1][1] and is_sure(lane.path[-1:]):
-        return Holder("/".join(place := position(lane.path)), b"", place)
-    call = lane.call
-    return Holder(call.id, call.key, call.position) if call and call.ledger is lane.ledger else None
+def holder_of(lane: Lane, kind: str) -> Holder | None:
+    """Return the slot or the call that a lane is in. The task's own code just counts.
+
+    A lane that races keeps only the numbers of its questions: should it get another name, they are still
+    found by their values.
+    """
+    ledger, call, place = lane.ledger, lane.call, position(lane.path)
+    is_slot = bool(lane.path) and lane.path[-1][1] != 0 and is_sure(lane.path[-1:])
+    if not is_slot and call is not None and call.ledger is ledger:
+        return Holder(call.id, call.key, call.position)
+    if is_slot or (kind.startswith("ask") and races(lane.trail, len(ledger.trail), ledger.awaited)):
+        return Holder("/".join(place), b"", place)
+    return None
 
 
 class Numbers:
