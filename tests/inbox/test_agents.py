@@ -35,7 +35,13 @@ def decide(page, decision):
 def correct_the_figure(office, visit):
     """The main path: from a wrong figure in the answer, to the search that gave it, to what acts again."""
     office.acts()
-    thread = office.run("travel", TRIP)
+    page = visit("/-/new?graph=travel", by="root")
+    press(page, "Start")
+    expect(page.locator(".problem")).to_have_text("Write a message.")
+    box(page, "User message").fill(TRIP["messages"][0]["content"])
+    press(page, "Start")
+    becomes(page, "Finished")
+    thread = page.url.rpartition("/")[2]
     assert office.acts() == [booked(120), mailed(120)]
     page = visit(f"/{thread}")
     page.locator(".answer td").last.evaluate(SELECT, "120")
@@ -46,9 +52,11 @@ def correct_the_figure(office, visit):
 
     forecast = page.locator("[data-forecast]")
     expect(forecast.locator(".allow label")).to_have_text(["Allow Book ferry", "Allow Send email"])
-    expect(forecast).to_contain_text("It reads the conversation.")
+    again = ["Researcher", "The model \u00d7 2", "The model, in Researcher", "Book ferry", "Send email"]
+    assert sorted(forecast.locator(".reasons strong").all_inner_texts()) == sorted(again)
     assert not any(word in forecast.inner_text() for word in ("iddleware", "call limit", "line ", "_"))
     page.get_by_label("Allow Send email").check()
+    expect(forecast.locator('[data-verdict="ask"] strong')).to_have_text(["Book ferry"])
     press(page, "Confirm and run")
 
     expect(page.locator(".question h2")).to_have_text(["Call “Book ferry” again?"])
@@ -65,6 +73,7 @@ def correct_the_figure(office, visit):
 
     page.get_by_role("link", name="History", exact=True).click()
     expect(page.locator("[data-decision] h3")).to_have_text(["Allowed a repeat of “Book ferry”"])
+    expect(page.locator(".audit .deed").last).to_contain_text("ana corrected the result of “Search”")
     expect(page.locator("[data-decision] dd")).to_have_text(["180", "Friday"])
     assert [entry[:2] for entry in office.audit(thread)] == [("correction", "ana"), ("answer", "ana")]
 

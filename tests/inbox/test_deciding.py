@@ -130,6 +130,15 @@ def test_a_failed_run_is_dismissed(office, visit):
     assert office.audit(thread) == [("rejection", "ana", "no such customer")]
 
 
+def test_a_run_that_failed_before_its_first_step_is_dismissed(office, visit):
+    thread = office.run("unbuildable", {"subject": "Budget"})
+    page = visit(f"/{thread}")
+    page.get_by_text("Dismiss this run").click()
+    press(page, "Dismiss")
+    expect(page.locator("[data-dismissal]")).to_have_text("ana dismissed it")
+    expect(visit(f"?tab=failed&q={thread}").locator(".count")).to_have_text(["0", "0", "0", "1"])
+
+
 def test_a_rejected_correction_lists_the_edits_that_it_left_behind(office, visit):
     thread = office.run("refund", REFUND)
     office.run("refund", thread=thread)

@@ -1,7 +1,7 @@
 """From a value to a form and back, without a browser."""
 
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 from enum import Enum
 from typing import TypedDict
 
@@ -9,6 +9,7 @@ import pytest
 from langchain_core.messages import AIMessage
 from pydantic import BaseModel, Field, SecretStr
 
+from redraft.checkpoint.codec import decode, encode
 from redraft.integrations.schemas import field_jsonschema
 from redraft.server.inbox.entries import FormInput, Invalid, read, read_fields
 from redraft.server.inbox.questions import question_of
@@ -131,3 +132,31 @@ def test_a_conflict_has_plain_choices(choice, answer):
 def test_a_value_that_only_resembles_a_known_question_gets_the_general_form(value):
     written = FormInput(children=[FormInput(children=[FormInput(text="fine")])])
     assert question_of(Interrupt(value)).answer(written) == "fine"
+
+
+class Plan(BaseModel):
+    at: datetime | None = None
+    lasts: timedelta | None = None
+    days: dict[str, date] = {}
+    colours: set[Colour] = set()
+    trips: list[Trip] | None = None
+
+
+def test_what_is_added_to_a_model_has_its_declared_class_and_can_be_stored():
+    trip = {"children": [{"text": "2031-03-04"}, {"text": "1"}, {"children": [{"text": "Oban"}]}]}
+    members = [
+        {"text": "2031-03-04 10:00+02:00"},
+        {"text": "01:30:00"},
+        {"children": [{"children": [{"text": "off"}, {"text": "20310305"}]}]},
+        {"children": [{"text": "0"}]},
+        {"text": "some", "children": [trip]},
+    ]
+    widget = build("Plan", Plan(), field_jsonschema(Plan))
+    plan = read_fields({"f": widget}, {"f": FormInput(children=members)}, {"f": Plan})["f"]
+    assert dict(decode(encode(plan))) == {
+        "at": datetime(2031, 3, 4, 8, tzinfo=UTC),
+        "lasts": timedelta(minutes=90),
+        "days": {"off": date(2031, 3, 5)},
+        "colours": {Colour.RED},
+        "trips": [Trip(date(2031, 3, 4), Colour.BLUE, ("Oban",))],
+    }

@@ -11,6 +11,7 @@ from redraft.func import entrypoint, task
 from redraft.graph import START, StateGraph
 from redraft.server import Config, create_app
 from redraft.types import interrupt
+from tests.support.whole_savers import DictSaver
 
 auth = Auth()
 
@@ -82,3 +83,31 @@ def test_the_inbox_goes_with_the_routes_that_it_stands_for(tmp_path, group):
         create_app(Config({"g": workflow}, disabled=frozenset([group])), tmp_path / "db")
     ) as client:
         assert client.get("/inbox").status_code == 404
+
+
+def test_with_a_saver_of_whole_checkpoints_a_thread_is_edited_answered_and_rejected(tmp_path):
+    app = create_app(Config({"g": model_graph}, own_saver=DictSaver), tmp_path / "db", trust_loopback=True)
+    with TestClient(app, base_url="http://localhost", client=("127.0.0.1", 1)) as client:
+
+        def shown(path):
+            client.get(f"{path}/tokens")  # It ends with the run.
+            return client.get(path).raise_for_status().text
+
+        def send(path, action, **form):
+            page = shown(path)
+            version = dict(re.findall(r'data-(base|expect|seen|run)="(.*?)"', page))
+            client.headers["x-csrf"] = re.search(r'name="csrf" content="(.+?)"', page)[1]
+            client.post(f"{path}/{action}", json=version | form).raise_for_status()
+            return shown(path)
+
+        for thread in ("a", "b"):
+            run = {"assistant_id": "g", "input": {"text": "hello"}, "if_not_exists": "create"}
+            client.post(f"/threads/{thread}/runs/wait", json=run).raise_for_status()
+        assert "HELLO" in client.get("/inbox?q=hello").text and "data-no-log" in shown("/inbox/a")
+        assert "Outdated question" in send("/inbox/a", "save", fields={"text": {"text": "bye"}})
+        question = re.search('data-question="(.*?)"', send("/inbox/a", "ask-again"))[1]
+        answer = {"children": [{"children": [{"text": "Signed"}]}]}
+        assert "data-status>Finished" in send("/inbox/a", "continue", answers={question: answer})
+        assert client.get("/threads/a/state").json()["values"]["text"] == "Signed"
+        send("/inbox/b", "reject")
+        assert client.get("/threads/b").json()["status"] == "idle"

@@ -50,7 +50,9 @@ def typed_input(plan: Plan, input: Any) -> Any:
 
 def with_classes(annotation: Any, value: Any) -> Any:
     """Return a value with the annotated classes if it fits them, and otherwise as it is."""
-    return _as(annotation, value, strict=False)[0]
+    with suppress(Exception):  # Validators raise anything.
+        return _as(annotation, value, strict=False)[0]
+    return value
 
 
 def _model_fields(plan: Plan) -> Mapping[str, Any]:
@@ -166,6 +168,8 @@ def _with_classes(given: Any, validated: Any, refusal: Exception | None = None) 
         return {key: _with_classes(item, validated[key], refusal) for key, item in given.items()}
     if type(given) in (list, tuple) and type(validated) in (list, tuple) and len(given) == len(validated):
         return type(validated)(_with_classes(*pair, refusal) for pair in zip(given, validated, strict=True))
+    if {type(given), type(validated)} <= {set, frozenset} and set(map(type, validated)).isdisjoint(_PLAIN):
+        return validated if set(map(type, given)) & set(_PLAIN) else given
     if type(given) in _PLAIN and type(validated) not in _PLAIN:
         return validated
     is_coerced = not isinstance(given, type(validated)) and (type(given), type(validated)) != (int, float)
@@ -187,7 +191,7 @@ def _with_typed_members(value: Any, problems: list[Any]) -> Any:
     for name, annotation in member_annotations(value).items():
         given = getattr(value, name, None)
         member = _with_typed_members(given, problems)
-        if type(member) in (str, dict, list, int, float):
+        if type(member) in (str, dict, list, tuple, set, frozenset, int, float):
             member, problem = _as(annotation, member)
             if problem is not None:
                 problems.append({**problem, "loc": (name, *problem["loc"])})

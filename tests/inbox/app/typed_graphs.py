@@ -107,11 +107,15 @@ class Reminder(TypedDict):
     seen: str
 
 
+def address(state: Reminder):
+    return {"seen": f"{state.get('tone', 'Dear')} {state['name']}"}
+
+
 def remind(state: Reminder):
-    return {"seen": f"{state.get('tone', 'Dear')} {state['name']}, {state['day']:%d %B %Y}"}
+    return {"seen": f"{state['seen']}, {state['day']:%d %B %Y}"}
 
 
-reminder = chain(Reminder, remind)
+reminder = chain(Reminder, address, remind)
 
 
 class Steps(TypedDict):
@@ -144,6 +148,13 @@ def spend(state: Steps):
 
 
 quota = chain(Steps, spend)
+
+
+def unbuildable(config):
+    if config["configurable"]["__is_for_execution__"]:
+        raise Quota
+    return quota
+
 
 NAMES = [
     "HumanInTheLoopMiddleware.after_model",

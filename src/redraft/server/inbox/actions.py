@@ -85,11 +85,14 @@ async def ask_again(request: PageRequest) -> Response:
 async def reject(request: PageRequest) -> Response:
     """End a paused, cancelled or failed run without running what is due."""
     draft = await Draft.read(request, with_fields=False)
-    notice = "Rejected." if draft.now.standing == "waiting" else "Dismissed."
-    news = await run_in_threadpool(lambda: draft.news)
+    news, standing = await run_in_threadpool(lambda: (draft.news, draft.now.standing))
     if [(entry.kind, entry.by) for entry in news] == [("rejection", request.who.name)]:
         return draft.done("You had ended this run already.")
-    rejection = bodies.Rejection(reason=draft.form.rejection.strip() or None, expect=draft.form.expect)
+    reason = draft.form.rejection.strip() or None
     async with draft.explaining():
-        await request.service.review.reject(request.who, draft.base.id, rejection)
-    return await draft.decided(notice)
+        if draft.form.expect:
+            rejection = bodies.Rejection(reason=reason, expect=draft.form.expect)
+            await request.service.review.reject(request.who, draft.base.id, rejection)
+        else:
+            await request.service.queue.dismiss(request.who, draft.base.id, reason)
+    return await draft.decided("Rejected." if standing == "waiting" else "Dismissed.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import Any
 
 from starlette.concurrency import run_in_threadpool
@@ -13,12 +12,10 @@ from redraft.server.http.replies import as_json
 from redraft.server.inbox import words
 from redraft.server.inbox.actions import SAVED_ALREADY
 from redraft.server.inbox.drafts import Draft
+from redraft.server.inbox.forecast import lines_of, marks_of
 from redraft.server.inbox.page import RESULT
 from redraft.server.inbox.request import PageRequest
 from redraft.server.refusals import Refusal
-
-_VERDICTS = ("reuse", "maybe", "rerun", "ask")
-"""From the least to the most that a reviewer needs to know of."""
 
 
 async def _ask_service(draft: Draft, *, is_preview: bool) -> wire.Json:
@@ -48,27 +45,17 @@ async def preview(request: PageRequest) -> Response:
     if not draft.values:
         return as_json({"diffs": {}})
     forecast = await _ask_service(draft, is_preview=True)
-    steps = [(_names(one["step"]), one["verdict"], one["why"]) for one in forecast["steps"]]
-    marks = {}
-    for names, verdict, _ in sorted(steps, key=lambda each: _VERDICTS.index(each[1])):
-        marks[names[0]] = verdict
-    if not draft.form.call:
-        marks.setdefault(_names(forecast["step"])[0], "corrected")
-    later = Counter(step for step in steps if not words.is_middleware(step[0][-1]))
+    lines = await run_in_threadpool(lines_of, draft.base.view, forecast, draft.form.allow)
     html = await request.html(
         "forecast",
         page=draft.base,
         forecast=forecast,
-        later=later,
-        marks=marks,
+        lines=lines,
+        marks=marks_of(forecast),
         allowed=draft.form.allow,
         unseen=[node for node in forecast["nodes"] if not words.is_middleware(node)],
     )
     return as_json({"diffs": await draft.diffs(), "forecast": html})
-
-
-def _names(step: wire.Json) -> tuple[str, ...]:
-    return (*step["path"], step["node"])
 
 
 async def correct(request: PageRequest) -> Response:

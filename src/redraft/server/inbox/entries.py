@@ -147,6 +147,8 @@ def _default(widget: Widget, entry: FormInput) -> Any:
     if widget.kind == "choice" and len(widget.options) == 1:
         return widget.options[0].answer(None)
     blanks: dict[str, Any] = {"switch": False, "list": [], "map": {}, "object": {}}
+    if widget.is_conversation:
+        raise Invalid(entry, "Write a message.")
     if widget.kind not in blanks:
         raise Invalid(entry, "Choose one." if widget.kind == "choice" else "Fill this in.")
     _check_bounds(widget, entry, blanks[widget.kind])
@@ -213,7 +215,7 @@ def _record(widget: Widget, entry: FormInput) -> Any:
             continue
         new = read(child, given)
         if new is not MISSING and (is_absent or new is not child.value):
-            changes.append((child.path, _typed(annotations.get(child.path[0], Any), new)))
+            changes.append((child.path, with_classes(annotations.get(child.path[0], Any), new)))
     try:
         return _replaced(whole, changes) if changes else whole
     except ValidationError as error:
@@ -265,11 +267,4 @@ def read_fields(
         raise _mismatch()
     values = {name: read(widgets[name], entry) for name, entry in entries.items()}
     changed = {name: value for name, value in values.items() if value is not widgets[name].value}
-    return {name: _typed(annotations.get(name, Any), value) for name, value in changed.items()}
-
-
-def _typed(annotation: Any, value: Any) -> Any:
-    """Make new items the class that is declared for them, like the items that were there."""
-    with suppress(Exception):  # Validators raise anything. The service says what is wrong, if anything is.
-        return with_classes(annotation, value)
-    return value
+    return {name: with_classes(annotations.get(name, Any), value) for name, value in changed.items()}

@@ -42,7 +42,7 @@ class _Taking(BaseModel):
 def summary_of(page: ThreadPage) -> str:
     """Say in one line what a thread waits for, why it failed, or how it ended."""
     standing, view = page.standing, page.view
-    if standing == "failed":
+    if standing in ("failed", "dismissed"):
         return words.line(page.errors[0][1]) if page.errors else "It stopped before it finished"
     if standing == "waiting":
         return _awaited(page)

@@ -27,6 +27,7 @@ from redraft.server.refusals import Refusal
 from redraft.server.running.calls import config_of
 from redraft.server.service import Service, standing
 from redraft.server.service.queue import Facts
+from redraft.server.service.views import view_of
 from redraft.server.storage.queue import Ending
 from redraft.server.storage.runs import HELD
 from redraft.server.storage.threads import Thread
@@ -105,7 +106,7 @@ class ThreadPage:
         thread = await service.review.open_thread(who, thread_id)
         is_blank = thread.graph_id is None and thread.version is None
         graph, thread_id = None if is_blank else await service.review.graph_for(who, thread), thread.thread_id
-        view = ThreadView(graph, thread_id, at, saver=service.site.saver)
+        view = view_of(service.site, graph, thread_id, at)
         head = await run_in_threadpool(lambda: view.head)
         if at and not head:
             raise Refusal(404, f"Thread {thread_id!r} has no such version.")
@@ -140,10 +141,12 @@ class ThreadPage:
 
     @cached_property
     def standing(self) -> str:
-        """Queued, running, waiting, failed, scheduled, cancelled, empty, rejected or finished."""
+        """Queued, running, waiting, failed, dismissed, scheduled, cancelled, empty, rejected or finished."""
         status = self.thread.status
-        if status in ("busy", "error"):
-            return "failed" if status == "error" else "queued" if self.is_queued else "running"
+        if status == "busy":
+            return "queued" if self.is_queued else "running"
+        if status == "error":
+            return "dismissed" if standing.is_dismissed(self.view, self.facts.ending) else "failed"
         is_cancelled = standing.is_cancelled(self.view, self.facts.ending)
         if status == "interrupted" and not is_cancelled:
             return "waiting"
@@ -285,6 +288,10 @@ class ThreadPage:
         return how_many(
             fields.allows(name, self.who.roles) for name in step.writes or () if name in fields.names
         )
+
+    def corrected_call(self, entry: AuditEntry) -> Call | None:
+        """Return the call whose result a correction replaced, if this branch has it."""
+        return next((call for call in self.view.calls if entry.call in (call.id, call.ran_as)), None)
 
     def approved(self, entry: AuditEntry) -> Sequence[str]:
         """Return the nodes that an approval at a breakpoint let run."""

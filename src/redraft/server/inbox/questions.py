@@ -28,6 +28,11 @@ class Earlier:
     """Each argument, from what it was to what it would be now."""
     result: Any
 
+    @property
+    def is_shortened(self) -> bool:
+        """Whether part of a long argument is left out."""
+        return any(piece.kind == "skipped" for _, pieces in self.arguments for piece in pieces)
+
     @classmethod
     def of(cls, before: Mapping[str, Any], now: Mapping[str, Any], result: Any) -> Earlier:
         pairs = {name: (prose(before.get(name)), prose(now.get(name))) for name in {**now, **before}}

@@ -46,8 +46,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters |= {
-        name: getattr(words, name)
-        for name in ("label", "place", "age", "clip", "counted", "prose", "line", "because")
+        name: getattr(words, name) for name in ("label", "place", "age", "clip", "counted", "prose", "line")
     }
     templates.filters |= {"markdown": markdown, "moment": moment}
     version = sha256(b"".join(content for _, content in sorted(assets().items()))).hexdigest()[:10]
@@ -118,7 +117,7 @@ class PageRequest:
             "session": self.session,
             "whole": self.query("whole"),
         }
-        shared["position"] = self.position
+        shared |= {"position": self.position, "has_log": self.service.site.has_log}
         return await run_in_threadpool(_templates().get_template(f"{template}.html").render, shared | context)
 
     async def respond(self, template: str, code: int = 200, **context: Any) -> HTMLResponse:

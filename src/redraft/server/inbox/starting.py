@@ -14,7 +14,7 @@ from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import to_jsonable
 from redraft.integrations.schemas import field_adapter
 from redraft.pregel import Pregel
-from redraft.review.needs import first_needs
+from redraft.review.needs import needed_input
 from redraft.server import bodies
 from redraft.server.http.replies import as_json
 from redraft.server.inbox.entries import FormInput, Invalid, located, read
@@ -40,7 +40,8 @@ async def _open(request: PageRequest, graph_id: str) -> tuple[Pregel, dict[str, 
     schema, builder = schemas["input_schema"], graph.builder
     is_state = builder is not None and builder.input_schema is builder.state_schema
     if is_state and is_typeddict(builder.state_schema):
-        schema = {**schema, "required": sorted(first_needs(graph.plan))}
+        switches = {name for name, kind in graph.plan.annotations.items() if kind is bool}
+        schema = {**schema, "required": sorted(needed_input(graph) | switches)}
     widgets = {"input": build("Input", schema=schema, is_new=True, is_required=not is_state)}
     if schemas["context_schema"] is not None:
         is_needed = bool(schemas["context_schema"].get("required"))
@@ -71,31 +72,32 @@ def _given(graph: Pregel, widgets: dict[str, Widget], entries: dict[str, FormInp
     given = {name: to_jsonable(value) for name, value in given.items() if value is not MISSING}
     if given.get("input") in (None, {}):
         raise Invalid(entries["input"], "Fill in at least one field.")
-    schema = graph.builder.input_schema if graph.builder else None
-    checks: list[tuple[str, tuple[str, ...], Any, Any]] = []
+    schema, input = graph.builder.input_schema if graph.builder else None, given["input"]
+    # Messages get their classes from the reducer.
+    unchecked = {child.path[0] for child in children if child.is_conversation}
+    if unchecked:
+        input = {name: value for name, value in input.items() if name not in unchecked}
+    checks: list[tuple[str, tuple[str, ...], Any, Any]] = [("input", (), schema, input)]
+    if is_typeddict(schema):
+        checks = [("input", (name,), graph.plan.annotations.get(name), input[name]) for name in input]
     if "context" in given:
         checks.append(("context", (), graph.context_schema, given["context"]))
-    if is_typeddict(schema):
-        checks += [
-            ("input", (name,), graph.plan.annotations.get(name), v) for name, v in given["input"].items()
-        ]
-    else:
-        checks.append(("input", (), schema, given["input"]))
     for part, place, annotation, value in checks:
-        if problem := _problem(annotation, value):
-            raise located(widgets[part], entries[part], {**problem, "loc": (*place, *problem["loc"])})
+        for problem in _problems(annotation, value):
+            if unchecked.isdisjoint((where := (*place, *problem["loc"]))[:1]):
+                raise located(widgets[part], entries[part], {**problem, "loc": where})
     return given
 
 
-def _problem(annotation: Any, value: Any) -> Any:
+def _problems(annotation: Any, value: Any) -> list[Any]:
     try:
         if annotation is not None and (adapter := field_adapter(annotation)) is not None:
             adapter.validate_python(value)
-    except ValidationError as error:
-        # Messages get their classes from the reducer, and a class that pydantic lacks cannot be typed in.
-        unknown = ("is_instance_of", "union_tag_not_found")
-        return next((problem for problem in error.errors() if problem["type"] not in unknown), None)
-    return None
+    except ValidationError as error:  # A class that pydantic knows nothing of cannot be typed in.
+        return [problem for problem in error.errors() if problem["type"] != "is_instance_of"]
+    except Exception as error:  # The graph's own validators may raise anything.
+        return [{"type": "value_error", "loc": (), "msg": str(error)}]
+    return []
 
 
 async def start(request: PageRequest) -> Response:

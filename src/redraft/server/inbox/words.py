@@ -54,12 +54,6 @@ def is_middleware(node: str) -> bool:
     return _HOOK.fullmatch(node) is not None
 
 
-def because(why: str) -> str:
-    """Turn the forecast's reason, such as “reads draft_text”, into a sentence."""
-    text = re.sub(r"\b[a-z]+(?:_[a-z0-9]+)+\b", lambda name: f"“{label(name[0])}”", why)
-    return f"It {text}." if re.match(r"(?:is|may|always|[a-z]{3,}s) ", text) else f"{sentence(text)}."
-
-
 def clip(text: str, most: int) -> str:
     """Cut a text to a length, with an ellipsis."""
     return text if len(text) <= most else text[: most - 1].rstrip() + "…"

@@ -26,6 +26,7 @@ from redraft.server.service import standing
 from redraft.server.service.base import Part
 from redraft.server.service.runs import Runs
 from redraft.server.service.threads import Threads
+from redraft.server.service.views import view_of
 from redraft.server.site import Site
 from redraft.server.storage import queue, runs, search, threads
 from redraft.server.storage.database import Transaction
@@ -155,7 +156,7 @@ class Queue(Part):
         glances = {}
         for thread, facts in found:
             graph = self.site.graphs.recent(Wanted(thread.graph_id or "", None, thread.settings, {}))
-            view = ThreadView(graph, thread.thread_id, saver=self.site.saver)
+            view = view_of(self.site, graph, thread.thread_id)
             glances[thread.thread_id] = Glance(thread, graph, view, facts)
         return glances
 
@@ -177,6 +178,20 @@ class Queue(Part):
             raise
         await self.announce(stored)
         return run.thread_id, bool(stored)
+
+    async def dismiss(self, who: Identity, thread_id: str, reason: str | None) -> None:
+        """Set aside a run that failed before it stored a state, and so cannot be rejected."""
+        thread_id = (await self.open_thread(who, thread_id, "update")).thread_id
+
+        def note(tx: Transaction) -> None:
+            thread = threads.locked(tx, thread_id)
+            if thread is None or thread.status != "error" or thread.version is not None:
+                raise Refusal(409, f"Thread {thread_id!r} has changed. Read it again, then decide.")
+            for run in runs.of_thread(tx, thread_id, "error", 1, 0):
+                queue.dismiss(tx, run, {"by": who.name, "reason": reason})
+            threads.save(tx, thread)
+
+        await self.db.write(note)
 
     async def take(self, who: Identity, thread_id: str, instead_of: str = "") -> None:
         """Mark a thread as the caller's, unless someone other than `instead_of` has it."""
@@ -255,7 +270,8 @@ def _entry(stamp: search.Stamp, glance: Glance, has_state: bool) -> search.Entry
     try:
         since = standing.waiting_since(view, ending) or thread.created_at
         words |= words_in(_shown(view, ending)) if has_state else set()
-        return search.Entry(stamp, since, standing.is_cancelled(view, ending), words)
+        is_over = standing.is_cancelled(view, ending) or standing.is_dismissed(view, ending)
+        return search.Entry(stamp, since, is_over, words)
     except Exception:  # A thread that cannot be read is still listed, and its page says why.
         return search.Entry(stamp._replace(status=search.UNREADABLE), thread.updated_at, False, words)
 

@@ -23,6 +23,11 @@ def is_cancelled(view: ThreadView, ending: Ending | None) -> bool:
     return is_cut_short and _last_move(view) <= ending.at
 
 
+def is_dismissed(view: ThreadView, ending: Ending | None) -> bool:
+    """Say whether a person has dismissed the failure of a run that stored no state."""
+    return ending is not None and ending.dismissal is not None and not view.head
+
+
 def _last_move(view: ThreadView) -> int:
     """Return the time of the last step, or of the last thing that a person did other than editing."""
     times = [entry.at for entry in view.audit if entry.kind not in ("edit", "update")]

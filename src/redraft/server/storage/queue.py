@@ -12,6 +12,7 @@ from typing import Any, Final, NamedTuple
 from redraft._time import now
 from redraft.server.storage import search, threads
 from redraft.server.storage.database import Transaction, dump
+from redraft.server.storage.runs import Run
 
 TABS: Final = ("waiting", "running", "failed", "finished")
 Place = tuple[int, str]
@@ -20,9 +21,10 @@ Place = tuple[int, str]
 _IS_SCHEDULED: Final = """t.thread_id IN (
     SELECT thread_id FROM redraft_runs WHERE status IN ('pending', 'running'))"""
 _AT_REST: Final = f"CASE WHEN {_IS_SCHEDULED} THEN 'running' ELSE 'finished' END"
-_IS_CANCELLED: Final = "t.thread_id IN (SELECT thread_id FROM redraft_inbox WHERE is_cancelled = 1)"
-_TAB: Final = f"""CASE t.status WHEN 'busy' THEN 'running' WHEN 'error' THEN 'failed'
-    WHEN 'idle' THEN {_AT_REST} ELSE CASE WHEN {_IS_CANCELLED} THEN {_AT_REST} ELSE 'waiting' END END"""
+_IS_OVER: Final = "t.thread_id IN (SELECT thread_id FROM redraft_inbox WHERE is_over = 1)"
+_TAB: Final = f"""CASE t.status WHEN 'busy' THEN 'running' WHEN 'idle' THEN {_AT_REST}
+    WHEN 'error' THEN CASE WHEN {_IS_OVER} THEN {_AT_REST} ELSE 'failed' END
+    ELSE CASE WHEN {_IS_OVER} THEN {_AT_REST} ELSE 'waiting' END END"""
 _SINCE: Final = "coalesce(i.since, t.updated_at)"
 _BATCH, _LONGEST_HINT, _MOST_HINTS = 2000, 200, 8
 
@@ -169,6 +171,8 @@ class Ending(NamedTuple):
     at: int
     has_begun: bool
     error: Mapping[str, str] | None
+    dismissal: Mapping[str, str | None] | None
+    """`by` whom, and for what `reason`."""
 
 
 def last_ending(tx: Transaction, thread_id: str) -> Ending | None:
@@ -179,7 +183,16 @@ def last_ending(tx: Transaction, thread_id: str) -> Ending | None:
         ORDER BY attempt > 0 DESC, updated_at DESC LIMIT 1""",
         thread_id,
     )
-    return next((Ending(s, at, tries > 0, json.loads(how).get("error")) for s, at, tries, how in rows), None)
+    for status, at, attempt, stored in rows:
+        outcome = json.loads(stored)
+        return Ending(status, at, attempt > 0, outcome.get("error"), outcome.get("dismissal"))
+    return None
+
+
+def dismiss(tx: Transaction, run: Run, dismissal: Mapping[str, str | None]) -> None:
+    """Add to the outcome of a run that failed who has dismissed it."""
+    outcome = dump({**run.outcome, "dismissal": dismissal})
+    tx.change("UPDATE redraft_runs SET outcome = ? WHERE run_id = ?", outcome, run.run_id)
 
 
 def next_start(tx: Transaction, thread_id: str) -> int | None:

@@ -12,7 +12,7 @@ UNREADABLE: Final = "unreadable"
 """The status in the stamp of a thread whose state could not be indexed."""
 _WORDS_IN_A_ROW: Final = 4000
 """A `tsvector` holds at most a megabyte."""
-_COLUMNS: Final = "thread_id, version, status, described_at, has_state, since, is_cancelled"
+_COLUMNS: Final = "thread_id, version, status, described_at, has_state, since, is_over"
 _CHANGED: Final = """SELECT thread_id FROM redraft_threads
     WHERE status IN ('idle', 'busy', 'interrupted', 'error') AND updated_at >= ?3
     UNION ALL SELECT thread_id FROM redraft_served_threads WHERE updated_at >= ?3
@@ -34,7 +34,8 @@ class Entry(NamedTuple):
 
     stamp: Stamp
     since: int
-    is_cancelled: bool
+    is_over: bool
+    """It was cancelled or dismissed, so it needs nobody, whatever its status."""
     words: Collection[str]
 
 
@@ -66,7 +67,7 @@ def store(tx: Transaction, entries: Sequence[Entry], has_state: bool) -> None:
     tx.lock("inbox")
     for entry in entries:
         tx.change("DELETE FROM redraft_inbox WHERE thread_id = ?", entry.stamp.thread_id)
-        row = (*entry.stamp, int(has_state), entry.since, int(entry.is_cancelled))
+        row = (*entry.stamp, int(has_state), entry.since, int(entry.is_over))
         (_insert_postgres if tx.is_postgres else _insert_sqlite)(tx, row, list(entry.words))
 
 
