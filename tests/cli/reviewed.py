@@ -1,4 +1,4 @@
-"""Agents whose payments a person approves. They need the `langgraph` alias, and so a process of their own."""
+"""An agent whose payments a person approves. It needs the `langgraph` alias, and so a process of its own."""
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
@@ -39,9 +39,5 @@ def pay(amount: int, note: str) -> str:
     return f"Paid {amount}"
 
 
-def agent(mode):
-    review = HumanInTheLoopMiddleware({"pay": True}, interrupt_mode=mode)
-    return create_agent(Payer(), [price, pay], middleware=[review])
-
-
-per_call, batched = agent("per_call"), agent("batched")
+review = HumanInTheLoopMiddleware({"pay": True}, interrupt_mode="per_call")
+graph = create_agent(Payer(), [price, pay], middleware=[review])

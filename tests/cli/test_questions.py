@@ -5,7 +5,7 @@ import json
 import click
 import pytest
 
-from redraft.cli.answers import parse_answer
+from redraft.cli.answers import ask_for_answer, parse_answer
 from redraft.review.thread import question_kind, requested_calls
 from redraft.types import Interrupt
 from tests.support.commands import GRAPHS, converse, finish
@@ -42,8 +42,8 @@ def test_the_prompt_repeats_a_payment_only_for_the_whole_word(redraft, asked):
     assert redraft.calls() == ["paid-120", "paid-180"]
 
 
-def test_a_tool_call_is_edited_at_the_prompt(redraft):
-    child = redraft.terminal("run", f"{REVIEWED}:per_call", "--thread", "t", "--input", '{"messages": "Pay"}')
+def test_a_tool_call_is_edited_at_the_prompt_and_stands_beside_the_one_after_a_correction(redraft):
+    child = redraft.terminal("run", f"{REVIEWED}:graph", "--thread", "t", "--input", '{"messages": "Pay"}')
     shown = converse(child, (MENU, "a"), ("(approve, edit, reject, respond;", "edit"))
     assert "Allow this call of pay?" in shown and "amount: 120" in shown and "$defs" not in shown
     changes = [("when done): ", typed) for typed in ("amount=lots", "amount=90", "")]
@@ -51,19 +51,14 @@ def test_a_tool_call_is_edited_at_the_prompt(redraft):
     assert "has finished" in finish(child)
     assert redraft.calls() == ["paid-90"]
 
-
-def test_an_approval_during_a_correction_shows_the_earlier_call_and_is_the_only_question(redraft):
-    child = redraft.terminal("run", f"{REVIEWED}:batched", "--thread", "t", "--input", '{"messages": "Pay"}')
-    assert "EARLIER" not in converse(child, (MENU, "a"), ("Decision on pay", "approve"))
-    finish(child)
     child = redraft.terminal("correct", "t", "--replace", "120", "180", "--yes")
     shown = converse(child, (MENU, "a"))
-    assert "* amount    120      180" in shown and "earlier result: Paid 120" in shown
+    assert "* amount    90       180" in shown and "earlier result: Paid 90" in shown
     (question,) = redraft.json("threads")[0]["interrupts"]
-    assert [call["request"]["amount"] for call in question["earlier_calls"]] == [120]
+    assert [call["request"]["amount"] for call in question["earlier_calls"]] == [90]
     converse(child, ("Decision on pay", "approve"))
     assert "has finished" in finish(child)
-    assert redraft.calls() == ["paid-120", "paid-180"]
+    assert redraft.calls() == ["paid-90", "paid-180"]
 
 
 def batch(*decisions):
@@ -78,6 +73,13 @@ def test_a_word_decides_on_every_call_that_allows_it():
         parse_answer("reject", batch("approve", "edit"))
     whole = {"decisions": [{"type": "approve"}, {"type": "reject"}]}
     assert parse_answer(json.dumps(whole), batch("approve", "reject")) == whole
+
+
+def test_the_prompt_takes_a_decision_for_each_call_of_a_batch(monkeypatch):
+    question, typed = batch("approve", "reject", "respond"), iter(["reject", "Too dear", "respond", "Done"])
+    monkeypatch.setattr("click.prompt", lambda *args, **options: next(typed))
+    decisions = [{"type": "reject", "message": "Too dear"}, {"type": "respond", "message": "Done"}]
+    assert ask_for_answer(question) == {question.id: {"decisions": decisions}}
 
 
 def test_a_value_that_only_resembles_an_approval_is_a_general_question():
