@@ -76,7 +76,7 @@ def test_always_holds_for_one_tool_and_one_correction():
     pay, mail = logging_tool("pay", log), logging_tool("mail", log)
 
     def act(state):
-        return {"note": [each.invoke(f"{state['research']} {n}") for n in (1, 2) for each in (pay, mail)][0]}
+        return {"log": [each.invoke(f"{state['research']} {n}") for n in (1, 2) for each in (pay, mail)]}
 
     graph = started(build(researcher, act, ("again", lambda state: {"final": pay.invoke(state["research"])})))
     graph.correct_step(THREAD, "researcher", {"research": "9 m"}, by="ana")

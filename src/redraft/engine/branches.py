@@ -91,7 +91,9 @@ def leave_branch_around(writer: Writer, ns: str, update: Checkpoint) -> Steps[No
 
 
 def _add_gaps(writer: Writer, gaps: Gaps) -> None:
-    writer.note(gaps=[*writer.notes.get("gaps", ()), *gaps])
+    earlier = writer.notes.get("gaps", ())
+    outside = [gap for gap in earlier if not any(start <= gap[0] and gap[1] <= end for start, end in gaps)]
+    writer.note(gaps=[*outside, *gaps])
 
 
 def require_no_correction(thread_id: str, head: Checkpoint) -> None:

@@ -114,29 +114,38 @@ def _read(place: Place, keywords: Mapping[str, Any], feature: str) -> Steps[Writ
     return writer
 
 
-def _steps(graph: Pregel, config: Any) -> Steps[list[Step]]:
-    from redraft.review.steps import list_steps
-
-    place = threads.locate(graph, _outermost(config))
-    writer = yield from _read(place, {}, "get_steps")
-    return (yield from list_steps(place.journal, writer.head.id))
-
-
 def _recorded(graph: Pregel, config: Any, feature: str) -> Steps[tuple[Archive, Branch]]:
+    """Return the branch that a config names. None of its values is decoded."""
+    from redraft.review.audit import require_log
     from redraft.review.branch import Archive
 
     place = threads.locate(graph, _outermost(config))
-    writer = yield from _read(place, {}, feature)
-    archive = yield from Archive.open(place.journal)
-    branch = yield from archive.branch("", writer.head.id)
+    require_log(place.journal, feature)
+    archive, wanted = (yield from Archive.open(place.journal)), place.config[CONF].get("checkpoint_id")
+    named = (yield from archive.checkpoint("", wanted)) if wanted else (yield from archive.latest())
+    if named is None:
+        where = f" with a checkpoint {wanted!r}" if wanted else ""
+        raise ThreadNotFoundError(f"There is no thread {place.journal.thread_id!r}{where}")
+    head = (yield from archive.latest()) if wanted and named.is_correction_fork else None
+    branch = yield from archive.branch("", (head or named).id)
     assert branch is not None
     return archive, branch
 
 
-def _calls(graph: Pregel, config: Any) -> Steps[list[Call]]:
-    from redraft.review.calls import calls_on, listed
+def _steps(graph: Pregel, config: Any, limit: int | None, before: Any) -> Steps[list[Step]]:
+    from redraft.review.pages import Page
+    from redraft.review.steps import list_steps
 
-    return listed((yield from calls_on(*(yield from _recorded(graph, config, "get_calls")))))
+    page = Page(limit, before)
+    return (yield from list_steps(*(yield from _recorded(graph, config, "get_steps")), page))
+
+
+def _calls(graph: Pregel, config: Any, limit: int | None, before: Any) -> Steps[list[Call]]:
+    from redraft.review.calls import list_calls
+    from redraft.review.pages import Page
+
+    page = Page(limit, before)
+    return (yield from list_calls(*(yield from _recorded(graph, config, "get_calls")), page))
 
 
 def _effects(graph: Pregel, config: Any) -> Steps[list[Call]]:
@@ -249,19 +258,33 @@ class Reviewable:
     async def aget_audit(self, config: RunnableConfig) -> list[AuditEntry]:
         return await aserve(_audit(self._graph, config))
 
-    def get_steps(self, config: RunnableConfig) -> list[Step]:
-        """Return the finished steps of this branch, those in subgraphs included, oldest first."""
-        return serve(_steps(self._graph, config))
+    def get_steps(
+        self, config: RunnableConfig, *, limit: int | None = None, before: str | Step | None = None
+    ) -> list[Step]:
+        """Return the finished steps of this branch, those in subgraphs included, oldest first.
 
-    async def aget_steps(self, config: RunnableConfig) -> list[Step]:
-        return await aserve(_steps(self._graph, config))
+        With `limit`, only the last so many are returned, of all or of those `before` a step or its id.
+        """
+        return serve(_steps(self._graph, config, limit, before))
 
-    def get_calls(self, config: RunnableConfig) -> list[Call]:
-        """Return the model, tool and task calls of this branch in order, those of unfinished steps too."""
-        return serve(_calls(self._graph, config))
+    async def aget_steps(
+        self, config: RunnableConfig, *, limit: int | None = None, before: str | Step | None = None
+    ) -> list[Step]:
+        return await aserve(_steps(self._graph, config, limit, before))
 
-    async def aget_calls(self, config: RunnableConfig) -> list[Call]:
-        return await aserve(_calls(self._graph, config))
+    def get_calls(
+        self, config: RunnableConfig, *, limit: int | None = None, before: str | Call | None = None
+    ) -> list[Call]:
+        """Return the model, tool and task calls of this branch in order, those of unfinished steps too.
+
+        With `limit`, only the last so many are returned, of all or of those `before` a call or its id.
+        """
+        return serve(_calls(self._graph, config, limit, before))
+
+    async def aget_calls(
+        self, config: RunnableConfig, *, limit: int | None = None, before: str | Call | None = None
+    ) -> list[Call]:
+        return await aserve(_calls(self._graph, config, limit, before))
 
     def get_effects(self, config: RunnableConfig) -> list[Call]:
         """Return what the thread has really done to the world, on any branch, oldest first.

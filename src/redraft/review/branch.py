@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from sys import maxsize
 from typing import Any
 
 from redraft.checkpoint.log.calls import StoredCall, once_each
 from redraft.checkpoint.log.chain import Fields, Stored, StoredTask
 from redraft.checkpoint.log.opened import record_of, values_of
 from redraft.checkpoint.log.packing import parts_of
+from redraft.checkpoint.log.rows import just_after
 from redraft.constants import START, TASKS
 from redraft.engine.effects import Steps
 from redraft.engine.lazy import lazy
@@ -154,6 +156,10 @@ class Branch:
     _last_intact: dict[tuple[int, str], str] = field(default_factory=dict)
     _chain: Sequence[Checkpoint] = ()
 
+    def before(self, checkpoint: Checkpoint) -> Checkpoint | None:
+        """Return the parent of one of its checkpoints."""
+        return next((other for other in reversed(self._chain) if other.id == checkpoint.parent), None)
+
     def mutated_at(self, entry: Entry, plan: Plan) -> Collection[str]:
         """Return the fields that a task may have changed in place, or have seen so changed."""
         if not (names := self.mutated.get(entry.run)):
@@ -186,14 +192,13 @@ class Branch:
         counts, self.unrecorded = self.counts, "skipped" in chain[0].stored.row.extra
         first, head = chain[0], chain[-1]
         self.is_pruned = first.step > (0 if first.source == "update" else -1)
-        self.is_recomputing = head.is_correcting
+        self.is_recomputing, self._chain = head.is_correcting, chain
         self.skipping = [checkpoint for checkpoint in chain if "skipped" in checkpoint.stored.row.extra]
         for checkpoint, following in zip(chain, [*chain[1:], None], strict=True):
             if checkpoint.mutated:
                 self.mutated.setdefault(self.run, set()).update(checkpoint.mutated)
                 for name in checkpoint.mutated:
                     self._found_changed.setdefault((self.run, name), []).append(checkpoint)
-                self._chain = chain
             made = acts.get(following.id, ()) if following is not None else ()
             if made or checkpoint.id in acts:
                 self._note_acts(checkpoint, (*acts.get(checkpoint.id, ()), *made))
@@ -256,11 +261,13 @@ class Branch:
 
 
 class Archive:
-    """Reads a thread's branches, loading each namespace once. Their steps show the given fixes."""
+    """Reads a thread's branches, and keeps what it has read. Their steps show the given fixes."""
 
     def __init__(self, journal: Journal, acts: list[AuditRecord], fixes: Mapping[str, Fix]) -> None:
         self.journal, self.fixes = journal, fixes
         self._lines: dict[str, dict[str, Checkpoint]] = {}
+        self._segments: dict[str, dict[str, Checkpoint]] = {}
+        """What has been read of the namespaces that were not read whole."""
         self._calls: dict[Checkpoint, dict[str, list[StoredCall]]] = {}
         self._all_calls: list[StoredCall] | None = None
         self._by_parent: dict[str, list[StoredCall]] | None = None
@@ -281,6 +288,24 @@ class Archive:
         if (line := self._lines.get(ns)) is None:
             line = self._lines[ns] = yield from self.journal.line(ns)
         return line
+
+    def checkpoint(self, ns: str, id: str) -> Steps[Checkpoint | None]:
+        """Return a checkpoint. It is read with those since its snapshot, and no other branch's."""
+        if ns in self._lines:
+            return self._lines[ns].get(id)
+        known = self._segments.setdefault(ns, {})
+        if id not in known:
+            for checkpoint in (yield from self.journal.history(ns, just_after(id), maxsize, None)):
+                known.setdefault(checkpoint.id, checkpoint)
+        return known.get(id)
+
+    def latest(self) -> Steps[Checkpoint | None]:
+        """Return the head of the outermost graph."""
+        found = yield from self.journal.history("", None, maxsize, None)
+        known = self._segments.setdefault("", {})
+        for checkpoint in found:
+            known.setdefault(checkpoint.id, checkpoint)
+        return known[found[0].id] if found else None
 
     def calls_at(self, checkpoint: Checkpoint, step: str) -> list[StoredCall]:
         """Return the rows that a checkpoint holds of one task's calls."""
@@ -310,14 +335,15 @@ class Archive:
 
     def forget(self, ns: str) -> None:
         self._lines.pop(ns, None)
+        self._segments.pop(ns, None)
 
     def branch(self, ns: str, head_id: str, gaps: Gaps | None = None) -> Steps[Branch | None]:
-        line = yield from self.line(ns)
-        chain, checkpoint = [], line.get(head_id)
-        while checkpoint is not None:
+        chain, id = [], head_id
+        known = self._lines.get(ns) or self._segments.setdefault(ns, {})
+        while id and (checkpoint := known.get(id) or (yield from self.checkpoint(ns, id))) is not None:
             chain.append(checkpoint)
             # A subgraph that remembers has one run for each call.
-            checkpoint = None if ns and checkpoint.source == "input" else line.get(checkpoint.parent or "")
+            id = "" if ns and checkpoint.source == "input" else checkpoint.parent or ""
         if not chain:
             return None
         branch = Branch(ns, chain[0].notes.get("gaps", ()) if gaps is None else gaps, chain[-1], chain[0])
@@ -357,12 +383,18 @@ class Archive:
         """Return each task with those around it, oldest first. A task comes after those inside it."""
         found = []
         for entry in branch.entries:
-            path = (*above, entry)
-            if not (entry.is_plain and entry.is_finished):
-                for inner in (yield from self.inside(entry, branch.gaps)):
-                    found += yield from self.walk(inner, path)
-            found.append(path)
+            if entry.is_plain and entry.is_finished:
+                found.append((*above, entry))
+            else:
+                found += yield from self.walk_task(branch, (*above, entry))
         return found
+
+    def walk_task(self, branch: Branch, path: Path) -> Steps[list[Path]]:
+        """Return the tasks inside one task of a branch, and then that one."""
+        found = []
+        for inner in (yield from self.inside(path[-1], branch.gaps)):
+            found += yield from self.walk(inner, path)
+        return [*found, path]
 
 
 def _heads(line: Mapping[str, Checkpoint], caller: str, gaps: Gaps) -> list[str]:

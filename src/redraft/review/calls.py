@@ -19,6 +19,7 @@ from redraft.engine.effects import Steps
 from redraft.engine.model.records import Origin
 from redraft.errors import InvalidEditError
 from redraft.review.branch import Archive, Branch, Entry, Path
+from redraft.review.pages import Page
 from redraft.review.steps import SHORTEST_ID, is_borrowed
 
 CallKind = Literal["model", "tool", "task", "node", "store"]
@@ -127,7 +128,7 @@ def rows_of(archive: Archive, path: Path) -> Steps[list[StoredCall]]:
     if entry.is_plain or not entry.record.calls_at:
         return own
     ns, checkpoint_id, step = entry.record.calls_at
-    checkpoint = (yield from archive.line(ns)).get(checkpoint_id)
+    checkpoint = yield from archive.checkpoint(ns, checkpoint_id)
     earlier = archive.calls_at(checkpoint, step) if checkpoint else ()
     return [*(call for call in earlier if call.row.lane[:1] != (ROUTER,)), *own]
 
@@ -136,7 +137,7 @@ def calls_on(archive: Archive, branch: Branch, above: Path = ()) -> Steps[list[P
     """Return all the calls of a branch in order, those of unfinished tasks and of subgraphs included."""
     found: list[Placed] = []
     for entry in branch.entries:
-        if entry.checkpoint.stored.calls or above or not entry.is_plain:
+        if above or _may_have_calls(entry):
             found += yield from _calls_in(archive, branch, (*above, entry))
     return found
 
@@ -178,6 +179,19 @@ def _made_in(archive: Archive, entry: Entry, outer: Call) -> Steps[list[Call]]:
             found.append(Call(stored, entry.id, origin, parent, superseded=outer.superseded))
             waiting.append((stored.row.source or stored.row.id, stored.row.id))
     return found
+
+
+def list_calls(archive: Archive, branch: Branch, page: Page) -> Steps[list[Call]]:
+    """Return a page of the model, tool and task calls of a branch, in order."""
+
+    def calls_in(entry: Entry) -> Steps[list[Call]]:
+        return listed((yield from _calls_in(archive, branch, (entry,)))) if _may_have_calls(entry) else []
+
+    return page.of(branch.entries, calls_in, lambda call: call.id)
+
+
+def _may_have_calls(entry: Entry) -> bool:
+    return bool(entry.checkpoint.stored.calls) or not entry.is_plain
 
 
 def listed(placed: Sequence[Placed]) -> list[Call]:

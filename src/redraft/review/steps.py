@@ -11,9 +11,9 @@ from redraft._hints import nearest
 from redraft.engine import snapshot
 from redraft.engine.effects import Steps
 from redraft.engine.model.addresses import remembers
-from redraft.engine.ports import Journal
 from redraft.errors import InvalidEditError
-from redraft.review.branch import Archive, Branch, Path
+from redraft.review.branch import Archive, Branch, Entry, Path
+from redraft.review.pages import Page
 
 SHORTEST_ID, _WHOLE_ID = 8, 36
 
@@ -64,12 +64,13 @@ def step_of(path: Path) -> Step:
     )
 
 
-def list_steps(journal: Journal, head_id: str) -> Steps[list[Step]]:
-    """Return the finished steps of the branch that ends at a checkpoint, oldest first."""
-    archive = yield from Archive.open(journal)
-    branch = yield from archive.branch("", head_id)
-    paths = (yield from archive.walk(branch)) if branch else []
-    return [step_of(path) for path in paths if path[-1].is_finished]
+def list_steps(archive: Archive, branch: Branch, page: Page) -> Steps[list[Step]]:
+    """Return a page of the finished steps of a branch, oldest first."""
+
+    def steps_in(entry: Entry) -> Steps[list[Path]]:
+        return [path for path in (yield from archive.walk_task(branch, (entry,))) if path[-1].is_finished]
+
+    return list(map(step_of, (yield from page.of(branch.entries, steps_in, lambda path: path[-1].id))))
 
 
 def find(paths: Sequence[Path], branch: Branch, step: str | Step, thread_id: str) -> Path:

@@ -49,7 +49,7 @@ def head_id(log: Log, thread_id: str) -> str | None:
         return None
     if (cached := log.cached(thread)) is not None:
         return cached.id
-    found = log.segment(thread_id, "", LAST, only_last=True)
+    found = log.segment(thread_id, "", LAST, most=1)
     return found[-1].id if found else None
 
 
@@ -76,7 +76,7 @@ def roll_back(log: Log, thread_id: str, first: str) -> None:
     rows = [row for row in log.backend.rows(thread_id) if row[0] == AUDIT_NS or row[1] < first]
     if not rows:
         return delete(log, thread)
-    line = log.read(thread_id, [row for row in rows if not row[0]], LAST)
+    line = log.read(thread_id, [row for row in rows if not row[0]], most=1)
     _rewrite(log, _resting_at(log, thread._replace(updated_at=now()), line[-1] if line else None), rows)
 
 

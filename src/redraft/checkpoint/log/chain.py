@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Container, Iterable, Mapping
 
 from msgspec import Struct, structs
 
 from redraft.checkpoint.log.calls import CALLS, CallRow, StoredCall, new_parts, without_references
-from redraft.checkpoint.log.packing import WORTH_SHARING, Packed, Patch, diff, parts_of, patched, size_of
+from redraft.checkpoint.log.packing import (
+    WORTH_SHARING,
+    Packed,
+    Patch,
+    diff,
+    parts_of,
+    patched,
+    size_of,
+    unshared,
+)
 from redraft.checkpoint.log.rows import (
     AMEND,
     CALL,
     DIFF,
+    LAST,
     SNAPSHOT,
     STEPS,
     TASK,
@@ -91,7 +102,12 @@ class Stored(Struct, eq=False, gc=False):
             copy.fields = self.tasks[key].fields | sends
         if self.unmutated:
             copy.fields = copy.fields | {n: old for n, old in self.unmutated.items() if n not in edited}
+        copy.unshare()
         return copy
+
+    def unshare(self) -> None:
+        """Give its fields lists of their own, as a run that goes on from it needs."""
+        self.fields = {name: unshared(packed) for name, packed in self.fields.items()}
 
     def given(self, name: str) -> list[bytes]:
         """Return the parts of what the checkpoint's input holds for a field."""
@@ -119,7 +135,7 @@ class Stored(Struct, eq=False, gc=False):
 
     def resolve(self, name: str, patch: Patch) -> Packed:
         """Return a task's write, or the next checkpoint's input."""
-        return patched(patch, parts_of(self.fields.get(name)), self.given(name))
+        return patched(patch, self.fields.get(name), self.given(name))
 
     def resolve_input(self, patches: Mapping[str, Patch]) -> Fields:
         """Return the next checkpoint's input."""
@@ -139,10 +155,8 @@ class Stored(Struct, eq=False, gc=False):
         self.pool += new_parts(row, self.pool)
         self.calls.append(StoredCall(row, self.id, self.fields, self.pool))
 
-    def apply(
-        self, row: StepRow, written: Callable[[], dict[str, list[bytes]]], spend: bool = False
-    ) -> Fields:
-        """Return the fields after a row's patches. With `spend`, its own may be used up for them."""
+    def apply(self, row: StepRow, written: Callable[[], dict[str, list[bytes]]]) -> Fields:
+        """Return the fields after a row's patches."""
         fields, pools = self.fields.copy(), None
         for name, patch in row.fields.items():
             if type(patch) is bytes:
@@ -151,7 +165,7 @@ class Stored(Struct, eq=False, gc=False):
                 del fields[name]
             else:
                 pools = written() if pools is None else pools
-                fields[name] = patched(patch, parts_of(fields.get(name)), pools.get(name, ()), spend=spend)
+                fields[name] = patched(patch, fields.get(name), pools.get(name, ()), grows=True)
         return fields
 
     def amend(self, row: StepRow) -> None:
@@ -165,21 +179,19 @@ class Stored(Struct, eq=False, gc=False):
 NOTHING = Stored("", StepRow(None, 0, "", 0, {}, {}, [], []), {}, None, b"", 0)
 
 
-def replay(rows: Iterable[Row], sealer: Sealer, last_below: str = "") -> list[Stored]:
+def replay(rows: Iterable[Row], sealer: Sealer, below: str = LAST, most: int | None = None) -> list[Stored]:
     """Return the checkpoints that consecutive rows of one namespace hold, oldest first.
 
-    Those before the last whose id is below `last_below` are left out, which saves copying a growing list
-    at every step.
+    Only those whose ids are `below` a bound are returned, and at `most` the last so many of them.
     """
-    chain: list[Stored] = []
+    chain: deque[Stored] = deque(maxlen=most)
     last = NOTHING
     for _, id, kind, body in rows:
         try:
             if kind in (DIFF, SNAPSHOT):
-                last = _follow(last, id, kind, sealer.open(id, body, STEPS), len(body), id < last_below)
-                if id < last_below:
-                    chain.clear()
-                chain.append(last)
+                last = _follow(last, id, kind, sealer.open(id, body, STEPS), len(body))
+                if id < below:
+                    chain.append(last)
             elif id != last.id or kind not in (TASK, CALL, AMEND):
                 raise damaged(id, "the checkpoint that it belongs to is missing")
             else:
@@ -193,10 +205,10 @@ def replay(rows: Iterable[Row], sealer: Sealer, last_below: str = "") -> list[St
                 last.weight += len(body)
         except (IndexError, KeyError, TypeError) as error:
             raise damaged(id, f"it does not fit the records before it ({error!r})") from error
-    return chain
+    return list(chain)
 
 
-def _follow(last: Stored, id: str, kind: int, row: StepRow, size: int, spend: bool) -> Stored:
+def _follow(last: Stored, id: str, kind: int, row: StepRow, size: int) -> Stored:
     if kind == DIFF and (row.parent != last.id or row.siblings != last.siblings):
         raise damaged(id, "a record before it is missing")
     if row.parent == last.id:
@@ -206,8 +218,7 @@ def _follow(last: Stored, id: str, kind: int, row: StepRow, size: int, spend: bo
     input = None if row.input is None else base.resolve_input(row.input)
     notes = base.notes if row.notes is None else row.notes
     weight = last.weight + size if kind == DIFF else 0
-    keeps_calls = bool(last.calls) and "anchor" in row.extra  # They are compared by their state.
-    stored = Stored(id, row, base.apply(row, base.written, spend and not keeps_calls), input, notes, weight)
+    stored = Stored(id, row, base.apply(row, base.written), input, notes, weight)
     if kind == DIFF:
         stored.follow(last)
     elif "pool" in row.extra:

@@ -12,7 +12,7 @@ from redraft.checkpoint.log.backend import Backend
 from redraft.checkpoint.log.chain import Stored, replay
 from redraft.checkpoint.log.heads import Heads
 from redraft.checkpoint.log.opened import Opened
-from redraft.checkpoint.log.rows import ANY, WHOLE, WRITES, Row, Sealer, ThreadRow
+from redraft.checkpoint.log.rows import ANY, LAST, WHOLE, WRITES, Row, Sealer, ThreadRow
 from redraft.checkpoint.log.tail_counts import TailCounts, missing_rows
 from redraft.checkpoint.threads import busy
 from redraft.checkpoint.whole import rows as whole
@@ -40,20 +40,18 @@ class Log:
         head = self.heads.get(thread)
         return None if head is None else head.stored
 
-    def read(self, thread_id: str, rows: list[Row], last_below: str = "") -> list[Checkpoint]:
-        """Return the checkpoints in consecutive rows of one namespace, oldest first."""
+    def read(self, thread_id: str, rows: list[Row], below: str = LAST, most: int | None = None) -> list[Checkpoint]:
+        """Return the checkpoints in consecutive rows of one namespace, as `replay` does."""
         try:
             if {row[2] for row in rows} & {WHOLE, WRITES}:
-                return whole.read(self, thread_id, rows)
-            return [Opened(stored) for stored in replay(rows, self.sealer, last_below)]
+                return [each for each in whole.read(self, thread_id, rows) if each.id < below][-(most or 0) :]
+            return [Opened(stored) for stored in replay(rows, self.sealer, below, most)]
         except DamagedRecordError as error:
             raise DamagedRecordError(f"Cannot read thread {thread_id!r}. {error}") from error
 
-    def segment(self, thread_id: str, ns: str, before: str, only_last: bool = False) -> list[Checkpoint]:
-        """Return the last checkpoint below `before`, and unless `only_last`, those since its snapshot."""
-        rows = self.backend.segment(thread_id, ns, before)
-        found = self.read(thread_id, rows, before if only_last else "")
-        return [checkpoint for checkpoint in found if checkpoint.id < before]
+    def segment(self, thread_id: str, ns: str, before: str, most: int | None = None) -> list[Checkpoint]:
+        """Return the last checkpoint below `before` after those since its snapshot, or the `most` last."""
+        return self.read(thread_id, self.backend.segment(thread_id, ns, before), before, most)
 
     def is_alive(self, thread: ThreadRow) -> bool:
         """Say whether the run that holds a busy thread is still there, in this process or another."""

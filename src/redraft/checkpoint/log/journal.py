@@ -123,7 +123,7 @@ class LogJournal(claims.Claim):
         return in_full(head.stored) if isinstance(head, Opened) else head
 
     def _last_below(self, ns: str, bound: str) -> Steps[Checkpoint | None]:
-        found = yield from self._io(self.log.segment, self.thread_id, ns, bound, True)
+        found = yield from self._io(self.log.segment, self.thread_id, ns, bound, 1)
         return found[-1] if found else None
 
     def _latest(self, ns: str) -> Steps[Checkpoint | None]:
@@ -162,7 +162,7 @@ class LogJournal(claims.Claim):
         page: list[Checkpoint] = []
         bound = before or LAST
         while not page:
-            found = yield from self._io(self.log.segment, self.thread_id, ns, bound)
+            found = yield from self._io(self.log.segment, self.thread_id, ns, bound, None if metadata else max(limit, 1))
             if bound == LAST:
                 yield from self._check_head(ns, found[-1] if found else None)
             if not found:

@@ -61,6 +61,7 @@ class Opened(Checkpoint):
 
 def in_full(stored: Stored) -> Checkpoint:
     """Decode all of a checkpoint, and find the values whose classes are not loaded."""
+    stored.unshare()
     head, made = Opened(stored), opaque_count()
     _ = head.values, head.frontier, head.tasks, head.input, head.notes
     if opaque_count() != made:

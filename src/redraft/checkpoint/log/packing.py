@@ -18,7 +18,31 @@ DICT: Final = 1
 TEXT: Final = 2
 """The parts are pieces of a string that grew at its end."""
 
-Packed: TypeAlias = bytes | tuple[int, list[bytes]]
+
+class Prefix:
+    """The start of a list that is only appended to. The checkpoints of a growing field share that list."""
+
+    __slots__ = ("whole", "size")
+
+    def __init__(self, whole: list[bytes]) -> None:
+        self.whole, self.size = whole, len(whole)
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Prefix) and other.whole is self.whole:
+            return other.size == self.size
+        return isinstance(other, Prefix | list) and len(other) == self.size and self.copy() == other.copy()
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def copy(self) -> list[bytes]:
+        return self.whole[: self.size]
+
+
+Packed: TypeAlias = bytes | tuple[int, list[bytes] | Prefix]
+"""An encoded value, or a kind and parts. Only what was read from the log has a `Prefix`."""
 Patch: TypeAlias = bytes | int | list[Any] | dict[int, Any] | None
 """An encoded value; or its place in the pool; or a kind, then parts and `[start, count]` runs of the pool.
 
@@ -142,8 +166,7 @@ def unpack(packed: Packed) -> Any:
     """Decode a value, into objects that nobody else has."""
     if type(packed) is bytes:
         return decode(packed)
-    kind, parts = packed
-    items = decode_all(parts)  # type: ignore[arg-type]
+    kind, items = packed[0], decode_all(parts_of(packed))
     if kind == LIST:
         return items
     return dict(zip(items[::2], items[1::2], strict=True)) if kind == DICT else "".join(items)
@@ -153,19 +176,44 @@ def canonical(packed: Packed | None) -> Any:
     """Return something hashable that is equal for values of the same types, contents and order."""
     if packed is None or isinstance(packed, bytes):
         return packed
-    return encode(unpack(packed)) if packed[0] == TEXT else (packed[0], *packed[1])
+    return encode(unpack(packed)) if packed[0] == TEXT else (packed[0], *parts_of(packed))
 
 
 def parts_of(packed: Packed | None) -> list[bytes]:
     """Return the parts of a value, which must not be changed. A value that is not split is its own part."""
     if packed is None:
         return []
-    return [packed] if isinstance(packed, bytes) else packed[1]
+    if isinstance(packed, bytes):
+        return [packed]
+    return packed[1] if isinstance(packed[1], list) else packed[1].copy()
+
+
+def unshared(packed: Packed) -> Packed:
+    """Return a value whose parts are a list of their own."""
+    return (
+        packed if isinstance(packed, bytes) or isinstance(packed[1], list) else (packed[0], packed[1].copy())
+    )
+
+
+def hint_of(packed: Packed | None) -> Any:
+    """Return something hashable that equal values share. Unlike `canonical`, it does not grow with a list."""
+    if packed is None or isinstance(packed, bytes) or packed[0] == TEXT:
+        return canonical(packed)
+    whole, size = _whole_of(packed)
+    return packed[0], size, *whole[: min(size, 2)], *whole[max(size - 2, 0) : size]
+
+
+def _whole_of(packed: Packed | None) -> tuple[list[bytes], int]:
+    """Return a list that begins with a value's parts, and their number. Nothing is copied."""
+    if isinstance(packed, tuple) and isinstance(packed[1], Prefix):
+        return packed[1].whole, packed[1].size
+    parts = parts_of(packed)
+    return parts, len(parts)
 
 
 def size_of(packed: Packed) -> int:
     """Return the bytes in a value's parts."""
-    return len(packed) if isinstance(packed, bytes) else sum(map(len, packed[1]))
+    return len(packed) if isinstance(packed, bytes) else sum(map(len, parts_of(packed)))
 
 
 def diff(packed: Packed, old: list[bytes], new: Sequence[bytes] = (), grew: bool = False) -> Patch:
@@ -174,8 +222,7 @@ def diff(packed: Packed, old: list[bytes], new: Sequence[bytes] = (), grew: bool
         if len(packed) >= WORTH_SHARING and packed in (pool := [*old, *new]):
             return pool.index(packed)
         return packed
-    kind, parts = packed
-    size = len(old)
+    kind, parts, size = packed[0], parts_of(packed), len(old)
     if grew and old and new and parts[size:] == new:
         return [kind, [0, size], [size, len(new)]]
     if old and (grew or (len(parts) >= size and parts[:size] == old)):
@@ -208,15 +255,18 @@ def _runs(patch: list[Any], parts: list[bytes], pool: list[bytes], offset: int) 
     return patch
 
 
-def patched(patch: Patch, old: list[bytes], new: Sequence[bytes] = (), *, spend: bool = False) -> Packed:
-    """Build a value from the pool `old + new`. With `spend`, `old` may be extended rather than copied."""
-    size = len(old)
+def patched(patch: Patch, before: Packed | None, new: Sequence[bytes] = (), *, grows: bool = False) -> Packed:
+    """Build a value from the pool of the parts of `before`, and then `new`.
+
+    If it `grows` out of that value, as a field does, it shares that one's list where it only appends.
+    """
     if isinstance(patch, bytes):
         return patch
+    old, size = _whole_of(before)
     if isinstance(patch, int):
         return old[patch] if patch < size else new[patch - size]
     assert isinstance(patch, list)
-    extends = spend and patch[1:2] == [[0, size]]
+    extends = grows and patch[1:2] == [[0, size]]
     parts: list[bytes] = []
     for piece in patch[1 + extends :]:
         if isinstance(piece, bytes):
@@ -225,8 +275,11 @@ def patched(patch: Patch, old: list[bytes], new: Sequence[bytes] = (), *, spend:
         start, end = piece[0], piece[0] + piece[1]
         if end > size + len(new):
             raise IndexError("a patch reaches past its pool")
-        parts += old[start:end]
+        parts += old[start : min(end, size)]
         parts += new[max(start - size, 0) : max(end - size, 0)]
-    if extends:
-        old += parts
-    return patch[0], old if extends else parts
+    if not extends:
+        return patch[0], parts
+    is_last = isinstance(before, tuple) and isinstance(before[1], Prefix) and len(old) == size
+    whole = old if is_last else old[:size]
+    whole += parts
+    return patch[0], Prefix(whole)

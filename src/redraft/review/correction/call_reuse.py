@@ -12,9 +12,10 @@ from redraft.calls.lanes import Path, are_parallel, is_sure, position
 from redraft.calls.open_call import OpenCall
 from redraft.calls.resuming import can_replay
 from redraft.calls.values import arguments_from, extra_of
-from redraft.checkpoint.log.calls import CallRow
+from redraft.checkpoint.log.calls import CallRow, StoredCall
 from redraft.engine.effects import Steps
 from redraft.engine.model.notes import CorrectionNote
+from redraft.review.branch import Archive
 from redraft.review.correction.conflicts import conflict
 from redraft.review.correction.old_calls import OldCall, OldCalls
 from redraft.review.correction.permissions import Permissions
@@ -30,9 +31,12 @@ _CODE: Final = 8
 class CallReuse:
     """The `Recompute` of a ledger. One serves all the graphs of a run, from any thread."""
 
-    def __init__(self, old: OldCalls, note: CorrectionNote, permissions: Permissions) -> None:
+    def __init__(
+        self, archive: Archive, old: OldCalls, note: CorrectionNote, permissions: Permissions
+    ) -> None:
         self.old, self.note, self.since, self._permissions = old, note, note["since"], permissions
-        self.store_writes = StoreWrites(old.made)
+        self.store_writes = StoreWrites(())
+        self._archive, self._has_read_all = archive, False
         self.lock, self._keys = RLock(), MessageKeys()
         self._requests: dict[tuple[str, bytes], dict[object, list[OldCall]]] = {}
         self._acted: list[Path] = []
@@ -41,9 +45,23 @@ class CallReuse:
         """Those of the writes to the store."""
         self._in_between: list[CallRow] = []
         """The effects that earlier corrections made."""
-        for row in (call.row for call in old.made if call.row.acts and call.row.origin == "ran"):
+
+    def read_other_branches(self) -> Steps[None]:
+        """Learn what the whole thread has done to the world. Only that needs more than two branches."""
+        if self._has_read_all:
+            return
+        made = yield from self._archive.all_calls()
+        with self.lock:
+            if not self._has_read_all:
+                self._take_in(made)
+                self._has_read_all = True
+
+    def _take_in(self, made: Sequence[StoredCall]) -> None:
+        self.old.add_others(made, self.since)
+        self.store_writes = StoreWrites(made)
+        for row in (call.row for call in made if call.row.acts and call.row.origin == "ran"):
             if (extra := extra_of(row)).get("correction") == self.since:
-                self._note_effect(row, tuple(map(tuple, extra["trail"])))  # type: ignore[arg-type]
+                self._note_effect(row, tuple((name, group) for name, group in extra["trail"]))
             elif "correction" in extra:
                 self._in_between.append(row)
 
@@ -90,6 +108,8 @@ class CallReuse:
 
     def decide(self, call: OpenCall) -> Steps[CallRow | None]:
         revision = _revision_of(call)
+        if call.kind == "tool":
+            yield from self.read_other_branches()
         with self.lock:
             corrected, is_same = self._corrected(call, revision)
             found = corrected if is_same else None if corrected else self._record(call, revision)

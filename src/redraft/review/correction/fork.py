@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from msgspec import structs
+
 from redraft.checkpoint.log.opened import values_of
 from redraft.engine import branches
 from redraft.engine.clock import clock
@@ -26,8 +28,9 @@ def apply(writer: Writer, correction: Correction) -> None:
     note = _note(writer, correction, included)
     base.stored = base.stored.as_given(start.key, {name for act in included for name in act.changes})
     base.values = values_of(base.stored.fields)
-    writer.go_back_to(base)
-    branches.leave_branch(writer, base)
+    parent = _parent(correction, base)
+    writer.go_back_to(base if parent is base else _in_place_of(parent, base))
+    branches.leave_branch(writer, parent)
     writer.note(recall=note)
     fork = Checkpoint(base.step + 1, "fork", base.values, base.frontier, base.ran)
     fork.input, fork.tasks = base.input, _finished_before(correction, included)
@@ -52,6 +55,25 @@ def apply(writer: Writer, correction: Correction) -> None:
     if correction.call is not None:
         details["call"] = correction.call.id
     writer.audit("correction", correction.changes, details, ns=entry.ns)
+
+
+def _in_place_of(parent: Checkpoint, base: Checkpoint) -> Checkpoint:
+    """Return `base` under the id of its parent, so that what follows it is stored as that one's child."""
+    copy = Checkpoint(base.step, base.source, base.values, base.frontier, base.ran)
+    copy.id, copy.notes, copy.stored = parent.id, base.notes, structs.replace(base.stored, id=parent.id)
+    return copy
+
+
+def _parent(correction: Correction, base: Checkpoint) -> Checkpoint:
+    """Return the checkpoint that the fork follows.
+
+    An earlier correction's fork that holds nothing of its own is passed over. Otherwise a step that is
+    corrected again and again would have an ever longer history.
+    """
+    before = correction.branch.before(base)
+    acts = correction.archive.acts_on(base)
+    is_bare = base.is_correction_fork and not base.mutated and all(act.kind == "correction" for act in acts)
+    return before if is_bare and before is not None else base
 
 
 def _note(writer: Writer, correction: Correction, included: list[AuditRecord]) -> CorrectionNote:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 from weakref import WeakKeyDictionary
 
 from redraft.channels.base import MISSING
-from redraft.checkpoint.log.packing import canonical
+from redraft.checkpoint.log.packing import canonical, hint_of
 from redraft.constants import TASKS
 from redraft.engine.model import addresses
 from redraft.engine.model.fields import Values, View, Writes
@@ -17,6 +17,10 @@ from redraft.engine.task import Task
 from redraft.review.branch import Entry
 from redraft.review.fingerprints import form, same
 from redraft.review.reads import Reads, analyse
+
+if TYPE_CHECKING:
+    from redraft.review.correction.present import Present
+    from redraft.review.correction.reuse import Reuse
 
 _analysed: WeakKeyDictionary[Node, Reads] = WeakKeyDictionary()
 
@@ -69,6 +73,15 @@ def same_fields(entry: Entry, values: Values, names: Iterable[str]) -> bool:
     return all(canonical(old.get(name)) == form(values.get(name, MISSING)) for name in names)
 
 
+def _present(task: Task) -> Present:
+    return cast("Reuse", task.run.reuse).present
+
+
+def _reads_the_same(task: Task, entry: Entry, names: Iterable[str]) -> bool:
+    present, old = _present(task), entry.fields
+    return all(present.equals(task, name, old.get(name)) for name in names)
+
+
 def same_state(plan: Plan, entry: Entry, values: Values) -> bool:
     """Say whether all that is stored of the state is as the recorded task found it."""
     fields = plan.fields
@@ -110,9 +123,11 @@ def signature(task: Task, entry: Entry | None) -> Any:
     read = view.names if reads.fields is None else reads.fields & view.names
     names = sorted(read & plan.fields.by_name.keys())
     if view.build is None and entry is not None:
-        return False, *(canonical(entry.fields.get(name)) for name in names)
+        return False, *(hint_of(entry.fields.get(name)) for name in names)
+    if view.build is None:
+        return False, *(_present(task).hint(task, name) for name in names)
     given = task.head.values if entry is None else plan.fields.adopt(entry.values)
-    if (values := given if view.build is None else _validated(view, given)) is None:
+    if (values := _validated(view, given)) is None:
         return object()
     return False, *(form(values.get(name, MISSING)) for name in names)
 
@@ -136,10 +151,10 @@ def writes_for(task: Task, entry: Entry) -> Writes | None:
     names = fields_read(plan, node, record)
     stored = [name for name in names if name in plan.fields.by_name]
     if is_sent or node.view is None or record.read_all:
-        return record.writes if same_fields(entry, values, stored) else None
+        return record.writes if _reads_the_same(task, entry, stored) else None
     reads = reads_of(node)
     if node.view.build is None and not (reads.forwards and reads.fields is not None):
-        return record.writes if same_fields(entry, values, stored) else None
+        return record.writes if _reads_the_same(task, entry, stored) else None
     return _through_view(task, entry, reads, names)
 
 

@@ -60,8 +60,10 @@ class OldCall:
 class OldCalls:
     """Every call of the thread that the new branch had no use for when the run began."""
 
-    def __init__(self, made: Sequence[StoredCall], taken: set[str]) -> None:
-        self.made, self.taken = made, taken
+    def __init__(self, taken: set[str]) -> None:
+        self.taken = taken
+        self.has_more_than_models = False
+        """Whether those branches have a call that other branches' effects may bear on."""
         self.by_id: dict[str, OldCall] = {}
         self.by_name: dict[tuple[str, str], list[OldCall]] = {}
         """By kind and name: those of the old branches in order, then the others from the latest back."""
@@ -81,20 +83,18 @@ class OldCalls:
         layers: Sequence[Layer],
         own: Branch | None,
         fixes: Mapping[str, Fix],
-        since: str,
     ) -> Steps[OldCalls]:
-        made = yield from archive.all_calls()
-        if not made:
-            return cls(made, set())
+        """Read the calls of the old branches that a correction names, and of the new one."""
         placed = (yield from calls_on(archive, own)) if own else []
         # What a node has failed on is not tried again. But if it acted, it waits to be dealt with.
         failed_on = {p.call.ran_as for p in placed if not p.call.may_write or p.call.error}
-        calls = cls(made, (in_use(placed, own) if own else set()) | failed_on)
+        calls = cls((in_use(placed, own) if own else set()) | failed_on)
         calls.overruled = {id for each in placed for id in each.call.overrules}
         calls.own_steps = {entry.id for _, path in placed for entry in path}
         for layer in layers:
             calls._add_branch((yield from calls_on(archive, layer.branch)), layer.is_stale, fixes)
-        calls._add_others(since)
+        kinds = {each.call.kind for each in placed} | {kind for kind, _ in calls.by_name}
+        calls.has_more_than_models = bool(kinds - {"model"})
         return calls
 
     def _add_branch(self, placed: Iterable[Placed], is_stale: bool, fixes: Mapping[str, Fix]) -> None:
@@ -107,8 +107,9 @@ class OldCalls:
                 old.stored, old.is_fixed, old.is_void = _fixed(call.stored, fix), True, False
             listed[call.id] = self.add(old, listed.get(call.parent))
 
-    def _add_others(self, since: str) -> None:
-        others = [call for call in self.made if not call.row.source and call.row.id not in self.by_id]
+    def add_others(self, made: Sequence[StoredCall], since: str) -> None:
+        """Add the calls that are on none of those branches, given all of the thread's."""
+        others = [call for call in made if not call.row.source and call.row.id not in self.by_id]
         found = {call.row.id: OldCall(call) for call in others}
         for old in reversed(found.values()):
             if old.extra.get("correction") != since:
@@ -149,9 +150,7 @@ def unapplied(archive: Archive, head: Checkpoint) -> Steps[list[Call]]:
     note, own = head.correction, (yield from archive.branch("", head.id))
     if note is None or own is None:
         return []
-    old = yield from OldCalls.load(
-        archive, (yield from layers_of(archive, note)), own, note["fixes"], note["since"]
-    )
+    old = yield from OldCalls.load(archive, (yield from layers_of(archive, note)), own, note["fixes"])
     applied = old.taken | old.overruled
     return [
         Call(each.stored, each.steps[0], "corrected", "", superseded=True)

@@ -7,7 +7,7 @@ the log each time a run opens, so a crash loses none of it. A task's `source` ma
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from redraft.calls.ledger import trail_of
@@ -29,6 +29,7 @@ from redraft.review.correction.edits import EditReapplier
 from redraft.review.correction.layers import Layer, layers_of
 from redraft.review.correction.old_calls import OldCalls
 from redraft.review.correction.permissions import Identity, Permissions
+from redraft.review.correction.present import Present
 from redraft.review.correction.revision import Revision, SubgraphReuse, reused
 from redraft.review.correction.runs import RunConfigs
 
@@ -39,11 +40,12 @@ def open_reuse(run: Run) -> Steps[ports.Reuse | None]:
     if journal is None or not journal.is_log or note is None:
         return None
     archive = yield from Archive.open(journal, note["fixes"])
-    yield from archive.all_calls()  # This reads every namespace at once.
     layers, own = (yield from layers_of(archive, note)), (yield from _own_branch(run, archive))
-    old = yield from OldCalls.load(archive, layers, own, note["fixes"], note["since"])
+    old = yield from OldCalls.load(archive, layers, own, note["fixes"])
     answered = (each for act in archive.acts if act.id > note["since"] for each in act.answers)
-    calls = CallReuse(old, note, Permissions(note.get("allow", ()), answered, run.answers.given))
+    calls = CallReuse(archive, old, note, Permissions(note.get("allow", ()), answered, run.answers.given))
+    if old.has_more_than_models:
+        yield from calls.read_other_branches()
     reuse = Reuse(run, Shared(archive, note, calls, RunConfigs(run, layers)), layers, own, None)
     reuse.configs.enter(run, reuse.run_index)
     return reuse
@@ -64,9 +66,10 @@ def _own_branch(run: Run, archive: Archive) -> Steps[Branch | None]:
         return None
     if run.parent is not None:
         archive.forget(run.ns)  # An earlier attempt of this very run may have added to it.
-    head, line = run.head, (yield from archive.line(run.ns))
-    stored = next((id for id in (head.id, head.parent, head.anchor) if id and id in line), "")
-    return (yield from archive.branch(run.ns, stored))
+    for id in filter(None, (run.head.id, run.head.parent, run.head.anchor)):
+        if (branch := (yield from archive.branch(run.ns, id))) is not None:
+            return branch
+    return None
 
 
 class Reuse:
@@ -92,6 +95,8 @@ class Reuse:
         self.used = {e.record.source for b in branches for e in b.entries if not e.is_plain and e.is_finished}
         self.claimed: set[str | None] = set()
         """The entries that the tasks of the present step stand for."""
+        self.present = Present()
+        self._router_reads: dict[int, Collection[str] | None] = {}
         self._reserved: list[Entry] = []
         """Those of them that are reused whole, with their calls."""
         self.layer_of: dict[Entry, Layer] = {}
@@ -248,9 +253,18 @@ class Reuse:
             paired = self._paired_sends([task for task, _ in running])
             for task, here in running:
                 decisions[task.key] = self._revise(task, here, paired, planned)
+        self._note_code(tasks, has_nodes=bool(running))
         for task in tasks if self.configs.is_lacking else ():
             self.configs.require_for(task, runs=isinstance(decisions.get(task.key), Revision))
         return decisions
+
+    def _note_code(self, tasks: Sequence[Task], *, has_nodes: bool) -> None:
+        if has_nodes or any(task.record.held for task in tasks):
+            self.present.note_code_run(None)
+        for router in (router for task in tasks for router in task.node.routers):
+            if id(router) not in self._router_reads:
+                self._router_reads[id(router)] = matching.fields_read_by(router)
+            self.present.note_code_run(self._router_reads[id(router)])
 
     def _paired_sends(self, tasks: Sequence[Task]) -> dict[str, Entry | None]:
         """Pair the Sends to a node that has effects with its earlier ones, by their closest arguments."""

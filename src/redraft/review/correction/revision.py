@@ -158,6 +158,8 @@ class Revision:
         """Ask before a node repeats an effect of its own. Return the earlier record if that is to stand."""
         self._subgraphs.restart()
         calls, entry = self._reuse.calls, self._entry
+        if task.node.rerun == "ask":
+            yield from calls.read_other_branches()
         own = calls.old.by_step.get(entry.id, []) if entry is not None else []
         others = [] if entry is not None else self._other_runs(task)
         if not (others or self._has_effects(task, own)):

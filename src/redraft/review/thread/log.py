@@ -98,7 +98,7 @@ class ThreadLog:
         """Return a checkpoint. Once the steps have been read, it is at hand."""
         found: Checkpoint | None = None
         if self._branches and checkpoint_id is not None:
-            found = serve(self._archive.line(ns)).get(checkpoint_id)
+            found = serve(self._archive.checkpoint(ns, checkpoint_id))
         found = found or serve(self._journal.load(ns, checkpoint_id))
         if found is None:
             raise ThreadNotFoundError(f"Thread {self._id!r} has no checkpoint {checkpoint_id!r}.")
