@@ -50,6 +50,8 @@ CURRENT: ContextVar[TaskContext | None] = ContextVar("redraft_task", default=Non
 SCOPE: ContextVar[str] = ContextVar("redraft_scope", default="")
 TOOL: ContextVar[str] = ContextVar("redraft_tool", default="")
 """The name of the tool that this code runs in, if any."""
+REPLAY: ContextVar[Any] = ContextVar("redraft_replay", default=None)
+"""The engine's `Replayer`, while a stored thread runs through today's code."""
 
 
 def current_task(config: Mapping[str, Any] | None = None) -> TaskContext | None:

@@ -30,6 +30,7 @@ __all__ = [
     "NodeInterrupt",
     "NodeTimeoutError",
     "ParentCommand",
+    "ReplayError",
     "StorageError",
     "TaskNotFound",
     "ThreadAccessError",
@@ -236,3 +237,7 @@ class UnstorableValueError(TypeError):
 
 class UnknownClassError(TypeError):
     """A stored value is of a class that this process has not loaded."""
+
+
+class ReplayError(Exception):
+    """A thread or a case cannot be replayed or exported. The message says why."""

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from redraft.engine.effects import Effect, Steps, TaskGroup
 from redraft.engine.model.fields import Values
 from redraft.engine.model.notes import Notes
 from redraft.engine.model.plan import Node, Plan, Router
-from redraft.engine.model.records import AuditRecord, Checkpoint, Record, ThreadStatus
+from redraft.engine.model.records import Answered, AuditRecord, Checkpoint, Record, ThreadStatus
 from redraft.types import Durability, Interrupt, Send
 
 if TYPE_CHECKING:
@@ -207,6 +207,23 @@ class Reuse(Protocol):
 
         A step's tasks are decided together, since each recorded step may stand for just one.
         """
+
+
+class Replayer(Protocol):
+    """Takes a stored thread through today's code. Every graph that runs meanwhile finds it in `REPLAY`."""
+
+    @property
+    def saver(self) -> Any:
+        """Takes the place of every saver."""
+
+    def follow(self, run: Run) -> Reuse:
+        """Return what leads a run along its record."""
+
+    def answer(self, task: Task, question: Interrupt) -> Answered | None:
+        """Return the recorded answer to a question."""
+
+    def refuse(self, kind: str, name: str) -> NoReturn:
+        """Stop at a call of a model or a tool that is made outside any task, and so can have no record."""
 
 
 class Host(Protocol):

@@ -6,7 +6,7 @@ from _thread import RLock
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from redraft._context import SCOPE
+from redraft._context import REPLAY, SCOPE
 from redraft.engine.interrupts import require_fit
 from redraft.engine.model.fields import are_equal, deep_copy
 from redraft.engine.model.records import DONE, GATE, PAUSED, Answered, Record
@@ -15,6 +15,7 @@ from redraft.types import Interrupt
 
 if TYPE_CHECKING:
     from redraft.engine.answers import Answers
+    from redraft.engine.ports import Replayer
     from redraft.engine.run import Run
     from redraft.engine.task import Task
 
@@ -146,7 +147,10 @@ def _renewed(record: Record, answers: Answers, question: Interrupt) -> Interrupt
 
 
 def _carried_over(task: Task, question: Interrupt) -> Answered | None:
-    """Return the answer that this very question got before a correction."""
+    """Return the answer that this very question got before a correction, or in the thread being replayed."""
+    replay: Replayer | None = REPLAY.get()
+    if replay is not None:
+        return replay.answer(task, question)
     earlier = task.revision.earlier_answers if task.revision and task.caller is None else ()
     position = len(task.record.asked)
     if position < len(earlier) and are_equal(earlier[position][0], question.value):

@@ -6,7 +6,7 @@ import warnings
 from functools import partial
 from typing import Any
 
-from redraft._context import TOOL
+from redraft._context import REPLAY, TOOL
 from redraft.constants import CONF
 from redraft.engine import branches, edits, interrupts, report, sends, snapshot
 from redraft.engine.answers import HeldUpdate
@@ -44,7 +44,9 @@ def begin(run: Run, input: Any) -> Steps[bool]:
         report.values(run, (held.head if held else run.head).values)
         for observer in run.listeners.observers if goes_on else ():
             yield from observer.resumed()
-    if goes_on and run.writer.journal is not None:
+    if (replay := REPLAY.get()) is not None:
+        run.reuse = replay.follow(run)
+    elif goes_on and run.writer.journal is not None:
         run.reuse = yield from _reuse_of(run)
     return goes_on
 

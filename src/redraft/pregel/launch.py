@@ -7,7 +7,7 @@ import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
-from redraft._context import SCOPE, TASK_KEY, current_task
+from redraft._context import REPLAY, SCOPE, TASK_KEY, current_task
 from redraft.constants import CONF, CONFIG_KEY_CHECKPOINTER
 from redraft.drivers.calls import ambient_config
 from redraft.engine.effects import Driver, Steps
@@ -249,7 +249,7 @@ def saver_of(graph: Pregel, config: Mapping[str, Any]) -> Any:
     saver = ensure_valid_checkpointer(config[CONF].get(CONFIG_KEY_CHECKPOINTER, graph.checkpointer))
     if saver is True:
         raise RuntimeError("checkpointer=True cannot be used for root graphs. Pass a saver.")
-    return saver
+    return saver if saver is None or (replay := REPLAY.get()) is None else replay.saver
 
 
 def journal_of(graph: Pregel, saver: Any, config: dict[str, Any]) -> Journal:
