@@ -40,7 +40,9 @@ class Log:
         head = self.heads.get(thread)
         return None if head is None else head.stored
 
-    def read(self, thread_id: str, rows: list[Row], below: str = LAST, most: int | None = None) -> list[Checkpoint]:
+    def read(
+        self, thread_id: str, rows: list[Row], below: str = LAST, most: int | None = None
+    ) -> list[Checkpoint]:
         """Return the checkpoints in consecutive rows of one namespace, as `replay` does."""
         try:
             if {row[2] for row in rows} & {WHOLE, WRITES}:

@@ -162,7 +162,9 @@ class LogJournal(claims.Claim):
         page: list[Checkpoint] = []
         bound = before or LAST
         while not page:
-            found = yield from self._io(self.log.segment, self.thread_id, ns, bound, None if metadata else max(limit, 1))
+            found = yield from self._io(
+                self.log.segment, self.thread_id, ns, bound, None if metadata else max(limit, 1)
+            )
             if bound == LAST:
                 yield from self._check_head(ns, found[-1] if found else None)
             if not found:
