@@ -17,6 +17,7 @@ from redraft.types import Command, Send, interrupt
 from tests.review.shops import Shop, finish, logging_tool
 from tests.review.threads import CALLS, THREAD, State, asked, build, correct, go_on, researcher, started
 from tests.support.models import call, calling
+from tests.support.providers import Provider
 
 
 def tools_asked(questions):
@@ -329,3 +330,72 @@ def test_taking_back_a_later_write_does_not_bring_back_one_that_was_taken_back()
     assert [(item.key, item.value) for item in graph.store.search(("notes",))] == [
         ("9 m", {"fact": "second"})
     ]
+
+
+@tool
+def note_down(fact: str) -> str:
+    """Add a fact to the profile."""
+    profile = get_store().get(("notes",), "profile")
+    get_store().put(("notes",), "profile", {"facts": [*(profile.value["facts"] if profile else ()), fact]})
+    return "saved"
+
+
+def test_a_document_that_was_appended_to_twice_loses_the_wrong_fact():
+    nodes = ("one", lambda state: {"note": note_down.invoke(state["research"])}), ("two", lambda state: {"note": note_down.invoke("aisle")})
+    graph = started(build(researcher, *nodes), store=InMemoryStore())
+    graph.correct_step(THREAD, "researcher", {"research": "9 m"}, by="ana")
+    _, (first, second) = finish(graph, "rerun", "rerun")
+    assert graph.store.get(("notes",), "profile").value == {"facts": ["9 m", "aisle"]}
+    assert (len(first["items"]), second["items"][0]["taken_back"]) == (2, True)
+    assert [effect.undone for effect in graph.get_effects(THREAD) if effect.kind == "store"] == [True, True, False, False]
+    assert {effect.kind for effect in ThreadView(graph, "t").outcome.superseded} == {"tool"}
+
+
+@pytest.mark.parametrize(("answer", "last"), [("rerun", ["9 m", "theirs"]), ("keep", ["7 m", "theirs"])])
+def test_a_step_does_not_read_what_a_later_step_of_the_old_branch_wrote(answer, last):
+    def recall(field):
+        def node(state):
+            return {field: sorted(item.value["fact"] for item in get_store().search(("notes",)) if state["research"])}
+
+        return field, node
+
+    save = ("save", lambda state: {"note": memorize.invoke(state["research"])})
+    graph = started(build(researcher, recall("items"), save, recall("final")), store=InMemoryStore())
+    graph.store.put(("notes",), "other", {"fact": "theirs"})
+    graph.correct_step(THREAD, "researcher", {"research": "9 m"}, by="ana")
+    result, _ = finish(graph, answer)
+    assert (result["items"], result["final"]) == (["theirs"], last)
+
+
+@pytest.mark.parametrize(("values", "questions"), [(["180", "880", "880"], ["180", "880"]), (["ref 3f9a01c2", "ref 77b0e4d1"], ["ref 3f9a01c2"])])
+def test_rerun_holds_for_the_arguments_that_were_shown_but_for_a_random_id(values, questions):
+    pay, arguments = logging_tool("pay", log := []), iter(["120", *values])
+    graph = started(build(researcher, ("act", lambda state: {"note": state["research"] + pay.invoke(next(arguments))})))
+    graph.correct_step(THREAD, "researcher", {"research": "9 m"}, by="ana")
+    assert [question["args"]["q"] for question in finish(graph, *["rerun"] * len(questions))[1]] == questions
+    assert log[1:] == [("pay", values[-1])]
+
+
+def test_a_tool_that_timed_out_may_have_acted():
+    def slow(q):
+        if q == "7 m":
+            raise TimeoutError("no reply")
+
+    pay = logging_tool("pay", log := [], slow)
+    graph = build(researcher, ("act", lambda state: {"note": pay.invoke(state["research"])})).compile(InMemorySaver())
+    with pytest.raises(TimeoutError):
+        graph.invoke({}, THREAD)
+    [question] = asked(correct(graph))
+    assert (question["earlier"][0]["error"], len(log)) == ("no reply", 1)
+
+
+def test_keeping_a_tool_with_a_correction_inside_is_not_silent():
+    model = Provider(lambda request: "It costs 120").openai()
+    buy = logging_tool("buy", [], lambda q: model.invoke(q).content)
+    graph = started(build(("act", lambda state: {"note": buy.invoke("tea")})))
+    wrong = graph.find_origin(THREAD, "120")
+    assert "correct the result of buy itself" in graph.preview_correction(THREAD, wrong, "180").warnings[0]
+    graph.correct_call(THREAD, wrong, "180", by="ana")
+    _, [question] = finish(graph, "keep")
+    assert question["holds_correction"]
+    assert [each.result.content for each in ThreadView(graph, "t").outcome.dropped] == ["180"]

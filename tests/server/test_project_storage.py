@@ -93,6 +93,8 @@ async def test_a_saver_of_whole_checkpoints_serves_all_but_what_needs_the_log(tm
         assert thread in (await http.get("/inbox")).text
 
         head = (await http.post(f"{path}/edit", json={"values": {"draft": "second"}})).json()["checkpoint_id"]
+        [question] = (await http.get(f"{path}/questions")).json()["questions"]
+        assert (question["outdated"], question["edits"], question["earlier_calls"]) == (True, [], [])
         run = (await http.post(f"{path}/answer", json={"resume": "yes", "expect": head})).json()
         assert (await client.runs.join(thread, run["run_id"]))["log"] == ["yes", "second"]
         assert (await client.threads.get(thread))["status"] == "idle"

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import count
 from typing import TYPE_CHECKING, Any, Final, Literal, cast
 
+from redraft.calls.keys import arguments_key
+from redraft.calls.volatile import without_fresh
+from redraft.engine.task import Task
 from redraft.calls.lanes import is_sure
-from redraft.calls.values import arguments_from, result_of
+from redraft.calls.values import arguments_from, extra_of, result_of
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import decode, encode
 from redraft.checkpoint.log.calls import CallRow, StoredCall
@@ -20,27 +24,46 @@ Answer = Literal["rerun", "always", "keep"]
 _MOST_SHOWN: Final = 20
 
 
-def ask(call: OpenCall, earlier: Sequence[StoredCall], items: Sequence[Any] = ()) -> Answer:
-    """Return what a person says of a call, given earlier calls of its tool; or pause to ask."""
-    task = call.ledger.home.task
-    for question, answer in task.lineage()[-1].record.answers.values():
-        if answer == "always" and tool_asked_about(question.value) == call.name:
-            return "always"
-    question_value = {
+def ask(call: OpenCall, earlier: Sequence[StoredCall], **more: Any) -> Answer:
+    """Return what a person says of a call, given earlier calls of its tool; or pause to ask.
+
+    "rerun" holds only for the arguments that they saw, but for a time or a random id. The node has started
+    again since, and may have come to others.
+    """
+    task, arguments = call.ledger.home.task, arguments_from(call.request or ())
+    if any(answer == "always" for _, answer in _answers_about(task, call.name)):
+        return "always"
+    question = {
         "kind": "effect",
         "node": call.ledger.task.owner.name,
         "tool": call.name,
-        "args": arguments_from(call.request or ()),
+        "args": arguments,
         "earlier": [shown(each) for each in closest_first(call, earlier)[:_MOST_SHOWN]],
-        **({"items": list(items)} if items else {}),
+        **{name: value for name, value in more.items() if value},
     }
-    return cast(Answer, ask_at(call, "effect", question_value, Answer))
+    for turn in count():
+        answer = cast(Answer, ask_at(call, f"effect {turn}", question, Answer))
+        seen = (asked["args"] for asked, given in _answers_about(task, call.name) if given == "rerun")
+        if answer != "rerun" or _steady_key(arguments) in map(_steady_key, seen):
+            break
+    return answer
+
+
+def _steady_key(arguments: Any) -> bytes:
+    return arguments_key(without_fresh(arguments))
+
+
+def _answers_about(task: Task, tool: str) -> list[tuple[Any, Any]]:
+    answered = task.lineage()[-1].record.answers.values()
+    return [(question.value, answer) for question, answer in answered if tool_asked_about(question.value) == tool]
 
 
 def ask_at(call: OpenCall, topic: str, question: Any, schema: Any) -> Any:
     """Return the answer that belongs to a call's position, or pause the tasks around it."""
     ledger = call.ledger
-    place = [topic, ledger.within, *call.position, *(() if is_sure(call.lane.path) else [call.key.hex()])]
+    place = [topic, ledger.within, *call.position]
+    if not is_sure(call.lane.path) and call.kind != "model":  # Its position may be another's next time.
+        place.append(_steady_key(arguments_from(call.request or ())).hex())
     try:
         return ledger.home.task.ask_aside(" ".join(place), question, schema)
     except GraphInterrupt as pause:
@@ -66,7 +89,9 @@ def _arguments(call: StoredCall) -> dict[str, Any]:
 
 def shown(call: StoredCall) -> dict[str, Any]:
     """Return an earlier call as a question lists it."""
-    return {"id": call.row.source or call.row.id, "args": _arguments(call), "result": returned(call.row)}
+    row, error = call.row, extra_of(call.row).get("error")
+    listed = {"id": row.source or row.id, "args": _arguments(call), "result": returned(row)}
+    return listed | {"error": error[1]} if error else listed
 
 
 def returned(row: CallRow, instead: bytes | None = None) -> Any:
@@ -83,7 +108,12 @@ def kept(call: OpenCall, earlier: Sequence[StoredCall]) -> CallRow:
         if result_of(each.row) is not MISSING:
             call.ledger.unused.pop(each.row.id, None)
             return call.reusing(each.row)
-    done = shown(equal[0] if equal else closest_first(call, earlier)[0])
+    return declined(call, earlier)
+
+
+def declined(call: OpenCall, earlier: Sequence[StoredCall]) -> CallRow:
+    """Return the row for a call that gets an error, which says what was done before."""
+    done = shown(closest_first(call, earlier)[0])
     text = "A reviewer declined this call, so it was not made. "
     text += f"{call.name} was called before, with {done['args']}"
     text += "." if done["result"] is None else f", and returned: {done['result']}"

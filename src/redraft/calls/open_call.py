@@ -9,7 +9,7 @@ from typing import Any, Final, NamedTuple, cast
 
 from redraft.calls import resuming
 from redraft.calls.lanes import Lane, entered, position
-from redraft.calls.values import Extra, error_from, extra_of, result_of, stored, stored_error
+from redraft.calls.values import Extra, error_from, extra_of, is_transient, result_of, stored, stored_error
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import encode
 from redraft.checkpoint.log.calls import CallRow, StoredCall
@@ -173,7 +173,8 @@ class OpenCall:
             and not is_invalid_resume(error)
         ):
             self.extra["error"] = stored_error(error)
-            self._keep(None, 0, acts=False)
+            # Where only the reply was lost, the tool has acted.
+            self._keep(None, 0, acts=self.may_write and "children" not in self.extra and is_transient(error))
         self.ledger.home.task.run.root.open_effects.discard(self)
 
     def finish(self, result: Any, *, tokens: int = 0, acts: bool = False) -> Steps[None]:

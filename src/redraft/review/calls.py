@@ -25,6 +25,9 @@ from redraft.review.steps import SHORTEST_ID, is_borrowed
 CallKind = Literal["model", "tool", "task", "node", "store"]
 LISTED: Final = ("model", "tool", "task")
 """The kinds that `get_calls` lists. The others are effects, or serve a replay."""
+TAKEN_BACK: Final = "taken_back"
+LEFT: Final = "left"
+"""The names of the rows that list the writes to the store which a correction has undone, or has let stay."""
 
 
 class Call:
@@ -39,6 +42,9 @@ class Call:
         seconds: How long it took when it ran. Like `tokens`, this adds nothing to a run that reuses it.
         superseded: The branch has no use for it: its node failed on it, or a correction left it behind.
     """
+
+    undone = False
+    """It is a write to the store that a correction has taken back."""
 
     def __init__(
         self, stored: StoredCall, step: str, origin: Origin, parent: str, *, superseded: bool
@@ -95,6 +101,11 @@ class Call:
     def ran_as(self) -> str:
         """The id of the call that really ran: its own, unless it took another's record."""
         return self.stored.row.source or self.id
+
+    @property
+    def is_declined(self) -> bool:
+        """Whether a person kept it from being made, so that its result is an error."""
+        return self.origin == "corrected" and "declined" in extra_of(self.stored.row)
 
     @property
     def overrules(self) -> Sequence[str]:
@@ -210,7 +221,7 @@ def effects_of(archive: Archive, branch: Branch, read_only: Collection[str]) -> 
     """Return the effects that really happened on any branch of a thread, oldest first."""
     made = yield from archive.all_calls()
     used = in_use((yield from calls_on(archive, branch)), branch)
-    return [
+    effects = [
         Call(call, call.row.step, "ran", call.row.parent, superseded=call.row.id not in used)
         for call in made
         if call.row.acts
@@ -218,6 +229,16 @@ def effects_of(archive: Archive, branch: Branch, read_only: Collection[str]) -> 
         and call.row.kind != NOTE
         and not (call.row.kind == "tool" and call.row.name in read_only)
     ]
+    undone = settled_writes(made, TAKEN_BACK)
+    for effect in effects:
+        effect.undone = effect.id in undone
+    return effects
+
+
+def settled_writes(calls: Sequence[StoredCall], how: str) -> set[str]:
+    """Return the ids of the writes to the store that were `TAKEN_BACK`, or `LEFT`."""
+    rows = (call.row for call in calls if (call.row.kind, call.row.name) == ("store", how))
+    return {id for row in rows for id in extra_of(row)["ids"]}
 
 
 def find_call(placed: Sequence[Placed], wanted: str | Call, thread_id: str) -> Placed:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from threading import RLock
-from typing import TYPE_CHECKING, Final, Literal
+from typing import TYPE_CHECKING, Any, Final, Literal
 
 from redraft.calls import effects
 from redraft.calls.keys import MessageKeys
@@ -19,7 +19,7 @@ from redraft.review.branch import Archive
 from redraft.review.correction.conflicts import conflict
 from redraft.review.correction.old_calls import OldCall, OldCalls
 from redraft.review.correction.permissions import Permissions
-from redraft.review.correction.store_writes import StoreWrites, is_write, items_of
+from redraft.review.correction.store_writes import StoreWrites
 
 if TYPE_CHECKING:
     from redraft.review.correction.revision import Revision
@@ -35,7 +35,7 @@ class CallReuse:
         self, archive: Archive, old: OldCalls, note: CorrectionNote, permissions: Permissions
     ) -> None:
         self.old, self.note, self.since, self._permissions = old, note, note["since"], permissions
-        self.store_writes = StoreWrites(())
+        self.store_writes = StoreWrites(old, ())
         self._archive, self._has_read_all = archive, False
         self.lock, self._keys = RLock(), MessageKeys()
         self._requests: dict[tuple[str, bytes], dict[object, list[OldCall]]] = {}
@@ -58,12 +58,16 @@ class CallReuse:
 
     def _take_in(self, made: Sequence[StoredCall]) -> None:
         self.old.add_others(made, self.since)
-        self.store_writes = StoreWrites(made)
+        self.store_writes = StoreWrites(self.old, made)
         for row in (call.row for call in made if call.row.acts and call.row.origin == "ran"):
             if (extra := extra_of(row)).get("correction") == self.since:
                 self._note_effect(row, tuple((name, group) for name, group in extra["trail"]))
             elif "correction" in extra:
                 self._in_between.append(row)
+
+    def item_as_of_now(self, namespace: Sequence[str], key: str, value: Any) -> Any:
+        with self.lock:
+            return self.store_writes.as_of_now(namespace, key, value)
 
     def note_made(self, call: OpenCall, row: CallRow) -> None:
         if row.acts:
@@ -204,6 +208,8 @@ class CallReuse:
             return False
         if "children" in old.extra or self._encloses_fix(old):
             return False
+        if "error" in old.extra and old.is_void:
+            return False
         if not row.acts and (old.is_stale or old.is_void or ("error" in old.extra and not old.steps)):
             return False
         if call.kind == "model":
@@ -261,19 +267,30 @@ class CallReuse:
         by_stored = {old.stored: old for old in earlier}
         own = [old.stored for old in earlier if revision and not revision.steps.isdisjoint(old.steps)]
         replaced = by_stored[effects.closest_first(call, own or list(by_stored))[0]]
-        writes = [inner.stored for inner in replaced.with_inner() if is_write(inner.stored)]
-        writes = [write for write in writes if not self.store_writes.is_undone(write)]
-        is_permitted = is_permitted or (revision is not None and revision.is_allowed)
-        if not is_permitted and effects.ask(call, list(by_stored), items_of(writes)) == "keep":
-            with self.lock:
-                row = effects.kept(
-                    call, [old.stored for old in earlier if self.old.is_unused(old)] or list(by_stored)
-                )
-                self.old.take(self.old.by_id[row.source].with_inner() if row.source else ())
-            return row
-        call.ledger.task.note_repeat()
-        yield from self.store_writes.take_back(call.ledger.task, writes)
+        task, store = call.ledger.task, self.store_writes
+        writes = store.among(inner.stored for inner in replaced.with_inner())
+        if not (is_permitted or (revision is not None and revision.is_allowed)):
+            holds_correction = any(self._encloses_fix(old) for old in earlier if old.row.key == call.key)
+            answer = effects.ask(call, list(by_stored), items=store.items(writes), holds_correction=holds_correction)
+            if answer == "keep":
+                row = self._kept(call, earlier)
+                yield from store.leave(task, () if row.source else writes)
+                return row
+        task.note_repeat()
+        yield from store.take_back(task, writes)
         return None
+
+    def _kept(self, call: OpenCall, earlier: Sequence[OldCall]) -> CallRow:
+        with self.lock:
+            standing = [
+                old.stored
+                for old in earlier
+                if self.old.is_unused(old)
+                and not any(self.store_writes.is_undone(inner.stored) for inner in old.with_inner())
+            ]
+            row = effects.kept(call, standing) if standing else effects.declined(call, [old.stored for old in earlier])
+            self.old.take(self.old.by_id[row.source].with_inner() if row.source else ())
+        return row
 
 
 def _revision_of(call: OpenCall) -> Revision | None:

@@ -151,7 +151,8 @@ def unapplied(archive: Archive, head: Checkpoint) -> Steps[list[Call]]:
     if note is None or own is None:
         return []
     old = yield from OldCalls.load(archive, (yield from layers_of(archive, note)), own, note["fixes"])
-    applied = old.taken | old.overruled
+    calls = (each.call for each in (yield from calls_on(archive, own)))
+    applied = old.overruled | {call.ran_as for call in calls if call.origin == "corrected"}
     return [
         Call(each.stored, each.steps[0], "corrected", "", superseded=True)
         for each in old.by_id.values()

@@ -11,7 +11,7 @@ from redraft.engine.effects import Steps
 from redraft.engine.model.plan import Node, Plan
 from redraft.engine.model.records import Record
 from redraft.review.branch import Branch, Entry, Path
-from redraft.review.calls import LISTED, Call
+from redraft.review.calls import Call
 from redraft.review.correction import matching, rules, tool_calls
 from redraft.review.correction.checking import Correction
 from redraft.review.correction.layers import Layer
@@ -47,7 +47,7 @@ class Preview(list[Forecast]):
         self.tools: list[str] = []
         """The tools that may write and that may be called again."""
         self.nodes: list[str] = []
-        """The nodes that may run again and made no recorded call. What they do outside cannot be seen."""
+        """The nodes that may run again and called no model, tool or graph. What they do outside cannot be seen."""
         self.warnings: list[str] = []
 
     def __repr__(self) -> str:
@@ -64,6 +64,11 @@ def forecast(correction: Correction, context_print: bytes | None) -> Steps[Previ
             f"{entry.name} chose its own route with Command(goto=...): {names}. "
             "That route and its Send payloads stay as they are, unless goto= replaces them."
         )
+    if (outer := _acting_around(correction)) is not None:
+        preview.warnings.append(
+            f"This call was made inside {outer.name}, which may write and has to run again to reach it. "
+            f"To avoid that, correct the result of {outer.name} itself, the call {outer.id[:8]}."
+        )
     later = Layer(correction.branch, correction.start.checkpoint.id, correction.last_run).events()
     if edited := {name for event in later if event.act for name in event.act.changes}:
         preview.warnings.append(
@@ -75,6 +80,15 @@ def forecast(correction: Correction, context_print: bytes | None) -> Steps[Previ
     if correction.call is None:
         preview.warnings += _overwritten_later(preview, correction.graphs[-1].plan.fields.overwritten)
     return preview
+
+
+def _acting_around(correction: Correction) -> Call | None:
+    """Return the tool that may write and that the corrected call was made in, if there is one."""
+    calls = {call.id: call for call, _ in correction.calls}
+    outer = calls.get(correction.call.parent or "") if correction.call else None
+    while outer is not None and not outer.may_write:
+        outer = calls.get(outer.parent or "")
+    return outer
 
 
 def _overwritten_later(preview: Preview, overwritten: Container[str]) -> Iterator[str]:
@@ -191,7 +205,7 @@ class _Walk:
             if row.kind == "tool" and row.acts and row.name not in self.read_only
         }
         preview.tools += [name for name in tools if name not in preview.tools]
-        is_plain = not (entry.record.children or rows or any(call.kind in LISTED for call in calls))
+        is_plain = not (entry.record.children or tools or any(call.kind in ("model", "tool") for call in calls))
         if is_plain and entry.name not in preview.nodes:
             preview.nodes.append(entry.name)
         return list(tools)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +11,7 @@ from typing import Any
 from redraft.calls.effects import returned
 from redraft.calls.values import result_of
 from redraft.channels.base import MISSING
-from redraft.checkpoint.codec import encode
+from redraft.checkpoint.codec import encode, to_jsonable
 from redraft.errors import InvalidEditError, UnstorableValueError
 from redraft.review.calls import Call
 from redraft.review.correction.messages import is_message
@@ -41,6 +42,9 @@ def shown_result(call: Call, result: Any) -> Any:
 def _for_model(old: Any, value: Any) -> Any:
     from langchain_core.messages import AIMessage
 
+    is_structured = old is not None and old.additional_kwargs.get("parsed") is not None
+    if is_structured and isinstance(value, Mapping) and "content" not in value:
+        value = json.dumps(to_jsonable(value))
     if isinstance(value, str | list):
         new = (old or AIMessage("")).model_copy(update={"content": value})
     else:
@@ -53,8 +57,6 @@ def _for_model(old: Any, value: Any) -> Any:
 
 def _parsed(old: Any, new: Any) -> Any:
     """Some clients give a structured answer beside the text, and programs then read only that."""
-    import json
-
     parsed = old.additional_kwargs["parsed"]
     if parsed is None or (new.content == old.content and "parsed" in new.additional_kwargs):
         return _like(parsed, new.additional_kwargs.get("parsed"))

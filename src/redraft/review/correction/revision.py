@@ -24,7 +24,6 @@ from redraft.review.correction.conflicts import GOTO, OrphanedEdit, conflict, sh
 from redraft.review.correction.layers import Layer
 from redraft.review.correction.old_calls import OldCall
 from redraft.review.correction.permissions import Identity
-from redraft.review.correction.store_writes import is_write, items_of
 from redraft.review.correction.whole_calls import reuse_whole
 from redraft.review.fingerprints import same
 from redraft.review.fixes import original_writes, replace, writes_to
@@ -164,8 +163,8 @@ class Revision:
         others = [] if entry is not None else self._other_runs(task)
         if not (others or self._has_effects(task, own)):
             return None
-        writes = [old.stored for old in _outside_tools(self.source, own) if is_write(old.stored)]
-        question = {"kind": "effect", "node": task.name, **({"items": items_of(writes)} if writes else {})}
+        writes = calls.store_writes.among(old.stored for old in _outside_tools(self.source, own))
+        question = {"kind": "effect", "node": task.name, **({"items": calls.store_writes.items(writes)} if writes else {})}
         if task.ask_aside("effect", question, Literal["rerun", "keep"]) == "rerun":
             task.note_repeat()
             self.is_allowed = task.node.rerun == "ask" and self.steps.isdisjoint(self._reuse.enclosing)

@@ -149,6 +149,11 @@ class ThreadLog:
             interrupts=tuple(snapshot.open_questions(head)),
         )
 
+    @property
+    def has_audit(self) -> bool:
+        """Whether the saver keeps what people did. One of whole checkpoints does not."""
+        return self._journal.is_log
+
     def audit(self) -> list[AuditEntry]:
         """Return all that people did to the thread, oldest first."""
         return serve(read_audit(self._journal))

@@ -32,6 +32,11 @@ class Outcome:
         return [call for call in self.calls if call.origin == "ran"]
 
     @property
+    def declined(self) -> list[Call]:
+        """The calls that a person kept from being made. A node may have taken the error text for success."""
+        return [call for call in self.calls if call.is_declined]
+
+    @property
     def calls_reused(self) -> list[Call]:
         """The calls whose records were taken."""
         return [call for call in self.calls if call.origin == "reused"]

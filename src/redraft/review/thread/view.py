@@ -152,7 +152,8 @@ class ThreadView:
         found = {}
         for question in self.state.interrupts:
             if checkpoints := unseen.get(question.id):
-                found[question.id] = [e for e in self.audit if e.changes and e.checkpoint_id in checkpoints]
+                audit = self.audit if self._log.has_audit else ()
+                found[question.id] = [e for e in audit if e.changes and e.checkpoint_id in checkpoints]
         return found
 
     @property
@@ -276,7 +277,7 @@ class ThreadView:
             before,
             steps,
             calls,
-            [effect for effect in self.effects if effect.superseded],
+            [effect for effect in self.effects if effect.superseded and not effect.undone],
             [] if self.is_correcting else self._log.unapplied(self.head),
         )
 
