@@ -341,13 +341,21 @@ def note_down(fact: str) -> str:
 
 
 def test_a_document_that_was_appended_to_twice_loses_the_wrong_fact():
-    nodes = ("one", lambda state: {"note": note_down.invoke(state["research"])}), ("two", lambda state: {"note": note_down.invoke("aisle")})
+    nodes = (
+        ("one", lambda state: {"note": note_down.invoke(state["research"])}),
+        ("two", lambda state: {"note": note_down.invoke("aisle")}),
+    )
     graph = started(build(researcher, *nodes), store=InMemoryStore())
     graph.correct_step(THREAD, "researcher", {"research": "9 m"}, by="ana")
     _, (first, second) = finish(graph, "rerun", "rerun")
     assert graph.store.get(("notes",), "profile").value == {"facts": ["9 m", "aisle"]}
     assert (len(first["items"]), second["items"][0]["taken_back"]) == (2, True)
-    assert [effect.undone for effect in graph.get_effects(THREAD) if effect.kind == "store"] == [True, True, False, False]
+    assert [effect.undone for effect in graph.get_effects(THREAD) if effect.kind == "store"] == [
+        True,
+        True,
+        False,
+        False,
+    ]
     assert {effect.kind for effect in ThreadView(graph, "t").outcome.superseded} == {"tool"}
 
 
@@ -355,7 +363,11 @@ def test_a_document_that_was_appended_to_twice_loses_the_wrong_fact():
 def test_a_step_does_not_read_what_a_later_step_of_the_old_branch_wrote(answer, last):
     def recall(field):
         def node(state):
-            return {field: sorted(item.value["fact"] for item in get_store().search(("notes",)) if state["research"])}
+            return {
+                field: sorted(
+                    item.value["fact"] for item in get_store().search(("notes",)) if state["research"]
+                )
+            }
 
         return field, node
 
@@ -367,10 +379,15 @@ def test_a_step_does_not_read_what_a_later_step_of_the_old_branch_wrote(answer, 
     assert (result["items"], result["final"]) == (["theirs"], last)
 
 
-@pytest.mark.parametrize(("values", "questions"), [(["180", "880", "880"], ["180", "880"]), (["ref 3f9a01c2", "ref 77b0e4d1"], ["ref 3f9a01c2"])])
+@pytest.mark.parametrize(
+    ("values", "questions"),
+    [(["180", "880", "880"], ["180", "880"]), (["ref 3f9a01c2", "ref 77b0e4d1"], ["ref 3f9a01c2"])],
+)
 def test_rerun_holds_for_the_arguments_that_were_shown_but_for_a_random_id(values, questions):
     pay, arguments = logging_tool("pay", log := []), iter(["120", *values])
-    graph = started(build(researcher, ("act", lambda state: {"note": state["research"] + pay.invoke(next(arguments))})))
+    graph = started(
+        build(researcher, ("act", lambda state: {"note": state["research"] + pay.invoke(next(arguments))}))
+    )
     graph.correct_step(THREAD, "researcher", {"research": "9 m"}, by="ana")
     assert [question["args"]["q"] for question in finish(graph, *["rerun"] * len(questions))[1]] == questions
     assert log[1:] == [("pay", values[-1])]
@@ -382,7 +399,9 @@ def test_a_tool_that_timed_out_may_have_acted():
             raise TimeoutError("no reply")
 
     pay = logging_tool("pay", log := [], slow)
-    graph = build(researcher, ("act", lambda state: {"note": pay.invoke(state["research"])})).compile(InMemorySaver())
+    graph = build(researcher, ("act", lambda state: {"note": pay.invoke(state["research"])})).compile(
+        InMemorySaver()
+    )
     with pytest.raises(TimeoutError):
         graph.invoke({}, THREAD)
     [question] = asked(correct(graph))

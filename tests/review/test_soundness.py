@@ -227,7 +227,7 @@ class CallTrial(Trial):
         if question["kind"] == "conflict":
             answer = super().answer(question)
             # A fresh run goes through the graph in a tool, whatever stands for the tool's result.
-            return "discard" if question["field"] == "delegate" else answer
+            return "discard" if question["field"] == "delegate" or "holds_correction" in question else answer
         self.seen["effects"] += 1
         answer = self.random.choice(["rerun", "rerun", "keep", "always"])
         self.permitted[question["tool"]] += {"rerun": 1, "keep": 0, "always": math.inf}[answer]

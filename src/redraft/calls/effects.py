@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import count
 from typing import TYPE_CHECKING, Any, Final, Literal, cast
 
 from redraft.calls.keys import arguments_key
-from redraft.calls.volatile import without_fresh
-from redraft.engine.task import Task
 from redraft.calls.lanes import is_sure
 from redraft.calls.values import arguments_from, extra_of, result_of
+from redraft.calls.volatile import without_fresh
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import decode, encode
 from redraft.checkpoint.log.calls import CallRow, StoredCall
 from redraft.engine.pairing import by_closeness
+from redraft.engine.questions import Holds
 from redraft.errors import GraphInterrupt
 
 if TYPE_CHECKING:
@@ -31,7 +30,8 @@ def ask(call: OpenCall, earlier: Sequence[StoredCall], **more: Any) -> Answer:
     again since, and may have come to others.
     """
     task, arguments = call.ledger.home.task, arguments_from(call.request or ())
-    if any(answer == "always" for _, answer in _answers_about(task, call.name)):
+    answered = task.lineage()[-1].record.answers.values()
+    if any(answer == "always" and tool_asked_about(asked.value) == call.name for asked, answer in answered):
         return "always"
     question = {
         "kind": "effect",
@@ -41,31 +41,25 @@ def ask(call: OpenCall, earlier: Sequence[StoredCall], **more: Any) -> Answer:
         "earlier": [shown(each) for each in closest_first(call, earlier)[:_MOST_SHOWN]],
         **{name: value for name, value in more.items() if value},
     }
-    for turn in count():
-        answer = cast(Answer, ask_at(call, f"effect {turn}", question, Answer))
-        seen = (asked["args"] for asked, given in _answers_about(task, call.name) if given == "rerun")
-        if answer != "rerun" or _steady_key(arguments) in map(_steady_key, seen):
-            break
-    return answer
+
+    def holds(shown: Any, answer: Any) -> bool:
+        return answer != "rerun" or _steady_key(shown["args"]) == _steady_key(arguments)
+
+    return cast(Answer, ask_at(call, "effect", question, Answer, holds))
 
 
 def _steady_key(arguments: Any) -> bytes:
     return arguments_key(without_fresh(arguments))
 
 
-def _answers_about(task: Task, tool: str) -> list[tuple[Any, Any]]:
-    answered = task.lineage()[-1].record.answers.values()
-    return [(question.value, answer) for question, answer in answered if tool_asked_about(question.value) == tool]
-
-
-def ask_at(call: OpenCall, topic: str, question: Any, schema: Any) -> Any:
+def ask_at(call: OpenCall, topic: str, question: Any, schema: Any, holds: Holds | None = None) -> Any:
     """Return the answer that belongs to a call's position, or pause the tasks around it."""
     ledger = call.ledger
     place = [topic, ledger.within, *call.position]
     if not is_sure(call.lane.path) and call.kind != "model":  # Its position may be another's next time.
         place.append(_steady_key(arguments_from(call.request or ())).hex())
     try:
-        return ledger.home.task.ask_aside(" ".join(place), question, schema)
+        return ledger.home.task.ask_aside(" ".join(place), question, schema, holds)
     except GraphInterrupt as pause:
         ledger.hold(call.lane.trail, pause.args[0])
         raise

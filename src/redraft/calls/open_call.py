@@ -8,8 +8,9 @@ from time import perf_counter, time_ns
 from typing import Any, Final, NamedTuple, cast
 
 from redraft.calls import resuming
+from redraft.calls.failures import is_transient
 from redraft.calls.lanes import Lane, entered, position
-from redraft.calls.values import Extra, error_from, extra_of, is_transient, result_of, stored, stored_error
+from redraft.calls.values import Extra, error_from, extra_of, result_of, stored, stored_error
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import encode
 from redraft.checkpoint.log.calls import CallRow, StoredCall

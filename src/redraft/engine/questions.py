@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from _thread import RLock
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from redraft._context import REPLAY, SCOPE
 from redraft.engine.interrupts import require_fit
@@ -21,9 +21,11 @@ if TYPE_CHECKING:
 
 LOCK = RLock()
 """Guards the little that tasks on several threads change in the task around them."""
+Holds: TypeAlias = Callable[[Any, Any], bool]
+"""Given a question as it was shown, and its answer: says whether that holds for what is asked now."""
 
 
-def ask(task: Task, value: Any, schema: Any, *, is_own: bool = True) -> Any:
+def ask(task: Task, value: Any, schema: Any, *, is_own: bool = True, holds: Holds | None = None) -> Any:
     """Return the answer to a task's next question, or raise `GraphInterrupt`.
 
     A question that is not the node's own, but a correction's, leaves no trace in what the node asked.
@@ -37,7 +39,8 @@ def ask(task: Task, value: Any, schema: Any, *, is_own: bool = True) -> Any:
     with LOCK:
         id = _identify(task, top.record, value, prefix, position)
         question = Interrupt(value, id, response_schema=_json_schema(schema))
-        if is_redrafted:  # Nobody has seen what the model wrote, whoever made the edit.
+        if is_redrafted or (holds is not None and _is_outdated(top.record, answers, question, holds)):
+            # Nobody has seen this text, whoever made the edit that led to it.
             question = _renewed(top.record, answers, question)
         elif id in top.record.unseen:
             question = _after_edit(top.record, answers, question)
@@ -129,6 +132,12 @@ def _after_edit(record: Record, answers: Answers, question: Interrupt) -> Interr
     if (id in record.answers or answers.has_answer(id)) and answers.covers(record, id):
         return question
     return _renewed(record, answers, question)
+
+
+def _is_outdated(record: Record, answers: Answers, question: Interrupt, holds: Holds) -> bool:
+    shown = record.all_questions.get(question.id)
+    answered = record.answers.get(question.id) or answers.find(record, question)
+    return shown is not None and answered is not None and not holds(shown.value, answered[1])
 
 
 def _renewed(record: Record, answers: Answers, question: Interrupt) -> Interrupt:

@@ -313,10 +313,10 @@ class Task:
     def ask(self, question: Any, schema: Any) -> Any:
         return questions.ask(self, question, schema)
 
-    def ask_aside(self, topic: str, question: Any, schema: Any) -> Any:
+    def ask_aside(self, topic: str, question: Any, schema: Any, holds: questions.Holds | None = None) -> Any:
         """Ask apart from the node's own questions, which keep their positions."""
         with scope(f"review {topic}"):
-            return questions.ask(self, question, schema, is_own=False)
+            return questions.ask(self, question, schema, is_own=False, holds=holds)
 
     def note_store_use(self, *, write: bool) -> None:
         self.note_in_calls("wrote_store" if write else "read_store")

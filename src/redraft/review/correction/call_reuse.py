@@ -171,6 +171,8 @@ class CallReuse:
         """Ask whether a person's result stands, though the call that they corrected is no longer the same."""
         base = effects.returned(old.row, old.extra.get("base"))
         question = conflict(call.name, base, effects.returned(old.row), None) | {"call": old.row.id}
+        if self._encloses_fix(old):
+            question["holds_correction"] = True
         if call.kind != "model":
             question["args"] = arguments_from(call.request or ())
         return bool(effects.ask_at(call, "conflict", question, Literal["keep", "discard"]) == "keep")
@@ -271,7 +273,9 @@ class CallReuse:
         writes = store.among(inner.stored for inner in replaced.with_inner())
         if not (is_permitted or (revision is not None and revision.is_allowed)):
             holds_correction = any(self._encloses_fix(old) for old in earlier if old.row.key == call.key)
-            answer = effects.ask(call, list(by_stored), items=store.items(writes), holds_correction=holds_correction)
+            answer = effects.ask(
+                call, list(by_stored), items=store.items(writes), holds_correction=holds_correction
+            )
             if answer == "keep":
                 row = self._kept(call, earlier)
                 yield from store.leave(task, () if row.source else writes)
@@ -288,7 +292,11 @@ class CallReuse:
                 if self.old.is_unused(old)
                 and not any(self.store_writes.is_undone(inner.stored) for inner in old.with_inner())
             ]
-            row = effects.kept(call, standing) if standing else effects.declined(call, [old.stored for old in earlier])
+            row = (
+                effects.kept(call, standing)
+                if standing
+                else effects.declined(call, [old.stored for old in earlier])
+            )
             self.old.take(self.old.by_id[row.source].with_inner() if row.source else ())
         return row
 

@@ -47,7 +47,7 @@ class Preview(list[Forecast]):
         self.tools: list[str] = []
         """The tools that may write and that may be called again."""
         self.nodes: list[str] = []
-        """The nodes that may run again and called no model, tool or graph. What they do outside cannot be seen."""
+        """The nodes that may run again and called no model, tool or graph. Their own I/O is invisible."""
         self.warnings: list[str] = []
 
     def __repr__(self) -> str:
@@ -205,7 +205,9 @@ class _Walk:
             if row.kind == "tool" and row.acts and row.name not in self.read_only
         }
         preview.tools += [name for name in tools if name not in preview.tools]
-        is_plain = not (entry.record.children or tools or any(call.kind in ("model", "tool") for call in calls))
+        is_plain = not (
+            entry.record.children or tools or any(call.kind in ("model", "tool") for call in calls)
+        )
         if is_plain and entry.name not in preview.nodes:
             preview.nodes.append(entry.name)
         return list(tools)

@@ -164,7 +164,11 @@ class Revision:
         if not (others or self._has_effects(task, own)):
             return None
         writes = calls.store_writes.among(old.stored for old in _outside_tools(self.source, own))
-        question = {"kind": "effect", "node": task.name, **({"items": calls.store_writes.items(writes)} if writes else {})}
+        question = {
+            "kind": "effect",
+            "node": task.name,
+            **({"items": calls.store_writes.items(writes)} if writes else {}),
+        }
         if task.ask_aside("effect", question, Literal["rerun", "keep"]) == "rerun":
             task.note_repeat()
             self.is_allowed = task.node.rerun == "ask" and self.steps.isdisjoint(self._reuse.enclosing)

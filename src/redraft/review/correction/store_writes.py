@@ -34,7 +34,9 @@ class StoreWrites:
     def __init__(self, old: OldCalls, calls: Sequence[StoredCall]) -> None:
         self._old = old
         self._undone, self._left = settled_writes(calls, TAKEN_BACK), settled_writes(calls, LEFT)
-        self._by_id = {call.row.id: Write(call) for call in calls if call.row.kind == "store" and call.row.acts}
+        self._by_id = {
+            call.row.id: Write(call) for call in calls if call.row.kind == "store" and call.row.acts
+        }
         self._due: set[str] = set()
         """Those that a person has had taken back, whichever branch they are on."""
         self._by_place: dict[_Place, list[Write]] = {}
@@ -56,7 +58,7 @@ class StoreWrites:
 
     def _unwound(self, place: _Place, value: Any, since: int = 0) -> tuple[Any, list[Write]]:
         """Follow an item back through the writes that lie ahead. Return its value before those, and them."""
-        passed = []
+        passed: list[Write] = []
         for write in self._by_place.get(place, ()):
             if write.id in self._undone:
                 counts = bool(passed)  # What a later write replaced may itself have been taken back.
@@ -98,7 +100,9 @@ class StoreWrites:
             found = yield from _call(store, "get", *place, refresh_ttl=False)
             before, passed = self._unwound(place, found and found.value, min(write.at for write in own))
             if not set(own).isdisjoint(passed):
-                yield from _call(store, "delete", *place) if before is None else _call(store, "put", *place, before)
+                yield from (
+                    _call(store, "delete", *place) if before is None else _call(store, "put", *place, before)
+                )
                 undone += passed
         self._due.difference_update(write.id for write in todo)
         self._undone.update(write.id for write in undone)
