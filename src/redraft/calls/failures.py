@@ -72,7 +72,7 @@ def _made(module: str, name: str, kept: list[Any]) -> Exception | None:
     _, message, args, attributes, details = kept
     kind: Any = sys.modules.get(module)
     for part in name.split("."):
-        kind = getattr(kind, part, None)
+        kind = getattr(kind, "__dict__", {}).get(part)  # A module's `__getattr__` may import something.
     kind = kind or _local_class(module, name)
     if not (isinstance(kind, type) and issubclass(kind, Exception)):
         return None

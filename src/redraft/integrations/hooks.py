@@ -11,7 +11,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any, Final
 
-from redraft._context import CURRENT, current_task, when_imported
+from redraft._context import CURRENT, REPLAY, current_task, when_imported
 from redraft.errors import UnsupportedError
 
 _MODELS, _STREAMS, _TOOLS, _LANES = "model_calls", "model_streams", "tool_calls", "concurrency"
@@ -83,19 +83,21 @@ def install(module: ModuleType) -> None:
 def _hook(original: Any, home: str, function: str) -> Callable[..., Any]:
     found: list[Any] = []
 
-    def chosen(keywords: dict[str, Any]) -> Any:
+    def chosen(args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         task: Any = current_task(keywords.get("config"))
         if task is None or not task.run.is_recorded:
+            if home != _LANES and (replay := REPLAY.get()) is not None:
+                replay.refuse("tool" if home == _TOOLS else "model", args[0].get_name())
             return original
         if not found:
             found.append(partial(getattr(import_module(f"redraft.integrations.{home}"), function), original))
         return found[0]
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        return chosen(kwargs)(*args, **kwargs)
+        return chosen(args, kwargs)(*args, **kwargs)
 
     async def acall(*args: Any, **kwargs: Any) -> Any:
-        return await chosen(kwargs)(*args, **kwargs)
+        return await chosen(args, kwargs)(*args, **kwargs)
 
     return wraps(original)(acall if original.__code__.co_flags & _COROUTINE else call)
 

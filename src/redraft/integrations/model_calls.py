@@ -29,6 +29,8 @@ class ModelCall(OpenCall):
 
     model: Any
     settings: bytes
+    arguments: tuple[Sequence[Any], Any, Any]
+    """Its messages, stop words and keywords, with which a replay can make it."""
 
     def fail(self, error: BaseException) -> None:
         hide_credentials_in(error, self.model)
@@ -63,7 +65,7 @@ def begin(
         continued = [message.response_metadata.get("id") for message in messages if message.type == "ai"][-1:]
     key = settings and digest([settings, stop, call_settings(kwargs), continued])
     call = ModelCall(lane, "model", _name_of(model), request, key)
-    call.model, call.settings = model, settings
+    call.model, call.settings, call.arguments = model, settings, (messages, stop, kwargs)
     return call
 
 
