@@ -125,7 +125,7 @@ def step(kind, body, place, text):
         case "ask":
             return interrupt(place)
         case "fail" | "crash":
-            return WORLD.fail_once(place, TimeoutError() if kind == "fail" else Crash())
+            return WORLD.fail_once(place, Overloaded() if kind == "fail" else Crash())
         case "loop":
             return [run(body, f"{place}:{n}", text) for n in range(2)]
         case "batch":
@@ -137,6 +137,10 @@ def step(kind, body, place, text):
             return inner.compile(None if len(place) % 4 else False).invoke({})["value"]
         case "if":
             return run(body, place, text) if MODEL.invoke(text).text[0] < "8" else None
+
+
+class Overloaded(Exception):
+    status_code = 503
 
 
 class Crash(BaseException):
@@ -181,7 +185,7 @@ def to_the_end(program, new_saver, config, chance):
     for _ in range(500):
         try:
             result = driven((action, options), new_saver()).invoke(given, config)
-        except (TimeoutError, Crash):
+        except (Overloaded, Crash):
             given = None
             continue
         if not (questions := result.get("__interrupt__")):

@@ -1,6 +1,7 @@
 """Which records serve a task that starts again."""
 
 import asyncio
+import itertools
 import json
 import subprocess
 import threading
@@ -107,6 +108,75 @@ def test_a_read_only_tool_is_matched_by_position(declared):
 
     assert question_of(graph.invoke({}, THREAD)) == answer(graph)["value"]
     assert len(made) == 1 and not graph.get_calls(THREAD)[0].may_write
+
+
+@pytest.mark.parametrize(
+    "fresh", [time.time, uuid.uuid4, itertools.count().__next__], ids=["clock", "id", "count"]
+)
+@pytest.mark.parametrize("way", ["loop", "batch"])
+def test_items_that_come_in_another_order_keep_their_own_drafts(way, fresh, provider):
+    model, orders = provider.openai(), iter([["Ann", "Bob"], ["Bob", "Ann"]])
+
+    def make():
+        prompts = {who: f"Write to {who} {fresh()}" for who in next(orders)}
+        replies = model.batch([*prompts.values()]) if way == "batch" else map(model.invoke, prompts.values())
+        return {who: reply.text for who, reply in zip(prompts, replies, strict=True)}
+
+    assert all(who in draft for who, draft in approved(make).items()) and len(provider.requests) == 2
+
+
+def test_the_next_item_of_a_queue_does_not_get_the_record_in_its_position():
+    provider = Provider(lambda request: 429 if request.number == 1 else f"For {request.last}")
+    model, queue, sent = provider.openai(), ["Ann", "Bob", "Cy"], []
+
+    def node(state):
+        while queue:
+            sent.append(model.invoke(queue[0]).text)
+            queue.pop(0)
+
+    driven((node, RETRYING)).invoke({}, THREAD)
+
+    assert sent == ["For Ann", "For Bob", "For Cy"]
+
+
+@pytest.mark.parametrize("differs", ["prompt", "seed"])
+def test_a_request_that_is_never_the_same_is_shown_once_more(differs, provider):
+    tones, seeds = iter(["kind", "firm", "brief"] if differs == "prompt" else ["kind"] * 3), itertools.count()
+    graph = driven(
+        drafting(lambda: provider.openai(seed=next(seeds) * (differs == "seed")).invoke(next(tones)).text)
+    )
+    first, second = question_of(graph.invoke({}, THREAD)), question_of(answer(graph))
+
+    assert first != second == answer(graph)["value"]
+
+
+def test_an_earlier_draft_does_not_go_out_on_the_approval_of_a_later_one(provider):
+    model, tones = provider.openai(), iter(["kind", "firm", "kind"])
+    graph = driven(drafting(lambda: model.invoke(next(tones)).text))
+    graph.invoke({}, THREAD)
+
+    assert [question_of(answer(graph)) for _ in range(2)] == ["Reply 1 to firm", "Reply 0 to kind"]
+
+
+def test_a_connection_error_of_the_nodes_own_renews_its_calls():
+    status = noting("status", [], readOnlyHint=True)
+
+    def node(state):
+        return (
+            {"value": found} if (found := status.invoke("job")).endswith("2") else raising(ConnectionError())
+        )
+
+    assert driven((node, RETRYING)).invoke({}, THREAD)["value"] == "status job #2"
+
+
+@pytest.mark.parametrize(("metadata", "acts"), [(None, False), ({"readOnlyHint": False}, True)])
+def test_a_tool_that_calls_a_graph_is_an_effect_if_it_says_that_it_writes(metadata, acts):
+    buy = tool("buy", description="Buy")(lambda: chain("advise").compile().invoke({}))
+    buy.metadata = metadata
+    graph = driven(lambda state: buy.invoke({}))
+    graph.invoke({}, THREAD)
+
+    assert [call.may_write for call in graph.get_calls(THREAD)] == [acts]
 
 
 def test_other_settings_bring_a_new_draft_which_is_shown(provider):

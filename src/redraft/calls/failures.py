@@ -12,8 +12,11 @@ from redraft.calls.hiding import hide_credentials_in
 
 _TRANSIENT_STATUSES: Final = frozenset((408, 425, 429))
 _TRANSIENT_CLASSES: Final = frozenset(
-    ("ConnectionError", "TimeoutError", "APIConnectionError", "TransportError", "ServerError")
+    ("APIConnectionError", "TransportError", "ServerError", "NodeTimeoutError")
 )
+_TRANSIENT_IN_A_CALL: Final = _TRANSIENT_CLASSES | {"ConnectionError", "TimeoutError"}
+"""A node raises the last two itself to be retried, as when it does not like an answer."""
+_FROM_A_CALL: Final = "_is_from_a_call"
 _NATIVE: Final = ("errno", "strerror", "filename", "filename2", "name")
 """Attributes of built-in errors that `vars` does not list."""
 _MOST_TEXT: Final = 20_000
@@ -25,6 +28,7 @@ def stored_error(error: BaseException) -> list[Any]:
     A provider's holds the whole request and response. Of those, only the status and the body are kept.
     """
     hide_credentials_in(error)
+    vars(error)[_FROM_A_CALL] = True
     classes = [[kind.__module__, kind.__qualname__] for kind in type(error).__mro__[:-2]]
     native = {name: value for name in _NATIVE if (value := getattr(error, name, None)) is not None}
     args = [str(arg) if _plain(arg) is None and arg is not None else _plain(arg) for arg in error.args]
@@ -130,7 +134,8 @@ def is_transient(error: BaseException) -> bool:
         if isinstance(status, int) and (status in _TRANSIENT_STATUSES or status >= 500):
             return True
         names = (kind.__name__ for kind in type(cause).__mro__)
-        if getattr(cause, "is_retryable", False) is True or not _TRANSIENT_CLASSES.isdisjoint(names):
+        passing = _TRANSIENT_IN_A_CALL if _FROM_A_CALL in vars(cause) else _TRANSIENT_CLASSES
+        if getattr(cause, "is_retryable", False) is True or not passing.isdisjoint(names):
             return True
     return False
 

@@ -137,6 +137,14 @@ def _message_form(message: Any) -> list[Any]:
     ]
 
 
+def plain_form(part: bytes) -> Any:
+    """Return what counts of an encoded message or argument."""
+    value = decode(part)
+    return (
+        _message_form(value) if hasattr(type(value), "pretty_repr") and hasattr(value, "content") else value
+    )
+
+
 def _renumbered(value: Any, ids: Mapping[str, int]) -> Any:
     if type(value) is str:
         return ids.get(value, value)

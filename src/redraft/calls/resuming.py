@@ -9,8 +9,10 @@ from redraft.calls import effects
 from redraft.calls.earlier import MOVED
 from redraft.calls.failures import can_raise
 from redraft.calls.finding import closest, differs_by_clocks
+from redraft.calls.keys import plain_form
 from redraft.calls.lanes import Path, are_parallel, is_sure, parting
 from redraft.calls.values import extra_of, result_of
+from redraft.calls.volatile import without_figures, without_fresh
 from redraft.channels.base import MISSING
 from redraft.checkpoint.log.calls import CallRow, StoredCall, Turn
 
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def take_record(call: OpenCall) -> StoredCall | None:
-    """Return the record for a call, and use it up: one with its key or, failing that, in its position."""
+    """Return the record for a call, and use it up: one with its key or, failing that, nearly so."""
     ledger = call.ledger
     if not ledger.unused:
         return None
@@ -27,7 +29,9 @@ def take_record(call: OpenCall) -> StoredCall | None:
     if call.kind == "task":
         found = next(iter(here), None)
     else:
-        found = _with_key(call, here) or _with_key(call, _elsewhere(call)) or _in_position(call, here)
+        found = _with_key(call, here) or _with_key(call, _elsewhere(call)) or _nearly_equal(call, here)
+        if call.kind == "model" and found in here[1:] and here[0].row.id in ledger.home.seen:
+            ledger.home.is_redrafted = True  # A person has since seen another draft in its place.
     if found is None or not can_replay(found.row):
         return None
     del ledger.unused[found.row.id]
@@ -44,18 +48,20 @@ def can_replay(row: CallRow) -> bool:
     return not extra.get("runs_again") and result_of(row) is not MISSING
 
 
-def _elsewhere(call: OpenCall) -> Iterator[StoredCall]:
-    """Yield the records that may have a call's key, but for those of an equal call beside it.
+def _elsewhere(call: OpenCall) -> Iterable[StoredCall]:
+    return _not_anothers(call, call.ledger.finder.keyed(call)) if call.key else ()
+
+
+def _not_anothers(call: OpenCall, records: Iterable[StoredCall]) -> Iterator[StoredCall]:
+    """Yield records, but for those that wait for an equal call beside this one.
 
     A batch may come in another order. In doubt, a tool that may write takes the record rather than act
     again, unless that would skip a question.
     """
     ledger = call.ledger
-    if not call.key:
-        return
     has_begun = ledger.finder.has_begun(call)
     is_new = not ledger.finder.was_taken(call)
-    for each in ledger.finder.keyed(call):
+    for each in records:
         turns = _beside(call, each)
         is_its_own = turns is not None and is_new and is_sure(turns) and ledger.is_unchanged_since(each)
         if call.may_write and is_its_own:
@@ -89,28 +95,52 @@ def _has_same_state(call: OpenCall, record: StoredCall) -> bool:
     return call.ledger.is_unchanged_since(record)
 
 
-def _in_position(call: OpenCall, here: list[StoredCall]) -> StoredCall | None:
+def _nearly_equal(call: OpenCall, here: list[StoredCall]) -> StoredCall | None:
     """Return the record of a call that differs only as a clock or a fresh id makes it differ.
 
     After a call that was made anew, a difference may come from that one's result.
     """
-    ledger = call.ledger
     if call.may_write:
         return None
-    if not is_sure(call.lane.path):  # Its position may be another's, unless all its siblings have finished.
-        settled = ledger.earlier.settled
-        here = [each for each in here if each.row.id in settled or differs_by_clocks(call.request, each)]
-        here += ledger.finder.resembling(call)
-    fitting = [
-        each
-        for each in here
-        if _has_same_state(call, each)
-        and not each.row.acts
-        and (call.kind == "tool" or each.row.key == call.key != b"")
-    ]
-    if not fitting or any(not are_parallel(trail, call.lane.trail) for trail in _made_before(call)):
+    here = [each for each in here if _has_same_state(call, each) and not each.row.acts]
+    found = _closest_fitting(call, here) or _shown_twice(call, here)
+    if found is None or any(not are_parallel(trail, call.lane.trail) for trail in _made_before(call)):
         return None
-    return closest(call.request or (), fitting)[0]
+    return found
+
+
+def _closest_fitting(call: OpenCall, here: list[StoredCall]) -> StoredCall | None:
+    """An id may be all that tells two requests apart, so the position must vouch for a record too.
+
+    One that races may be another's, unless all its siblings are known to have finished.
+    """
+    ledger = call.ledger
+    own = [each for each in here if call.kind == "tool" or each.row.key == call.key != b""]
+    if own and differs_by_clocks(call.request, own[0]):
+        return own[0]
+    if not is_sure(call.lane.path):
+        own = [each for each in own if each.row.id in ledger.earlier.settled]
+    others = _not_anothers(call, ledger.finder.resembling(call) if call.key else ())
+    ranked = closest(call.request or (), [*own, *(each for each in others if not each.row.acts)])
+    return next(
+        (each for each in ranked if _has_same_state(call, each) and _is_masked_alike(call, each)), None
+    )
+
+
+def _is_masked_alike(call: OpenCall, record: StoredCall) -> bool:
+    """Times and random ids do not count. Nor does any figure, where a person may have seen the result."""
+    own, theirs = call.request, record.request()
+    if own is None or theirs is None or len(own) != len(theirs):
+        return False
+    mask = without_figures if record.row.id in call.ledger.earlier.seen else without_fresh
+    pairs = zip(own, theirs, strict=True)
+    return all(a == b or mask(plain_form(a)) == mask(plain_form(b)) for a, b in pairs)
+
+
+def _shown_twice(call: OpenCall, here: list[StoredCall]) -> StoredCall | None:
+    """Return the latest of several drafts. A request that is never the same must not ask for ever."""
+    seen = [each for each in here if each.row.id in call.ledger.earlier.seen and each.row.key]
+    return seen[0] if len(seen) > 1 and call.key else None
 
 
 def _made_before(call: OpenCall) -> Iterable[Path]:

@@ -71,7 +71,8 @@ class _ToolCall(OpenCall):
             self.extra["runs_again"] = True
         is_in_state = "writes" in self.extra or getattr(output, "status", None) == "error"
         is_harmless = is_in_state and _is_built_in(self.tool, _MAYBE_STATE)
-        acts = self.may_write and not (is_harmless or "runs_again" in self.extra or "children" in self.extra)
+        only_delegates = "children" in self.extra and read_only_hint(self.tool) is not False
+        acts = self.may_write and not (is_harmless or only_delegates or "runs_again" in self.extra)
         return self.finish(output, acts=acts)
 
 
