@@ -1,4 +1,4 @@
-"""Recording what a task reads from a store and writes to it, so that a correction can take a write back."""
+"""Recording a task's reads and writes of a store, for a correction to take back or a replay to give."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Final
 
-from redraft._context import CURRENT
+from redraft._context import CURRENT, REPLAY
 from redraft.engine.task import Task
 from redraft.store.base._values import GetOp, Item, ListNamespacesOp, Op, PutOp, Result, SearchOp
 
@@ -28,11 +28,17 @@ def unrecorded() -> Iterator[None]:
         _is_unrecorded.reset(token)
 
 
+def replayed(ops: Sequence[Op]) -> list[Result] | None:
+    """During a replay, return the results of operations on any store, which is itself left alone."""
+    replay = REPLAY.get()
+    return None if replay is None or _is_unrecorded.get() else list(replay.store.serve(ops))
+
+
 class Recording:
     """The calls that one batch of operations is."""
 
     def __init__(self, ops: Sequence[Op], calls: list[OpenCall]) -> None:
-        self._ops, self._calls = ops, calls
+        self._ops, self.calls = ops, calls
 
     @classmethod
     def begin(cls, ops: Sequence[Op]) -> Recording | None:
@@ -68,7 +74,7 @@ class Recording:
 
     def finish(self, replaced: Sequence[Any], results: Sequence[Result]) -> None:
         items = iter(replaced)
-        for op, call, result in zip(self._ops, self._calls, results, strict=False):
+        for op, call, result in zip(self._ops, self.calls, results, strict=False):
             if isinstance(op, PutOp) and (item := next(items)) is not None:
                 call.extra["before"] = item.value
             call.keep(_plain(result), acts=isinstance(op, PutOp))

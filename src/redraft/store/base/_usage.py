@@ -10,7 +10,7 @@ from typing import Any
 from weakref import WeakSet
 
 from redraft._context import note_store_use, outside_tasks
-from redraft.store.base._recording import Recording, unrecorded
+from redraft.store.base._recording import Recording, replayed, unrecorded
 from redraft.store.base._values import Op, PutOp
 
 _WRITES = {"get": False, "search": False, "list_namespaces": False, "put": True, "delete": True}
@@ -51,6 +51,8 @@ def _noting(method: Any, *, write: bool) -> Callable[..., Any]:
 def _batch(method: Any) -> Callable[..., Any]:
     def batch(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         run, ops = _noted(_bound(method, self), args, kwargs)
+        if (results := replayed(ops)) is not None:
+            return results
         if (recording := Recording.begin(ops)) is None:
             return run(ops)
         with unrecorded():
@@ -82,6 +84,8 @@ def _one_op(method: Any) -> Callable[..., Any]:
 
 
 async def _recorded(run: Callable[[Any], Any], ops: list[Op]) -> Any:
+    if (results := replayed(ops)) is not None:
+        return results
     if (recording := Recording.begin(ops)) is None:
         return await run(ops)
     with unrecorded():
