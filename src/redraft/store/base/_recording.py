@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from copy import copy, deepcopy
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Final
 
 from redraft._context import CURRENT, REPLAY
@@ -72,12 +74,38 @@ class Recording:
         """Return the reads that find what the writes are about to replace."""
         return [GetOp(op.namespace, op.key, False) for op in self._ops if isinstance(op, PutOp)]
 
-    def finish(self, replaced: Sequence[Any], results: Sequence[Result]) -> None:
-        items = iter(replaced)
+    def finish(self, replaced: Sequence[Any], results: Sequence[Result]) -> list[Result]:
+        """Record the operations, and return their results as the task is to get them."""
+        items, results = iter(replaced), list(results)
+        if self._ops and (recompute := self.calls[0].ledger.recompute) is not None:
+            results = [_as_of_now(recompute, *each) for each in zip(self._ops, results, strict=True)]
         for op, call, result in zip(self._ops, self.calls, results, strict=False):
             if isinstance(op, PutOp) and (item := next(items)) is not None:
                 call.extra["before"] = item.value
             call.keep(_plain(result), acts=isinstance(op, PutOp))
+        return results
+
+
+def _as_of_now(recompute: Any, op: Op, result: Any) -> Any:
+    """In a correction, hide what the old branch went on to write. A fresh run would not find it."""
+    if isinstance(op, SearchOp):
+        return [
+            item
+            for found in result
+            if (item := _as_of_now(recompute, GetOp(found.namespace, found.key), found))
+        ]
+    if not isinstance(op, GetOp):
+        return result
+    now = None if result is None else result.value
+    value = recompute.item_as_of_now(op.namespace, op.key, now)
+    if value is now or value is None:
+        return None if value is None else result
+    moment = datetime.now(UTC)
+    item = copy(result) or Item(
+        value={}, key=op.key, namespace=op.namespace, created_at=moment, updated_at=moment
+    )
+    item.value = deepcopy(value)
+    return item
 
 
 def _plain(result: Any) -> Any:

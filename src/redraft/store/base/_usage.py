@@ -58,8 +58,7 @@ def _batch(method: Any) -> Callable[..., Any]:
         with unrecorded():
             with outside_tasks():
                 replaced = run(looks) if (looks := recording.looks()) else ()
-            recording.finish(replaced, results := run(ops))
-        return results
+            return recording.finish(replaced, run(ops))
 
     return batch
 
@@ -91,8 +90,7 @@ async def _recorded(run: Callable[[Any], Any], ops: list[Op]) -> Any:
     with unrecorded():
         with outside_tasks():
             replaced = await run(looks) if (looks := recording.looks()) else ()
-        recording.finish(replaced, results := await run(ops))
-    return results
+        return recording.finish(replaced, await run(ops))
 
 
 def _noted(
