@@ -12,7 +12,7 @@ from redraft.server.http.replies import as_json
 from redraft.server.inbox import words
 from redraft.server.inbox.actions import SAVED_ALREADY
 from redraft.server.inbox.drafts import Draft
-from redraft.server.inbox.forecast import lines_of, marks_of
+from redraft.server.inbox.forecast import groups_of, marks_of
 from redraft.server.inbox.page import RESULT
 from redraft.server.inbox.request import PageRequest
 from redraft.server.refusals import Refusal
@@ -45,12 +45,12 @@ async def preview(request: PageRequest) -> Response:
     if not draft.values:
         return as_json({"diffs": {}})
     forecast = await _ask_service(draft, is_preview=True)
-    lines = await run_in_threadpool(lines_of, draft.base.view, forecast, draft.form.allow)
+    groups = await run_in_threadpool(groups_of, draft.base.view, forecast, draft.form.allow)
     html = await request.html(
         "forecast",
         page=draft.base,
         forecast=forecast,
-        lines=lines,
+        groups=groups,
         marks=marks_of(forecast),
         allowed=draft.form.allow,
         unseen=[node for node in forecast["nodes"] if not words.is_middleware(node)],

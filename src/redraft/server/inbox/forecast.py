@@ -11,9 +11,11 @@ from redraft.review import Call
 from redraft.review.thread import ThreadView
 from redraft.server.inbox import words
 from redraft.server.inbox.problems import sentence
+from redraft.server.inbox.timeline import written
 
 _VERDICTS = ("reuse", "maybe", "rerun", "ask")
 """From the least to the most that a reviewer needs to know of."""
+Groups = dict[str, dict[str, Counter[str]]]
 
 
 class Line(NamedTuple):
@@ -24,9 +26,12 @@ class Line(NamedTuple):
     why: str
 
 
-def lines_of(view: ThreadView, preview: Mapping[str, Any], allowed: Collection[str]) -> Counter[Line]:
-    """Return the lines of a preview, each with the number of times that it holds."""
-    return Counter(_Lines(view, preview, allowed).lines())
+def groups_of(view: ThreadView, preview: Mapping[str, Any], allowed: Collection[str]) -> Groups:
+    """Return what a preview says, by verdict and then by reason: how often it holds of each name."""
+    groups: Groups = {}
+    for verdict, name, why in _Lines(view, preview, allowed).lines():
+        groups.setdefault(verdict, {}).setdefault(why, Counter())[name] += 1
+    return groups
 
 
 def marks_of(preview: Mapping[str, Any]) -> dict[str, str]:
@@ -45,19 +50,20 @@ class _Lines:
     def __init__(self, view: ThreadView, preview: Mapping[str, Any], allowed: Collection[str]) -> None:
         self._preview, self._allowed = preview, allowed
         self._by_id = {call.id: call for call in view.calls}
+        self._corrected = self._by_id.get((preview["call"] or {}).get("id", ""))
+        self._fields = {*view.values, *(name for step in view.steps for name in written(step))}
         self._callers = {call.parent for call in view.calls}
         self._by_step: dict[str, list[Call]] = defaultdict(list)
         for call in view.calls:
             self._by_step[call.step].append(call)
 
     def lines(self) -> Iterator[Line]:
-        corrected = (self._preview["call"] or {}).get("id")
         for one in self._preview["steps"]:
             names, calls = _names(one["step"]), self._by_step.get(one["step"]["id"], ())
             if not calls and not words.is_middleware(names[-1]):
-                yield Line(one["verdict"], words.place(names), _because(one["why"]))
+                yield Line(one["verdict"], words.place(names), _because(one["why"], self._fields))
             for call in calls:
-                if call.id != corrected and not call.superseded:
+                if call is not self._corrected and not call.superseded:
                     verdict, why = self._fate(call, one["verdict"])
                     yield Line(verdict, self._name(call), why)
             explains = (call.may_write or call.id in self._callers for call in calls)
@@ -81,15 +87,25 @@ class _Lines:
             if call.name in self._allowed:
                 return "maybe", "It acts again without asking, unless its earlier call still holds."
             return "ask", "It asks before it acts again, unless its earlier call still holds."
-        likelihood = "rerun" if verdict == "rerun" else "maybe"
         if call.id in self._callers:
-            return likelihood, "It is gone through again, and keeps what has not changed."
-        if call.kind == "model":
-            return likelihood, "It answers anew where what it is given has changed."
-        return likelihood, "It is called again where what it is given has changed."
+            return "rerun" if verdict == "rerun" else "maybe", "It keeps what has not changed."
+        if self._is_beside_corrected(call):
+            return "reuse", "Its earlier result is used."
+        return "maybe", "It is asked again wherever what it is given has changed."
+
+    def _is_beside_corrected(self, call: Call) -> bool:
+        """Say whether a call of the same step was settled before the corrected result was known."""
+        other = self._corrected
+        if other is None or call.step != other.step:
+            return False
+        return call.at <= other.at or bool(call.tool_call_id and other.tool_call_id)
 
 
-def _because(why: str) -> str:
+def _because(why: str, fields: Collection[str]) -> str:
     """Turn a reason such as “reads draft_text” into a sentence."""
-    text = re.sub(r"\b[a-z]+(?:_[a-z0-9]+)+\b", lambda name: f"“{words.label(name[0])}”", why)
+
+    def named(found: re.Match[str]) -> str:
+        return f"“{words.label(found[0])}”" if found[0] in fields or "_" in found[0] else found[0]
+
+    text = re.sub(r"(?:(?<=reads )|(?<=read )|(?<=, ))\w+|\w+_\w+", named, why)
     return f"It {text}." if re.match(r"(?:is|may|[a-z]{3,}s) ", text) else f"{sentence(text)}."

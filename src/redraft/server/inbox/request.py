@@ -46,7 +46,8 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters |= {
-        name: getattr(words, name) for name in ("label", "place", "age", "clip", "counted", "prose", "line")
+        name: getattr(words, name)
+        for name in ("label", "place", "age", "clip", "counted", "prose", "line", "readable")
     }
     templates.filters |= {"markdown": markdown, "moment": moment}
     version = sha256(b"".join(content for _, content in sorted(assets().items()))).hexdigest()[:10]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from ast import literal_eval
 from collections.abc import Iterable, Iterator
@@ -111,6 +112,14 @@ def speaker(plain: Any) -> str | None:
 def prose(value: Any) -> str:
     """Write any value as indented lines, without JSON's punctuation."""
     return "\n".join(_lines(to_jsonable(value)))
+
+
+def readable(value: Any) -> str:
+    """Like `prose`, and also of the JSON in a text, which is how a tool's data reaches a model."""
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return prose(json.loads(value)) or value
+    return prose(value)
 
 
 def _lines(plain: Any) -> Iterator[str]:
