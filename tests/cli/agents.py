@@ -1,6 +1,7 @@
 """Agents that the command's tests run. Each payment is noted in calls.txt."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 
 from langchain_core.messages import AIMessage, ToolMessage
@@ -98,3 +99,60 @@ def learn(state):
 
 learning = StateGraph(MessagesState).add_sequence([wonder, ("tools", ToolNode([recall])), learn])
 learning = learning.add_edge(START, "wonder").compile()
+
+
+@tool
+def wire(amount: int) -> str:
+    """Pay, and lose the reply for the first amount."""
+    if amount == 120:
+        raise TimeoutError("the bank did not answer")
+    return "Wired"
+
+
+def quote(state):
+    return {"messages": [("ai", "120")]}
+
+
+def transfer(state):
+    with suppress(TimeoutError):
+        wire.invoke({"amount": int(state["messages"][-1].text)})
+
+
+wiring = StateGraph(MessagesState).add_sequence([quote, transfer]).add_edge(START, "quote").compile()
+
+
+@tool
+def price() -> str:
+    """Look up a price."""
+    return "It costs 120"
+
+
+@tool
+def order() -> str:
+    """Act, and call a graph."""
+    return alone(look).invoke({"messages": []})["messages"][-1].text
+
+
+def look(state):
+    return {"messages": [("ai", price.invoke({}))]}
+
+
+def buy(state):
+    return {"messages": [("ai", order.invoke({}))]}
+
+
+price.metadata, order.metadata = {"readOnlyHint": True}, {"readOnlyHint": False}
+buying = alone(buy)
+
+
+def answer_in_blocks(state):
+    blocks = [
+        {"type": "thinking", "thinking": "Hm.", "signature": "c2ln"},
+        {"type": "text", "text": "I will \x1b[2Jpay."},
+        {"type": "tool_use", "id": "1", "name": "pay", "input": {"amount": 5}},
+        {"type": "image", "url": "receipt.png"},
+    ]
+    return {"messages": [AIMessage(blocks, tool_calls=[{"name": "pay", "args": {"amount": 5}, "id": "1"}])]}
+
+
+blocking = alone(answer_in_blocks)

@@ -67,3 +67,32 @@ def test_a_thread_without_calls_says_so(redraft):
 def test_a_result_is_shown_though_its_class_is_not_loaded(redraft):
     redraft("run", f"{AGENTS}:settling", "--thread", "t")
     assert '"amount": 120' in redraft.process("calls", "t").stdout
+
+
+def test_content_blocks_are_shown_as_text_and_each_tool_call_once(redraft):
+    redraft("run", f"{AGENTS}:blocking", "--thread", "t")
+    said = 'ai: [reasoning] I will \\x1b[2Jpay. {"type": "image", "url": "receipt.png"} pay({"amount": 5})'
+    assert said in redraft("show", "t")
+
+
+def test_a_call_that_timed_out_may_have_acted_and_a_declined_one_is_listed(redraft):
+    redraft("run", f"{AGENTS}:wiring", "--thread", "t")
+    effects = redraft("effects", "t")
+    assert "failed  tool wire(amount=120)" in effects and "may have acted" in effects
+
+    asked = redraft("correct", "t", "--replace", "120", "180", "--yes")
+    assert "earlier error: the bank did not answer" in asked and "may have acted" in asked
+    ending = redraft("resume", "t", "--answer", "keep")
+    assert re.search(r"Declined calls.*\n  \w{8}  tool wire\(amount=180\)", ending)
+    assert re.search(r"wire\(amount=180\) +\w{8} +declined", redraft("calls", "t"))
+
+
+def test_a_write_that_was_taken_back_needs_no_undoing(redraft):
+    redraft("run", f"{AGENTS}:learning", "--thread", "t")
+    redraft("correct", "t", "--replace", "tea", "coffee", "--yes", "--allow", "remember")
+    assert re.search(r"taken back +store put facts/Bo likes tea", redraft("effects", "t"))
+
+
+def test_a_question_says_that_keeping_a_call_drops_the_correction_inside_it(redraft):
+    redraft("run", f"{AGENTS}:buying", "--thread", "t")
+    assert "so keep drops it" in redraft("correct", "t", "--replace", "120", "180", "--yes")

@@ -69,9 +69,15 @@ def _row(subject: Call | Step | str) -> tuple[object, ...]:
     figures = f"{subject.seconds:.3f}", subject.tokens or ""
     if isinstance(subject, Step):
         return subject.node, subject.id[:SHORTEST_ID], subject.origin, *figures, ""
-    origin = f"{subject.origin}, superseded" if subject.superseded else subject.origin
     label = f"{subject.kind} {brief_call(subject, 44)}"
-    return label, subject.id[:SHORTEST_ID], origin, *figures, brief_result(subject)
+    return label, subject.id[:SHORTEST_ID], _origin(subject), *figures, brief_result(subject)
+
+
+def _origin(call: Call) -> str:
+    origin = "declined" if call.is_declined else call.origin
+    if call.undone:
+        return f"{origin}, taken back"
+    return f"{origin}, superseded" if call.superseded else origin
 
 
 @click.command()
@@ -115,7 +121,7 @@ def _find(view: ThreadView, wanted: str) -> Call:
 def _say_in_full(call: Call) -> None:
     say(one_line(f"Call {call.id}: {call.kind} {call.name}"), bold=True)
     say_value("step", f"{step_name(call)} ({call.step[:SHORTEST_ID]})")
-    say_value("origin", f"{call.origin}, superseded" if call.superseded else call.origin)
+    say_value("origin", _origin(call))
     say_value("at", local_time(call.at))
     say_value("took", f"{call.seconds:.3f} s and {call.tokens:,} model tokens")
     say_value("request", "(not stored)" if call.request is None else call.request)
@@ -139,13 +145,21 @@ def effects(thread: str, **options: Any) -> None:
             effect.id[:SHORTEST_ID],
             local_time(effect.at),
             step_name(effect),
-            "superseded" if effect.superseded else "in use",
+            _status(effect),
             f"{effect.kind} {brief_call(effect, 60)}",
             brief_result(effect),
         )
         for effect in found
     )
     say_table(("ID", "AT", "STEP", "STATUS", "EFFECT", "RESULT"), rows)
-    if any(effect.superseded for effect in found):
+    if any(effect.superseded and not effect.undone for effect in found):
         say("\nA superseded effect did happen, but this branch has no use for it. You may have to undo it.")
+    if any(effect.error for effect in found):
+        say("\nA call that failed may have acted before it did, as when its reply timed out.")
     return None
+
+
+def _status(effect: Call) -> str:
+    if effect.undone:
+        return "taken back"
+    return "superseded" if effect.superseded else "failed" if effect.error else "in use"

@@ -20,6 +20,7 @@ def say_outcome(outcome: Outcome, *, is_done: bool) -> None:
     if outcome.calls:
         say(f"  calls:  {_calls(outcome.calls_made, 'made')}, {_calls(outcome.calls_reused, 'reused')}")
     say(f"  saved:  {outcome.seconds_saved:.3f} s and {outcome.tokens_saved:,} model tokens")
+    _say_calls("Declined calls, which were not made, whatever the result says:", outcome.declined)
     if is_done:  # Until then, a later step may still take an earlier effect as its own.
         _say_calls("Superseded effects, which did happen and may have to be undone:", outcome.superseded)
         _say_calls("Earlier corrections of calls that the new route does not make:", outcome.dropped)

@@ -49,14 +49,14 @@ def say_question(question: Interrupt, view: ThreadView) -> None:
     say_value("asks", {k: v for k, v in question.value.items() if k != "items"} if items else question.value)
     if isinstance(schema := question.response_schema, Mapping):
         say_value("takes", " or ".join(choices_of(question)) or schema)
-    if items:
-        _say_items(items)
+    if items and _say_items(items):
         say("  Running it again first takes those items back, unless they have changed since.")
     if is_effect and (earlier := view.earlier_runs(question.id)):
         _say_node_effect(earlier)
     if question_kind(question.value) == "conflict" and "call" in question.value:
         say("  Someone corrected this call's result, and the call is now asked something else.")
         say("  keep: makes no call, and goes on with their result. discard: makes the call.")
+        _say_held_correction(question.value)
     return None
 
 
@@ -89,7 +89,7 @@ def _say_approvals(calls: Sequence[RequestedCall], earlier: Sequence[Call]) -> N
 def _closest_first(call: RequestedCall, earlier: Sequence[Call]) -> list[dict[str, Any]]:
     """Return the earlier calls of a tool, those that share the most arguments first, and then the latest."""
     own = [each for each in reversed(earlier) if each.name == call.name]
-    found = [{"args": each.request or {}, "result": each.result} for each in own]
+    found = [{"args": each.request or {}, "result": each.result, "error": each.error} for each in own]
     return sorted(found, key=lambda each: -sum(item in call.args.items() for item in each["args"].items()))
 
 
@@ -97,16 +97,22 @@ def _say_tool_effect(asked: Mapping[str, Any]) -> None:
     tool = one_line(str(asked["tool"]))
     say(f"  {tool} has been called before, and may change things outside the graph. Call it again?")
     _say_beside_earlier(asked["args"], asked["earlier"])
-    if items := _items_of(asked):
-        _say_items(items)
+    if (items := _items_of(asked)) and _say_items(items):
         say("  rerun:  takes those items back, unless they have changed since, and makes the new call.")
     else:
         say("  rerun:  makes the new call. The earlier one is not undone.")
     say(f"  always: the same, and goes on to call {tool} without asking.")
-    if any(call["args"] == asked["args"] for call in asked["earlier"]):
+    equal = [call for call in asked["earlier"] if call["args"] == asked["args"]]
+    if any(not call.get("error") for call in equal) and not any(item.get("taken_back") for item in items):
         say("  keep:   makes no call, and goes on with the earlier result.")
     else:
         say("  keep:   makes no call. Its result says that a reviewer declined it, and what was done before.")
+    _say_held_correction(asked)
+
+
+def _say_held_correction(asked: Mapping[str, Any]) -> None:
+    if asked.get("holds_correction"):
+        say("  Your correction is inside this call, so keep drops it.", fg="yellow")
 
 
 def _items_of(asked: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -117,20 +123,28 @@ def _items_of(asked: Mapping[str, Any]) -> list[dict[str, Any]]:
     return items if all(isinstance(item.get("namespace"), list) for item in items) else []
 
 
-def _say_items(items: Sequence[Mapping[str, Any]]) -> None:
+def _say_items(items: Sequence[Mapping[str, Any]]) -> bool:
+    """Show what was written to the store, and return whether any of it is still to be taken back."""
     say("  Earlier, it wrote to the store:")
     for item in items:
         value = "(deleted)" if item.get("value") is None else item["value"]
-        say_value("/".join(map(str, [*item["namespace"], item.get("key")])), value, "    ")
+        name = "/".join(map(str, [*item["namespace"], item.get("key")]))
+        say_value(f"{name} (taken back)" if item.get("taken_back") else name, value, "    ")
+    return not all(item.get("taken_back") for item in items)
 
 
 def _say_beside_earlier(args: Mapping[str, Any], earlier: Sequence[Mapping[str, Any]]) -> None:
     """Show a call's arguments beside those of the closest earlier call, and then the other earlier ones."""
     closest, *others = earlier
     _say_side_by_side(to_jsonable(closest["args"]), to_jsonable(args))
-    say_value("earlier result", closest.get("result"))
+    if closest.get("error"):
+        say_value("earlier error", closest["error"])
+        say("  That call may have acted before it failed.", fg="yellow")
+    else:
+        say_value("earlier result", closest.get("result"))
     for call in others:
-        say(f"  also earlier: {brief(call['args'])} -> {brief(call.get('result'), 40)}")
+        ending = f"failed: {call['error']}" if call.get("error") else call.get("result")
+        say(f"  also earlier: {brief(call['args'])} -> {brief(ending, 40)}")
 
 
 def _say_side_by_side(old: Mapping[str, Any], new: Mapping[str, Any]) -> None:

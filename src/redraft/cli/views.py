@@ -16,6 +16,7 @@ from redraft.review import AuditEntry, Call
 from redraft.review.thread import role_of
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_REASONING = ("thinking", "redacted_thinking", "reasoning")
 
 
 def brief(value: Any, width: int = 70) -> str:
@@ -28,14 +29,32 @@ def readable(value: Any, between: str) -> str:
     if isinstance(value, str):
         return value or '""'
     if role := role_of(value):
-        content = [readable(value["content"], " ")] if value["content"] else []
         calls = value.get("tool_calls") or []
-        return " ".join([f"{role}:", *content, *map(_call, calls if isinstance(calls, list) else [calls])])
+        calls = calls if isinstance(calls, list) else [calls]
+        return " ".join([f"{role}:", *_content(value["content"], calls), *map(_call, calls)])
     if isinstance(value, list) and value and all(isinstance(v, str) or role_of(v) for v in value):
         mark = "- " if between == "\n" and len(value) > 1 else ""
         return between.join(mark + readable(item, between).replace("\n", "\n  ") for item in value)
     text = json.dumps(value, ensure_ascii=False)
     return json.dumps(value, ensure_ascii=False, indent=2) if len(text) > 80 and between == "\n" else text
+
+
+def _content(content: Any, calls: list[Any]) -> list[str]:
+    """Return the parts of a message's content, without the blocks that only repeat its tool calls."""
+    if not isinstance(content, list):
+        return [readable(content, " ")] if content else []
+    repeated = [call["id"] for call in calls if isinstance(call, dict) and call.get("id")]
+    parts = []
+    for block in content:
+        if not isinstance(block, dict):
+            parts.append(readable(block, " "))
+        elif block.get("type") == "text" and isinstance(block.get("text"), str):
+            parts.append(block["text"])
+        elif block.get("type") in _REASONING:
+            parts.append("[reasoning]")
+        elif block.get("id") not in repeated and block.get("call_id") not in repeated:
+            parts.append(readable(block, " "))
+    return [part for part in parts if part]
 
 
 def _call(call: Any) -> str:
