@@ -5,14 +5,20 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 from typing import Any
 
 import click
 
 from redraft.checkpoint.codec import to_jsonable
 from redraft.cli.options import db_option, json_option
-from redraft.cli.selecting import Filter, corrected_option, load_function, since_option, status_option
+from redraft.cli.selecting import (
+    Filter,
+    corrected_option,
+    load_function,
+    of_option,
+    since_option,
+    status_option,
+)
 from redraft.cli.stored import open_db
 from redraft.cli.text import one_line, say, say_json, say_table
 from redraft.replay import Correction
@@ -31,6 +37,7 @@ from redraft.replay.files import write_case
 @db_option
 @since_option
 @status_option
+@of_option
 @corrected_option
 @json_option
 def export(
@@ -39,7 +46,7 @@ def export(
     """Write threads as cases, which `redraft replay FOLDER` runs with no database, network or key."""
     wanted = Filter(**how)
     if not threads and not any(wanted):
-        raise click.UsageError("Name threads, or give --since, --status or --corrected.")
+        raise click.UsageError("Name threads, or give --since, --status, --of or --corrected.")
     saver, rewrite = open_db(db), None if redact is None else load_function(redact, "--redact")
     written, problems = {}, {}
     for id in wanted.choose(saver, threads):
@@ -69,17 +76,16 @@ def export(
 @db_option
 @since_option
 @status_option
+@of_option
 @click.option("--jsonl", is_flag=True, help="Print each one as a line of JSON, with its request and values.")
 @json_option
-def corrections(
-    threads: Sequence[str], db: str, since: datetime | None, status: str | None, jsonl: bool, as_json: bool
-) -> None:
+def corrections(threads: Sequence[str], db: str, jsonl: bool, as_json: bool, **how: Any) -> None:
     """Count what people changed, by graph, node, tool and field, the most frequent first."""
     if jsonl and as_json:
         raise click.UsageError("Give --json or --jsonl, not both.")
     saver, problems = open_db(db), list[str]()
     counts: Counter[tuple[str, str, str, str]] = Counter()
-    for case, found in _corrections(saver, Filter(since, status, True).choose(saver, threads), problems):
+    for case, found in _corrections(saver, Filter(**how, corrected=True).choose(saver, threads), problems):
         counts[case.graph, "|".join((*found.path, found.node)), found.tool, found.field] += 1
         if jsonl:
             click.echo(json.dumps(_example(case, found)))

@@ -17,7 +17,14 @@ import click
 from redraft.checkpoint.urls import is_postgres, sqlite_path
 from redraft.cli.junit import JUnit
 from redraft.cli.options import db_option, graph_option, json_option, settings_options
-from redraft.cli.selecting import Filter, corrected_option, load_function, since_option, status_option
+from redraft.cli.selecting import (
+    Filter,
+    corrected_option,
+    load_function,
+    of_option,
+    since_option,
+    status_option,
+)
 from redraft.cli.stored import launch_of, open_db, stored_thread, target_of
 from redraft.cli.targets import Target
 from redraft.cli.text import one_line, say, say_json
@@ -49,6 +56,7 @@ def _patterns(ctx: click.Context, param: click.Parameter, given: Sequence[str]) 
 @graph_option
 @since_option
 @status_option
+@of_option
 @corrected_option
 @click.option("--ignore", multiple=True, callback=_patterns, metavar="REGEX", help="Mask this on both sides.")
 @click.option("--ask", multiple=True, metavar="NODE", help="A node that acts. It gets its recorded writes.")
@@ -71,9 +79,11 @@ def replay(names: Sequence[str], **given: Any) -> None:
     Calls get their records, and people's answers, edits and corrections are given again. Nothing is stored,
     and no tool that acts is run.
     """
-    wanted = Filter(given["since"], given["status"], given["corrected"])
+    wanted = Filter(given["since"], given["status"], given["of"], given["corrected"])
     if not names and not any(wanted):
-        raise click.UsageError("Name threads or a folder of cases, or give --since, --status or --corrected.")
+        raise click.UsageError(
+            "Name threads or a folder of cases, or give --since, --status, --of or --corrected."
+        )
     output = _Output(as_json=given["as_json"], fixed=given["fixed"], is_live=given["live_models"])
     with redirect_stdout(sys.stderr), Runner(given["jobs"], is_async=given["is_async"]) as runner:
         how = _how(given)
@@ -125,7 +135,7 @@ class _Sources:
         if files and self._named is None:
             raise click.UsageError("A case never chooses the code to run. Name it: --graph FILE.py:NAME")
         if files and any(wanted):
-            raise click.UsageError("--since, --status and --corrected choose among threads, not cases.")
+            raise click.UsageError("Cases cannot be filtered as threads are. Name the files instead.")
         threads = [name for name in names if name not in paths]
         ids = wanted.choose(self._saver, threads) if threads or not names else []
         if self._named is not None and isinstance(problem := self._graph(self._named), str):

@@ -13,7 +13,7 @@ import click
 from redraft.checkpoint.threads import ThreadInfo
 from redraft.compat.loading import load_object
 from redraft.errors import StorageError
-from redraft.replay.batch import was_corrected
+from redraft.replay.batch import graph_of, was_corrected
 
 _PAGE: Final = 500
 _UNITS: Final = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -36,6 +36,7 @@ since_option = click.option(
 status_option = click.option(
     "--status", type=click.Choice(["idle", "interrupted", "error"]), help="Threads with this status."
 )
+of_option = click.option("--of", metavar="GRAPH", help="Threads of this graph, as `corrections` names it.")
 corrected_option = click.option("--corrected", is_flag=True, help="Threads in which someone changed a value.")
 
 
@@ -44,6 +45,7 @@ class Filter(NamedTuple):
 
     since: datetime | None = None
     status: str | None = None
+    of: str | None = None
     corrected: bool = False
 
     def choose(self, saver: Any, named: Sequence[str] = ()) -> list[str]:
@@ -52,7 +54,17 @@ class Filter(NamedTuple):
             found = [id for id in dict.fromkeys(named) if not any(self) or self._fits(saver.get_thread(id))]
         else:
             found = list(dict.fromkeys(thread.thread_id for thread in self._listed(saver)))[::-1]
-        return [id for id in found if not self.corrected or _may_be_corrected(saver, id)]
+        return [id for id in found if not (self.of or self.corrected) or self._may_have_it(saver, id)]
+
+    def _may_have_it(self, saver: Any, id: str) -> bool:
+        """Say whether a thread has the wanted graph and corrections. One that cannot be read is kept."""
+        try:
+            if saver.get_thread(id) is None:
+                return True
+            is_of_it = self.of is None or graph_of(saver, id) == self.of
+            return is_of_it and (not self.corrected or was_corrected(saver, id))
+        except StorageError:
+            return True
 
     def _fits(self, thread: ThreadInfo | None) -> bool:
         """A thread that does not exist is kept, to be reported."""
@@ -64,13 +76,6 @@ class Filter(NamedTuple):
     def _listed(self, saver: Any) -> Iterator[ThreadInfo]:
         pages = takewhile(bool, (saver.list_threads(self.status, _PAGE, at) for at in count(0, _PAGE)))
         return takewhile(self._is_recent, (thread for page in pages for thread in page))
-
-
-def _may_be_corrected(saver: Any, thread_id: str) -> bool:
-    try:
-        return saver.get_thread(thread_id) is None or was_corrected(saver, thread_id)
-    except StorageError:  # It is kept, to be reported.
-        return True
 
 
 def load_function(target: str, option: str) -> Callable[..., Any]:

@@ -14,7 +14,7 @@ from redraft.checkpoint.journals import journal_for
 from redraft.drivers import aio
 from redraft.drivers.blocking import DRIVER, serve
 from redraft.errors import ReplayError, StorageError, ThreadNotFoundError
-from redraft.replay.capture import capture
+from redraft.replay.capture import capture, graph_name
 from redraft.replay.capture_tasks import edited_calls
 from redraft.replay.case import Case, Settings
 from redraft.replay.replayer import Options, replay
@@ -34,6 +34,12 @@ def stored_case(saver: Any, thread_id: str, *, to_replay: bool = True) -> Case:
     if to_replay and thread is not None and thread.status == "busy":
         raise ReplayError(f"Thread {thread_id!r} is running. Try again when it has paused or ended.")
     return serve(capture(journal_for(saver, thread_id, {}), to_replay=to_replay))
+
+
+def graph_of(saver: Any, thread_id: str) -> str:
+    """Return what a stored thread calls its graph."""
+    head = serve(journal_for(saver, thread_id, {}).load(""))
+    return "" if head is None else graph_name(head)
 
 
 def was_corrected(saver: Any, thread_id: str) -> bool:
@@ -86,8 +92,8 @@ class Runner:
         try:
             graph, case = job.load()
             if self._needs_loop(graph, case):
-                steps = replay(graph, aio.LoopDriver(), case, job.options)
-                report = asyncio.run_coroutine_threadsafe(aio.serve(steps), self._event_loop()).result()
+                work = _areplay(graph, case, job.options)
+                report = asyncio.run_coroutine_threadsafe(work, self._event_loop()).result()
             else:
                 report = serve(replay(graph, DRIVER, case, job.options))
         except UNREADABLE as error:
@@ -112,3 +118,7 @@ class Runner:
                 self._stack.callback(thread.join)
                 self._stack.callback(loop.call_soon_threadsafe, loop.stop)
             return self._loop
+
+
+async def _areplay(graph: Pregel, case: Case, options: Options) -> Report:
+    return await aio.serve(replay(graph, aio.LoopDriver(), case, options))

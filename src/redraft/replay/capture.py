@@ -48,14 +48,15 @@ def capture(journal: Journal, checkpoint_id: str | None = None, *, to_replay: bo
     script = yield from _Capture(thread, "", ()).script(head.id)
     if to_replay and thread.flaw:
         raise ReplayError(f"Thread {journal.thread_id!r} {thread.flaw}, so it cannot be replayed.")
+    return Case(journal.thread_id, graph_name(head), script, sorted(thread.mutated))
+
+
+def graph_name(head: Checkpoint) -> str:
+    """Return a thread's `graph_id`, or else the end of its target, which says nothing of the machine."""
     metadata = head.notes.get("metadata", {})
-    name = metadata.get("graph_id") or _short(str(metadata.get("redraft_graph", "")))
-    return Case(journal.thread_id, str(name), script, sorted(thread.mutated))
-
-
-def _short(target: str) -> str:
-    """Return the end of a graph's target, which says nothing of the machine."""
-    return "/".join(target.split(os.sep)[-2:])
+    return str(
+        metadata.get("graph_id") or "/".join(str(metadata.get("redraft_graph", "")).split(os.sep)[-2:])
+    )
 
 
 class _Thread:

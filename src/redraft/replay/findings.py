@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable
 from inspect import isawaitable
+from sys import maxsize
 from typing import Any, NamedTuple, NoReturn
 
 from redraft.engine.effects import IO, Steps
@@ -56,7 +57,7 @@ class Findings:
         """Note a difference."""
         diff = "" if kind in ("error", "refused") else self.comparer.diff(expected, got, known)
         difference = Difference(kind, where.nodes[-1], where.nodes[:-1], name, expected, got, summary, diff)
-        self._differences[difference] = where.order
+        self._differences[difference] = (*where.order, maxsize)  # After those of the graphs that it called.
         return difference
 
     def stop(self, problem: str | None = None) -> NoReturn:
@@ -70,10 +71,14 @@ class Findings:
         correction.today, correction.was_reached = narrowed(fix, today), True
         self._explained[fix] = list(explained)
 
+    def explain(self, fix: Fix, differences: Iterable[Difference]) -> None:
+        """Add to the differences that are none if today's code needs a fix no longer."""
+        self._explained[fix] += differences
+
     def conclude(self, judge: Judge | None) -> Steps[Report]:
         """Decide which corrections are still needed, and return the report."""
         report, same = self.report, self.comparer.same
-        for fix, correction in self._corrections.items():
+        for correction in self._corrections.values():
             if not correction.was_reached:
                 continue
             values = correction.original, correction.corrected, correction.today
@@ -81,10 +86,13 @@ class Findings:
                 correction.still_needed = not same(correction.corrected, correction.today)
             else:
                 correction.still_needed = bool((yield (IO, _judged, _ajudged, (judge, *values))))
-            for difference in () if correction.still_needed else self._explained[fix]:
-                self._differences.pop(difference, None)
+        explained: dict[bool, set[Difference]] = {True: set(), False: set()}
+        for fix, differences in self._explained.items():
+            explained[self._corrections[fix].still_needed].update(differences)
+        withdrawn = explained[False] - explained[True]
+        left = (difference for difference in self._differences if difference not in withdrawn)
         report.corrections = list(self._corrections.values())
-        report.differences = sorted(self._differences, key=self._differences.__getitem__)
+        report.differences = sorted(left, key=self._differences.__getitem__)
         report.live_calls, report.tokens = len(self.tokens), sum(self.tokens)
         return report
 

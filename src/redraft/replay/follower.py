@@ -53,9 +53,9 @@ class Follower:
         """The fields that differ from the record, with the differences that made them."""
         self._has_strayed = outer is not None and not self.findings.is_clean
         """Its input, its memory or its route may differ, and so may any field."""
-        self._route: list[Difference] = []
-        self._recent: list[Difference] = []
-        self.last_step_differences: list[Difference] = []
+        self._restored: set[str] = set()
+        self.route_differences: list[Difference] = []
+        """Those of the way to the step that is under way."""
 
     @property
     def calls(self) -> Replayer:
@@ -69,9 +69,13 @@ class Follower:
         """Note that a field differs, so that what follows from that is not laid to its reducer."""
         found = list(differences)
         self._tainted.setdefault(name, []).extend(found)
-        self._recent += found
         if self._outer is not None:
             self._outer.taint(name, found)
+
+    def restore(self, name: str) -> list[Difference]:
+        """Give a field its recorded value once the step ends. Return the last difference that it had."""
+        self._restored.add(name)
+        return self._tainted.get(name, [])[-1:]
 
     def was_approved(self, run: Run) -> bool:
         return True
@@ -158,7 +162,7 @@ class Follower:
         if recorded is not None:
             self._at += not recorded.stops
             self._compare_state(run, recorded)
-        self.last_step_differences, self._recent, self._route = self._recent, [], []
+        self._restored, self.route_differences = set(), []
 
     def _finish_tasks(self) -> None:
         for rerun in self._reruns:
@@ -190,7 +194,7 @@ class Follower:
 
     def _compare_field(self, run: Run, name: str, expected: Any) -> None:
         got = run.head.values[name]
-        if self.findings.comparer.same(expected, got):
+        if name in self._restored or self.findings.comparer.same(expected, got):
             self._tainted.pop(name, None)
             if find_opaque(expected) is None:
                 run.head.values = run.head.values | {name: expected}
@@ -222,14 +226,17 @@ class Follower:
         if recorded.due != due:
             if not self._astray:
                 summary = f"leads to {_listed(due)} in place of {_listed(recorded.due)}"
-                self._route = [self.findings.differ(self._router(), "route", summary, recorded.due, due)]
+                self.route_differences = [
+                    self.findings.differ(self._router(), "route", summary, recorded.due, due)
+                ]
             return False
         if recorded.sends is not None and _stored_fields(run).get(TASKS) != recorded.sends.packed:
             expected, got = recorded.sends.get(), list(run.head.frontier.sends)
             if not self.findings.comparer.same(expected, got):
                 summary = f"sends other arguments to {_listed([send.node for send in got])}"
-                self._route = [self.findings.differ(self._router(), "route", summary, expected, got)]
-                self.last_step_differences += self._route
+                self.route_differences = [
+                    self.findings.differ(self._router(), "route", summary, expected, got)
+                ]
         return True
 
     def _router(self) -> Where:
@@ -295,7 +302,7 @@ class Follower:
         writer, fields = run.writer, run.plan.fields
         now = run.head.values if change.kind == "command" else snapshot.overlaid(run.plan, run.head)
         for fix in change.fixes:
-            explained = [*self._tainted.get(fix.field, ()), *self._route]
+            explained = [*self._tainted.get(fix.field, ()), *self.route_differences]
             self.findings.reach(fix, deep_copy(now.get(fix.field)), explained)
         values = {name: value.get() for name, value in change.values.items() if name in fields.by_name}
         goto = change.goto.get() if change.goto else ()
@@ -311,7 +318,7 @@ class Follower:
             yield from updates.redo(writer, RunRouting(run), act, values, in_place=True)
         for name in values:
             self._tainted.pop(name, None)
-        self._route = []
+        self.route_differences = []
 
 
 def _stored_fields(run: Run) -> dict[str, Packed]:

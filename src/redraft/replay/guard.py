@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial, wraps
+from inspect import ismethod
 from types import ModuleType
 from typing import Any, Final
 
@@ -35,15 +36,13 @@ _ON_PATHS: Final = {
 }
 """By event: the places among its arguments of each path that it changes, and of that one's folder."""
 _UNAUDITED: Final = {
-    "psycopg": {"BaseConnection": ["_connect_gen"]},
-    "uvloop": {
-        "Loop": [
-            *("create_connection", "create_unix_connection", "create_datagram_endpoint", "sock_connect"),
-            *("getaddrinfo", "subprocess_exec", "subprocess_shell"),
-        ]
-    },
+    "psycopg": ["connect", "Connection.connect", "AsyncConnection.connect"],
+    "uvloop": [
+        *(f"Loop.create_{name}" for name in ("connection", "unix_connection", "datagram_endpoint")),
+        *(f"Loop.{name}" for name in ("sock_connect", "getaddrinfo", "subprocess_exec", "subprocess_shell")),
+    ],
 }
-"""Methods that reach outside through a C library, of which Python's audit hooks hear nothing."""
+"""Functions that reach outside through a C library, of which Python's audit hooks hear nothing."""
 
 
 class Guard:
@@ -190,13 +189,15 @@ _CHECKS: Final[dict[str, Callable[[Guard, tuple[Any, ...]], None]]] = {
 
 
 def _watch_library(module: ModuleType) -> None:
-    for owner, names in _UNAUDITED[module.__name__].items():
-        kind = getattr(module, owner)
-        for name in names:
-            method = getattr(kind, name)
-            what = "start a process" if "subprocess" in name else f"connect through {module.__name__}"
-            checked = _checked(getattr(method, "__func__", method), what)
-            setattr(kind, name, classmethod(checked) if hasattr(method, "__func__") else checked)
+    for place in _UNAUDITED[module.__name__]:
+        kind, _, name = place.rpartition(".")
+        owner = getattr(module, kind) if kind else module
+        function = getattr(owner, name)
+        what = "start a process" if "subprocess" in name else f"connect through {module.__name__}"
+        if kind and ismethod(function):
+            setattr(owner, name, classmethod(_checked(function.__func__, what)))
+        else:
+            setattr(owner, name, _checked(function, what))
 
 
 def _checked(method: Any, what: str) -> Any:

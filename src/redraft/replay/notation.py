@@ -73,7 +73,8 @@ class Writer:
         """Those that it has hidden. They may stand elsewhere too, under no such name."""
 
     def write(self, value: Value) -> Any:
-        return self._tree(msgpack.decode(value.whole()))
+        tree = self._tree(msgpack.decode(value.whole()))
+        return {"$none": None} if tree is None else tree  # A bare null stands for no value at all.
 
     def _tree(self, value: Any, *, is_text: bool = True) -> Any:
         kind = type(value)
@@ -171,6 +172,8 @@ class Reader:
                 return Raw(self._messages[tree[tag]])
             case "$messages":
                 return list(map(Raw, self._listed(tree[tag])))
+            case "$none":
+                return None
             case "$bytes":
                 return base64.b64decode(tree[tag])
             case "$float":

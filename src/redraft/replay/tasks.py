@@ -17,7 +17,7 @@ from redraft.engine.task import Task
 from redraft.errors import GraphInterrupt
 from redraft.replay import case
 from redraft.replay.capture import place_of
-from redraft.replay.case import Question, Script, Value
+from redraft.replay.case import Fix, Question, Script, Value
 from redraft.replay.findings import Where
 from redraft.replay.records import Records
 from redraft.replay.report import Difference
@@ -45,6 +45,8 @@ class Rerun:
         self._records: Records | None = None
         self._questions = list(recorded.questions) if recorded else []
         self._scripts = list(recorded.graphs) if recorded else []
+        self._argument_fixes: list[Fix] = []
+        """The tool calls that its answers have edited. Its recorded writes are what those made of them."""
         self._followers: dict[tuple[str, str], Follower] = {}
         if task.node.retry and recorded is not None and (recorded.error or recorded.is_handled):
             hurried = [policy._replace(initial_interval=0, jitter=False) for policy in task.node.retry]
@@ -138,6 +140,10 @@ class Rerun:
             found = [] if is_same else [self._differ(name, expected, got, known, bool(today))]
             if name in fixes:
                 self.findings.reach(fixes[name], deep_copy(got), found)
+            elif found and self._argument_fixes:
+                found += self.follower.restore(name)
+                for fix in self._argument_fixes:
+                    self.findings.explain(fix, found)
             elif found:
                 self.follower.taint(name, found)
                 continue
@@ -196,8 +202,9 @@ class Rerun:
             for before, now in zip(old, new, strict=False):
                 if before["name"] == now["name"] == fix.field and before.get("args") == original:
                     self.findings.reach(
-                        fix, now.get("args"), [*differences, *self.follower.last_step_differences]
+                        fix, now.get("args"), [*differences, *self.follower.route_differences]
                     )
+                    self._argument_fixes.append(fix)
 
     def _note_unasked(self) -> None:
         for question in self._questions:
