@@ -289,12 +289,14 @@ def with_model(temperature):
     return lambda state: {"final": str(model.bound.temperature)}
 
 
-@pytest.mark.parametrize("what", ["global", "attribute", "model"])
+@pytest.mark.parametrize("what", ["global", "dict", "attribute", "model"])
 @pytest.mark.parametrize("is_changed", [False, True])
 def test_a_changed_prompt_attribute_or_model_setting_means_run(what, is_changed, monkeypatch):
     def graph_with(setting):
         monkeypatch.setitem(globals(), "PROMPT", str(setting))
         node = {"global": lambda state: {"final": PROMPT}, "attribute": Writer(str(setting))}
+        prompts = {"write": str(setting)}
+        node["dict"] = lambda state: {"final": prompts["write"]}
         return build(researcher, ("write", node.get(what) or with_model(setting))).compile(saver)
 
     saver = InMemorySaver()

@@ -14,6 +14,8 @@ from opcode import hasconst, opmap
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
+from redraft._secrets import is_credential
+
 __all__ = ["Reach", "data_of", "fingerprint", "own_attributes", "own_bases", "reach"]
 
 _SIZE = 8
@@ -32,6 +34,8 @@ _IMPLICIT = (
     *("__str__", "__format__", "__getitem__", "__missing__", "__contains__", "__getattr__"),
 )
 _MAX_TABLE = 256
+_DICT_METHODS = frozenset(("update", "setdefault", "pop", "popitem", "clear", "__setitem__"))
+_ITEM_OPS = frozenset((opmap["STORE_SUBSCR"], opmap["DELETE_SUBSCR"]))
 _WRAPPERS = (staticmethod, classmethod)
 
 _SIGNATURE_FLAGS = 0x4 | 0x8 | 0x20 | 0x80 | 0x200  # *args, **kwargs, generator, coroutine, async generator
@@ -60,7 +64,22 @@ def data_of(action: object) -> list[tuple[object, object]]:
     """
     walk = _Walk(frozenset()).run(action)
     walk = _Walk(frozenset(walk.rebound), data=[]).run(action)
-    return walk.data or []
+    if any(map(_may_change_a_dict, (function.__code__ for function in walk.functions))):
+        return walk.data or []
+    return [(name, _as_table(value)) for name, value in walk.data or ()]
+
+
+def _may_change_a_dict(code: CodeType) -> bool:
+    inner = (value for value in code.co_consts if type(value) is CodeType)
+    is_changing = not (_DICT_METHODS.isdisjoint(code.co_names) and _ITEM_OPS.isdisjoint(code.co_code[::2]))
+    return is_changing or any(map(_may_change_a_dict, inner))
+
+
+def _as_table(value: object) -> object:
+    """Return a small dict's immutable values, such as prompts, in the form that they have by themselves."""
+    if type(value) is not dict or len(value) > _MAX_TABLE:
+        return value
+    return repr([(_plain(key), _plain(item)) for key, item in value.items() if not is_credential(key)])
 
 
 class Reach(NamedTuple):
