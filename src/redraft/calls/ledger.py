@@ -55,9 +55,8 @@ def ledger_of(task: Any) -> Ledger | None:
     """Return the ledger of a running task, or None where its calls are not recorded."""
     if not isinstance(task, Task) or task.is_aside or (task.over and task.record.status == DONE):
         return None
-    if task.ledger is None:
-        with _OPENING:
-            task.ledger = task.ledger or _open(task)
+    if task.ledger is None and (ledger := _open(task)) is not None:
+        vars(task).setdefault("ledger", ledger)  # Its threads may race. With a lock, all tasks would queue.
     return cast("Ledger | None", task.ledger)
 
 
@@ -83,9 +82,6 @@ def lane_here(config: Any = None) -> Lane | None:
     """Return the lane of the code that calls this, or None where calls are not recorded."""
     ledger = ledger_of(current_task(config))
     return None if ledger is None else current_lane(ledger)
-
-
-_OPENING: Final = RLock()
 
 
 def _open(task: Task) -> Ledger | None:

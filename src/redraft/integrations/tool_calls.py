@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Final
+from weakref import ref
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
@@ -28,6 +29,8 @@ _ONLY_READ: Final = frozenset(
 _ONLY_STATE: Final = frozenset(("write_todos", "read_todos", "compact_conversation"))
 _MAYBE_STATE: Final = frozenset(("write_file", "edit_file", "delete", "delete_file"))
 """Tools of those libraries. The last change the graph's own state or something else, by their backend."""
+_VISIBLE: Final[dict[tuple[Any, ...], tuple[ref[BaseTool], tuple[str, ...]]]] = {}
+_MOST_REMEMBERED: Final = 1024
 
 
 def read_only_hint(tool: BaseTool) -> bool | None:
@@ -85,7 +88,7 @@ def _begin(tool: BaseTool, given: Any, kwargs: Mapping[str, Any]) -> _ToolCall |
     # A correction must know which calls a `ToolNode` has repeated, and the state holds their results anyway.
     if not options.records_calls and (is_by_hand or lane.ledger.recompute is None):
         return None
-    visible = tool._filter_injected_args(given) if isinstance(given, dict) else {_first_argument(tool): given}
+    visible = _visible(tool, given) if isinstance(given, dict) else {_first_argument(tool): given}
     request = argument_parts(visible, hides=call_id is None)
     call = _ToolCall(lane, "tool", tool.name, request, arguments_key(visible))
     call.tool, call.may_write = tool, not (tool.name in options.read_only or only_reads(tool))
@@ -101,6 +104,16 @@ def _begin(tool: BaseTool, given: Any, kwargs: Mapping[str, Any]) -> _ToolCall |
     if call_id is not None:
         call.extra["call_id"] = call_id
     return call
+
+
+def _visible(tool: BaseTool, given: dict[str, Any]) -> dict[str, Any]:
+    """Return the arguments that a model sees. LangChain works that out anew each time, which is slow."""
+    label = id(tool), id(tool.args_schema), *given
+    if (known := _VISIBLE.get(label)) is None or known[0]() is not tool:
+        if len(_VISIBLE) > _MOST_REMEMBERED:
+            _VISIBLE.clear()
+        known = _VISIBLE[label] = ref(tool), tuple(tool._filter_injected_args(given))
+    return {name: given[name] for name in known[1]}
 
 
 def _first_argument(tool: BaseTool) -> str:
