@@ -125,6 +125,7 @@ def test_a_models_answer_is_corrected_in_place_and_only_an_admin_sees_its_reques
     press(page, "Send answers")
     becomes(page, "Finished")
     assert office.acts() == [booked(90)]
+    expect(page.locator("[data-declined]")).to_contain_text("“Send email”")
 
 
 def test_a_call_is_locked_for_one_who_may_not_change_what_its_step_wrote(office, visit):

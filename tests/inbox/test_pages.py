@@ -397,6 +397,6 @@ def test_a_mistyped_address_gets_a_page_and_no_crash(office, client):
         f"/{thread}/steps?page=-3": 200,
         f"/{thread}/history?page=99": 200,
         "/-/list/pulse?tab=other&page=9999999": 200,
-        "/-/static/missing.css": 404,
+        "/-/static/0/missing.css": 404,
     }
     assert {path: client.get(path).status_code for path in expected} == expected

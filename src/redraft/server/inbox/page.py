@@ -304,7 +304,7 @@ class ThreadPage:
         is_corrected = any(entry.kind == "correction" for entry in self.view.audit)
         if not is_corrected or self.view.is_correcting or self.thread.status == "busy":
             return []
-        return [effect for effect in self.view.effects if effect.superseded]
+        return [effect for effect in self.view.effects if effect.superseded and not effect.undone]
 
 
 def stamp_of(thread: Thread, facts: Facts) -> str:

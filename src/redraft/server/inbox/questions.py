@@ -27,6 +27,8 @@ class Earlier:
     arguments: list[diffs.Change]
     """Each argument, from what it was to what it would be now."""
     result: Any
+    error: str | None = None
+    """What it failed with. It may have acted all the same."""
 
     @property
     def is_shortened(self) -> bool:
@@ -34,9 +36,9 @@ class Earlier:
         return any(piece.kind == "skipped" for _, pieces in self.arguments for piece in pieces)
 
     @classmethod
-    def of(cls, before: Mapping[str, Any], now: Mapping[str, Any], result: Any) -> Earlier:
+    def of(cls, before: Mapping[str, Any], now: Mapping[str, Any], result: Any, error: str | None) -> Earlier:
         pairs = {name: (prose(before.get(name)), prose(now.get(name))) for name in {**now, **before}}
-        return cls([diffs.Change(name, diffs.diff(*pair)) for name, pair in pairs.items()], result)
+        return cls([diffs.Change(name, diffs.diff(*pair)) for name, pair in pairs.items()], result, error)
 
 
 @dataclass
@@ -76,7 +78,7 @@ def question_of(interrupt: Interrupt, earlier: Sequence[Call] = ()) -> Question:
         if part.call is not None:
             name, now = part.call
             calls = [call for call in reversed(earlier) if call.name == name][:_MOST_EARLIER]
-            part.earlier = [Earlier.of(call.request or {}, now, call.result) for call in calls]
+            part.earlier = [Earlier.of(call.request or {}, now, call.result, call.error) for call in calls]
     return question
 
 
@@ -189,8 +191,13 @@ def _older_tool_call(request: Any) -> Part:
 
 
 def _effect(value: Any) -> Question:
-    items = {"/".join([*item["namespace"], item["key"]]): item["value"] for item in value.get("items", ())}
-    details = build("", {"In the store, to be taken back first": items}) if items else None
+    items: dict[str, dict[str, Any]] = {}
+    for item in value.get("items", ()):
+        heading = (
+            "Taken back from the store" if item.get("taken_back") else "In the store, to be taken back first"
+        )
+        items.setdefault(heading, {})["/".join([*item["namespace"], item["key"]])] = item["value"]
+    details = build("", items) if items else None
     if "tool" not in value:
         choices = _options(
             Option("Keep the earlier result", constant("keep"), "Nothing is done twice"),
@@ -203,9 +210,14 @@ def _effect(value: Any) -> Question:
         Option("Call it again", constant("rerun"), "It acts a second time"),
         Option("Always", constant("always"), "Ask no more about this tool in this correction"),
     )
-    earlier = [Earlier.of(each["args"], value["args"], each["result"]) for each in value["earlier"]]
+    earlier = [
+        Earlier.of(each["args"], value["args"], each["result"], each.get("error"))
+        for each in value["earlier"]
+    ]
     part = Part(choices, details=build("", value["args"]), earlier=earlier)
     text = "This tool has acted already, and calling it again does not undo that."
+    if value.get("holds_correction"):
+        text += " The correction is inside this call, so it is dropped unless the call is made."
     return Question(f"Call “{label(value['tool'])}” again?", [part], text, details)
 
 

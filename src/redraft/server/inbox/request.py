@@ -37,6 +37,12 @@ def assets() -> dict[str, bytes]:
 
 
 @cache
+def assets_version() -> str:
+    """Return a digest of the static files. It is their folder's name, so that browsers may keep them."""
+    return sha256(b"".join(content for _, content in sorted(assets().items()))).hexdigest()[:10]
+
+
+@cache
 def _templates() -> Environment:
     templates = Environment(
         loader=PackageLoader(__package__),
@@ -50,12 +56,11 @@ def _templates() -> Environment:
         for name in ("label", "place", "age", "clip", "counted", "prose", "line", "readable")
     }
     templates.filters |= {"markdown": markdown, "moment": moment}
-    version = sha256(b"".join(content for _, content in sorted(assets().items()))).hexdigest()[:10]
     templates.globals |= {
         "widget": widgets.build,
         "changes_of": diffs.changes,
         "decisions_of": decisions_of,
-        "version": version,
+        "version": assets_version(),
     }
     return templates
 

@@ -15,7 +15,7 @@ from redraft.server.http.replies import as_json
 from redraft.server.inbox import actions, correcting, listing, live, starting, tracing, views
 from redraft.server.inbox.drafts import Stale
 from redraft.server.inbox.entries import Invalid
-from redraft.server.inbox.request import PageRequest, assets
+from redraft.server.inbox.request import PageRequest, assets, assets_version
 from redraft.server.inbox.session import BrowserSession
 from redraft.server.refusals import Refusal, refusal_of
 from redraft.server.telemetry import log
@@ -36,7 +36,7 @@ def pages(gate: Gate) -> list[tuple[str, str, Handler]]:
     lists = listing.Listing()
     for_anyone: list[tuple[str, str, View]] = [
         ("GET", "/", _to_inbox),
-        ("GET", "/inbox/-/static/{name}", _asset),
+        ("GET", "/inbox/-/static/{version}/{name}", _asset),
         ("GET", "/inbox/-/sign-in", _sign_in_form),
         ("POST", "/inbox/-/sign-in", _sign_in),
         ("POST", "/inbox/-/sign-out", _sign_out),
@@ -124,8 +124,8 @@ async def _asset(request: PageRequest) -> Response:
     name = request.http.path_params["name"]
     if name not in assets():
         raise Refusal(404, "There is no such file.")
-    # Pages put a digest of these files in their addresses.
-    caching = "max-age=31536000, immutable" if request.query("v") else "no-cache"
+    is_current = request.http.path_params["version"] == assets_version()
+    caching = "max-age=31536000, immutable" if is_current else "no-cache"
     return Response(assets()[name], 200, {"Cache-Control": caching}, _MEDIA_TYPES[PurePath(name).suffix])
 
 

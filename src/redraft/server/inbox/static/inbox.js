@@ -263,3 +263,5 @@ sessionStorage.removeItem("notice");
 begin();
 returnToRow();
 showFound();
+document.documentElement.classList.add("ready");
+if (one("[data-thread]") && hasTyping()) edited(one("[data-thread]"));
