@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Final, Literal, TypedDict
 
 from redraft.engine.model.records import NOBODY, Actor
@@ -43,6 +43,17 @@ class CorrectionOptions(Why, total=False):
 class PreviewOptions(CorrectionOptions, Who, total=False):
     context: Any
     """The context that the run will continue with. Left out, it is taken to be unchanged."""
+
+
+class ReplayOptions(TypedDict, total=False):
+    models: Literal["recorded", "live"]
+    """With "live", a model's request that has no record goes to its provider, up to `max_calls` times."""
+    max_calls: int | None
+    judge: Callable[[Any, Any, Any], Any] | None
+    """Takes the original, the person's and today's value. Says whether a correction is still needed."""
+    ignore: Collection[Any]
+    """Regular expressions whose matches do not count, on either side."""
+    context: Any
 
 
 class RunOptions(Who, total=False):

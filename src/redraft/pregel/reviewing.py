@@ -19,6 +19,7 @@ from redraft.pregel.keywords import (
     CorrectionOptions,
     EditOptions,
     PreviewOptions,
+    ReplayOptions,
     RunOptions,
     Why,
     require_only,
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from langchain_core.runnables import RunnableConfig
 
     from redraft.pregel.main import Pregel
+    from redraft.replay.report import Report
     from redraft.review import AuditEntry, Call, Preview, Step
     from redraft.review.branch import Archive, Branch
     from redraft.review.correction.checking import Request
@@ -198,6 +200,16 @@ def _correct(
     return changes.change(graph, _outermost(config), keywords, how)
 
 
+def _replay(graph: Pregel, driver: Driver, config: Any, keywords: Mapping[str, Any]) -> Steps[Report]:
+    from redraft.replay.capture import capture
+    from redraft.replay.replayer import Options, replay
+
+    require_only(keywords, ReplayOptions)
+    options, place = Options(config=config, **keywords), threads.locate(graph, _outermost(config))
+    case = yield from capture(place.journal, place.config[CONF].get("checkpoint_id"))
+    return (yield from replay(graph, driver, case, options))
+
+
 class Reviewable:
     """The methods for reviewers. Each has an async twin with the prefix `a`."""
 
@@ -303,6 +315,19 @@ class Reviewable:
 
     async def afind_origin(self, config: RunnableConfig, text: str) -> Call | Step | None:
         return await aserve(_origin(self._graph, config, text))
+
+    def replay(self, config: RunnableConfig, **how: Unpack[ReplayOptions]) -> Report:
+        """Run this branch's inputs through today's code, and report what differs. Nothing is changed.
+
+        Calls get their records, and people's answers, edits and corrections are given again.
+
+        Raises:
+            ReplayError: The thread lacks its calls or steps, or ran a node that this graph does not have.
+        """
+        return serve(_replay(self._graph, DRIVER, config, how))
+
+    async def areplay(self, config: RunnableConfig, **how: Unpack[ReplayOptions]) -> Report:
+        return await aserve(_replay(self._graph, loop_driver(), config, how))
 
     def preview_correction(
         self,
