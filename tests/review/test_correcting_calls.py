@@ -377,3 +377,15 @@ def test_a_forecast_gives_plain_reasons_and_names_what_may_act():
     graph = started(build(researcher, ("post", lambda state: {"note": repr(state)})))
     preview = graph.preview_correction(THREAD, "researcher", {"research": "9 m"})
     assert (preview.nodes, preview[0].why) == (["post"], "reads research") and "line" in preview[0].detail
+
+
+def test_a_fork_from_an_edited_checkpoint_calls_its_task_functions_afresh():
+    @task
+    def work():
+        CALLS.append("work")
+
+    graph = started(build(("act", lambda state: {"note": work().result() or interrupt("Go on?")})))
+    first = graph.edit_state(THREAD, {"topic": "one"}, by="ana")
+    graph.edit_state(THREAD, {"topic": "two"}, by="ana")
+    graph.invoke(None, first)
+    assert CALLS == ["work"]

@@ -125,7 +125,9 @@ def take_input(writer: Writer, input: Any) -> None:
 
 def taken_in(head: Checkpoint) -> dict[str, Record]:
     """Return the tasks whose writes an edit has taken in. Running them again would count those twice."""
-    return {key: record for key, record in head.tasks.items() if record.status in RETURNED and record.spent}
+    return {
+        record.key: record for record in head.node_records() if record.status in RETURNED and record.spent
+    }
 
 
 def fork(writer: Writer, *, keep_ids: bool) -> None:
