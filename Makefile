@@ -2,15 +2,17 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# uv is a quick installer. If there is none on the PATH, pip puts one into the venv.
+UV ?= $(or $(shell command -v uv),$(BIN)/uv)
 # Many tests start a process, and each would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo demo-terminal test lint bench install postgres browser
+.PHONY: demo demo-terminal test lint docs bench install postgres browser
 
-demo: $(VENV)/.installed-demo
+demo: $(VENV)/.installed
 	$(BIN)/python -m examples.inbox $(ARGS)
 
-demo-terminal: $(VENV)/.installed-demo
+demo-terminal: $(VENV)/.installed
 	$(BIN)/python examples/demo.py $(ARGS)
 
 test: $(VENV)/.installed-dev postgres browser
@@ -21,6 +23,9 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.installed-docs
+	$(BIN)/python docs/build_api.py build/api
 
 bench: $(VENV)/.installed-dev $(VENV)/.installed-bench postgres
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -38,6 +43,14 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Redraft needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	$(if $(wildcard $(BIN)/python),$(BIN)/python -m ensurepip --default-pip,$(PYTHON) -m venv $(VENV))
 
-$(VENV)/.installed-demo $(VENV)/.installed-dev $(VENV)/.installed-bench: $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/python -m pip install --disable-pip-version-check 'uv>=0.8,<1'
+
+# The demos need no extra.
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip $(UV)
+	$(UV) pip install --python $(BIN)/python --editable .
+	@touch $@
+
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/pip $(UV)
+	$(UV) pip install --python $(BIN)/python --editable '.[$*]'
 	@touch $@

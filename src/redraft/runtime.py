@@ -42,6 +42,8 @@ class ExecutionInfo:
 
 @dataclass(frozen=True, slots=True)
 class ServerInfo:
+    """Whose run a server is executing."""
+
     assistant_id: str
     graph_id: str
     user: Any = None
@@ -56,6 +58,7 @@ class RunControl:
         self.drain_reason: str | None = None
 
     def request_drain(self, reason: str = "shutdown") -> None:
+        """Have the run raise `GraphDrained` after its current step. It can be continued later."""
         self.drain_reason = reason
 
     @property
@@ -69,7 +72,18 @@ def _ignore(*_: Any) -> None:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Runtime(Generic[ContextT]):
-    """A run's context and services. A node gets it by naming a parameter `runtime`."""
+    """A run's context and services. A node gets it by naming a parameter `runtime`.
+
+    Attributes:
+        context: What the call gave as `context`.
+        store: The graph's store, if it has one.
+        stream_writer: Sends its argument to the `custom` stream.
+        heartbeat: Tells an `idle_timeout` that the node is alive.
+        previous: What an entrypoint saved in the thread's run before.
+        execution_info: The ids of this task, and which attempt this is.
+        server_info: The assistant and the user, in a run that a server executes.
+        control: The call's `RunControl`, if it has one.
+    """
 
     context: ContextT = None  # type: ignore[assignment]
     store: BaseStore | None = None

@@ -107,7 +107,17 @@ def default_retry_on(error: Exception) -> bool:
 
 
 class RetryPolicy(NamedTuple):
-    """When, and how often, a failed node is tried again. Intervals are in seconds."""
+    """When, and how often, a failed node is tried again.
+
+    Attributes:
+        initial_interval: The seconds to wait before the first retry.
+        backoff_factor: Multiplies the wait for each further retry.
+        max_interval: The longest wait, in seconds.
+        max_attempts: How many attempts to make, the first included.
+        jitter: Add a little random time to each wait.
+        retry_on: The classes of error to retry, or a function that judges an error. By default, those
+            that may pass, such as a lost connection, and not mistakes such as a `ValueError`.
+    """
 
     initial_interval: float = 0.5
     backoff_factor: float = 2.0
@@ -199,10 +209,21 @@ class Interrupt:
 
 
 def interrupt(value: Any, *, response_schema: Any = None) -> Any:
-    """Pause the run with a question, and return the answer once there is one.
+    """Pause the run with a question. Call it in a node, a tool or a task function.
 
-    The node starts again from its first line when the run continues. With `response_schema`, an answer
-    that does not fit is refused and the question stays open.
+    When the run continues, the node starts again from its first line, and its finished model and tool calls
+    return their records.
+
+    Args:
+        value: What the person is shown. Put the values that they approve into it.
+        response_schema: A type or a JSON Schema. An answer that does not fit leaves the question open.
+
+    Returns:
+        A copy of the answer that `Command(resume=...)` gave.
+
+    Raises:
+        GraphInterrupt: There is no answer yet. This is the pause, so do not swallow it.
+        RuntimeError: No graph is running.
     """
     task = CURRENT.get()
     if task is None:
@@ -211,7 +232,13 @@ def interrupt(value: Any, *, response_schema: Any = None) -> Any:
 
 
 class Send:
-    """Run `node` in the next step with `arg` as its input, in place of the state."""
+    """Asks for one task of a node in the next step. Return it from a router, or in a command's `goto`.
+
+    Args:
+        node: The node to run.
+        arg: Its input, in place of the state.
+        timeout: Replaces the node's own timeout for this task.
+    """
 
     __slots__ = ("node", "arg", "timeout")
 
@@ -240,7 +267,14 @@ class _CommandBase:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Command(_CommandBase, Generic[N]):
-    """Update the state and choose what runs next; or, given as input, answer a question."""
+    """As a node's result, updates the state and routes. As a run's input, answers a question.
+
+    Attributes:
+        graph: `Command.PARENT` addresses the graph around this one.
+        update: Changes to the state, which go through the reducers.
+        resume: The answer to the one open question, or a dict from the ids of questions to answers.
+        goto: The nodes or Sends to run next, beside those that the node's edges lead to.
+    """
 
     graph: str | None = None
     update: Any = None
@@ -271,6 +305,8 @@ class Overwrite:
 
 
 class StateUpdate(NamedTuple):
+    """One update of `bulk_update_state`. Its members are the arguments of `update_state`."""
+
     values: Any
     as_node: str | None = None
     task_id: str | None = None
@@ -289,7 +325,18 @@ class PregelTask(NamedTuple):
 
 
 class StateSnapshot(NamedTuple):
-    """A thread at one checkpoint."""
+    """A thread at one checkpoint.
+
+    Attributes:
+        values: The state.
+        next: The nodes that are due. It is empty once the run has ended.
+        config: Names this checkpoint. Its `checkpoint_id` is what `expect` takes.
+        metadata: The `step`, the `source`, and the plain values of the call's config.
+        created_at: When it was stored, as ISO text.
+        parent_config: Names the checkpoint before it.
+        tasks: The tasks of the next step, with their errors, questions and results so far.
+        interrupts: The open questions.
+    """
 
     values: Any
     next: tuple[str, ...]

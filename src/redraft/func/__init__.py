@@ -55,6 +55,7 @@ class TaskFunction:
         cache.clear([namespace_of(self._node)])
 
     async def aclear_cache(self, cache: BaseCache[Any]) -> None:
+        """The async form of `clear_cache`."""
         from redraft.pregel.caching import namespace_of
 
         await cache.aclear([namespace_of(self._node)])
@@ -70,7 +71,19 @@ def task(
     timeout: float | timedelta | TimeoutPolicy | None = None,
     **older: Any,
 ) -> Any:
-    """Make a function a step whose result is stored. Use it bare, or with keywords."""
+    """Make a function a task, whose result is stored. Use it as a decorator, bare or with keywords.
+
+    Args:
+        func: The function, sync or async. Its result must be storable.
+        name: Its name in streams and among the calls. By default, the function's own.
+        retry_policy: When to try it again after a failure.
+        cache_policy: Reuse its result for equal arguments, if the graph has a cache.
+        timeout: How long one attempt may take, in seconds or as a policy.
+
+    Returns:
+        A function that starts the task and returns a future. It raises `RuntimeError` if it is called
+        outside an entrypoint or a node.
+    """
     retries = as_policies(retry_policy or _renamed(older, "retry", "retry_policy"))
     limits = TimeoutPolicy.coerce(timeout)
 
@@ -107,7 +120,25 @@ class Workflow(Pregel):
 
 
 class entrypoint:
-    """Decorates a function of one input, giving a graph with `invoke`, `stream` and the rest."""
+    """Decorates a function of one input, giving a graph with `invoke`, `stream` and the rest.
+
+    The function may also name the parameters `previous`, `config`, `runtime`, `store` and `writer`.
+
+    Args:
+        checkpointer: The saver that keeps its threads.
+        store: The memory that all threads share.
+        cache: Holds the results of the function and of its tasks, where they have a `cache_policy`.
+        context_schema: The class of the `context` that a run is given.
+        cache_policy: Reuse the function's result for an equal input.
+        retry_policy: When to try the function again after a failure.
+        timeout: How long one attempt may take, in seconds or as a policy.
+        record_calls: Record model and tool calls, if the saver is one of Redraft's.
+        read_only: The tools that change nothing, or their names.
+
+    Raises:
+        ValueError: The function has no parameter.
+        NotImplementedError: The function is a generator.
+    """
 
     @dataclass(frozen=True)
     class final(Generic[R, S]):

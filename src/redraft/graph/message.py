@@ -52,10 +52,19 @@ def add_messages(*, format: Format = None) -> Callable[[Any, Any], list[AnyMessa
 @overload
 def add_messages(left: Any, right: Any, *, format: Format = None) -> list[AnyMessage]: ...
 def add_messages(left: Any = None, right: Any = None, *, format: Format = None) -> Any:
-    """Append `right` to `left`. A message with a known id replaces that one; a `RemoveMessage` deletes it.
+    """The reducer for a conversation: append messages, or replace or delete them by id.
 
-    Strings, `(role, content)` pairs and dicts become messages. `format="langchain-openai"` rewrites
-    content into OpenAI's blocks. Given only `format`, returns the reducer that uses it.
+    Args:
+        left: The messages so far.
+        right: A message or a list of them. Strings, `(role, content)` pairs and dicts become messages. One
+            with a known id replaces that message, and a `RemoveMessage` deletes it.
+        format: `"langchain-openai"` rewrites content into OpenAI's blocks.
+
+    Returns:
+        A new list, in which every message has an id. Given only `format`, the reducer that uses it.
+
+    Raises:
+        ValueError: A `RemoveMessage` has an unknown id, just one side is None, or `format` is unknown.
     """
     if format not in (None, "langchain-openai"):
         raise ValueError(f"Unrecognized {format=}. Use 'langchain-openai' or None.")

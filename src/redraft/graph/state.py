@@ -83,7 +83,18 @@ class BranchSpec(NamedTuple):
 
 
 class StateGraph(_Typed[StateT, ContextT, InputT, OutputT]):
-    """Add nodes and edges, then `compile()`."""
+    """Builds a graph whose nodes share a state. Add nodes and edges, and then call `compile`.
+
+    Args:
+        state_schema: A `TypedDict`, a dataclass or a pydantic model. A write replaces a field's value,
+            unless the field is `Annotated` with a reducer.
+        context_schema: The class of the `context` that a run is given. A context is never stored.
+        input_schema: The fields that a run takes. By default, those of the state.
+        output_schema: The fields that a run returns. By default, those of the state.
+
+    Raises:
+        ValueError: Two schemas give one field different reducers.
+    """
 
     def __init__(
         self,
@@ -145,7 +156,11 @@ class StateGraph(_Typed[StateT, ContextT, InputT, OutputT]):
         error_handler: Any = None,
         timeout: float | timedelta | TimeoutPolicy | None = None,
     ) -> Self:
-        """Set the policies of the nodes that have none of their own."""
+        """Set the policies of the nodes that have none of their own. The keywords are those of `add_node`.
+
+        Returns:
+            The builder, for chaining.
+        """
         self.retry_policy = retry_policy or self.retry_policy
         self.cache_policy = cache_policy or self.cache_policy
         self.error_handler = error_handler or self.error_handler
@@ -170,10 +185,35 @@ class StateGraph(_Typed[StateT, ContextT, InputT, OutputT]):
         version: Any = None,
         **older: Any,
     ) -> Self:
-        """Add a function, a Runnable or a compiled graph, under its own name or the one given first.
+        """Add a node, which takes the state and returns changes to it or a `redraft.types.Command`.
 
-        After a correction, `rerun="always"` never reuses the node's output, and `"ask"` pauses before
-        repeating it. Change `version` when its prompt or a global that it uses has changed.
+        Args:
+            node: The node's name. Or else the action, whose own name is then used.
+            action: A function, a LangChain Runnable or a compiled graph. A function may also name the
+                parameters `config`, `runtime`, `store` and `writer`.
+            defer: Run the node only when no other is due.
+            metadata: Added to the metadata of the node's config, which tracers see.
+            input_schema: The fields that the node is given. By default, the annotation of its first
+                parameter, or else the state.
+            retry_policy: When to try a failed node again. Of several, the first that fits the error counts.
+            cache_policy: Reuse the node's writes for an equal input, given `compile(cache=...)`.
+            error_handler: A function that runs in the node's place once its retries are spent.
+            destinations: The nodes that its commands may go to. Only drawings use them.
+            timeout: How long one attempt may take, in seconds or as a policy.
+            trace_policy: Rewrites what tracers see of the node's input and output.
+            rerun: What a correction does with the node. `"auto"` reuses its writes if nothing that it
+                reads has changed. `"always"` runs it again. `"ask"` pauses before running it again, which
+                suits a node that acts without a tool.
+            version: Change it to keep a correction from reusing the node's earlier steps, where something
+                that Redraft cannot see has changed, such as a prompt in a file.
+
+        Returns:
+            The builder, for chaining.
+
+        Raises:
+            ValueError: The name is taken, reserved or empty, or holds `|` or `:`; or `rerun` is unknown.
+            TypeError: The action cannot be called.
+            RuntimeError: A name came without an action.
         """
         name, action = (node, action) if isinstance(node, str) else (_name_of(node), node)
         self._check_name(name)
@@ -219,7 +259,18 @@ class StateGraph(_Typed[StateT, ContextT, InputT, OutputT]):
                 )
 
     def add_edge(self, start_key: str | Sequence[str], end_key: str) -> Self:
-        """Run `end_key` after `start_key`; given several, after all of them."""
+        """Run one node after another.
+
+        Args:
+            start_key: A node or `START`. Given a list of nodes, the edge waits for all of them.
+            end_key: A node or `END`.
+
+        Returns:
+            The builder, for chaining.
+
+        Raises:
+            ValueError: The edge leaves `END` or enters `START`, or a list names a node not yet added.
+        """
         starts = (start_key,) if isinstance(start_key, str) else tuple(start_key)
         if END in starts:
             raise ValueError("END cannot be a start node")
@@ -237,7 +288,21 @@ class StateGraph(_Typed[StateT, ContextT, InputT, OutputT]):
     def add_conditional_edges(
         self, source: str, path: Any, path_map: Mapping[Any, str] | Sequence[str] | None = None
     ) -> Self:
-        """After `source`, run what `path(state)` returns: names, keys of `path_map`, or Sends."""
+        """Let a router choose what runs after a node.
+
+        Args:
+            source: A node or `START`.
+            path: The router. It takes the state, with the writes of `source`, and returns a node's name,
+                `END`, a key of `path_map`, a `redraft.types.Send`, or a list of those.
+            path_map: The node for each answer of the router, or a list of the nodes that it may name. By
+                default, a `Literal` return type says which those are.
+
+        Returns:
+            The builder, for chaining.
+
+        Raises:
+            ValueError: `source` already has a router of the same name.
+        """
         name = getattr(path, "name", None) or getattr(getattr(path, "func", path), "__name__", None)
         name = name if isinstance(name, str) and name != "<lambda>" else "condition"
         if name in self.branches[source]:
@@ -258,7 +323,17 @@ class StateGraph(_Typed[StateT, ContextT, InputT, OutputT]):
         return self
 
     def add_sequence(self, nodes: Sequence[Any]) -> Self:
-        """Add nodes, or `(name, node)` pairs, each with an edge to the next."""
+        """Add nodes, each with an edge to the next.
+
+        Args:
+            nodes: Actions, or `(name, action)` pairs. The first still needs an edge that leads to it.
+
+        Returns:
+            The builder, for chaining.
+
+        Raises:
+            ValueError: The list is empty, or a name is taken.
+        """
         if not nodes:
             raise ValueError("Sequence requires at least one node.")
         previous = None
@@ -335,11 +410,30 @@ class StateGraph(_Typed[StateT, ContextT, InputT, OutputT]):
         record_calls: bool = True,
         read_only: Iterable[str] = (),
     ) -> CompiledStateGraph:
-        """Check the graph and make it runnable. With `editable`, people may change only those fields.
+        """Check the graph and make it runnable.
 
-        With one of Redraft's savers, model, tool and task calls are recorded unless `record_calls` is false.
-        `read_only` names the tools that change nothing, and so may be called again without a question.
-        `transformers` is accepted for libraries that pass it. It has no effect on `invoke` or `stream`.
+        Args:
+            checkpointer: The saver that keeps its threads. Pausing, review and correction need one. For a
+                subgraph, None starts fresh on each call, True remembers from call to call, and False stores
+                nothing.
+            cache: Holds the results of the nodes that have a `cache_policy`.
+            store: The memory that all threads share.
+            interrupt_before: The nodes to pause before, or `"*"` for all.
+            interrupt_after: The nodes to pause after, or `"*"` for all.
+            debug: Print the progress of each run.
+            name: The graph's name in traces, and as a node of another graph.
+            transformers: Accepted for the libraries that pass it. It has no effect.
+            editable: The field policy: the fields that people may change, or a `redraft.review.Editable`
+                for each. By default, any field may change.
+            record_calls: Record model, tool and task calls, if the saver is one of Redraft's.
+            read_only: The tools that change nothing, or their names. They may be called again unasked.
+
+        Returns:
+            The graph. `redraft.pregel.Pregel` describes its methods.
+
+        Raises:
+            ValueError: No edge leaves `START`, or an edge, a breakpoint or `editable` has an unknown name.
+            TypeError: `checkpointer` is no saver, or `editable` or `read_only` holds the wrong type.
         """
         before, after = (_names(names) for names in (interrupt_before, interrupt_after))
         self.validate([name for names in (before, after) if names != "*" for name in names])

@@ -67,12 +67,27 @@ def create_react_agent(
     name: str | None = None,
     config_schema: type[Any] | None = None,
 ) -> CompiledStateGraph:
-    """Build and compile the loop of the nodes "agent" and "tools".
+    """Build an agent that calls a model and its tools in turn, until the model calls none.
 
-    `model` is a chat model, its name, or a function of `(state, runtime)` that picks one with its tools
-    bound. A dict among `tools` is one that the provider runs. The hooks are nodes that run before and after
-    each model call. `response_format` adds a last call that fills `structured_response`. With
-    `version="v2"` each tool call is a task of its own; with "v1" one task makes them all.
+    Args:
+        model: A chat model, its name, or a function of `(state, runtime)` that returns one with its tools
+            bound.
+        tools: Tools and functions, or a `ToolNode`. A dict among them is a tool that the provider runs.
+        prompt: A system message or its text, or a function or Runnable from the state to the model's input.
+        response_format: A schema, or `(prompt, schema)`, for a last call that fills `structured_response`.
+        pre_model_hook: A node to run before each model call.
+        post_model_hook: A node to run after each model call.
+        state_schema: A schema with the fields `messages` and `remaining_steps`.
+        context_schema: The class of the `context` that a run is given.
+        checkpointer: As for `StateGraph.compile`, like `store`, the breakpoints, `debug` and `name`.
+        version: With `"v2"` each tool call is a task of its own. With `"v1"` one task makes them all.
+        config_schema: The older name of `context_schema`.
+
+    Returns:
+        A compiled graph with the nodes "agent" and "tools".
+
+    Raises:
+        ValueError: `version` is unknown, or `state_schema` lacks a field that the agent needs.
     """
     if version not in ("v1", "v2"):
         raise ValueError(f"Invalid version {version!r}. Use 'v1' or 'v2'.")

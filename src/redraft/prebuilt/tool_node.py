@@ -69,9 +69,18 @@ __all__ = [
 class ToolNode(RunnableCallable):
     """Makes the calls of the latest `AIMessage` in parallel, and answers each with a `ToolMessage`.
 
-    The input is a state, a list of messages, or a list of tool calls from a `Send`. `handle_tool_errors`
-    says which failures go back to the model: by default, only arguments that do not fit. A wrapper gets
-    each `ToolCallRequest` and a function that executes one, to call as often as it likes.
+    Its input is a state, a list of messages, or a list of tool calls from a `Send`.
+
+    Args:
+        tools: LangChain tools, or functions with a docstring.
+        name: The node's name.
+        tags: Tags for tracers.
+        handle_tool_errors: Which failures go back to the model, while the rest fail the run. By default,
+            arguments that do not fit. It may be a boolean, a text to send, exception classes, or a function
+            that returns the text.
+        messages_key: The field that holds the conversation.
+        wrap_tool_call: Takes each `ToolCallRequest` and a function that executes one, and returns the result.
+        awrap_tool_call: The same for async runs.
     """
 
     name: str = "tools"

@@ -49,7 +49,11 @@ class CompiledNode:
 
 
 class Pregel(Reviewable, LikeRunnable):
-    """What `StateGraph.compile()` and `entrypoint` return."""
+    """A compiled graph, as `StateGraph.compile` and `redraft.func.entrypoint` return it.
+
+    The methods for reviewers, such as `edit_state` and `correct_call`, come from
+    `redraft.pregel.reviewing.Reviewable`. A graph is also a LangChain `Runnable`.
+    """
 
     _is_compiled_graph = True
     plan: Plan
@@ -88,6 +92,7 @@ class Pregel(Reviewable, LikeRunnable):
 
     @property
     def nodes(self) -> dict[str, CompiledNode]:
+        """The nodes by name."""
         return {name: CompiledNode(self, node) for name, node in self.plan.nodes.items()}
 
     @property
@@ -96,6 +101,7 @@ class Pregel(Reviewable, LikeRunnable):
 
     @property
     def channels(self) -> dict[str, Any]:
+        """The channel or managed value of each field, by name."""
         fields = self.plan.fields
         return {**{name: field.channel for name, field in fields.by_name.items()}, **fields.managed}
 
@@ -107,6 +113,7 @@ class Pregel(Reviewable, LikeRunnable):
         return {name: graph for name, graph in found if graph is not None}
 
     def find_subgraph(self, name: str, fits: Callable[[Pregel], bool]) -> Any:
+        """Return the first graph with checkpoints that a node refers to and that `fits`, or None."""
         from redraft.pregel.nested import find_subgraph
 
         def is_wanted(graph: object) -> bool:
@@ -136,7 +143,31 @@ class Pregel(Reviewable, LikeRunnable):
         )
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Unpack[RunOptions]) -> Any:
-        """Run to the end or the next pause, and return the state. Input None continues the thread."""
+        """Run the graph to its end or its next pause.
+
+        Args:
+            input: The input of a new run; None, to continue the thread; or a `redraft.types.Command`, to
+                answer a question or update the state and continue.
+            config: With a saver, `{"configurable": {"thread_id": ...}}`. A `checkpoint_id` beside it forks
+                the thread there. It may also set `recursion_limit`, `max_concurrency`, `callbacks`, `tags`
+                and `metadata`.
+            **options: See `redraft.pregel.keywords.RunOptions`. `context` is what nodes find in their
+                `Runtime`, and `durability` says when steps reach the disk. `by`, `reason`, `roles` and
+                `expect` say who approves or answers, and which checkpoint they saw.
+
+        Returns:
+            The output fields of the state. While questions are open, `"__interrupt__"` lists them. With
+            `version="v2"` it is a `GraphOutput`, and with another `stream_mode` a list of the chunks.
+
+        Raises:
+            ConflictError: The head is not `expect`, another run has the thread, a reviewer's answer
+                reaches no open question, or new input came during an unfinished correction.
+            EmptyInputError: The input is None, and there is no stored run to continue.
+            GraphRecursionError: The run took more steps than `recursion_limit`.
+            InvalidUpdateError: A node's result cannot be applied to the state.
+            StorageError: The database failed. The thread stays at its last commit.
+            Exception: What a node raised, once its retries are spent. `invoke(None, config)` retries it.
+        """
         if options.get("stream_mode", "values") != "values":
             return list(self.stream(input, config, **_with_output(self, options)))
         output.check_version(version := options.get("version", "v1"))
@@ -152,6 +183,7 @@ class Pregel(Reviewable, LikeRunnable):
     async def ainvoke(
         self, input: Any, config: RunnableConfig | None = None, **options: Unpack[RunOptions]
     ) -> Any:
+        """The async form of `invoke`."""
         from redraft.drivers import aio
 
         if options.get("stream_mode", "values") != "values":
@@ -171,7 +203,21 @@ class Pregel(Reviewable, LikeRunnable):
     def stream(
         self, input: Any, config: RunnableConfig | None = None, **options: Unpack[RunOptions]
     ) -> Iterator[Any]:
-        """Run as `invoke` does, yielding chunks of the chosen `stream_mode` on the way."""
+        """Run the graph as `invoke` does, and yield its progress.
+
+        Args:
+            input: As for `invoke`.
+            config: As for `invoke`.
+            **options: As for `invoke`. `stream_mode` is one of `redraft.types.StreamMode`, or a list of
+                them, and is `"updates"` by default. `subgraphs=True` adds the chunks of subgraphs.
+
+        Yields:
+            A chunk for one mode, and `(mode, chunk)` for a list of modes. With `subgraphs=True`, the path
+            of the subgraph comes first. With `version="v2"`, each is `{"type", "ns", "data"}`.
+
+        Raises:
+            Exception: Whatever `invoke` raises, as the caller iterates.
+        """
         run, form = self._listening(DRIVER, config, options)
         with closing(blocking.stream(run, launch.steps_of(run, input))) as chunks:
             for chunk in chunks:
@@ -181,6 +227,7 @@ class Pregel(Reviewable, LikeRunnable):
     async def astream(
         self, input: Any, config: RunnableConfig | None = None, **options: Unpack[RunOptions]
     ) -> AsyncIterator[Any]:
+        """The async form of `stream`."""
         from redraft.drivers import aio
 
         run, form = self._listening(loop_driver(), config, options)
@@ -190,10 +237,23 @@ class Pregel(Reviewable, LikeRunnable):
                     yield shaped
 
     def get_state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
-        """Return the thread as it stands, or at the checkpoint that the config names."""
+        """Read a thread, and change nothing.
+
+        Args:
+            config: Names the thread. With a `checkpoint_id`, that checkpoint is read in place of the head.
+            subgraphs: Also read each paused subgraph, into the `state` of its task.
+
+        Returns:
+            The values, the nodes that are due and the open questions. An unknown thread has none.
+
+        Raises:
+            ValueError: The graph has no saver.
+            StorageError: The database cannot be read.
+        """
         return serve(threads.get_state(self, config, subgraphs))
 
     async def aget_state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
+        """The async form of `get_state`."""
         return await aserve(threads.get_state(self, config, subgraphs))
 
     def get_state_history(
@@ -204,7 +264,21 @@ class Pregel(Reviewable, LikeRunnable):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[StateSnapshot]:
-        """Yield the thread's checkpoints on all branches, newest first."""
+        """List a thread's checkpoints, on all of its branches.
+
+        Args:
+            config: Names the thread.
+            filter: Keeps only the checkpoints whose metadata has these values.
+            before: The config of a checkpoint. Only older ones are listed.
+            limit: The most to list.
+
+        Yields:
+            A snapshot of each checkpoint, newest first. Invoking its `config` forks the thread there.
+
+        Raises:
+            ValueError: The graph has no saver.
+            StorageError: The database cannot be read.
+        """
         history = threads.History(self, config, filter, before, limit)
         while page := serve(history.page()):
             yield from map(history.show, page)
@@ -217,6 +291,7 @@ class Pregel(Reviewable, LikeRunnable):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[StateSnapshot]:
+        """The async form of `get_state_history`."""
         history = threads.History(self, config, filter, before, limit)
         while page := await aserve(history.page()):
             for head in page:
@@ -230,7 +305,27 @@ class Pregel(Reviewable, LikeRunnable):
         task_id: str | None = None,
         **who: Unpack[UpdateOptions],
     ) -> RunnableConfig:
-        """Apply values through the reducers, as if `as_node` had returned them."""
+        """Apply values through the reducers, as if a node had returned them.
+
+        To replace a value and change nothing else, use `edit_state`.
+
+        Args:
+            config: Names the thread. With a past `checkpoint_id`, the update forks the thread there.
+            values: The update, as a node would return it.
+            as_node: The node to act as. Its edges decide what is due next. By default it is the node that
+                ran last, and what is under way stays.
+            task_id: Among several Sends to `as_node`, the one whose result this is in the history.
+            **who: `by`, `reason`, `roles` and `expect`, and the run's `context` for routers that read it.
+
+        Returns:
+            The config of the new head.
+
+        Raises:
+            EditDeniedError: The field policy forbids the change.
+            InvalidEditError: A value has the wrong type, or fails its field's check.
+            InvalidUpdateError: `as_node` is unknown, or is needed because several nodes ran last.
+            ConflictError: The head is not `expect`, or a run is executing.
+        """
         return self.bulk_update_state(config, [[(values, as_node, task_id)]], **who)
 
     async def aupdate_state(
@@ -241,6 +336,7 @@ class Pregel(Reviewable, LikeRunnable):
         task_id: str | None = None,
         **who: Unpack[UpdateOptions],
     ) -> RunnableConfig:
+        """The async form of `update_state`."""
         return await self.abulk_update_state(config, [[(values, as_node, task_id)]], **who)
 
     def bulk_update_state(
@@ -249,7 +345,19 @@ class Pregel(Reviewable, LikeRunnable):
         supersteps: Sequence[Sequence[StateUpdate | tuple[Any, ...]]],
         **who: Unpack[UpdateOptions],
     ) -> RunnableConfig:
-        """Apply several steps of updates, all or none."""
+        """Apply several steps of updates, all or none.
+
+        Args:
+            config: As for `update_state`.
+            supersteps: For each step, its updates as `(values, as_node)` or `(values, as_node, task_id)`.
+            **who: As for `update_state`.
+
+        Returns:
+            The config of the new head.
+
+        Raises:
+            Exception: Whatever `update_state` raises.
+        """
         return serve(changes.update(self, DRIVER, config, supersteps, who))
 
     async def abulk_update_state(
@@ -258,11 +366,21 @@ class Pregel(Reviewable, LikeRunnable):
         supersteps: Sequence[Sequence[StateUpdate | tuple[Any, ...]]],
         **who: Unpack[UpdateOptions],
     ) -> RunnableConfig:
+        """The async form of `bulk_update_state`."""
         return await aserve(changes.update(self, loop_driver(), config, supersteps, who))
 
     def get_subgraphs(
         self, *, namespace: str | None = None, recurse: bool = False
     ) -> Iterator[tuple[str, Pregel]]:
+        """Find the graphs that the nodes are, or refer to.
+
+        Args:
+            namespace: Keeps only the graph at this node, or at this path of nodes joined by `|`.
+            recurse: Also find the graphs inside those.
+
+        Yields:
+            The path of each graph's node, and the graph.
+        """
         for name, graph in self.subgraphs_by_node.items():
             if namespace in (None, name):
                 yield name, graph
@@ -273,6 +391,7 @@ class Pregel(Reviewable, LikeRunnable):
     async def aget_subgraphs(
         self, *, namespace: str | None = None, recurse: bool = False
     ) -> AsyncIterator[tuple[str, Pregel]]:
+        """The async form of `get_subgraphs`."""
         for entry in self.get_subgraphs(namespace=namespace, recurse=recurse):
             yield entry
 
@@ -284,22 +403,43 @@ class Pregel(Reviewable, LikeRunnable):
         return [namespace_of(node) for name, node in self.plan.nodes.items() if not nodes or name in nodes]
 
     def clear_cache(self, nodes: Sequence[str] | None = None) -> None:
+        """Delete the cached results of nodes.
+
+        Args:
+            nodes: Their names. By default, all.
+
+        Raises:
+            ValueError: The graph has no cache.
+        """
         namespaces = self._cached_namespaces(nodes)
         assert self.cache is not None
         self.cache.clear(namespaces)
 
     async def aclear_cache(self, nodes: Sequence[str] | None = None) -> None:
+        """The async form of `clear_cache`."""
         namespaces = self._cached_namespaces(nodes)
         assert self.cache is not None
         await self.cache.aclear(namespaces)
 
     def copy(self, update: Mapping[str, Any] | None = None) -> Self:
+        """Return a shallow copy of the graph, with the attributes in `update` replaced."""
         twin = copy.copy(self)
         vars(twin).update(update or {})
         return twin
 
     def with_effects(self, *, read_only: Iterable[str] = (), ask: Iterable[str] = ()) -> Self:
-        """Return a copy with more `read_only` tools, and with `rerun="ask"` on the nodes in `ask`."""
+        """Declare the effects of a graph that someone else's code compiled.
+
+        Args:
+            read_only: The names of tools that change nothing, and so may be called again unasked.
+            ask: The names of nodes that act without a tool. They get `rerun="ask"`.
+
+        Returns:
+            A copy of the graph, with these added to what it declared.
+
+        Raises:
+            ValueError: `ask` names no node of the graph.
+        """
         names, plan = set(ask), self.plan
         for name in names - plan.nodes.keys():
             raise ValueError(f"`ask` names {name!r}, which is not a node. {nearest(name, plan.nodes)}")
@@ -311,10 +451,20 @@ class Pregel(Reviewable, LikeRunnable):
         return self.copy({"read_only": self.read_only.union(read_only), "plan": plan})
 
     def with_config(self, config: RunnableConfig | None = None, **kwargs: Any) -> Self:
+        """Give a config to every call of the graph.
+
+        Args:
+            config: The defaults. The config of a call wins over them.
+            **kwargs: More keys of that config, such as `recursion_limit=50`.
+
+        Returns:
+            A copy of the graph.
+        """
         merged = configs.merge(self.config, config, kwargs)
         return self.copy({"config": {key: value for key, value in merged.items() if value}})
 
     def validate(self) -> Self:
+        """Return the graph, which was checked when it was compiled."""
         return self
 
 
@@ -327,5 +477,7 @@ def _keeping(outcomes: list[Outcome], steps: Steps[Outcome]) -> Steps[None]:
 
 
 class NodeBuilder:
+    """Unsupported: build the graph with `StateGraph` or `entrypoint`."""
+
     def __init__(self) -> None:
         raise UnsupportedError("NodeBuilder is not supported. Build the graph with StateGraph or entrypoint.")

@@ -46,7 +46,16 @@ class BaseStore(ABC):
     async def abatch(self, ops: Iterable[Op]) -> list[Result]: ...
 
     def get(self, namespace: tuple[str, ...], key: str, *, refresh_ttl: bool | None = None) -> Item | None:
-        """Return an item, or None if there is none."""
+        """Read one item.
+
+        Args:
+            namespace: The labels that it is under, such as `("users", "ana")`.
+            key: Its key there.
+            refresh_ttl: Whether reading restarts its time to live. By default, as the store is configured.
+
+        Returns:
+            The item, or None if there is none.
+        """
         return cast("Item | None", self.batch([_get(self, namespace, key, refresh_ttl)])[0])
 
     def search(
@@ -60,7 +69,19 @@ class BaseStore(ABC):
         offset: int = 0,
         refresh_ttl: bool | None = None,
     ) -> list[SearchItem]:
-        """Return a page of the items under a prefix that pass `filter`, those most like `query` first."""
+        """Find items in and below a namespace.
+
+        Args:
+            namespace_prefix: The first labels of their namespaces.
+            query: Text to rank them by, in a store that has an `index`.
+            filter: What their values must hold, such as `{"lang": "en", "cups": {"$gte": 2}}`.
+            limit: The most to return.
+            offset: How many to skip first.
+            refresh_ttl: As for `get`.
+
+        Returns:
+            A page of items. With a query, each has a `score`, and the best come first.
+        """
         op = SearchOp(namespace_prefix, filter, limit, offset, query, _refresh(self, refresh_ttl))
         return cast("list[SearchItem]", self.batch([_checked(self, op)])[0])
 
@@ -73,7 +94,19 @@ class BaseStore(ABC):
         *,
         ttl: float | NotProvided | None = NOT_PROVIDED,
     ) -> None:
-        """Write an item. `index` replaces the store's indexed fields, and `ttl` its default, in minutes."""
+        """Write an item, in place of any that has the same namespace and key.
+
+        Args:
+            namespace: One or more labels, none of them empty.
+            key: Its key there.
+            value: A dict.
+            index: The paths to embed, in place of the store's own; or False for none.
+            ttl: The minutes that it lasts, or None for ever. By default, as the store is configured.
+
+        Raises:
+            InvalidNamespaceError: The namespace is empty or reserved, or has a label that the store refuses.
+            NotImplementedError: `ttl` was given, and the store has no expiry.
+        """
         self.batch([_put(self, namespace, key, value, index, ttl)])
 
     def delete(self, namespace: tuple[str, ...], key: str) -> None:
@@ -96,6 +129,7 @@ class BaseStore(ABC):
     async def aget(
         self, namespace: tuple[str, ...], key: str, *, refresh_ttl: bool | None = None
     ) -> Item | None:
+        """The async form of `get`."""
         return cast("Item | None", await self._run_one_op(_get(self, namespace, key, refresh_ttl)))
 
     async def asearch(
@@ -109,6 +143,7 @@ class BaseStore(ABC):
         offset: int = 0,
         refresh_ttl: bool | None = None,
     ) -> list[SearchItem]:
+        """The async form of `search`."""
         op = SearchOp(namespace_prefix, filter, limit, offset, query, _refresh(self, refresh_ttl))
         return cast("list[SearchItem]", await self._run_one_op(_checked(self, op)))
 
@@ -121,9 +156,11 @@ class BaseStore(ABC):
         *,
         ttl: float | NotProvided | None = NOT_PROVIDED,
     ) -> None:
+        """The async form of `put`."""
         await self._run_one_op(_put(self, namespace, key, value, index, ttl))
 
     async def adelete(self, namespace: tuple[str, ...], key: str) -> None:
+        """The async form of `delete`."""
         await self._run_one_op(_checked(self, PutOp(namespace, str(key), None)))
 
     async def alist_namespaces(
@@ -135,6 +172,7 @@ class BaseStore(ABC):
         limit: int = 100,
         offset: int = 0,
     ) -> list[tuple[str, ...]]:
+        """The async form of `list_namespaces`."""
         op = ListNamespacesOp(_conditions(prefix, suffix), max_depth, limit, offset)
         return cast("list[tuple[str, ...]]", await self._run_one_op(_checked(self, op)))
 
