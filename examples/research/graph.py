@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, TypedDict
 from urllib.parse import quote
 
+from redraft.func import task
 from redraft.graph import END, START, StateGraph
 
 MAX_ROUNDS = 3
@@ -48,6 +49,13 @@ def search_notes(query):
 def is_sufficient(verdict):
     """Only the word itself counts: "insufficient" and "not sufficient" both contain it."""
     return re.match(r"\W*(?:verdict\W+)?sufficient[*_\"']*\s*(?:[.!]|$)", verdict, re.IGNORECASE) is not None
+
+
+@task
+def save(file, text):
+    """As a task, this is recorded, so a replay does not write the file."""
+    Path(file).parent.mkdir(parents=True, exist_ok=True)
+    Path(file).write_text(text, encoding="utf-8")
 
 
 def build(model=None, search=search_notes, logs="research-logs", checkpointer=None):
@@ -100,8 +108,7 @@ def build(model=None, search=search_notes, logs="research-logs", checkpointer=No
 
     def save_log(state: State, config):
         file = Path(logs, quote(str(config["configurable"].get("thread_id", "run")), safe="") + ".txt")
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text("\n".join([*state["log"], f"Answer: {state['answer']}", ""]), encoding="utf-8")
+        save(str(file), "\n".join([*state["log"], f"Answer: {state['answer']}", ""])).result()
         return {"log_file": str(file)}
 
     builder = StateGraph(State, input_schema=Question)
