@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Final, Literal
 
 from redraft.calls import effects
 from redraft.calls.keys import MessageKeys
-from redraft.calls.lanes import Path, are_parallel, is_sure, position
+from redraft.calls.lanes import Path, are_parallel, is_sure
 from redraft.calls.open_call import OpenCall
 from redraft.calls.resuming import can_replay
 from redraft.calls.values import arguments_from, extra_of
@@ -133,11 +133,10 @@ class CallReuse:
     def _corrected(self, call: OpenCall, revision: Revision | None) -> tuple[OldCall | None, bool]:
         """Return the call that a person corrected, if this is it, and whether it is asked the same."""
         node, disputed = call.ledger.node, None
-        for old in self.old.unused(call.kind, call.name):
-            if not old.is_corrected or old.id in self.old.overruled or old.row.node != node or not old.steps:
+        for old in self.old.corrected.get((call.kind, call.name), ()):
+            if not self.old.is_unused(old) or old.id in self.old.overruled or old.row.node != node:
                 continue
-            is_own = revision is not None and old.steps[0] in revision.steps
-            is_here = is_own and _is_in_position(call, old)
+            is_here = old in self._here(call, revision)
             if not is_here and self._has_twin_here(call, old, revision):
                 continue
             if self._is_equal(call, old, revision) or (is_here and self._is_past(old, revision)):
@@ -154,18 +153,12 @@ class CallReuse:
             for other in self._here(call, revision)
         )
 
-    def _own(self, call: OpenCall, revision: Revision | None) -> list[OldCall]:
-        """Return the calls of the same model, tool or task that the earlier runs of a call's step made."""
-        steps = revision.steps if revision is not None else ()
-        return [
-            old
-            for step in steps
-            for old in self.old.by_step.get(step, ())
-            if old.steps[0] == step and (old.row.kind, old.row.name) == (call.kind, call.name)
-        ]
-
     def _here(self, call: OpenCall, revision: Revision | None) -> list[OldCall]:
-        return [old for old in self._own(call, revision) if _is_in_position(call, old)]
+        """Return the calls that the earlier runs of a call's step made in its position."""
+        places = ((step, call.ledger.within, call.position) for step in (revision.steps if revision else ()))
+        return [
+            old for place in places for old in self.old.by_place.get(place, ()) if old.row.kind == call.kind
+        ]
 
     def _keeps(self, call: OpenCall, old: OldCall) -> bool:
         """Ask whether a person's result stands, though the call that they corrected is no longer the same."""
@@ -182,11 +175,12 @@ class CallReuse:
         if revision is not None and (revision.is_fresh or (call.may_write and revision.is_allowed)):
             return None
         here = self._here(call, revision)
-        for old in (*here, *self._own(call, revision), *self._alike(call)):
-            if self._encloses_fix(old) and self.old.is_unused(old):
-                if old in here or self._is_equal(call, old, revision):
-                    return None  # Only running it reaches the correction, whatever other record would do.
-            elif self._is_usable(call, old) and self._is_equal(call, old, revision):
+        own = revision.steps if revision is not None else set()
+        for old in (*here, *sorted(self._alike(call), key=lambda old: own.isdisjoint(old.steps[:1]))):
+            is_equal = self.old.is_unused(old) and self._is_equal(call, old, revision)
+            if (is_equal or (old in here and self.old.is_unused(old))) and self._encloses_fix(old):
+                return None  # Only running it reaches the correction, whatever other record would do.
+            if is_equal and self._is_usable(call, old):
                 return old
         if call.may_write or not is_sure(call.lane.path):
             return None
@@ -195,12 +189,14 @@ class CallReuse:
         )
 
     def _alike(self, call: OpenCall) -> Sequence[OldCall]:
+        """Return the calls that may have this call's key."""
+        alike = self.old.by_key.get((call.kind, call.name, call.key), ())
         if call.kind != "model":
-            return self.old.by_name.get((call.kind, call.name), ())
+            return alike
         if (index := self._requests.get((call.name, call.key))) is None:
             index = self._requests[call.name, call.key] = {}
-            for old in self.old.by_name.get(("model", call.name), ()):
-                if old.row.key == call.key and old.steps and (request := old.stored.request()) is not None:
+            for old in alike:
+                if old.steps and (request := old.stored.request()) is not None:
                     index.setdefault(self._keys.hint(request), []).append(old)
         return index.get(self._keys.hint(call.request or ()), ())
 
@@ -303,10 +299,6 @@ class CallReuse:
 
 def _revision_of(call: OpenCall) -> Revision | None:
     return call.ledger.home.task.revision  # type: ignore[return-value]
-
-
-def _is_in_position(call: OpenCall, old: OldCall) -> bool:
-    return old.row.within == call.ledger.within and position(old.row.lane) == call.position
 
 
 def _any_before(trails: Iterable[Path], trail: Path) -> bool:

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from msgspec import structs
 
+from redraft.calls.lanes import position
 from redraft.calls.values import Extra, extra_of
 from redraft.checkpoint.codec import encode
 from redraft.checkpoint.log.calls import CallRow, StoredCall
@@ -67,6 +68,11 @@ class OldCalls:
         self.by_id: dict[str, OldCall] = {}
         self.by_name: dict[tuple[str, str], list[OldCall]] = {}
         """By kind and name: those of the old branches in order, then the others from the latest back."""
+        self.by_key: dict[tuple[str, str, bytes], list[OldCall]] = {}
+        self.corrected: dict[tuple[str, str], list[OldCall]] = {}
+        """Those of the old branches that a person has corrected."""
+        self.by_place: dict[tuple[str, str, tuple[str, ...]], list[OldCall]] = {}
+        """By step, task within that, and position."""
         self.by_step: dict[str, list[OldCall]] = {}
         """By the id of a step: its own calls, and those of the steps inside it."""
         self.overruled: set[str] = set()
@@ -118,6 +124,12 @@ class OldCalls:
     def add(self, old: OldCall, outer: OldCall | None = None) -> OldCall:
         self.by_id[old.id], old.outer = old, outer
         self.by_name.setdefault((old.row.kind, old.row.name), []).append(old)
+        row = old.row
+        self.by_key.setdefault((row.kind, row.name, row.key), []).append(old)
+        if old.steps:
+            self.by_place.setdefault((old.steps[0], row.within, position(row.lane)), []).append(old)
+            if old.is_corrected:
+                self.corrected.setdefault((row.kind, row.name), []).append(old)
         for step in old.steps:
             self.by_step.setdefault(step, []).append(old)
         if outer is not None:

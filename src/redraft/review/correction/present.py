@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from redraft.channels.base import MISSING
 from redraft.checkpoint.log.packing import IMMUTABLE, TEXT, Packed, canonical, hint_of, pack
 from redraft.engine.task import Task
 from redraft.errors import UnstorableValueError
+from redraft.review.correction.matching import fields_read_by
 
 _UNSTORABLE: Any = object()
 
@@ -23,11 +24,18 @@ class Present:
     def __init__(self) -> None:
         self._intact: set[str] = set()
         """The fields that were seen to be as the log has them, since code last had them."""
+        self._router_reads: dict[int, Collection[str] | None] = {}
         self._compared: dict[str, tuple[Any, Any, bool]] = {}
 
-    def note_code_run(self, names: Collection[str] | None) -> None:
-        """Note that a node or a router has been given these fields, or with None, any."""
-        self._intact = set() if names is None else self._intact.difference(names)
+    def note_step(self, tasks: Sequence[Task], *, has_nodes: bool) -> None:
+        """Note that the routers of these tasks will run and, if the step `has_nodes`, some nodes."""
+        if has_nodes or any(task.record.held for task in tasks):
+            self._intact.clear()
+        for router in (router for task in tasks for router in task.node.routers) if self._intact else ():
+            if id(router) not in self._router_reads:
+                self._router_reads[id(router)] = fields_read_by(router)
+            names = self._router_reads[id(router)]
+            self._intact = set() if names is None else self._intact.difference(names)
 
     def packed(self, task: Task, name: str) -> Packed | None:
         """Return a field as a task finds it."""

@@ -7,31 +7,31 @@ the log each time a run opens, so a crash loses none of it. A task's `source` ma
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from redraft.calls.ledger import trail_of
 from redraft.engine import ports
 from redraft.engine.breakpoints import is_edited_since_failing
 from redraft.engine.effects import Steps
-from redraft.engine.model.addresses import is_sent
 from redraft.engine.model.fields import Writes
 from redraft.engine.model.notes import CorrectionNote
 from redraft.engine.model.records import RETURNED, Record
-from redraft.engine.pairing import pair
 from redraft.engine.run import Run
 from redraft.engine.task import Task
 from redraft.review.branch import Archive, Branch, Entry, Position, positions
 from redraft.review.correction import matching, messages, rules, tool_calls
 from redraft.review.correction.call_reuse import CallReuse
 from redraft.review.correction.checking import check_late
+from redraft.review.correction.counterparts import counterpart, paired_sends
 from redraft.review.correction.edits import EditReapplier
 from redraft.review.correction.layers import Layer, layers_of
 from redraft.review.correction.old_calls import OldCalls
 from redraft.review.correction.permissions import Identity, Permissions
 from redraft.review.correction.present import Present
-from redraft.review.correction.revision import Revision, SubgraphReuse, reused
+from redraft.review.correction.revision import Revision, reused
 from redraft.review.correction.runs import RunConfigs
+from redraft.review.correction.subgraphs import SubgraphReuse
 
 
 def open_reuse(run: Run) -> Steps[ports.Reuse | None]:
@@ -95,10 +95,9 @@ class Reuse:
         self.used = {e.record.source for b in branches for e in b.entries if not e.is_plain and e.is_finished}
         self.claimed: set[str | None] = set()
         """The entries that the tasks of the present step stand for."""
-        self.present = Present()
-        self._router_reads: dict[int, Collection[str] | None] = {}
         self._reserved: list[Entry] = []
         """Those of them that are reused whole, with their calls."""
+        self.present = Present()
         self.layer_of: dict[Entry, Layer] = {}
         self._at: dict[tuple[int, Position], list[Entry]] = {}
         self._by_node: dict[tuple[int, str], list[Entry]] = {}
@@ -250,58 +249,27 @@ class Reuse:
                     decisions[task.key] = decision
         if running := [(task, here) for task, here in undecided if task.key not in decisions]:
             planned = {call for task, _ in running for call in tool_calls.planned(task)}
-            paired = self._paired_sends([task for task, _ in running])
+            paired = paired_sends(self, [task for task, _ in running])
             for task, here in running:
                 decisions[task.key] = self._revise(task, here, paired, planned)
-        self._note_code(tasks, has_nodes=bool(running))
+        self.present.note_step(tasks, has_nodes=bool(running))
         for task in tasks if self.configs.is_lacking else ():
             self.configs.require_for(task, runs=isinstance(decisions.get(task.key), Revision))
         return decisions
-
-    def _note_code(self, tasks: Sequence[Task], *, has_nodes: bool) -> None:
-        if has_nodes or any(task.record.held for task in tasks):
-            self.present.note_code_run(None)
-        for router in (router for task in tasks for router in task.node.routers):
-            if id(router) not in self._router_reads:
-                self._router_reads[id(router)] = matching.fields_read_by(router)
-            self.present.note_code_run(self._router_reads[id(router)])
-
-    def _paired_sends(self, tasks: Sequence[Task]) -> dict[str, Entry | None]:
-        """Pair the Sends to a node that has effects with its earlier ones, by their closest arguments."""
-        paired: dict[str, Entry | None] = {}
-        for name in dict.fromkeys(task.name for task in tasks if is_sent(task.key)):
-            new = [
-                task for task in tasks if task.name == name and is_sent(task.key) and not task.record.source
-            ]
-            old = [entry for entry in self.of_node(name) if entry.is_sent and self.is_free(entry)]
-            has_effects = any(not entry.is_plain and entry.record.wrote_store for entry in old)
-            if self.plan.nodes[name].rerun != "ask" and not (
-                has_effects and tool_calls.tools_of(self.plan.nodes[name]) is None
-            ):
-                continue
-            paired |= dict.fromkeys(task.key for task in new)
-            # Those of this very step come first, so that a loop's later turns keep their own.
-            for is_here in (True, False):
-                left = [task for task in new if paired[task.key] is None]
-                free = [e for e in old if (e.position[1] == self.counts[name]) == is_here]
-                for at, other in pair([entry.arg for entry in free], [task.arg for task in left]).items():
-                    paired[left[at].key] = free[other]
-        self.claimed.update(entry.id for entry in paired.values() if entry is not None)
-        return paired
 
     def _in_place(self, task: Task, here: Sequence[Entry]) -> Record | None:
         return (
             None
             if task.record.source
-            else self._first_match(task, self._pinned(here) or here, is_in_place=True)
+            else self._first_match(task, self.pinned(here) or here, is_in_place=True)
         )
 
     def _elsewhere(self, task: Task, here: Sequence[Entry]) -> Record | None:
-        if task.record.source or self.is_cut or task.node.rerun == "always" or self._pinned(here):
+        if task.record.source or self.is_cut or task.node.rerun == "always" or self.pinned(here):
             return None
-        return self._first_match(task, self._alike(task), is_in_place=False)
+        return self._first_match(task, self.alike(task), is_in_place=False)
 
-    def _pinned(self, here: Sequence[Entry]) -> Sequence[Entry]:
+    def pinned(self, here: Sequence[Entry]) -> Sequence[Entry]:
         """Return the task in this position that a person may have worked on. No other may stand for it."""
         for entry in here:
             if entry.is_plain and entry.is_finished:
@@ -311,7 +279,7 @@ class Reuse:
                 return (entry,)
         return ()
 
-    def _alike(self, task: Task) -> list[Entry]:
+    def alike(self, task: Task) -> list[Entry]:
         """Return the entries in any position whose reads may match, earliest first."""
         key = self.run_index, task.name
         if key not in self._by_signature:
@@ -373,7 +341,7 @@ class Reuse:
         self, task: Task, here: Sequence[Entry], paired: Mapping[str, Entry | None], planned: set[Identity]
     ) -> Revision:
         """Return how to run a task, with what its earlier run has left."""
-        entry = paired[task.key] if task.key in paired else self._counterpart(task, here)
+        entry = paired[task.key] if task.key in paired else counterpart(self, task, here)
         sources = [other for other in here if not other.is_finished]
         if entry is not None:
             self.claimed.add(entry.id)
@@ -381,23 +349,3 @@ class Reuse:
         if self.outer is not None and not task.node.is_graph:
             self.outer.note_node_call()
         return Revision(self, task, entry, sources, planned)
-
-    def _counterpart(self, task: Task, here: Sequence[Entry]) -> Entry | None:
-        """Return the recorded task that this one is a new run of."""
-        others = self.of_node(task.name)
-        if task.record.source:
-            return next((entry for entry in others if entry.id == task.record.source), None)
-        pinned = self._pinned(here)
-        free = [entry for entry in (*pinned, *here) if entry.is_finished and self.is_free(entry)]
-        if free and (pinned or not free[0].record.children):
-            return free[0]
-        if others and (free or others[0].record.children):
-            # The subgraph with the most to reuse is one that was given the same input.
-            alike = [entry for entry in self._alike(task) if self.is_free(entry) and entry.record.children]
-            free = [*(entry for entry in free if entry in alike), *alike, *free]
-        if not free and (task.node.rerun == "ask" or tool_calls.tools_of(task.node) is None):
-            effects = (
-                e for e in others if task.node.rerun == "ask" or (not e.is_plain and e.record.wrote_store)
-            )
-            return next((e for e in effects if self.is_free(e) and not e.record.is_corrected), None)
-        return free[0] if free else None
