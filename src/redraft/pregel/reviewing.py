@@ -211,7 +211,7 @@ def _replay(graph: Pregel, driver: Driver, config: Any, keywords: Mapping[str, A
 
 
 class Reviewable:
-    """The methods for reviewers. Each has an async twin with the prefix `a`."""
+    """A compiled graph's methods for reviewers. Each has an async twin with the prefix `a`."""
 
     editable: Mapping[str, Editable] | None = None
 
@@ -222,98 +222,191 @@ class Reviewable:
     def edit_state(
         self, config: RunnableConfig, values: Mapping[str, Any], *, by: str, **why: Unpack[EditOptions]
     ) -> RunnableConfig:
-        """Replace the values of fields, without reducers, and return the new head's config.
+        """Replace the values of fields. No reducer or node runs, and what is due stays due.
 
         Whatever runs next sees the edit: pending Sends are made again by their router.
+
+        Args:
+            config: Names the thread. To edit a paused subgraph, pass the `state` of its task.
+            values: The new value of each field.
+            by: Who edits, for the audit.
+            **why: `reason`, for the audit; the caller's `roles`; `expect`, the id of the checkpoint that
+                they saw; and the run's `context`, for routers that read it.
+
+        Returns:
+            The config of the new head.
 
         Raises:
             EditDeniedError: A field is not editable, or not by these roles.
             InvalidEditError: A field is unknown, or its value has the wrong type or fails its check.
             ConflictError: The head is not `expect`, or a run is executing.
+            ThreadNotFoundError: There is no such thread.
         """
         return serve(_edit(self._graph, DRIVER, config, values, {**why, "by": by}))
 
     async def aedit_state(
         self, config: RunnableConfig, values: Mapping[str, Any], *, by: str, **why: Unpack[EditOptions]
     ) -> RunnableConfig:
+        """The async form of `edit_state`."""
         return await aserve(_edit(self._graph, loop_driver(), config, values, {**why, "by": by}))
 
     def reject(self, config: RunnableConfig, *, by: str, **why: Unpack[Why]) -> RunnableConfig:
-        """End a paused or failed run without running what is due, and return the new head's config.
+        """End a paused or failed run without running what is due.
 
-        Tool calls that now will never be made get an error message with the reason.
+        Open questions close, and tool calls that will never be made get an error message with the reason.
+
+        Args:
+            config: Names the thread.
+            by: Who rejects, for the audit.
+            **why: `reason`, `roles` and `expect`, as for `edit_state`.
+
+        Returns:
+            The config of the new head.
 
         Raises:
             ConflictError: No run is paused or failed, or the head is not `expect`.
+            ThreadNotFoundError: There is no such thread.
         """
         return serve(_reject(self._graph, config, {**why, "by": by}))
 
     async def areject(self, config: RunnableConfig, *, by: str, **why: Unpack[Why]) -> RunnableConfig:
+        """The async form of `reject`."""
         return await aserve(_reject(self._graph, config, {**why, "by": by}))
 
     def check_input(self, input: Any, config: RunnableConfig, **options: Unpack[RunOptions]) -> Verdict:
-        """Raise what `invoke` would before its first node, and say what its answers would do.
+        """Try an input without storing or running anything, as before queueing a run.
 
-        Nothing is stored. A reviewer's answers are also checked against their questions' JSON Schemas.
+        A reviewer's answers are also checked against their questions' JSON Schemas.
+
+        Args:
+            input: As for `invoke`.
+            config: As for `invoke`.
+            **options: As for `invoke`.
+
+        Returns:
+            What the input's answers would do.
+
+        Raises:
+            ValueError: The graph has no saver, or is running as a subgraph.
+            Exception: Whatever `invoke` would raise before its first node.
         """
         return serve(_check_input(self._graph, DRIVER, input, config, options))
 
     async def acheck_input(
         self, input: Any, config: RunnableConfig, **options: Unpack[RunOptions]
     ) -> Verdict:
+        """The async form of `check_input`."""
         return await aserve(_check_input(self._graph, loop_driver(), input, config, options))
 
     def get_audit(self, config: RunnableConfig) -> list[AuditEntry]:
-        """Return all that people did to the thread, on all branches, oldest first."""
+        """List all that people did to a thread.
+
+        Args:
+            config: Names the thread.
+
+        Returns:
+            The entries of all branches, oldest first.
+
+        Raises:
+            UnsupportedError: The saver keeps whole checkpoints, and no log of steps.
+        """
         return serve(_audit(self._graph, config))
 
     async def aget_audit(self, config: RunnableConfig) -> list[AuditEntry]:
+        """The async form of `get_audit`."""
         return await aserve(_audit(self._graph, config))
 
     def get_steps(
         self, config: RunnableConfig, *, limit: int | None = None, before: str | Step | None = None
     ) -> list[Step]:
-        """Return the finished steps of this branch, those in subgraphs included, oldest first.
+        """List the finished steps of a branch, those in subgraphs included.
 
-        With `limit`, only the last so many are returned, of all or of those `before` a step or its id.
+        Args:
+            config: Names the thread. A `checkpoint_id` names the branch that ends there.
+            limit: Return only the last so many.
+            before: A step or its id. Only earlier ones are returned.
+
+        Returns:
+            The steps, oldest first. A node comes after the steps of its subgraph.
+
+        Raises:
+            ThreadNotFoundError: There is no such thread or checkpoint.
+            UnsupportedError: The saver keeps whole checkpoints, and no log of steps.
         """
         return serve(_steps(self._graph, config, limit, before))
 
     async def aget_steps(
         self, config: RunnableConfig, *, limit: int | None = None, before: str | Step | None = None
     ) -> list[Step]:
+        """The async form of `get_steps`."""
         return await aserve(_steps(self._graph, config, limit, before))
 
     def get_calls(
         self, config: RunnableConfig, *, limit: int | None = None, before: str | Call | None = None
     ) -> list[Call]:
-        """Return the model, tool and task calls of this branch in order, those of unfinished steps too.
+        """List the model, tool and task calls of a branch, those of unfinished steps included.
 
-        With `limit`, only the last so many are returned, of all or of those `before` a call or its id.
+        Args:
+            config: Names the thread. A `checkpoint_id` names the branch that ends there.
+            limit: Return only the last so many.
+            before: A call or its id. Only earlier ones are returned.
+
+        Returns:
+            The calls, in order.
+
+        Raises:
+            ThreadNotFoundError: There is no such thread or checkpoint.
+            UnsupportedError: The saver keeps whole checkpoints, and no log of steps.
         """
         return serve(_calls(self._graph, config, limit, before))
 
     async def aget_calls(
         self, config: RunnableConfig, *, limit: int | None = None, before: str | Call | None = None
     ) -> list[Call]:
+        """The async form of `get_calls`."""
         return await aserve(_calls(self._graph, config, limit, before))
 
     def get_effects(self, config: RunnableConfig) -> list[Call]:
-        """Return what the thread has really done to the world, on any branch, oldest first.
+        """List what a thread has really done to the world, on any branch.
 
         That is the calls of tools that may write, the runs of nodes with `rerun="ask"`, and the writes to the
-        store. One is `superseded` if this branch has no use for it, so that someone may have to undo it.
+        store.
+
+        Args:
+            config: Names the thread. A `checkpoint_id` names the branch that ends there.
+
+        Returns:
+            The effects, oldest first. One is `superseded` if this branch has no use for it, so that someone
+            may have to undo it.
+
+        Raises:
+            ThreadNotFoundError: There is no such thread or checkpoint.
+            UnsupportedError: The saver keeps whole checkpoints, and no log of steps.
         """
         return serve(_effects(self._graph, config))
 
     async def aget_effects(self, config: RunnableConfig) -> list[Call]:
+        """The async form of `get_effects`."""
         return await aserve(_effects(self._graph, config))
 
     def find_origin(self, config: RunnableConfig, text: str) -> Call | Step | None:
-        """Return the earliest, innermost call whose result holds a text; else such a step; else None."""
+        """Find where a value came from, so that it can be corrected there.
+
+        Args:
+            config: Names the thread. A `checkpoint_id` names the branch that ends there.
+            text: The value, or a part of it.
+
+        Returns:
+            The earliest, innermost call whose result holds the text; else such a step; else None.
+
+        Raises:
+            ThreadNotFoundError: There is no such thread or checkpoint.
+            UnsupportedError: The saver keeps whole checkpoints, and no log of steps.
+        """
         return serve(_origin(self._graph, config, text))
 
     async def afind_origin(self, config: RunnableConfig, text: str) -> Call | Step | None:
+        """The async form of `find_origin`."""
         return await aserve(_origin(self._graph, config, text))
 
     def replay(self, config: RunnableConfig, **how: Unpack[ReplayOptions]) -> Report:
@@ -327,6 +420,7 @@ class Reviewable:
         return serve(_replay(self._graph, DRIVER, config, how))
 
     async def areplay(self, config: RunnableConfig, **how: Unpack[ReplayOptions]) -> Report:
+        """The async form of `replay`."""
         return await aserve(_replay(self._graph, loop_driver(), config, how))
 
     def preview_correction(
@@ -338,7 +432,17 @@ class Reviewable:
     ) -> Preview:
         """Check a correction, and forecast what it would run again. No node is called and nothing stored.
 
-        It takes a step and its new writes, as `correct_step` does, or a call and its new result.
+        Args:
+            config: Names the thread.
+            step: A step, as for `correct_step`, or a call, as for `correct_call`.
+            values: The step's new writes, or the call's new result.
+            **how: As for those methods, and the `context` that the run will continue with, if it is another.
+
+        Returns:
+            A forecast for each later step, with the `changes`, and the `tools` that may act again.
+
+        Raises:
+            Exception: Whatever the correction would raise.
         """
         return serve(_preview(self._graph, config, step, values, how))
 
@@ -349,6 +453,7 @@ class Reviewable:
         values: Any,
         **how: Unpack[PreviewOptions],
     ) -> Preview:
+        """The async form of `preview_correction`."""
         return await aserve(_preview(self._graph, config, step, values, how))
 
     def correct_step(
@@ -360,9 +465,26 @@ class Reviewable:
         by: str,
         **how: Unpack[CorrectionOptions],
     ) -> RunnableConfig:
-        """Replace keys in what a step wrote, and fork there. `invoke(None, config)` then recomputes.
+        """Replace what a past step wrote, and fork the thread there. `invoke(None, config)` then recomputes.
 
-        The config that it returns always stands for the corrected thread, however far that has got.
+        Args:
+            config: Names the thread.
+            step: A step, its id or the first eight characters of that. The name or the path of a node will
+                do, if it ran once in the latest run.
+            values: The writes to replace, before any reducer. The step's other writes stay.
+            by: Who corrects, for the audit.
+            **how: `reason`, `roles` and `expect`, as for `edit_state`. `allow` names the tools that may be
+                called again without a question. `later_runs` is `"replay"` or `"drop"`, and is required where
+                the thread has had more runs since. `goto` replaces the route that the step's command chose.
+
+        Returns:
+            A config that always stands for the corrected thread, however far that has got.
+
+        Raises:
+            EditDeniedError: A field is not editable, or not by these roles.
+            InvalidEditError: The step is unknown or ambiguous, or a value is refused.
+            ConflictError: The head is not `expect`, or a run is executing.
+            UnsupportedError: The saver keeps whole checkpoints, and no log of steps.
         """
         return serve(_correct(self._graph, config, step, values, {**how, "by": by}))
 
@@ -375,6 +497,7 @@ class Reviewable:
         by: str,
         **how: Unpack[CorrectionOptions],
     ) -> RunnableConfig:
+        """The async form of `correct_step`."""
         return await aserve(_correct(self._graph, config, step, values, {**how, "by": by}))
 
     def correct_call(
@@ -386,15 +509,28 @@ class Reviewable:
         by: str,
         **how: Unpack[CorrectionOptions],
     ) -> RunnableConfig:
-        """Replace the result of one call, and fork there. `invoke(None, config)` then recomputes.
+        """Replace the result of one call, and fork the thread there. `invoke(None, config)` then recomputes.
 
-        The call's step runs again with its other calls replayed. For a model, text replaces the content, and
-        a message the whole. `allow` names the tools that may be called again without a question.
+        The call's step runs again, with its other calls replayed.
+
+        Args:
+            config: Names the thread.
+            call: A call, its id or the first eight characters of that.
+            result: What it should have returned. For a model, text replaces the content, and a message the
+                whole.
+            by: Who corrects, for the audit.
+            **how: `reason`, `roles` and `expect`, as for `edit_state`. `allow` names the tools that may be
+                called again without a question. `later_runs` is `"replay"` or `"drop"`, and is required where
+                the thread has had more runs since.
+
+        Returns:
+            A config that always stands for the corrected thread, however far that has got.
 
         Raises:
             EditDeniedError: The step wrote a field that these roles may not edit, or one that has a `check`.
             InvalidEditError: The branch has no such call, or the result does not fit it.
             ConflictError: The head is not `expect`, or a run is executing.
+            UnsupportedError: The saver keeps whole checkpoints, and no log of steps.
         """
         return serve(_correct(self._graph, config, call, result, {**how, "by": by}, is_call=True))
 
@@ -407,4 +543,5 @@ class Reviewable:
         by: str,
         **how: Unpack[CorrectionOptions],
     ) -> RunnableConfig:
+        """The async form of `correct_call`."""
         return await aserve(_correct(self._graph, config, call, result, {**how, "by": by}, is_call=True))
