@@ -46,6 +46,8 @@ class FunctionCall:
 
     def keep(self, record: Record) -> None:
         """Record how the function ended. Its caller may survive an error."""
+        if record.asked:  # One that makes no call has no ledger, which would have noted this.
+            self._call.extra["asked"] = list(record.asked)
         if record.status == DONE:
             self._call.keep(record.writes[0][1])
         elif isinstance(record.error, BaseException):
