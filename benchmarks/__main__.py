@@ -5,7 +5,7 @@ import os
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks import calls, compare, peers, repeats, scale
+from benchmarks import calls, compare, long_threads, peers, repeats, scale
 from benchmarks.cases import CASES
 from benchmarks.database import temporary_database
 
@@ -54,7 +54,7 @@ def main() -> None:
             results.append(result)
     rest = [compare.summary(results)]
     if not args.workloads:
-        rest += peers.report(args.rounds), repeats.report()
+        rest += peers.report(args.rounds), repeats.report(), long_threads.report()
     rest = list(filter(None, rest))
     print("\n" + "\n\n".join(rest))
     table = "\n".join([compare.HEADER, *map(compare.row, results)])

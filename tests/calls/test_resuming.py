@@ -564,7 +564,7 @@ def test_each_call_in_a_loop_gets_its_own_answer(is_async, people, new_saver):
         result = answer(driven(anode if is_async else node, new_saver()), said)
 
     assert paid == [people[0], people[2]]
-    assert result["value"] == [f"{people[0]} True", f"{people[1]} False", f"{people[2]} True", "bye"]
+    assert result["value"] == [f"{people[0]} True", f"{declined} False", f"{people[2]} True", "bye"]
 
 
 @both_drivers
@@ -593,6 +593,8 @@ def test_calls_side_by_side_that_are_invoked_by_hand_act_only_on_their_own_yes(w
     while questions := result.get("__interrupt__"):
         count += 1
         wanted += [questions[0].value] * (count != 2)
+        if count == 2:
+            declined = questions[0].value
         result = answer(graph, {questions[0].id: count != 2})
 
     assert (count, sorted(paid)) == (3, sorted(wanted))
