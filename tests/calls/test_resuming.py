@@ -564,7 +564,7 @@ def test_each_call_in_a_loop_gets_its_own_answer(is_async, people, new_saver):
         result = answer(driven(anode if is_async else node, new_saver()), said)
 
     assert paid == [people[0], people[2]]
-    assert result["value"] == [f"{people[0]} True", f"{declined} False", f"{people[2]} True", "bye"]
+    assert result["value"] == [f"{people[0]} True", f"{people[1]} False", f"{people[2]} True", "bye"]
 
 
 @both_drivers
@@ -598,7 +598,30 @@ def test_calls_side_by_side_that_are_invoked_by_hand_act_only_on_their_own_yes(w
         result = answer(graph, {questions[0].id: count != 2})
 
     assert (count, sorted(paid)) == (3, sorted(wanted))
-    assert sorted(result["value"]) == sorted([*(f"{who} True" for who in paid), f"{people[1]} False"])
+    assert sorted(result["value"]) == sorted([*(f"{who} True" for who in paid), f"{declined} False"])
+
+
+def test_an_answer_that_an_equal_call_took_over_is_used_only_once():
+    pay, orders = paying(paid := []), iter([[0], [1], [1, 0]])
+
+    async def branch(number, order):
+        await RunnableLambda(str).ainvoke("Takes its lane")
+        if number in order:
+            await asyncio.sleep(0.05 * order.index(number))
+            await pay.ainvoke("a")
+
+    async def node(state):
+        order = next(orders)
+        await asyncio.gather(branch(0, order), branch(1, order))
+        raise ConnectionError
+
+    graph = driven(node)
+    graph.invoke({}, THREAD)
+    with pytest.raises(ConnectionError):
+        answer(graph)
+
+    assert question_of(graph.invoke(None, THREAD)) == "a"
+    assert paid == ["a"]
 
 
 # What a tool does to its graph

@@ -47,8 +47,14 @@ class Numbers:
         """Those of the slots, and of the calls that will be made again."""
         self._ids: dict[tuple[bytes | None, tuple[str, ...]], list[str]] = {}
         """Their holders, by key and position, by key and lane, and by position alone."""
+        taken = sorted(
+            (note.row for notes in earlier.numbers.values() for note in notes), key=lambda row: row.at
+        )
+        # An equal call may have taken a number over, and used its answer. It stays with that one.
+        holders = {tuple(extra_of(row)["numbers"]): row.parent for row in taken}
         for id, notes in earlier.numbers.items():
-            numbers = [(kind, number) for kind, number in (extra_of(note.row)["numbers"] for note in notes)]
+            noted = ((kind, number) for kind, number in (extra_of(note.row)["numbers"] for note in notes))
+            numbers = [number for number in noted if holders[number] == id]
             self._reserved.update(numbers)
             if (
                 id not in earlier.calls
