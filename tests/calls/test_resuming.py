@@ -602,7 +602,7 @@ def test_calls_side_by_side_that_are_invoked_by_hand_act_only_on_their_own_yes(w
 
 
 def test_an_answer_that_an_equal_call_took_over_is_used_only_once():
-    pay, orders = paying(paid := []), iter([[0], [1], [1, 0]])
+    pay, orders = paying(paid := []), iter([[0], [1], [0, 1]])
 
     async def branch(number, order):
         await RunnableLambda(str).ainvoke("Takes its lane")
