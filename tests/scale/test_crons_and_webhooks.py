@@ -80,7 +80,7 @@ def test_a_url_outside_the_config_is_refused(server, endpoint, path):
 )
 def test_a_bad_endpoint_stops_the_start(tmp_path, monkeypatch, endpoint, change, cause):
     # The real loader would make `import langgraph` give Redraft for the rest of the tests.
-    monkeypatch.setattr("redraft.server.config.load_graph", lambda *where: plain)
+    monkeypatch.setattr("redraft.compat.project.source_of", lambda *where: plain)
     monkeypatch.setenv("HOOK_SECRET", SECRET)
     monkeypatch.setenv("SHORT_SECRET", "c2VjcmV0")
     with pytest.raises(ConfigError, match=cause):

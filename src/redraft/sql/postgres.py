@@ -47,19 +47,20 @@ _TABLES = """SELECT relname::text FROM pg_class JOIN pg_namespace ON pg_namespac
 
 
 class PostgresTransaction:
-    """A `Transaction` that prepares nothing on the server."""
+    """A `Transaction`. It prepares nothing on the server unless told to."""
 
     is_postgres = True
 
     def __init__(self, conn: Connection, *, is_nested: bool = False) -> None:
-        self.conn, self._is_nested = conn, is_nested
+        self.conn, self._is_nested, self.prepares = conn, is_nested, False
+        self._locks: set[str] = set()
 
     def rows(self, sql: str, *parameters: Any) -> list[Any]:
-        return _run(self.conn, sql, parameters, False)
+        return _run(self.conn, sql, parameters, self.prepares)
 
     def change(self, sql: str, *parameters: Any) -> int:
         query = _numbered(sql) if parameters else sql
-        return psycopg.RawCursor(self.conn).execute(query, parameters, prepare=False).rowcount
+        return psycopg.RawCursor(self.conn).execute(query, parameters, prepare=self.prepares).rowcount
 
     @contextmanager
     def stream(self, sql: str, *parameters: Any) -> Iterator[Iterator[Any]]:
@@ -73,10 +74,13 @@ class PostgresTransaction:
         self.change("CLOSE redraft_stream")  # After an error, the rollback closes it.
 
     def lock(self, name: str) -> None:
+        if name in self._locks:
+            return
         statement = "SELECT pg_advisory_xact_lock(hashtextextended(current_schema() || '.redraft:' || ?, 0))"
         if not self._is_nested:  # This frees the lock of a process that froze or was cut off with it.
             statement += ", set_config('idle_in_transaction_session_timeout', '10s', true)"
         self.change(statement, name)
+        self._locks.add(name)
 
     def tables(self, *names: str) -> set[str]:
         return {name for (name,) in self.rows(_TABLES, list(names))}
@@ -168,6 +172,14 @@ class PostgresDatabase:
     @contextmanager
     def transaction(self, *, write: bool, sync: bool = True) -> Iterator[PostgresTransaction]:
         with self._connection() as conn, self._begin(conn) as tx:
+            yield tx
+
+    @contextmanager
+    def routine(self) -> Iterator[PostgresTransaction]:
+        """Like a transaction that writes, for statements that come often enough to be worth preparing."""
+        prepares = self.is_direct
+        with self._connection() as conn, self._begin(conn) as tx:
+            tx.prepares = prepares
             yield tx
 
     def reading(self) -> AbstractContextManager[ReadTransaction]:

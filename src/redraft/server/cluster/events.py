@@ -18,7 +18,18 @@ from msgspec import msgpack
 
 from redraft._time import now
 from redraft.errors import StorageError
-from redraft.server.running.events import BATCH_BYTES, BEFORE_CLOSE, CLOSED, Event, Position, Waiters
+from redraft.server.running.events import (
+    BATCH_BYTES,
+    BEFORE_CLOSE,
+    CLOSED,
+    Ending,
+    Event,
+    MemoryEventLog,
+    Position,
+    Waiters,
+    follows,
+    within,
+)
 from redraft.server.storage.database import ServerDatabase
 from redraft.server.telemetry import log
 from redraft.sql.postgres import PostgresDatabase
@@ -35,7 +46,8 @@ WITH added AS (
 SELECT count(pg_notify({_CHANNEL}, concat_ws(' ', run_id, attempt, last))),
        set_config('synchronous_commit', 'off', true)
 FROM added"""
-_CLOSE: Final = f"SELECT pg_notify({_CHANNEL}, $1)::text, set_config('synchronous_commit', 'off', true)"
+CLOSE: Final = f"pg_notify({_CHANNEL}, $1)::text"
+"""Wakes a run's readers in every process at the commit. It takes what `closing` returns."""
 _READ: Final = f"""
 SELECT status IN ('pending', 'running'), batch.attempt, batch.body FROM redraft_runs LEFT JOIN LATERAL (
     SELECT attempt, last, body, sum(length(body)) OVER (ORDER BY attempt, last) - length(body) AS earlier
@@ -61,12 +73,21 @@ _BUFFER_BYTES: Final = 64 << 20
 _OVERHEAD: Final = 200
 
 
+def closing(run_id: str) -> str:
+    """Return the notification that a run has ended."""
+    return f"{run_id} {CLOSED[0]} {CLOSED[1]}"
+
+
 class TableEventLog:
+    """The latest events of the runs that this process accepted and executes are in its memory too."""
+
     def __init__(self, db: ServerDatabase) -> None:
         self._db, self._sql = db, cast(PostgresDatabase, db.sql)
         self._unwritten: list[tuple[str, Event]] = []
         self._size = 0
         self._waiters = Waiters()
+        self._own: set[str] = set()
+        self._recent = MemoryEventLog(run_bytes=1 << 20, closed_bytes=8 << 20, seconds=10)
         self._lock, self._writing = threading.Lock(), threading.Lock()
         self._has_events, self._stopped = threading.Event(), threading.Event()
         self._is_listening = self._is_pooled = False
@@ -78,7 +99,18 @@ class TableEventLog:
         self._stopped.set()
         self._has_events.set()
 
+    def expect(self, run_id: str) -> None:
+        """Serve the readers of a run that is about to execute here from memory, until `forget`."""
+        self._own.add(run_id)
+
+    def forget(self, run_id: str) -> None:
+        """Send a run's readers back to the table, unless it has ended here."""
+        self._own.discard(run_id)
+        self._recent.close_now(run_id)
+
     def append(self, run_id: str, event: Event) -> None:
+        if run_id in self._own:
+            self._recent.append(run_id, event)
         with self._lock:
             if self._size < _BUFFER_BYTES:
                 self._unwritten.append((run_id, event))
@@ -114,19 +146,38 @@ class TableEventLog:
             else:
                 self._has_events.wait(_PRUNE_SECONDS)
 
-    async def close(self, run_id: str) -> None:
+    async def close(self, run_id: str, ending: Ending | None = None) -> None:
+        self.close_here(run_id, ending)
         with suppress(StorageError):
-            await self._db.call(self._sql.execute, _CLOSE, (f"{run_id} {CLOSED[0]} {CLOSED[1]}",))
+            await self._db.call(self._sql.execute, f"SELECT {CLOSE}", (closing(run_id),))
+
+    def close_here(self, run_id: str, ending: Ending | None) -> None:
+        """Close a run of which other processes were told by `CLOSE`."""
+        if run_id in self._own:
+            self._recent.close_now(run_id, ending)
+
+    def ending(self, run_id: str) -> Ending | None:
+        return self._recent.ending(run_id)
 
     async def read(self, run_id: str, after: Position | None, timeout: float) -> list[Event]:
-        after = after or BEFORE_CLOSE
-        self._start_listening()
+        if run_id in self._own or self.ending(run_id):
+            events = await self._recent.read(run_id, after, timeout)
+            if after is not None and events and follows(events[0].position, after):
+                return events
+            if (ending := self.ending(run_id)) and (after or CLOSED) >= tuple(ending.outcome["last_event"]):
+                return []
+            timeout = 0  # Memory has dropped some, or another process may have taken the run over.
+        return await self._read_table(run_id, after or BEFORE_CLOSE, timeout)
+
+    async def _read_table(self, run_id: str, after: Position, timeout: float) -> list[Event]:
+        if timeout:
+            self._start_listening()
         with self._waiters.watching(run_id, after) as news:
             is_open, events = await self._fetch(run_id, after)
             if events or not is_open or not timeout:
                 return events
-            await asyncio.wait([news], timeout=min(timeout, _POOLED_SECONDS) if self._is_pooled else timeout)
-        if after == BEFORE_CLOSE and news.done():
+            has_news = await within(min(timeout, _POOLED_SECONDS) if self._is_pooled else timeout, news)
+        if after == BEFORE_CLOSE and has_news:
             return []
         return (await self._fetch(run_id, after))[1]
 

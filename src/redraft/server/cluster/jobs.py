@@ -68,13 +68,36 @@ class PatientManager(JobManager):
 
     connector: PsycopgConnector
 
-    def __init__(self, connector: PsycopgConnector) -> None:
+    def __init__(self, connector: PsycopgConnector, places: int) -> None:
         super().__init__(connector)
-        self.is_stopping = False
+        self.is_stopping, self._places = False, places
+        self.worker_id: int | None = None
+        """This process's, once it has asked for a job."""
         self._held: set[int | None] = set()
+        self._has_released = asyncio.Event()
         self._recount_at = 0.0
 
+    @property
+    def has_room(self) -> bool:
+        """Whether this process may take one more job."""
+        return len(self._held) < self._places and not self.is_stopping
+
+    def hold(self, job_id: int) -> None:
+        """Count a job that this process has taken without fetching it. Any thread may call this."""
+        self._held.add(job_id)
+
+    def release(self, job_id: int | None) -> None:
+        """Stop counting a job. If it is still this worker's in the database, it is fetched again."""
+        self._held.discard(job_id)
+        self._has_released.set()
+
     async def fetch_job(self, queues: Iterable[str] | None, worker_id: int) -> Job | None:
+        self.worker_id = worker_id
+        while len(self._held) >= self._places:
+            self._has_released.clear()
+            await self._has_released.wait()
+        if self.is_stopping:
+            return None
         with ignoring_outage():
             job = await self._unheard_of(worker_id) or await super().fetch_job(queues, worker_id)
             if job is not None:
@@ -88,7 +111,7 @@ class PatientManager(JobManager):
         if monotonic() >= self._recount_at:
             held = self._held.copy()
             for job in await self.list_jobs_async(status="doing", worker_id=worker_id):
-                if job.id not in held:
+                if job.id not in held and job.id not in self._held:
                     return job
             self._recount_at = monotonic() + _RECOUNT_SECONDS
         return None
@@ -111,7 +134,7 @@ class PatientManager(JobManager):
             if not isinstance(error.__cause__, psycopg.errors.RaiseException):  # Another worker settled it.
                 raise
         finally:
-            self._held.discard(job.id)
+            self.release(job.id)
 
     async def update_heartbeat(self, worker_id: int) -> None:
         with ignoring_outage():

@@ -12,7 +12,7 @@ from redraft._time import moment
 from redraft.errors import StorageError
 from redraft.server.cluster import jobs
 from redraft.server.storage import runs
-from redraft.server.storage.database import ServerDatabase
+from redraft.server.storage.database import ServerDatabase, dump
 from redraft.server.storage.runs import Run
 from redraft.sql.base import Transaction, WriteDeniedError
 from redraft.sql.postgres import PostgresTransaction
@@ -21,6 +21,9 @@ ATTEND: Final = "redraft.attend"
 WAKE: Final = "redraft.wake"
 _UNRECORDED: Final = "03.04.00_50_post_add_retry_failed_job_procedure.sql"
 """The last migration of Procrastinate 3.10, which made every queue that has no record of its own."""
+_TAKEN: Final = """INSERT INTO procrastinate_jobs (queue_name, task_name, lock, args, status, worker_id)
+    SELECT ?, ?, ?, ?::text::jsonb, 'doing', id FROM procrastinate_workers WHERE id = ?
+    ON CONFLICT DO NOTHING RETURNING id"""
 _enqueuer: Final = App(connector=jobs.connector({}))
 """Without a pool, it only ever uses the connection of the transaction that it is given."""
 
@@ -39,6 +42,13 @@ def enqueue(tx: Transaction, run: Run) -> None:
         job = task(ATTEND, queue=jobs.QUEUE, connection=conn, lock=lock_of(run.thread_id))
     with jobs.as_storage_error():
         job.defer(thread_id=run.thread_id, due=run.not_before)
+
+
+def enqueue_taken(tx: Transaction, run: Run, worker_id: int) -> int | None:
+    """Add a run's job as one that a worker has fetched. Return its id, or None if its thread has one."""
+    arguments = dump({"thread_id": run.thread_id, "due": 0})
+    rows = tx.rows(_TAKEN, jobs.QUEUE, ATTEND, lock_of(run.thread_id), arguments, worker_id)
+    return rows[0][0] if rows else None
 
 
 def create_queue(db: ServerDatabase) -> None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Protocol
 
 from redraft._time import now
-from redraft.server.running.executor import Executor
+from redraft.server.running.executor import Executor, Turn
 from redraft.server.site import Site
 from redraft.server.storage import runs
 from redraft.server.storage.database import Transaction
@@ -54,7 +54,7 @@ class LocalDispatch:
     async def notify(self, run: Run) -> None:
         if run.cancel:
             self._loop.soon(self._executor.stop, run.run_id)
-        self._loop.soon(self._attend, run.thread_id)
+        self._loop.soon(self._attend, run.thread_id, run)
 
     async def start(self) -> None:
         self._loop.start()
@@ -64,22 +64,24 @@ class LocalDispatch:
     async def live_workers(self) -> int:
         return 1
 
-    def _attend(self, thread_id: str) -> None:
+    def _attend(self, thread_id: str, likely: Run | None = None) -> None:
+        """Have a task work through a thread's runs. `likely` is one that was just stored, and may be next."""
         if thread_id in self._threads:
             self._threads[thread_id][1].set()
         else:
             alarm = asyncio.Event()
-            self._threads[thread_id] = asyncio.create_task(self._work(thread_id, alarm)), alarm
+            self._threads[thread_id] = asyncio.create_task(self._work(thread_id, alarm, likely)), alarm
 
-    async def _work(self, thread_id: str, alarm: asyncio.Event) -> None:
+    async def _work(self, thread_id: str, alarm: asyncio.Event, likely: Run | None) -> None:
         failures = 0
         while not self._executor.control.drain_requested:
             alarm.clear()
             try:
-                pause, failures = await self._take_turn(thread_id), 0
+                pause, failures = await self._take_turn(thread_id, likely), 0
             except Exception as error:
                 log("run postponed", logging.ERROR, error, thread_id=thread_id)
                 pause, failures = _OUTAGE_SECONDS * 2 ** min(failures, 4), failures + 1
+            likely = None
             if pause is None and not alarm.is_set():
                 break
             if pause:
@@ -87,15 +89,22 @@ class LocalDispatch:
                     await asyncio.wait_for(alarm.wait(), pause)
         del self._threads[thread_id]
 
-    async def _take_turn(self, thread_id: str) -> float | None:
+    async def _take_turn(self, thread_id: str, likely: Run | None) -> float | None:
         """Return the seconds until the next turn, or None if no run is left."""
-        run = await self._db.read(runs.next_up, thread_id)
+        is_guess = likely is not None and not likely.not_before and not likely.cancel
+        run = likely if is_guess else await self._db.read(runs.next_up, thread_id)
         if run is None:
             return None
         if (delay := run.not_before - now()) > 0:
-            return delay / 1e6
+            return self._wait_for_delayed(delay / 1e6)
         async with self._slots:
-            return 0 if await self._executor.execute(run.run_id) else _RETRY_SECONDS
+            turn = await self._executor.execute(run.run_id, run)
+        if turn is Turn.LAST:
+            return None
+        return 0 if turn or is_guess else _RETRY_SECONDS
+
+    def _wait_for_delayed(self, seconds: float) -> float | None:
+        return seconds
 
     async def drain(self) -> None:
         self._executor.control.request_drain()

@@ -9,7 +9,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from time import monotonic
-from typing import Final, NamedTuple, Protocol
+from typing import Any, Final, NamedTuple, Protocol
 
 Position = tuple[int, int]
 """The run's attempt, and the event's number in it, from 1. So an id means the same after a restart."""
@@ -34,14 +34,25 @@ class Event(NamedTuple):
         return self.position and f"{self.position[0]}-{self.position[1]}"
 
 
+class Ending(NamedTuple):
+    """How a run has ended, as its row has it."""
+
+    status: str
+    outcome: dict[str, Any]
+    updated_at: int
+
+
 class EventLog(Protocol):
     """Any thread or event loop may call these."""
 
     def append(self, run_id: str, event: Event) -> None:
         """Never waits: the engine gives a thread away if its stream is not read."""
 
-    async def close(self, run_id: str) -> None:
+    async def close(self, run_id: str, ending: Ending | None = None) -> None:
         """Say that the run's row now tells how it ended, and wake its readers."""
+
+    def ending(self, run_id: str) -> Ending | None:
+        """Return what this process has closed a run with, if it still knows. That saves reading the row."""
 
     async def read(self, run_id: str, after: Position | None, timeout: float) -> list[Event]:
         """Wait for a batch of later events. It is empty at the timeout, or after a closed run's last.
@@ -50,16 +61,35 @@ class EventLog(Protocol):
         """
 
 
+def follows(position: Position | None, after: Position) -> bool:
+    """What an attempt emitted just before it was cut off may be lost, so a change of attempt is a gap."""
+    return position == (after[0], after[1] + 1) or (after == START and position == (1, 1))
+
+
+def _tell(news: asyncio.Future[bool], has_come: bool = True) -> None:
+    if not news.done():
+        news.set_result(has_come)
+
+
+async def within(seconds: float, news: asyncio.Future[bool]) -> bool:
+    """Wait for what `Waiters.watching` gave, and return whether it came in time."""
+    timer = news.get_loop().call_later(seconds, _tell, news, False)
+    try:
+        return await news
+    finally:
+        timer.cancel()
+
+
 class Waiters:
     """The readers that wait for news of runs, on any event loop."""
 
     def __init__(self) -> None:
-        self._waiting: dict[str, dict[asyncio.Future[None], Position]] = {}
+        self._waiting: dict[str, dict[asyncio.Future[bool], Position]] = {}
         self._lock = threading.Lock()
 
     @contextmanager
-    def watching(self, run_id: str, after: Position) -> Iterator[asyncio.Future[None]]:
-        """Give a future that is cancelled once the run has passed `after`. Read inside the block."""
+    def watching(self, run_id: str, after: Position) -> Iterator[asyncio.Future[bool]]:
+        """Give a future that is done once the run has passed `after`. Read inside the block."""
         news = asyncio.get_running_loop().create_future()
         with self._lock:
             self._waiting.setdefault(run_id, {})[news] = after
@@ -79,7 +109,7 @@ class Waiters:
                 if after < cursor:
                     waiting[news] = CLOSED
                     with suppress(RuntimeError):  # Its loop has closed.
-                        news.get_loop().call_soon_threadsafe(news.cancel)
+                        news.get_loop().call_soon_threadsafe(_tell, news)
 
 
 class _Stream:
@@ -92,7 +122,7 @@ class MemoryEventLog:
     def __init__(self, run_bytes: int = 32 << 20, closed_bytes: int = 64 << 20, seconds: float = 600) -> None:
         self._run_bytes, self._closed_bytes, self._seconds = run_bytes, closed_bytes, seconds
         self._streams: dict[str, _Stream] = {}
-        self._closed: OrderedDict[str, tuple[float, int]] = OrderedDict()
+        self._closed: OrderedDict[str, tuple[float, int, Ending | None]] = OrderedDict()
         self._closed_size = 0
         self._waiters = Waiters()
         self._lock = threading.Lock()
@@ -113,18 +143,26 @@ class MemoryEventLog:
             count += 1
         del stream.events[:count]
 
-    async def close(self, run_id: str) -> None:
+    def ending(self, run_id: str) -> Ending | None:
+        with self._lock:
+            return self._closed[run_id][2] if run_id in self._closed else None
+
+    async def close(self, run_id: str, ending: Ending | None = None) -> None:
+        self.close_now(run_id, ending)
+
+    def close_now(self, run_id: str, ending: Ending | None = None) -> None:
+        """Do as `close`, from code that cannot await."""
         with self._lock:
             if run_id not in self._closed:
                 size = _OVERHEAD + (self._streams[run_id].size if run_id in self._streams else 0)
-                self._closed[run_id] = monotonic(), size
+                self._closed[run_id] = monotonic(), size, ending
                 self._closed_size += size
             self._expire()
         self._waiters.wake(run_id, CLOSED)
 
     def _expire(self) -> None:
         while self._closed:
-            oldest, (at, size) = next(iter(self._closed.items()))
+            oldest, (at, size, _) = next(iter(self._closed.items()))
             if self._closed_size <= self._closed_bytes and monotonic() - at < self._seconds:
                 return
             self._closed_size -= size
@@ -146,6 +184,6 @@ class MemoryEventLog:
             with self._lock:
                 if (found := self._since(run_id, after)) or run_id in self._closed or not timeout:
                     return found
-            await asyncio.wait([news], timeout=timeout)
+            await within(timeout, news)
         with self._lock:
             return self._since(run_id, after)

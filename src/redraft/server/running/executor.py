@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from contextlib import suppress
+from enum import IntEnum
 from time import monotonic
 from typing import Any
 
@@ -24,12 +25,12 @@ from redraft.pregel import Pregel
 from redraft.review.thread import ThreadView
 from redraft.review.validation import typed_input
 from redraft.runtime import RunControl
-from redraft.server import wire
+from redraft.server import credentials, wire
 from redraft.server.identity import Identity
 from redraft.server.loopback import in_a_run
 from redraft.server.refusals import Refusal
 from redraft.server.running import calls, retries, streaming
-from redraft.server.running.events import CLOSED, Event
+from redraft.server.running.events import CLOSED, Ending, Event
 from redraft.server.site import Site
 from redraft.server.storage import runs, threads
 from redraft.server.storage.database import Transaction
@@ -39,8 +40,18 @@ from redraft.server.telemetry import log
 MAX_CRASHES = 5
 """A run that takes its process down this often is failed, so that the others get their turn."""
 _LASTING = (DamagedRecordError, UnfinishedCorrectionError)
-Ending = tuple[str, dict[str, Any]]
+Result = tuple[str, dict[str, Any]]
 """A status and an outcome. The status "pending" hands the run back."""
+
+
+class Turn(IntEnum):
+    """What came of trying to execute a run."""
+
+    AGAIN = 0
+    """It must be tried again later."""
+    DONE = 1
+    LAST = 2
+    """It is done, and its thread had no other run then."""
 
 
 class Executor:
@@ -61,34 +72,43 @@ class Executor:
         for run_id in self._stops:
             self.stop(run_id)
 
-    async def execute(self, run_id: str) -> bool:
-        """Take a run to its end, or hold it. False, or any error, means that it must be tried again later.
+    async def execute(self, run_id: str, seen: Run | None = None) -> Turn:
+        """Take a run to its end, or hold it. Any error means that it must be tried again later.
 
         It is not its turn while it is delayed, an earlier run is unfinished, or its thread is claimed.
+        `seen` is its row, if the caller has that. It may be out of date.
         """
         if run_id in self._stops or self.control.drain_requested:
-            return False
+            return Turn.AGAIN
         self._stops[run_id] = signal = asyncio.get_running_loop().create_future()
         try:
-            run = await self.db.read(runs.get, run_id)
-            if run is None or run.is_finished:
-                return True
-            head = await self.db.call(self._head, run)
-            info = await self.db.call(self.site.saver.get_thread, run.thread_id)
-            if info is not None and info.status == "busy":
-                return False
-            may_be_correcting = run.attempt == 0 and info is not None and info.status != "idle"
-            if may_be_correcting and await calls.must_wait(self.site, run):
-                await self.db.write(_hold, run)
-                return True
-            progress = run.progress or {"head": head, "at": now()}
-            run = await self.db.write(_begin, run, {**progress, "fence": head}, sync=False)
+            seen = seen or await self.db.read(runs.get, run_id)
+            if seen is None or seen.is_finished:
+                return Turn.DONE
+            run, needs_check = await self.db.call(self._begin, seen, False)
+            if needs_check and await calls.must_wait(self.site, seen):
+                await self.db.write(_hold, seen)
+                return Turn.DONE
+            if needs_check:
+                run, _ = await self.db.call(self._begin, seen, True)
             if run is None:
-                return False
+                return Turn.AGAIN
             with self.site.metrics.executing.track_inprogress():
                 return await self._attempt(run, signal)
         finally:
             del self._stops[run_id]
+
+    def _begin(self, seen: Run, is_checked: bool) -> tuple[Run | None, bool]:
+        """Begin an attempt if it is the run's turn, unless its input must first be checked. This blocks."""
+        info = self.site.saver.get_thread(seen.thread_id)
+        if info is not None and info.status == "busy":
+            return None, False
+        is_new_input = seen.attempt == 0 and seen.request["input"] is not None
+        if is_new_input and info is not None and info.status != "idle" and not is_checked:
+            return None, True  # A correction may be unfinished.
+        head = info and self._head(seen)
+        progress = {"head": head, "at": now(), **seen.progress, "fence": head}
+        return self.db.write_here(_count_attempt, seen, progress, sync=False), False
 
     def _head(self, run: Run) -> str | None:
         """Ask the saver, since opening the state could fail for the very reason that the run will."""
@@ -97,7 +117,7 @@ class Executor:
             return head
         return None
 
-    async def _attempt(self, run: Run, signal: asyncio.Future[None]) -> bool:
+    async def _attempt(self, run: Run, signal: asyncio.Future[None]) -> Turn:
         began, ending, emitted = monotonic(), ("pending", dict[str, Any]()), 0
 
         def emit(name: str, data: Any) -> None:
@@ -119,17 +139,19 @@ class Executor:
                 if work.cancel():
                     await asyncio.wait([work])
             ending = ending if work.cancelled() else work.result()
-        ended = await self._record(run, ending[0], {**ending[1], "last_event": (run.attempt, emitted)})
+        outcome = {**ending[1], "last_event": (run.attempt, emitted)}
+        ended, is_last = await self._record(run, ending[0], outcome)
         if ended is None or not ended.is_finished:
-            return False
-        await self.site.events.close(run.run_id)
+            return Turn.AGAIN
+        is_light = ended.cancel != "rollback" and "output" not in ended.outcome
+        await self._close(run, Ending(ended.status, ended.outcome, ended.updated_at) if is_light else None)
         seconds = monotonic() - began
         self.site.metrics.runs.labels(run.graph_id, ended.status).inc()
         self.site.metrics.run_seconds.labels(run.graph_id).observe(seconds)
         log("run ended", **_ids(run), status=ended.status, attempt=run.attempt, seconds=round(seconds, 3))
-        return True
+        return Turn.LAST if is_last else Turn.DONE
 
-    async def _perform(self, run: Run, emit: streaming.Emit) -> Ending:
+    async def _perform(self, run: Run, emit: streaming.Emit) -> Result:
         try:
             with self.site.loopback.acting_as(in_a_run(Identity.restore(run.caller))):
                 async with self.site.graphs.to_run(calls.graph_for(run)) as graph:
@@ -179,13 +201,11 @@ class Executor:
         except ParentCommand as bubble:
             emit("command", to_jsonable(bubble.args[0]))
 
-    async def _record(self, run: Run, status: str, outcome: dict[str, Any]) -> Run | None:
-        """Store how an attempt ended. Return the run, or None if a later attempt has taken over."""
+    async def _record(self, run: Run, status: str, outcome: dict[str, Any]) -> tuple[Run | None, bool]:
+        """Store how an attempt ended. Return the run, unless it was taken over, and whether it is last."""
         saver = self.site.saver
         await self.site.note_state(run.thread_id)
-        if status == "success" and "output" not in outcome:
-            outcome["checkpoint_id"] = await self.db.call(self._head, run)
-        ended = await self.db.write(_end, run, status, outcome, sync=status == "pending")
+        ended, is_last = await self.db.call(self._store_end, run, status, outcome)
         if ended is not None and ended.cancel == "rollback":
             if first := await self.db.call(retries.first_checkpoint, saver, run):
                 await self.db.call(saver.roll_back, run.thread_id, first)
@@ -193,7 +213,24 @@ class Executor:
             await self.db.write(_forget, run)
         if ended is not None and ended.is_finished and ended.request["temporary"]:
             await self.db.call(saver.delete_thread, run.thread_id)
-        return ended
+        return ended, is_last
+
+    def _store_end(self, run: Run, status: str, outcome: dict[str, Any]) -> tuple[Run | None, bool]:
+        if status == "success" and "output" not in outcome:
+            outcome["checkpoint_id"] = self._head(run)
+        return self.db.write_here(self._end, run, status, outcome, sync=status == "pending")
+
+    def _end(
+        self, tx: Transaction, own: Run, status: str, outcome: dict[str, Any]
+    ) -> tuple[Run | None, bool]:
+        run, is_last = runs.locked_and_is_last(tx, own)
+        if run is None or run.attempt != own.attempt or run.is_finished:
+            return None, False
+        _finish(tx, run, status, outcome)
+        return run, is_last
+
+    async def _close(self, run: Run, ending: Ending | None) -> None:
+        await self.site.events.close(run.run_id, ending)
 
 
 async def _result(graph: Pregel, run: Run) -> dict[str, Any]:
@@ -217,7 +254,7 @@ def _hold(tx: Transaction, seen: Run) -> None:
         runs.save(tx, run)
 
 
-def _begin(tx: Transaction, seen: Run, progress: dict[str, Any]) -> Run | None:
+def _count_attempt(tx: Transaction, seen: Run, progress: dict[str, Any]) -> Run | None:
     """Count a new attempt, and give the thread the run's settings. Return None if it is not its turn."""
     tx.lock(f"thread:{seen.thread_id}")
     run = runs.next_up(tx, seen.thread_id)
@@ -240,11 +277,9 @@ def _forget(tx: Transaction, run: Run) -> None:
     runs.delete(tx, run)
 
 
-def _end(tx: Transaction, own: Run, status: str, outcome: dict[str, Any]) -> Run | None:
-    """End a run or hand it back, if this attempt is its latest. One to roll back keeps its row until then."""
-    run = runs.locked(tx, own)
-    if run is None or run.attempt != own.attempt or run.is_finished:
-        return None
+def _finish(tx: Transaction, run: Run, status: str, outcome: dict[str, Any]) -> None:
+    """End a run or hand it back. One to roll back keeps its row until that is done."""
+    has_credentials = credentials.has_configured(run.settings)  # Its settings are its thread's.
     if run.cancel == "rollback" or (run.cancel and status == "pending"):
         run.end("interrupted", {"last_event": outcome["last_event"]})
     elif status == "pending":
@@ -255,7 +290,6 @@ def _end(tx: Transaction, own: Run, status: str, outcome: dict[str, Any]) -> Run
         run.request["temporary"] = False  # It has paused, and someone may yet answer.
         threads.keep(tx, run.thread_id)
     if run.cancel != "rollback":
-        runs.save(tx, run)
+        runs.save(tx, run, may_have_credentials=has_credentials)
     if run.status == "success" and run.request.get("discard_if_done"):
         threads.discard_if_done(tx, run.thread_id, run.run_id)
-    return run

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from typing import Any
+from collections.abc import Collection
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from redraft._time import now
@@ -77,6 +78,25 @@ def schemas_of(graph: Pregel) -> wire.Json:
     }
 
 
+class Sought(NamedTuple):
+    """An assistant that a caller wants, with what the `Auth` handler made of that."""
+
+    name: str
+    assistant_id: str
+    action: str
+    asked: AssistantAction
+    scope: Scope
+    graphs: Collection[str]
+
+    def among(self, found: Assistant | None) -> Assistant:
+        """Return what is stored under its id, or refuse that as missing if the caller may not have it."""
+        if found is not None:
+            is_read = self.action == "read"
+            if _is_visible(found, self.scope) if is_read else in_scope(found["metadata"], self.scope):
+                return found
+        raise Refusal(404, f"There is no assistant or graph {self.name!r}. Graphs: {', '.join(self.graphs)}.")
+
+
 class Assistants(Part):
     async def register_graphs(self) -> None:
         """Give each graph its own assistant, unless it has one."""
@@ -91,18 +111,18 @@ class Assistants(Part):
 
         await self.db.write(register)
 
+    async def seek(self, who: Identity, action: str, name: str, /, **given: Any) -> Sought:
+        """Ask the `Auth` handler which assistant the caller may look for."""
+        asked = AssistantAction(assistant_id=self.assistant_id(name), **given)
+        asked, scope = await self.allow(who, "assistants", action, asked)
+        return Sought(name, self.assistant_id(asked.assistant_id), action, asked, scope, self.site.graphs)
+
     async def _open(
         self, who: Identity, action: str, name: str, /, **given: Any
     ) -> tuple[Assistant, AssistantAction]:
         """Return an assistant that the caller may act on, and the request as the `Auth` handler left it."""
-        asked = AssistantAction(assistant_id=self.assistant_id(name), **given)
-        asked, scope = await self.allow(who, "assistants", action, asked)
-        found = await self.db.read(assistants.get, self.assistant_id(asked.assistant_id))
-        if found is not None:
-            is_allowed = _is_visible(found, scope) if action == "read" else in_scope(found["metadata"], scope)
-            if is_allowed:
-                return found, asked
-        raise Refusal(404, f"There is no assistant or graph {name!r}. Graphs: {', '.join(self.site.graphs)}.")
+        sought = await self.seek(who, action, name, **given)
+        return sought.among(await self.db.read(assistants.get, sought.assistant_id)), sought.asked
 
     def assistant_id(self, name: str) -> str:
         """Return the id for which an id or a graph's name stands."""

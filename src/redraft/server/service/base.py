@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -199,6 +200,12 @@ class Part:
         await self.announce(stopped)
         return stopped
 
+    async def refreshed(self, run: Run) -> Run | None:
+        """Return a run as it stands now, or None if it was rolled back or deleted."""
+        if (ending := self.site.events.ending(run.run_id)) is not None:
+            return replace(run, **ending._asdict())
+        return await self.db.read(runs.get, run.run_id)
+
     async def waiting(self, run: Run) -> AsyncIterator[Run | None]:
         """Yield a run now and then until it has ended, or None if it was rolled back or deleted."""
         latest: Run | None = run
@@ -207,7 +214,7 @@ class Part:
                 message = f"The server is stopping. Run {run.run_id} is stored, and goes on when it is back."
                 raise Refusal(503, message, headers={"Retry-After": "5"})
             await self.site.events.read(run.run_id, None, POLL_SECONDS)
-            yield (latest := await self.db.read(runs.get, run.run_id))
+            yield (latest := await self.refreshed(run))
 
     async def until_finished(self, run: Run) -> Run | None:
         """Wait for a run's end. Return None if it was rolled back or deleted."""

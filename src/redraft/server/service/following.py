@@ -15,7 +15,7 @@ from redraft.server import wire
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
 from redraft.server.running.calls import config_of, graph_for
-from redraft.server.running.events import START, Event, Position
+from redraft.server.running.events import START, Event, follows
 from redraft.server.running.filters import ALL, EventFilter
 from redraft.server.service.base import POLL_SECONDS, Part
 from redraft.server.storage import runs
@@ -27,11 +27,6 @@ FROM_THE_START = ("-1", "-", "0")
 
 def _gap(reason: str) -> Event:
     return Event(None, "gap", encode({"reason": reason}))
-
-
-def _follows(position: Position | None, after: Position) -> bool:
-    """What an attempt emitted just before it was cut off may be lost, so a change of attempt is a gap."""
-    return position == (after[0], after[1] + 1) or (after == START and position == (1, 1))
 
 
 class Following(Part):
@@ -52,12 +47,12 @@ class Following(Part):
             is_last = latest.is_finished or self.site.is_drained
             batch = await self.site.events.read(run.run_id, after, 0 if is_last else POLL_SECONDS)
             if batch:
-                gap = [] if _follows(batch[0].position, after) else [_gap("expired")]
+                gap = [] if follows(batch[0].position, after) else [_gap("expired")]
                 after = batch[-1].position or after
                 yield gap + wanted.apply(batch)
             elif is_last:
                 break
-            elif (found := await self.db.read(runs.get, run.run_id)) is not None:
+            elif (found := await self.refreshed(run)) is not None:
                 latest = found
                 yield []
             else:
@@ -78,7 +73,7 @@ class Following(Part):
             return {"__error__": {"error": "RunRolledBack", "message": f"Run {run.run_id} was rolled back."}}
         if "error" in ended.outcome:
             return {"__error__": ended.outcome["error"]}
-        if ended.request["temporary"]:
+        if "output" in ended.outcome or (ended.request["temporary"] and ended.status != "success"):
             return ended.outcome.get("output")
         wanted, left = graph_for(ended), ended.outcome.get("checkpoint_id")
         graph = self.site.graphs.recent(wanted) or await self.site.graphs.to_read(wanted)

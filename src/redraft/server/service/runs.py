@@ -41,8 +41,14 @@ class PreparedRun:
     scope: Scope
 
 
-def _runs_in_the_way(tx: Transaction, run: Run, thread: Thread, seen: Thread) -> list[Run]:
-    """Return the unfinished runs to which a new run's `multitask_strategy` applies."""
+def _thread_and_assistant(
+    tx: Transaction, thread_id: str | None, assistant_id: str
+) -> tuple[Thread | None, Assistant | None]:
+    return threads.get(tx, thread_id) if thread_id else None, assistants.get(tx, assistant_id)
+
+
+def _runs_in_the_way(tx: Transaction, run: Run, thread: Thread, seen: Thread, count: int) -> list[Run]:
+    """Return the unfinished runs to which a new run's `multitask_strategy` applies, out of `count`."""
     if run.request.get("fence") is not None:
         if thread.has_run or thread.version != seen.version:
             raise Refusal(
@@ -51,7 +57,7 @@ def _runs_in_the_way(tx: Transaction, run: Run, thread: Thread, seen: Thread) ->
                 "Nothing was changed. Read it again, then decide.",
             )
         return []
-    others = runs.unfinished(tx, run.thread_id)
+    others = runs.unfinished(tx, run.thread_id) if count else []
     if run.request["input"] is None:  # It may be the run that the held ones wait for.
         return [other for other in others if not other.is_held]
     return others
@@ -96,8 +102,10 @@ class Runs(Part):
         asked = NewRun(**dict(body), thread_id=thread_id, run_id=str(uuid4()))
         body, scope = await self.allow(who, "threads", "create_run", asked, status="pending")
         self.check_stopping(body.multitask_strategy)
-        thread, is_new = await self._thread_for(who, body, scope)
-        assistant = await Assistants(self.site, self.dispatch).open(who, body.assistant_id)
+        sought = await Assistants(self.site, self.dispatch).seek(who, "read", body.assistant_id)
+        found, stored = await self.db.read(_thread_and_assistant, body.thread_id, sought.assistant_id)
+        thread, is_new = await self._thread_for(who, body, scope, found)
+        assistant = sought.among(stored)
         self.site.graphs.require(assistant["graph_id"])
         if body.input is None and thread.version is not None and thread.graph_id != assistant["graph_id"]:
             if thread.graph_id is not None:
@@ -145,10 +153,12 @@ class Runs(Part):
             "metadata": stored["metadata"] if stored else {},
         }
 
-    async def _thread_for(self, who: Identity, body: NewRun, scope: Scope) -> tuple[Thread, bool]:
+    async def _thread_for(
+        self, who: Identity, body: NewRun, scope: Scope, found: Thread | None
+    ) -> tuple[Thread, bool]:
         """Return a run's thread, and whether it is yet to be stored."""
         if body.thread_id is not None:
-            found = await self.find_thread(body.thread_id)
+            found = found or await self.find_thread(body.thread_id)
             if found is not None and not found.temporary and in_scope(found.metadata, scope):
                 return found, False
             if found is not None or body.if_not_exists == "reject":
@@ -167,13 +177,14 @@ class Runs(Part):
         thread = seen if is_own else threads.get(tx, run.thread_id)
         if thread is None or not (is_own or (not thread.temporary and in_scope(thread.metadata, scope))):
             raise no_thread(run.thread_id)
-        others = [] if is_own else _runs_in_the_way(tx, run, thread, seen)
+        in_all, on_thread = runs.count_unfinished_with(tx, run.thread_id)
+        others = [] if is_own else _runs_in_the_way(tx, run, thread, seen, on_thread)
         if others and run.strategy == "reject":
             raise busy(run.thread_id)
         if run.strategy == "enqueue" and any(other.is_held for other in others):
             run.not_before = run.not_before or runs.HELD  # It must not overtake them.
         displaced = others if run.strategy in ("interrupt", "rollback") else []
-        self._check_room(tx, len(others) - len(displaced))
+        self._check_room(in_all, len(others) - len(displaced))
         for other in displaced:
             runs.ask_to_stop(tx, other, run.strategy)
         if not thread.settings:  # Otherwise when the run starts, as it may never.
@@ -183,11 +194,11 @@ class Runs(Part):
             self.dispatch.enqueue(tx, run)
         return [*displaced, run]
 
-    def _check_room(self, tx: Transaction, on_thread: int) -> None:
+    def _check_room(self, in_all: int, on_thread: int) -> None:
         limits = self.site.limits
         if on_thread >= limits.queued_runs_per_thread:
             full = f"A thread takes at most {limits.queued_runs_per_thread} unfinished runs."
-        elif runs.count_unfinished(tx) >= limits.queued_runs:
+        elif in_all >= limits.queued_runs:
             full = f"The server takes at most {limits.queued_runs} unfinished runs."
         else:
             return

@@ -102,10 +102,14 @@ class Threads(Part):
 
     async def _insert(self, thread: Thread, if_exists: str, scope: Scope) -> Thread | None:
         """Store a new thread. Return the one that has its id already, if the caller may have that instead."""
-        found = await self.find_thread(thread.thread_id)
-        if found is None and await self.db.write(threads.insert, thread):
+
+        def insert() -> bool:
+            is_stored = self.site.saver.get_thread(thread.thread_id) is not None
+            return not is_stored and self.db.write_here(threads.insert, thread)
+
+        if await self.db.call(insert):
             return None
-        found = found or await self.find_thread(thread.thread_id)
+        found = await self.find_thread(thread.thread_id)
         if if_exists == "raise" or found is None or not in_scope(found.metadata, scope):
             raise Refusal(409, f"The thread {thread.thread_id!r} exists already.")
         return found

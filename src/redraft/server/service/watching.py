@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Collection
 from contextlib import aclosing
@@ -14,7 +13,7 @@ from msgspec.json import encode
 from redraft.server import bodies
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
-from redraft.server.running.events import START
+from redraft.server.running.events import START, within
 from redraft.server.running.filters import EventFilter
 from redraft.server.service.base import POLL_SECONDS, Part
 from redraft.server.service.following import FROM_THE_START, Following
@@ -102,7 +101,7 @@ class Watching(Part):
                     state = await States(self.site, self.dispatch).latest(who, id, bodies.StateQuery())
                     yield [cursor.event("state_update", {"state": state})]
                 else:
-                    await asyncio.wait([news], timeout=POLL_SECONDS)
+                    await within(POLL_SECONDS, news)
                     yield []
 
     async def _of_run(
@@ -128,7 +127,7 @@ class Watching(Part):
         else:
             async for _ in self.waiting(run):
                 yield []
-        latest = await self.db.read(runs.get, run.run_id)
+        latest = await self.refreshed(run)
         ended = latest and await self.until_finished(latest)
         cursor.ended_at, cursor.event_id = ended.updated_at if ended else cursor.ended_at, None
         if "lifecycle" in modes or "run_modes" in modes:

@@ -5,13 +5,18 @@ from __future__ import annotations
 import asyncio
 import json
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from typing import Any, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from redraft.checkpoint.urls import is_postgres, open_saver
+from redraft.drivers.pool import WorkerPool
+from redraft.drivers.thread_calls import ThreadCall
 from redraft.sql.base import SqlDatabase, Transaction
 from redraft.sql.tables import Tables
+
+if TYPE_CHECKING:
+    from redraft.sql.postgres import PostgresDatabase
 
 __all__ = ["ServerDatabase", "Transaction", "dump"]
 
@@ -43,7 +48,7 @@ class ServerDatabase:
             saver.close()
             raise
         # Not asyncio's default pool, which nodes and handlers may fill.
-        self._threads = ThreadPoolExecutor(8, "redraft-database")
+        self._threads = WorkerPool(8)
 
     def transaction(self, *, write: bool, sync: bool = True) -> AbstractContextManager[Transaction]:
         """Begin a transaction on the calling thread."""
@@ -51,20 +56,29 @@ class ServerDatabase:
 
     async def call(self, function: Callable[..., T], *arguments: Any) -> T:
         """Call something that blocks on the database."""
-        return await asyncio.get_running_loop().run_in_executor(self._threads, function, *arguments)
+        result: T = await ThreadCall(self._threads, partial(function, *arguments), asyncio.Future())
+        return result
 
     async def read(self, work: Callable[..., T], *arguments: Any) -> T:
         """Call `work(transaction, *arguments)`."""
-        return await self.call(self._transact, False, True, work, arguments)
+        return await self.call(self.read_here, work, *arguments)
 
     async def write(self, work: Callable[..., T], *arguments: Any, sync: bool = True) -> T:
         """Leave out `sync` only for what can be worked out again after a power cut."""
-        return await self.call(self._transact, True, sync, work, arguments)
+        return await self.call(partial(self.write_here, work, *arguments, sync=sync))
 
-    def _transact(self, write: bool, sync: bool, work: Callable[..., T], arguments: tuple[Any, ...]) -> T:
-        with self.transaction(write=True, sync=sync) if write else self.sql.reading() as tx:
+    def read_here(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Read on the calling thread, so that one `call` can do several things."""
+        with self.sql.reading() as tx:
             return work(tx, *arguments)
 
+    def write_here(self, work: Callable[..., T], *arguments: Any, sync: bool = True) -> T:
+        """Write on the calling thread."""
+        if self.is_postgres:
+            with cast("PostgresDatabase", self.sql).routine() as tx:
+                return work(tx, *arguments)
+        with self.sql.transaction(write=True, sync=sync) as other:
+            return work(other, *arguments)
+
     def close(self) -> None:
-        self._threads.shutdown()
         self.saver.close()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Final
 
@@ -88,12 +89,13 @@ def _values(run: Run, names: tuple[str, ...]) -> list[Any]:
     return [dump(getattr(run, name)) if name in _JSON else getattr(run, name) for name in names]
 
 
+def _run_of(row: Sequence[Any]) -> Run:
+    return Run(**{k: json.loads(v) if k in _JSON else v for k, v in zip(_COLUMNS, row, strict=True)})
+
+
 def _select(tx: Transaction, rest: str, *parameters: Any) -> list[Run]:
     rows = tx.rows(f"SELECT {', '.join(_COLUMNS)} FROM redraft_runs {rest}", *parameters)
-    return [
-        Run(**{k: json.loads(v) if k in _JSON else v for k, v in zip(_COLUMNS, row, strict=True)})
-        for row in rows
-    ]
+    return list(map(_run_of, rows))
 
 
 def insert(tx: Transaction, run: Run) -> None:
@@ -101,14 +103,15 @@ def insert(tx: Transaction, run: Run) -> None:
     tx.change(f"INSERT INTO redraft_runs ({', '.join(_COLUMNS)}) VALUES ({marks})", *_values(run, _COLUMNS))
 
 
-def save(tx: Transaction, run: Run) -> None:
+def save(tx: Transaction, run: Run, *, may_have_credentials: bool = True) -> None:
     """Store a run's changes. Its end also queues its webhooks, and lets its thread forget credentials."""
     run.updated_at = now()
     names = (*_CHANGING, "request") if run.is_finished else _CHANGING
     columns = ", ".join(f"{name} = ?" for name in names)
     tx.change(f"UPDATE redraft_runs SET {columns} WHERE run_id = ?", *_values(run, names), run.run_id)
     if run.is_finished:
-        threads.forget_credentials(tx, run.thread_id)
+        if may_have_credentials:
+            threads.forget_credentials(tx, run.thread_id)
         if run.request.get("webhooks"):
             deliveries.add(tx, run)
 
@@ -121,6 +124,16 @@ def locked(tx: Transaction, run: Run) -> Run | None:
     """Read a run again, under its thread's lock."""
     tx.lock(f"thread:{run.thread_id}")
     return get(tx, run.run_id)
+
+
+def locked_and_is_last(tx: Transaction, run: Run) -> tuple[Run | None, bool]:
+    """Like `locked`, and say whether its thread has no other unfinished run."""
+    tx.lock(f"thread:{run.thread_id}")
+    others = f"SELECT 1 FROM redraft_runs WHERE thread_id = ?1 AND {_UNFINISHED} AND run_id <> ?2"
+    query = f"SELECT NOT EXISTS ({others}), {', '.join(_COLUMNS)} FROM redraft_runs WHERE run_id = ?2"
+    for is_last, *row in tx.rows(query, run.thread_id, run.run_id):
+        return _run_of(row), bool(is_last)
+    return None, False
 
 
 def delete(tx: Transaction, run: Run) -> None:
@@ -176,6 +189,13 @@ def holding_threads(tx: Transaction) -> list[str]:
 
 def count_unfinished(tx: Transaction) -> int:
     return int(tx.rows(f"SELECT count(*) FROM redraft_runs WHERE {_UNFINISHED}")[0][0])
+
+
+def count_unfinished_with(tx: Transaction, thread_id: str) -> tuple[int, int]:
+    """Count all unfinished runs, and those of one thread."""
+    query = f"SELECT count(*), count(*) FILTER (WHERE thread_id = ?) FROM redraft_runs WHERE {_UNFINISHED}"
+    [(total, own)] = tx.rows(query, thread_id)
+    return total, own
 
 
 def count_due(tx: Transaction) -> int:
