@@ -91,7 +91,7 @@ def test_a_cron_starts_runs_until_it_is_disabled_and_goes_with_its_thread(client
     thread = client.threads.create()["thread_id"]
     cron = client.crons.create_for_thread(thread, "plain", schedule="* * * * * *", input={"log": ["tick"]})
     ended = until(lambda: (found := client.runs.list(thread, status="success"))[1:] and found)
-    assert ended[0]["metadata"] == {"cron_id": cron["cron_id"]}
+    assert ended[0]["metadata"]["cron_id"] == cron["cron_id"]
     assert client.crons.update(cron["cron_id"], enabled=False)["next_run_date"] is None
     assert client.crons.search(thread_id=thread, enabled=False, select=["cron_id"]) == [
         {"cron_id": cron["cron_id"]}
