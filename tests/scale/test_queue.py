@@ -69,7 +69,9 @@ def test_the_manuals_commands_start_a_server_and_a_worker(tmp_path, postgres_clu
     blocks = re.findall(r"^```sh\n(.*?)^```$", (ROOT / "docs" / "deployment.md").read_text(), re.M | re.S)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    script = re.sub(r"^pip install .*", "set -e", "".join(b for b in blocks if "curl" in b)).replace("2024", str(port))
+    script = re.sub(r"^pip install .*", "set -e", "".join(b for b in blocks if "curl" in b)).replace(
+        "2024", str(port)
+    )
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     env = {
         "PATH": os.pathsep.join(

@@ -16,7 +16,8 @@ from redraft.server.config import Config, ConfigError
 from redraft.server.graph_loop import GraphLoop
 from redraft.server.graphs import Graphs
 from redraft.server.project_saver import LACKING, ProjectSaver
-from redraft.server.running.events import EventLog, MemoryEventLog, Waiters
+from redraft.server.running.events import EventLog, MemoryEventLog
+from redraft.server.running.waiters import Waiters
 from redraft.server.storage import threads
 from redraft.server.storage.database import ServerDatabase
 from redraft.server.telemetry import Metrics, log

@@ -26,10 +26,9 @@ from redraft.server.running.events import (
     Event,
     MemoryEventLog,
     Position,
-    Waiters,
     follows,
-    within,
 )
+from redraft.server.running.waiters import Waiters, within
 from redraft.server.storage.database import ServerDatabase
 from redraft.server.telemetry import log
 from redraft.sql.postgres import PostgresDatabase

@@ -6,7 +6,7 @@ import logging
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext
-from functools import partial
+from functools import cached_property, partial
 from time import monotonic
 from typing import Any
 
@@ -17,7 +17,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.middleware.exceptions import ExceptionMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Mount, Route, Router
+from starlette.routing import Match, Mount, Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from redraft.server.bodies import Id
@@ -59,6 +59,17 @@ class App(Starlette):
             async with self.service.running(around, is_worker=is_worker) as given:
                 state.update(given or {})
                 yield given
+
+
+class _Route(Route):
+    """A router tries each route in turn, and most can be told from a request by how their path ends."""
+
+    @cached_property
+    def _end(self) -> str:
+        return self.path.rpartition("}")[2]
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        return super().matches(scope) if scope["path"].endswith(self._end) else (Match.NONE, {})
 
 
 def create_app(
@@ -178,4 +189,4 @@ def observed(site: Site, method: str, path: str, handler: Handler) -> Route:
         )
         return response
 
-    return Route(path, endpoint, methods=[method])
+    return _Route(path, endpoint, methods=[method])

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
 import threading
 from bisect import bisect_right
 from collections import OrderedDict
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from time import monotonic
 from typing import Any, Final, NamedTuple, Protocol
+
+from redraft.server.running.waiters import Waiters, within
 
 Position = tuple[int, int]
 """The run's attempt, and the event's number in it, from 1. So an id means the same after a restart."""
@@ -19,6 +18,8 @@ CLOSED: Final[Position] = (2**31 - 1, 0)
 BEFORE_CLOSE: Final[Position] = (CLOSED[0] - 1, 0)
 BATCH_BYTES: Final = 256 << 10
 """A read ends with the event that passes this size, so a reader who stalls holds little."""
+_FIRST_OF_THE_GRAPH: Final = 2
+"""The event after `metadata`, for which a person is waiting."""
 _OVERHEAD: Final = 200
 """Bytes that an event takes beside its data."""
 
@@ -66,52 +67,6 @@ def follows(position: Position | None, after: Position) -> bool:
     return position == (after[0], after[1] + 1) or (after == START and position == (1, 1))
 
 
-def _tell(news: asyncio.Future[bool], has_come: bool = True) -> None:
-    if not news.done():
-        news.set_result(has_come)
-
-
-async def within(seconds: float, news: asyncio.Future[bool]) -> bool:
-    """Wait for what `Waiters.watching` gave, and return whether it came in time."""
-    timer = news.get_loop().call_later(seconds, _tell, news, False)
-    try:
-        return await news
-    finally:
-        timer.cancel()
-
-
-class Waiters:
-    """The readers that wait for news of runs, on any event loop."""
-
-    def __init__(self) -> None:
-        self._waiting: dict[str, dict[asyncio.Future[bool], Position]] = {}
-        self._lock = threading.Lock()
-
-    @contextmanager
-    def watching(self, run_id: str, after: Position) -> Iterator[asyncio.Future[bool]]:
-        """Give a future that is done once the run has passed `after`. Read inside the block."""
-        news = asyncio.get_running_loop().create_future()
-        with self._lock:
-            self._waiting.setdefault(run_id, {})[news] = after
-        try:
-            yield news
-        finally:
-            with self._lock:
-                del self._waiting[run_id][news]
-                if not self._waiting[run_id]:
-                    del self._waiting[run_id]
-
-    def wake(self, run_id: str, cursor: Position) -> None:
-        """Wake the readers that are behind a cursor, each only once."""
-        with self._lock:
-            waiting = self._waiting.get(run_id, {})
-            for news, after in waiting.items():
-                if after < cursor:
-                    waiting[news] = CLOSED
-                    with suppress(RuntimeError):  # Its loop has closed.
-                        news.get_loop().call_soon_threadsafe(_tell, news)
-
-
 class _Stream:
     def __init__(self) -> None:
         self.events: list[Event] = []
@@ -134,7 +89,8 @@ class MemoryEventLog:
             stream.size += len(event.data) + _OVERHEAD
             if stream.size > self._run_bytes:
                 self._trim(stream)
-        self._waiters.wake(run_id, event.position or START)
+        position = event.position or START
+        self._waiters.wake(run_id, position, is_urgent=position[1] == _FIRST_OF_THE_GRAPH)
 
     def _trim(self, stream: _Stream) -> None:
         count = 0

@@ -13,8 +13,9 @@ from msgspec.json import encode
 from redraft.server import bodies
 from redraft.server.identity import Identity
 from redraft.server.refusals import Refusal
-from redraft.server.running.events import START, within
+from redraft.server.running.events import START
 from redraft.server.running.filters import EventFilter
+from redraft.server.running.waiters import within
 from redraft.server.service.base import POLL_SECONDS, Part
 from redraft.server.service.following import FROM_THE_START, Following
 from redraft.server.service.states import States
