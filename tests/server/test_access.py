@@ -65,6 +65,7 @@ TABLE = [
     ("POST", C + "/preview", "reviewer", {"value": "x"}),
     ("POST", C + "/correct", "reviewer", {"value": "x", "allow": ["pay"]}),
     ("GET", T + "/outcome", "reviewer", None),
+    ("POST", T + "/replay", "admin", {}),
     ("GET", T + "/audit", "reviewer", None),
     *(("POST", T + "/runs" + kind, "reviewer", RESUME) for kind in ("", "/stream", "/wait")),
     *(("POST", T + "/runs" + kind, "admin", START) for kind in ("", "/stream", "/wait")),

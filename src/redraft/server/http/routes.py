@@ -22,6 +22,7 @@ from redraft.server.refusals import validated
 from redraft.server.running.filters import EventFilter
 from redraft.server.schedules import CronCreate, CronPatch, CronSearch
 from redraft.server.service import Service
+from redraft.server.service.replaying import Replay
 from redraft.server.storage import runs
 
 A, T = "/assistants/{assistant_id}", "/threads/{thread_id}"
@@ -196,6 +197,7 @@ ENDPOINTS = (
     E("POST", C + "/preview", "Forecast a call's correction", "review.preview_call", b.CallCorrection),
     E("POST", C + "/correct", "Correct what a call returned", "review.correct_call", b.CallCorrection),
     E("GET", T + "/outcome", "What the latest correction has led to", "review.outcome"),
+    E("POST", T + "/replay", "Run a thread through today's code, and compare", "replays.replay", Replay),
     E("GET", T + "/audit", "What people did, oldest first", "review.audit", query=b.Listing),
     E("POST", T + "/runs", "Start a run", _create, b.RunCreate),
     E("POST", T + "/runs/stream", "Start a run and stream it", _stream, b.RunCreate, media_type=_SSE),

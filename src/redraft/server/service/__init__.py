@@ -21,6 +21,7 @@ from redraft.server.service.following import Following
 from redraft.server.service.held import HeldRuns
 from redraft.server.service.items import Items
 from redraft.server.service.queue import Queue
+from redraft.server.service.replaying import Replays
 from redraft.server.service.review import Review
 from redraft.server.service.runs import Runs
 from redraft.server.service.states import States
@@ -45,6 +46,7 @@ class Service:
         self.following = Following(site, dispatch)
         self.watching = Watching(site, dispatch)
         self.review = Review(site, dispatch)
+        self.replays = Replays(site, dispatch)
         self.crons = Crons(site, dispatch)
         self.backlog = Backlog(site, dispatch)
         self.items = Items(site, dispatch)
