@@ -40,3 +40,20 @@ def is_credential(name: object) -> bool:
 def without_credentials(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return the settings without the keys that name a credential."""
     return {name: value for name, value in settings.items() if not is_credential(name)}
+
+
+def scrubbed(value: Any, *, is_nested: bool = False) -> Any:
+    """Return settings without their credentials, at any depth of dicts and lists.
+
+    Below the top, a plain `key` is one half of a pair, and a number is a setting.
+    """
+    if type(value) is list:
+        return [scrubbed(item, is_nested=True) for item in value]
+    if type(value) is not dict:
+        return value
+    return {
+        name: scrubbed(item, is_nested=True)
+        for name, item in value.items()
+        if not is_credential(name)
+        or (is_nested and (name in ("key", "keys") or isinstance(item, int | float)))
+    }

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, Final
 
 from redraft._context import TASK_KEY
-from redraft._secrets import is_credential, without_credentials
+from redraft._secrets import scrubbed
 from redraft.constants import CONF
 from redraft.engine.model.notes import RESERVED, Notes, plain_values
 
@@ -101,10 +101,11 @@ def context_print(context: Any, config: Mapping[str, Any]) -> bytes:
     settings = {
         key: value
         for key, value in config[CONF].items()
-        if key not in _NOT_CONTEXT and not key.startswith(("__", "langgraph_")) and not is_credential(key)
+        if key not in _NOT_CONTEXT and not key.startswith(("__", "langgraph_"))
     }
+    settings = scrubbed(settings)
     if isinstance(context, dict) and context:
-        context = without_credentials(context) or None
+        context = scrubbed(dict(context)) or None
     if context is None and not settings:
         return b""
     from redraft.review.fingerprints import digest
