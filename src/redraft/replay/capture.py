@@ -194,7 +194,7 @@ class _Capture:
         """List a step that did not end. A question that is older than an edit is asked before that."""
         step = yield from self._step(here, keys)
         step.stops, due = True, _due(here)
-        for task in [task for task in step.tasks if task.status == "paused"] if self._edits else ():
+        for task in [task for task in step.tasks if not task.has_returned] if self._edits else ():
             unseen = here.tasks[due[task.index][0]].unseen.values()
             if count := min(max(map(len, unseen), default=0), len(self._edits)):
                 earlier = self._moves[self._edits[-count][1]]

@@ -19,7 +19,7 @@ from redraft.calls.hiding import HIDDEN
 from redraft.checkpoint.log.packing import LIST
 from redraft.errors import ReplayError
 from redraft.replay.case import Case, Change, Script, Step, Task, Value, with_inner
-from redraft.replay.notation import Reader, Writer, names_a_credential
+from redraft.replay.notation import Reader, Writer, credentials_in, names_a_credential
 
 FORMAT: Final = 1
 SUFFIX: Final = ".case.json"
@@ -27,8 +27,6 @@ MAX_BYTES: Final = 256 * 1024 * 1024
 Redact: TypeAlias = Callable[[str], str]
 
 _PYTHON: Final = f"{sys.version_info.major}.{sys.version_info.minor}"
-_SHORTEST_CREDENTIAL, _SHORTEST_VARIABLE = 6, 16
-"""Replacing a shorter text wherever it stands would hit ordinary words."""
 _WIDTH: Final = 110
 
 
@@ -74,8 +72,7 @@ def _file_name(thread_id: str, shown: str) -> str:
 
 def _body(case: Case, redact: Redact | None) -> dict[str, Any]:
     """Return a case as JSON. Where that shows credentials, do it again with them hidden in every text."""
-    variables = (value for name, value in os.environ.items() if names_a_credential(name))
-    hidden = {value for value in variables if len(value) >= _SHORTEST_VARIABLE}
+    hidden = set(_named_credentials(case))
     while True:
         rewrite = _rewriting(sorted(hidden, key=lambda text: (-len(text), text)), redact, case.thread)
         writer, own = Writer(rewrite), copy.deepcopy(case)
@@ -84,10 +81,21 @@ def _body(case: Case, redact: Redact | None) -> dict[str, Any]:
             body = msgspec.to_builtins(own, enc_hook=writer.write)
         except ValueError as error:
             raise ReplayError(f"Thread {case.thread!r} cannot be exported: {error}.") from None
-        found = {text for text in writer.credentials if len(text) >= _SHORTEST_CREDENTIAL}
-        if found <= hidden:
+        if writer.credentials <= hidden:
             return {"python": _PYTHON, **body, "messages": writer.messages}
-        hidden |= found
+        hidden |= writer.credentials
+
+
+def _named_credentials(case: Case) -> Iterator[str]:
+    """Yield the credentials in the environment, and in the fields of the state that are named as one."""
+    yield from credentials_in([value for name, value in os.environ.items() if names_a_credential(name)])
+    for _, script in case.script.walk():
+        changed = (pair for move in script.moves if isinstance(move, Change) for pair in move.values.items())
+        written = (pair for task in script.tasks() for pair in task.writes)
+        replaced = ((fix.field, fix.original) for task in script.tasks() for fix in task.fixes)
+        for name, value in (*changed, *written, *replaced):
+            if names_a_credential(name):
+                yield from credentials_in(msgspec.msgpack.decode(value.whole()))
 
 
 def _rewriting(credentials: list[str], redact: Redact | None, thread_id: str) -> Redact:

@@ -12,6 +12,7 @@ from redraft.constants import END, START, TASKS
 from redraft.engine import edits, snapshot, step, updates
 from redraft.engine.effects import Steps, perform
 from redraft.engine.execute import RunRouting
+from redraft.engine.memories import Memories
 from redraft.engine.model.fields import deep_copy
 from redraft.engine.model.notes import Details
 from redraft.engine.model.records import DONE, AuditRecord, Checkpoint
@@ -131,7 +132,7 @@ class Follower:
                 self.replayer.configure(run, move)
             elif isinstance(move, Input):
                 run.restart_with(move.value.get())
-                self._last = []
+                self._last, run.memories = [], Memories()
             elif isinstance(move, Change):
                 yield from self._change(run, move)
             elif not self._is_due(run, move) and not self._rejoin(run):

@@ -22,6 +22,8 @@ from redraft.checkpoint.codec._messages import LAYOUTS
 from redraft.checkpoint.log.packing import DICT, LIST
 from redraft.replay.case import Value
 
+_LONG: Final = 16
+"""A text of this length under the name of a credential is hardly anything else."""
 _TAGS: Final = {
     codes.TUPLE: "$tuple",
     codes.SET: "$set",
@@ -62,6 +64,18 @@ def names_a_credential(name: str) -> bool:
     return _SURE_CREDENTIAL.search(name) is not None and is_credential(name)
 
 
+def credentials_in(value: Any, shortest: int = 6) -> Iterator[str]:
+    """Yield the texts to hide wherever they stand, of plain data that is named as a credential.
+
+    A short one would hit ordinary words, and so would most of what a whole dict or list holds.
+    """
+    if type(value) in (list, dict):
+        for item in value.values() if type(value) is dict else value:
+            yield from credentials_in(item, _LONG)
+    elif type(value) in (str, bytes) and len(value) >= shortest:
+        yield value if type(value) is str else value.decode(errors="surrogateescape")
+
+
 class Writer:
     """Turns the values of one case into JSON. `rewrite` is given each text in them."""
 
@@ -99,9 +113,9 @@ class Writer:
     def _object(self, value: dict[str, Any]) -> dict[str, Any]:
         shown = {}
         for key, item in value.items():
-            if type(item) in (str, bytes) and item and names_a_credential(key):
-                self.credentials.add(item if type(item) is str else item.decode(errors="surrogateescape"))
-                item = HIDDEN if type(item) is str else HIDDEN.encode()
+            if item and names_a_credential(key):
+                self.credentials.update(credentials_in(item))
+                item = HIDDEN if type(item) is str else HIDDEN.encode() if type(item) is bytes else item
             name = self._rewrite(key)
             name = f"${name}" if name.startswith("$") else name
             if name in shown:

@@ -166,10 +166,10 @@ class Records:
 
     def _miss(self, call: OpenCall) -> Steps[CallRow]:
         record, task = self._counterpart(call), self._task
-        if record is None and task is not None and (task.status != "done" or task.is_handled):
-            if task.is_handled:
-                raise TimeoutError(f"The thread has no result of {_named(call)}")
-            raise GraphInterrupt  # The thread got no further.
+        if task is not None and self._is_past_its_end(task, record):
+            raise GraphInterrupt
+        if record is None and task is not None and task.is_handled:
+            raise TimeoutError(f"The thread has no result of {_named(call)}")
         if call.kind != "model" or self._replayer.budget is None:
             self._differ(call, record)
             self._findings.stop()
@@ -179,10 +179,14 @@ class Records:
         self._findings.reach(record.fix, result_of(row))
         return self._row(call, record)
 
+    def _is_past_its_end(self, task: Task, counterpart: Call | None) -> bool:
+        """Say whether a task may have got no further. An edited one holds the calls of several attempts."""
+        return task.status != "done" and (counterpart is None or task.is_edited)
+
     def note_other(self, call: OpenCall) -> None:
         """Note an operation on the store that has no record, unless the thread got no further."""
         record = self._counterpart(call)
-        if record is not None or self._task is None or self._task.status == "done":
+        if self._task is None or not self._is_past_its_end(self._task, record):
             self._differ(call, record)
 
     def _differ(self, call: OpenCall, record: Call | None) -> None:

@@ -105,7 +105,8 @@ class Rerun:
         if self.findings.has_stopped:
             self.findings.stop()
         if recorded is not None and not recorded.has_returned:
-            self._note_return(task, recorded)
+            if not recorded.is_edited:
+                self._note_return(task, recorded)
             raise GraphInterrupt
         if recorded is None:
             return record
