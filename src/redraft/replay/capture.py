@@ -118,7 +118,8 @@ class _Capture:
 
     def _advance(self, here: Checkpoint, following: Checkpoint | None, is_forked: bool) -> Steps[bool]:
         """List what happened at a checkpoint. Say whether the script goes on."""
-        for command in self._amendments(here, following):
+        commands = self._amendments(here, following)
+        for command in commands:
             yield from self._list_change(here, command, ())
         if following is None:
             yield from self._list_stop(here, (yield from self._begun(here)))
@@ -136,8 +137,8 @@ class _Capture:
         elif following.source == "update" and not following.anchor:  # A rejection has ended this memory.
             yield from self._list_stop(here, (yield from self._begun(here)))
             return False
-        elif following.source == "update":
-            yield from self._list_passed_edit(here, following)
+        elif following.source == "fork" or self._ns:
+            yield from self._list_silent_edit(here, following, commands)
         if not following.anchor and following.source != "fork":
             self._done, self._edits = set(), []
         return True
@@ -258,12 +259,20 @@ class _Capture:
             change.kind = "edit"  # Once a step has begun, an update does not route again.
         self._note_edit(here, act.id, finished, change)
 
-    def _list_passed_edit(self, here: Checkpoint, following: Checkpoint) -> Steps[None]:
-        """List an edit that a subgraph was handed by the graph around it, where it is audited."""
-        old, new = here.stored.fields, self._fields_on_arrival(following)
-        values = {name: Value(part) for name, part in new.items() if name != TASKS and old.get(name) != part}
-        if values and self._ns:
-            finished = [key for key, _ in _due(here) if _has_returned(here, key)]
+    def _list_silent_edit(
+        self, here: Checkpoint, following: Checkpoint, commands: Sequence[AuditRecord]
+    ) -> Steps[None]:
+        """List an edit that is audited elsewhere: in the graph around this one, or on an earlier branch."""
+        old, new = self._fields_on_arrival(here), self._fields_on_arrival(following)
+        old = old | {name: Value.of(pair[1]).packed for act in commands for name, pair in act.changes.items()}
+        values = {
+            name: Value(packed)
+            for name, packed in new.items()
+            if name != TASKS and name not in here.mutated and old.get(name) != packed
+        }
+        if values:
+            keys = (key for key, _ in _due(here)) if following.source != "fork" else ()
+            finished = [key for key in keys if _has_returned(here, key)]
             yield from self._list_stop(here, finished)
             self._note_edit(here, following.id, finished, Change("edit", values))
 
