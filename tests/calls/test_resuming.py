@@ -791,3 +791,22 @@ def test_record_calls_false_records_nothing(inside, provider):
     graph.invoke({}, THREAD)
 
     assert answer(graph)["value"] == "Reply 1 to Hi" and graph.get_calls(THREAD) == []
+
+
+@pytest.mark.parametrize("later", ["Rate 0.402101", "Rate 0.862653"])
+def test_a_replayed_tool_uses_up_the_calls_that_it_made(later):
+    provider = Provider()
+    model = provider.openai()
+
+    @tool
+    def study() -> str:
+        """Ask the model."""
+        return model.invoke("Rate 0.402101").text
+
+    def node(state):
+        return {"trail": [study.invoke({}), interrupt("Go on?"), model.invoke(later).text]}
+
+    graph = saved(chain(node=node))
+    graph.invoke({}, THREAD)
+
+    assert graph.invoke(Command(resume="yes"), THREAD)["trail"][2] == f"Reply 1 to {later}"

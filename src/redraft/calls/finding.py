@@ -68,6 +68,20 @@ class Finder:
 
         return self._index(key)
 
+    def with_inner(self, record: StoredCall) -> list[StoredCall]:
+        """Return a record, and those of the calls that were made inside it, which it stands for too."""
+        found = [record]
+        for outer in found:
+            found += self._by_parent.get(outer.row.id, ())
+        return found
+
+    @cached_property
+    def _by_parent(self) -> _Index:
+        index: _Index = {}
+        for call in self._unused.values():
+            index.setdefault(call.row.parent, []).append(call)
+        return index
+
     def effects(self, call: OpenCall) -> list[StoredCall]:
         """Return the records of a call's tool that changed the world."""
         return self._get(self._by_effect, call, True)

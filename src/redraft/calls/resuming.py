@@ -34,7 +34,8 @@ def take_record(call: OpenCall) -> StoredCall | None:
             ledger.home.is_redrafted = True  # A person has since seen another draft in its place.
     if found is None or not can_replay(found.row):
         return None
-    del ledger.unused[found.row.id]
+    for used in ledger.finder.with_inner(found):
+        ledger.unused.pop(used.row.id, None)
     if found not in here:
         ledger.note(MOVED, {"ids": [found.row.id]}, call.lane.path)
     return found
