@@ -9,6 +9,7 @@ from uuid import uuid4
 import httpx
 import pytest
 
+from redraft.server import credentials
 from tests.scale.fleet import SECRET, Endpoint
 from tests.support.server import APP, Server, until
 
@@ -165,3 +166,39 @@ def test_a_cron_hides_its_key_and_keeps_it_until_its_last_time(server, client, t
     until(lambda: client.crons.search(thread_id=thread)[0]["next_run_date"] is None)
     assert client.runs.join(thread, client.runs.list(thread)[0]["run_id"])["received"] == [len(key), 0]
     assert not is_stored(server, key)
+
+
+def test_nested_credentials_and_those_in_a_runs_metadata_are_hidden_and_erased(server, client, thread, key):
+    llm = {
+        "model": "big",
+        "api_key": key,
+        "filters": [{"key": "colour"}],
+        "servers": [{"env": {"TOKEN": key}}],
+    }
+    config = {"configurable": {"llm": llm}, "metadata": {"trace_token": key}}
+    run = client.runs.create(thread, "keyed", input={"ask": True}, config=config, metadata={"my_secret": key})
+    client.runs.join(thread, run["run_id"])
+    assert key not in str(run) + all_shown(server, thread) and is_stored(server, key)
+    client.runs.wait(thread, "keyed", command={"resume": "yes"})
+    assert not is_stored(server, key)
+    rest = {"model": "big", "filters": [{"key": "colour"}], "servers": [{"env": {}}]}
+    assert client.threads.get(thread)["config"]["configurable"] == {"llm": rest}
+
+    shown = client.assistants.create("keyed", {"configurable": {"llm": llm}})
+    assert shown["config"]["configurable"] == {"llm": rest}
+    client.assistants.update(
+        shown["assistant_id"], config={"configurable": {"llm": {**rest, "model": "small"}}}
+    )
+    assert is_stored(server, json.dumps({"api_key": key}, separators=(",", ":"))[1:-1])
+    assert is_stored(server, json.dumps({"TOKEN": key}, separators=(",", ":")))
+    removed = {"api_key": None, "servers": []}
+    client.assistants.update(shown["assistant_id"], config={"configurable": {"llm": removed}})
+    assert not is_stored(server, key)
+
+
+def test_a_finished_thread_gets_its_assistants_nested_credentials_back():
+    assistant = {"config": {"configurable": {"token": "t", "llm": {"api_key": "k"}, "db": {"password": "p"}}}}
+    thread = credentials.without_configured(assistant)
+    thread["config"]["configurable"]["db"] = {"host": "another"}
+    completed = credentials.completed(thread, assistant)["config"]["configurable"]
+    assert completed == {"token": "t", "llm": {"api_key": "k"}, "db": {"host": "another"}}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from redraft._secrets import is_credential, without_credentials
+from redraft._secrets import is_credential, scrubbed
 from redraft.constants import CONF
 
 Settings = Mapping[str, Any]
@@ -15,41 +15,39 @@ def _configurable(settings: Settings) -> Mapping[str, Any]:
     return (settings.get("config") or {}).get(CONF) or {}
 
 
-def _only_credentials(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if is_credential(name)}
-
-
-def configured(settings: Settings) -> dict[str, Any]:
-    """Return the credentials in the settings' `configurable`."""
-    return _only_credentials(_configurable(settings))
-
-
 def has_configured(settings: Settings) -> bool:
     """Say whether `without_configured` would take anything out."""
-    return bool(configured(settings) or settings.get("secret_headers"))
+    return without_configured(settings) != settings
 
 
 def without_configured(settings: Settings) -> dict[str, Any]:
-    """Return the settings without the credentials in their `configurable` and their headers."""
+    """Return the settings without the credentials in their config and their headers."""
     rest = {name: value for name, value in settings.items() if name != "secret_headers"}
-    if configured(settings):
-        rest["config"] = {**settings["config"], CONF: without_credentials(_configurable(settings))}
+    if rest.get("config"):
+        rest["config"] = {name: scrubbed(part) for name, part in rest["config"].items()}
     return rest
-
-
-def hidden(value: Any) -> Any:
-    """Return JSON without the keys that name a credential, at any depth."""
-    if isinstance(value, Mapping):
-        return {name: hidden(item) for name, item in value.items() if not is_credential(name)}
-    return [hidden(item) for item in value] if isinstance(value, list) else value
 
 
 def without_any(settings: Settings) -> dict[str, Any]:
-    """Return the settings without the credentials in their `configurable` and their `context`."""
+    """Return the settings without the credentials in their config, their headers and their context."""
     rest = without_configured(settings)
     if rest.get("context"):
-        rest["context"] = without_credentials(rest["context"])
+        rest["context"] = scrubbed(rest["context"])
     return rest
+
+
+def completed(settings: Settings, assistant: Settings) -> dict[str, Any]:
+    """Return a thread's settings with the credentials of its assistant that it has forgotten."""
+    given, own = dict(_configurable(settings)), _configurable(assistant)
+    for name, value in own.items():
+        is_forgotten = name not in given and name not in (settings.get("context") or {})
+        if (is_forgotten and is_credential(name)) or (name in given and given[name] == _inner(value)):
+            given[name] = value
+    return {**settings, "config": {**(settings.get("config") or {}), CONF: given}}
+
+
+def _inner(value: Any) -> Any:
+    return scrubbed(value, is_nested=True)
 
 
 def replaced(old: Settings, changes: Settings) -> dict[str, Any]:
@@ -58,15 +56,23 @@ def replaced(old: Settings, changes: Settings) -> dict[str, Any]:
     A client that reads settings and writes them back has never seen the credentials. Null removes one.
     """
     new = {**old, **changes}
-    if isinstance(changes.get("context"), Mapping):
+    if isinstance(changes.get("context"), dict):
         new["context"] = _keeping(old.get("context") or {}, changes["context"])
     config = changes.get("config")
-    if isinstance(config, Mapping) and isinstance(given := config.get(CONF) or {}, Mapping):
+    if isinstance(config, Mapping) and isinstance(given := config.get(CONF) or {}, dict):
         values = _keeping(_configurable(old), given)
         new["config"] = {**config, CONF: values} if values or given else config
     return new
 
 
-def _keeping(old: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    merged = {**_only_credentials(old), **given}
-    return {name: value for name, value in merged.items() if value is not None or not is_credential(name)}
+def _keeping(old: Any, given: Any, *, is_nested: bool = False) -> Any:
+    """An item of a list keeps its credentials only while the rest of it stays the same."""
+    if isinstance(old, list) and isinstance(given, list):
+        return [next((one for one in old if _inner(one) == item), item) for item in given]
+    if not isinstance(old, dict) or not isinstance(given, dict):
+        return given
+    shown = scrubbed(old, is_nested=is_nested)
+    merged = {name: value for name, value in old.items() if name not in shown}
+    merged |= {name: _keeping(old.get(name), value, is_nested=True) for name, value in given.items()}
+    kept = scrubbed(merged, is_nested=is_nested)
+    return {name: value for name, value in merged.items() if value is not None or name in kept}

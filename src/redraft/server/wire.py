@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from redraft._secrets import scrubbed
 from redraft._time import moment
 from redraft.checkpoint.codec import to_jsonable
 from redraft.constants import CONF, INTERRUPT
@@ -123,9 +124,8 @@ def thread(row: Thread, snapshot: StateSnapshot | None) -> Json:
 
 def settings(stored: Mapping[str, Any], *, is_admin: bool) -> Json:
     """Show the `config` and the `context` of a thread or a run: to admins only, and without credentials."""
-    return {
-        name: credentials.hidden(stored.get(name) or {}) if is_admin else {} for name in ("config", "context")
-    }
+    shown = credentials.without_any(stored) if is_admin else {}
+    return {name: shown.get(name) or {} for name in ("config", "context")}
 
 
 def ttl(row: Thread) -> Json | None:
@@ -147,7 +147,7 @@ def run(row: Run) -> Json:
         "created_at": timestamp(row.created_at),
         "updated_at": timestamp(row.updated_at),
         "status": row.status,
-        "metadata": row.metadata,
+        "metadata": scrubbed(row.metadata),
         "multitask_strategy": row.strategy,
         "error": row.outcome.get("error"),
         "cancel_reason": row.cancel_reason,

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 
-from redraft._secrets import without_credentials
+from redraft._secrets import scrubbed
 from redraft.sql.base import Transaction
 
-_ENDED = """SELECT seq, request, progress FROM redraft_runs
+_ENDED = """SELECT seq, request, progress, metadata FROM redraft_runs
     WHERE seq > ? AND status NOT IN ('pending', 'running') ORDER BY seq LIMIT 200"""
 
 
@@ -17,12 +17,13 @@ def erase_credentials(tx: Transaction) -> None:
         tx.change("DELETE FROM redraft_events")
     last = 0
     while rows := tx.rows(_ENDED, last):
-        for seq, stored, progress in rows:
+        for seq, stored, progress, metadata in rows:
             request = json.loads(stored)
-            config = request["config"]
-            config["configurable"] = without_credentials(config["configurable"])
-            request["context"] = request["context"] and without_credentials(request["context"])
-            if request != json.loads(stored) or "displaced" in json.loads(progress):
-                statement = "UPDATE redraft_runs SET request = ?, progress = '{}' WHERE seq = ?"
-                tx.change(statement, json.dumps(request), seq)
+            request["config"] = {name: scrubbed(part) for name, part in request["config"].items()}
+            request["context"], rest = scrubbed(request["context"]), scrubbed(json.loads(metadata))
+            if (request, rest) != (json.loads(stored), json.loads(metadata)) or "displaced" in json.loads(
+                progress
+            ):
+                statement = "UPDATE redraft_runs SET request = ?, metadata = ?, progress = '{}' WHERE seq = ?"
+                tx.change(statement, json.dumps(request), json.dumps(rest, separators=(",", ":")), seq)
         last = rows[-1][0]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from redraft._hints import nearest
-from redraft._secrets import without_credentials
+from redraft._secrets import scrubbed
 from redraft.constants import CONF, END
 from redraft.engine.interrupts import is_addressed
 from redraft.errors import UnfinishedCorrectionError
@@ -44,13 +44,12 @@ def check_role(who: Identity, body: bodies.RunCreate) -> None:
 
 
 def request_of(
-    who: Identity, body: bodies.RunCreate, assistant: Assistant, thread: Thread, headers: wire.Json
+    who: Identity, body: bodies.RunCreate, assistant: Assistant, earlier: wire.Json, headers: wire.Json
 ) -> wire.Json:
     """Return what a run stores of its request.
 
-    One that continues another keeps its config and context, unless an admin gives new ones.
+    One that continues another has that one's settings as `earlier`, unless an admin gives new ones.
     """
-    earlier = thread.settings if body.input is None else {}
     command = body.command and body.command.model_dump()
     given = {"config": body.config.given(), "context": body.context, **(headers if who.is_admin else {})}
     is_strict = body.strict_resume and body.command is not None and body.command.resume is not None
@@ -69,7 +68,6 @@ def request_of(
         "stream_mode": [body.stream_mode] if isinstance(body.stream_mode, str) else body.stream_mode,
         "subgraphs": body.stream_subgraphs,
         "durability": body.durability,
-        "temporary": thread.temporary,
         "is_reviewer": who.is_reviewer or body.expect is not None or is_strict,
         **{name: getattr(body, name) if who.is_admin else earlier.get(name) for name in BREAKPOINTS},
     }
@@ -78,7 +76,7 @@ def request_of(
 def metadata_of(body: bodies.RunCreate, assistant: Assistant, thread: Thread) -> wire.Json:
     """Return a run's metadata: what it was given, over its thread's, over its assistant's."""
     ids = {name: assistant[name] for name in ("graph_id", "assistant_id")}
-    inherited = without_credentials({**assistant["metadata"], **thread.metadata})
+    inherited = scrubbed({**assistant["metadata"], **thread.metadata})
     for name in ("cron_id", *body.config.metadata):  # A cron may have made the thread, but not this run.
         inherited.pop(name, None)
     return {**inherited, **ids, **body.metadata}

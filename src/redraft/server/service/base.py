@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 from uuid import uuid4
 
 from redraft.checkpoint.threads import busy
-from redraft.constants import CONF
 from redraft.pregel import Pregel
 from redraft.server import credentials
 from redraft.server.auth_values import ThreadAction
@@ -129,8 +128,8 @@ class Part:
             assistant_id = settings.get("assistant_id") or assistants.default_id(thread.graph_id)
             assistant = await self.db.read(assistants.get, assistant_id) or {}
             # The thread has its assistant's settings already, but for credentials that it has forgotten.
-            below = {"config": {CONF: credentials.configured(assistant)}} if settings else assistant
-            settings = {**settings, **combined(below, settings), "assistant_id": assistant_id}
+            settings = credentials.completed(settings, assistant) if settings else combined(assistant)
+            settings = {**settings, "assistant_id": assistant_id}
         return Wanted(thread.graph_id, who, settings, {"thread_id": thread.thread_id}, thread.metadata)
 
     async def graph_for(self, who: Identity, thread: Thread) -> Pregel:

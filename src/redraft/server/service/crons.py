@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any
 from uuid import uuid4
 
+from redraft._secrets import scrubbed
 from redraft._time import now
 from redraft.errors import DamagedRecordError, StorageError
 from redraft.server import bodies, credentials, wire
@@ -32,10 +33,8 @@ _NOT_PAYLOAD = {*_TIMING, "cron_id", "thread_id", "metadata", "expect"}
 def _shown(who: Identity, cron: Cron) -> wire.Json:
     """Hide the payload from all but admins, and the credentials in it from all."""
     return {
-        **{
-            name: getattr(cron, name)
-            for name in ("cron_id", "assistant_id", "thread_id", "metadata", *_TIMING)
-        },
+        **{name: getattr(cron, name) for name in ("cron_id", "assistant_id", "thread_id", *_TIMING)},
+        "metadata": scrubbed(cron.metadata),
         "payload": credentials.without_any(cron.payload) if who.is_admin else {},
         "user_id": cron.caller["name"],
         "next_run_date": cron.next_at and wire.timestamp(cron.next_at),

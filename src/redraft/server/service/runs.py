@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from uuid import uuid4
 
+from redraft._secrets import is_credential
 from redraft._time import now
 from redraft.checkpoint.threads import busy
-from redraft.constants import CONF
 from redraft.errors import StorageError
 from redraft.server import bodies, credentials, webhooks, wire
 from redraft.server.auth_values import NewRun, ThreadAction
@@ -113,11 +113,17 @@ class Runs(Part):
                     422, f"This thread belongs to the graph {thread.graph_id!r}. Continue it with that."
                 )
             who.require_admin("choose a thread's graph")
-        if not who.is_admin and thread.settings:
-            assistant |= await self._for_reviewer(thread)
+        earlier: wire.Json = {}
+        if body.input is None and thread.settings:
+            own = await self._threads_assistant(thread, assistant)
+            is_inherited = own is assistant or not who.is_admin
+            earlier = credentials.completed(thread.settings, own) if is_inherited else thread.settings
+            if not who.is_admin:  # Whichever assistant they name, the thread has its own one's settings.
+                assistant = {**own, "graph_id": assistant["graph_id"], "config": {}, "context": {}}
         request = admission.request_of(
-            who, body, assistant, thread, self.site.config.headers.settings(headers or {})
+            who, body, assistant, earlier, self.site.config.headers.settings(headers or {})
         )
+        request["temporary"] = thread.temporary
         request["webhooks"] = webhooks.audience(self.site.config.webhooks, body.webhook)
         run = Run(
             run_id=body.run_id,
@@ -136,21 +142,17 @@ class Runs(Part):
             with blaming_input():
                 await admission.settle(who, graph, thread, run)
         if is_new and not in_scope(thread.metadata, scope):
-            thread.metadata |= body.metadata
+            thread.metadata |= {k: v for k, v in body.metadata.items() if k in scope or not is_credential(k)}
         return PreparedRun(run, thread, is_new, scope)
 
-    async def _for_reviewer(self, thread: Thread) -> Assistant:
-        """Return what a reviewer's run takes from an assistant, whichever one they name.
-
-        The thread has its assistant's settings already, but for credentials that it has forgotten.
-        """
+    async def _threads_assistant(self, thread: Thread, named: Assistant) -> Assistant:
+        """Return the assistant of a thread's latest run, which is blank if it has been deleted."""
         assistant_id = thread.settings["assistant_id"]
-        stored = await self.db.read(assistants.get, assistant_id)
-        return {
+        if assistant_id == named["assistant_id"]:
+            return named
+        return await self.db.read(assistants.get, assistant_id) or {
             "assistant_id": assistant_id,
-            "config": {CONF: credentials.configured(stored or {})},
-            "context": {},
-            "metadata": stored["metadata"] if stored else {},
+            "metadata": {},
         }
 
     async def _thread_for(

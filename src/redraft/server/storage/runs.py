@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Final
 
+from redraft._secrets import scrubbed
 from redraft._time import now
 from redraft.server import credentials
 from redraft.server.settings import HEADERS
@@ -77,7 +78,7 @@ class Run:
     def end(self, status: str, outcome: dict[str, Any]) -> None:
         """Mark the run as ended, and drop the secrets that only its execution needed."""
         self.status, self.outcome = status, outcome
-        self.request = credentials.without_any(self.request)
+        self.request, self.metadata = credentials.without_any(self.request), scrubbed(self.metadata)
         self.caller = {**self.caller, "user": None}
         self.progress = {}  # It may hold the settings of the run before.
 
@@ -106,7 +107,7 @@ def insert(tx: Transaction, run: Run) -> None:
 def save(tx: Transaction, run: Run, *, may_have_credentials: bool = True) -> None:
     """Store a run's changes. Its end also queues its webhooks, and lets its thread forget credentials."""
     run.updated_at = now()
-    names = (*_CHANGING, "request") if run.is_finished else _CHANGING
+    names = (*_CHANGING, "request", "metadata") if run.is_finished else _CHANGING
     columns = ", ".join(f"{name} = ?" for name in names)
     tx.change(f"UPDATE redraft_runs SET {columns} WHERE run_id = ?", *_values(run, names), run.run_id)
     if run.is_finished:
