@@ -245,3 +245,13 @@ def test_a_joined_stream_is_filtered_by_namespace_and_shows_a_reviewer_no_prompt
     assert names(namespace=["", inner]) == names()
     assert "A private prompt." in project.http.get(path).text
     assert "A private prompt." not in project.http.get(path, headers=project.reviewer).text
+
+
+def test_only_the_last_steps_are_read(client, server, thread):
+    client.runs.wait(thread, "gated", input={"log": []})
+    second, third = server.http.get(f"/threads/{thread}/steps?last=2").json()
+    assert (second["node"], third["node"]) == ("second", "third")
+    assert server.http.get(f"/threads/{thread}/steps", params={"last": 1, "before": third["id"]}).json() == [
+        second
+    ]
+    assert server.http.get(f"/threads/{thread}/calls?before=absent").status_code == 422

@@ -387,6 +387,13 @@ class StepList(Listing):
     checkpoint_id: Id | None = Field(default=None, description="The tip of another branch.")
 
 
+class Recent(StepList):
+    last: Size | None = Field(
+        default=None, description="Only the last so many, which is quick on a long thread."
+    )
+    before: Name | None = Field(default=None, description="Only those before the one with this id.")
+
+
 class CallAt(Body):
     checkpoint_id: Id | None = Field(default=None, description="The tip of another branch.")
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from redraft.checkpoint.codec import to_jsonable
 from redraft.errors import InvalidEditError
+from redraft.pregel import Pregel
 from redraft.review import Call, Step
 from redraft.review.thread import GraphFields, ThreadView, audit_json, call_json, outcome_json, preview_json
 from redraft.server import bodies, wire
@@ -101,6 +102,18 @@ class Review(Part):
         view = await self._view(who, thread_id, at)
         return [] if view is None else await self.db.call(part, view)
 
+    async def _recent(
+        self, who: Identity, thread_id: str, read: Callable[..., list[T]], query: bodies.Recent
+    ) -> list[T]:
+        """Return what `get_steps` or `get_calls` gives for a query, or nothing without such a branch."""
+
+        def part(view: ThreadView) -> list[T]:
+            config = config_of(view.id, {"checkpoint_id": view.head})
+            with blaming_input():
+                return read(view.graph, config, limit=query.last, before=query.before) if view.head else []
+
+        return await self._read(who, thread_id, part, query.checkpoint_id)
+
     async def editable(self, who: Identity, thread_id: str) -> dict[str, bool]:
         """Say for each field whether this caller may change it."""
         fields = GraphFields([await self.graph_for(who, await self.open_thread(who, thread_id))])
@@ -152,14 +165,14 @@ class Review(Part):
             return {"checkpoint_id": None, "questions": []}
         return await self.db.call(_questions, view)
 
-    async def steps(self, who: Identity, thread_id: str, query: bodies.StepList) -> wire.Page:
+    async def steps(self, who: Identity, thread_id: str, query: bodies.Recent) -> wire.Page:
         """Return a page of a branch's finished steps, oldest first."""
-        found = await self._read(who, thread_id, lambda view: view.steps, query.checkpoint_id)
+        found = await self._recent(who, thread_id, Pregel.get_steps, query)
         return await self.db.call(self.page, found, query, to_jsonable)
 
-    async def calls(self, who: Identity, thread_id: str, query: bodies.StepList) -> wire.Page:
+    async def calls(self, who: Identity, thread_id: str, query: bodies.Recent) -> wire.Page:
         """Return a page of a branch's model, tool and task calls in order, without the models' requests."""
-        found = await self._read(who, thread_id, lambda view: view.calls, query.checkpoint_id)
+        found = await self._recent(who, thread_id, Pregel.get_calls, query)
         return await self.db.call(self.page, found, query, call_json)
 
     async def call(self, who: Identity, thread_id: str, call_id: str, query: bodies.CallAt) -> wire.Json:
