@@ -291,6 +291,11 @@ def test_a_thread_with_corrected_calls_equals_a_fresh_run_with_those_results():
     assert seen["conflicts"] and seen["effects"]
 
 
+@pytest.mark.parametrize("seed", [430, 505])
+def test_one_effect_never_stands_for_two_equal_calls_after_a_correction_of_an_unfinished_one(seed):
+    assert CallTrial(seed).run()["reused calls"]
+
+
 def test_a_corrected_thread_equals_a_fresh_run_with_those_outputs():
     seen = run_trials(Trial)
     assert min(seen[kind] for kind in ("ran", "reused", "corrected")) > GRAPHS

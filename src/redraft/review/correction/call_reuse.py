@@ -101,11 +101,8 @@ class CallReuse:
         """Say whether an old step's calls allow it to be reused whole, by the code on this trail."""
         calls = [old for old in self.old.by_step.get(step, ()) if not old.is_void]
         with self.lock:
-            return all(
-                old.id not in self.old.taken
-                and self.old.reserved.get(old.id, step) == step
-                and (old.row.kind != "tool" or old.is_corrected or self._holds(old, trail))
-                for old in calls
+            return self.old.are_left_to(step) and all(
+                old.row.kind != "tool" or old.is_corrected or self._holds(old, trail) for old in calls
             )
 
     # --- Deciding on a call ---

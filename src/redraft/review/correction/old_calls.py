@@ -75,6 +75,8 @@ class OldCalls:
         """By step, task within that, and position."""
         self.by_step: dict[str, list[OldCall]] = {}
         """By the id of a step: its own calls, and those of the steps inside it."""
+        self.outdated: set[str] = set()
+        """The ids of the steps with a call that a later branch has corrected, or has failed on."""
         self.overruled: set[str] = set()
         """The ids of the corrected calls whose results a person has kept for other calls."""
         self.own_steps: set[str] = set()
@@ -106,12 +108,23 @@ class OldCalls:
     def _add_branch(self, placed: Iterable[Placed], is_stale: bool, fixes: Mapping[str, Fix]) -> None:
         listed: dict[str | None, OldCall] = {}
         for call, path in placed:
-            if call.ran_as in self.by_id:
+            steps = [entry.id for entry in reversed(path)]
+            if (later := self.by_id.get(call.ran_as)) is not None:
+                self._share(later, call, steps)
                 continue
-            old = OldCall(call.stored, [entry.id for entry in reversed(path)], is_stale, call.superseded)
+            old = OldCall(call.stored, steps, is_stale, call.superseded)
             if (fix := fixes.get(call.id)) is not None:
                 old.stored, old.is_fixed, old.is_void = _fixed(call.stored, fix), True, False
             listed[call.id] = self.add(old, listed.get(call.parent))
+
+    def _share(self, later: OldCall, call: Call, steps: Sequence[str]) -> None:
+        """Note that older steps rest on a call too, so that only one step of the new branch gets it."""
+        if call.superseded:
+            return
+        for step in set(steps).difference(later.steps):
+            self.by_step.setdefault(step, []).append(later)
+            if later.is_void or later.row.result != call.stored.row.result:
+                self.outdated.add(step)
 
     def add_others(self, made: Sequence[StoredCall], since: str) -> None:
         """Add the calls that are on none of those branches, given all of the thread's."""
@@ -138,6 +151,13 @@ class OldCalls:
 
     def is_unused(self, old: OldCall) -> bool:
         return old.id not in self.taken and old.id not in self.reserved
+
+    def are_left_to(self, step: str) -> bool:
+        """Say whether an old step's calls are as they were, and no other step of the new branch has one."""
+        return step not in self.outdated and all(
+            old.is_void or (old.id not in self.taken and self.reserved.get(old.id, step) == step)
+            for old in self.by_step.get(step, ())
+        )
 
     def unused(self, kind: str, name: str) -> list[OldCall]:
         return [old for old in self.by_name.get((kind, name), ()) if self.is_unused(old)]

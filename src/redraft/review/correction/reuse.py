@@ -317,6 +317,8 @@ class Reuse:
             self.plan, node, record, layer.branch.mutated_at(entry, self.plan)
         ):
             return None
+        if entry.id in self.calls.old.by_step and not self.calls.old.are_left_to(entry.id):
+            return None
         if is_in_place and entry.id == self.note["step"]:
             return record.writes
         if rules.must_enter(node, record):
