@@ -4,10 +4,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # uv is a quick installer. If there is none on the PATH, pip puts one into the venv.
 UV ?= $(or $(shell command -v uv),$(BIN)/uv)
+CORE_TESTS := $(addprefix tests/,channels engine func graph pregel calls/test_resuming.py) \
+	$(addprefix tests/review/test_,reads.py reads_generated.py reads_schemas.py rules.py correction.py)
 # Many tests start a process, and each would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo demo-terminal test lint docs bench install postgres browser
+.PHONY: demo demo-terminal test test-newest lint docs bench install postgres browser
 
 demo: $(VENV)/.installed
 	$(BIN)/python -m examples.inbox $(ARGS)
@@ -17,6 +19,10 @@ demo-terminal: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev postgres browser
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
+
+# The engine, and what reads bytecode, on the newest Python that Redraft supports.
+test-newest: $(VENV)-newest/.installed
+	$(VENV)-newest/bin/python -m pytest --numprocesses=auto --maxprocesses=4 -k "not postgres" $(CORE_TESTS) $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check
@@ -53,4 +59,8 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip $(UV)
 
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip $(UV)
 	$(UV) pip install --python $(BIN)/python --editable '.[$*]'
+	@touch $@
+
+$(VENV)-newest/.installed: pyproject.toml | $(UV)
+	UV=$(UV) .ci/install-python $(VENV)-newest
 	@touch $@

@@ -29,6 +29,14 @@ def name_of(page):
     return str(page.relative_to(ROOT))
 
 
+def test_the_readme_can_be_followed(tmp_path):
+    (_, commands), *examples = blocks_in(README)
+    for command in commands.splitlines():  # These install, and `make test` would run this test again.
+        subprocess.run(f"MAKEFLAGS=--dry-run {command}", shell=True, cwd=ROOT, check=True, capture_output=True)
+    with Reader(tmp_path) as reader:
+        reader.follow(examples)
+
+
 def test_the_tutorial_can_be_followed(tmp_path):
     provider = Provider(lambda request: "So sorry.")
     with Reader(tmp_path, {"http://127.0.0.1:8080": provider.address[0], '"local"': repr(provider.name)}) as reader:
@@ -99,6 +107,7 @@ BUILDING = ("add_node", "add_edge", "add_conditional_edges", "add_sequence", "co
 METHODS = [
     *(getattr(Pregel, name) for name in RUNNING),
     *(getattr(StateGraph, name) for name in BUILDING),
+    *(getattr(Reviewable, name) for name in vars(Reviewable) if hasattr(Reviewable, f"a{name}")),
 ]
 
 
