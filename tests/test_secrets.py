@@ -1,6 +1,6 @@
 import pytest
 
-from redraft._secrets import is_credential
+from redraft._secrets import holds_credential, is_credential
 from redraft.checkpoint.base import empty_checkpoint
 from redraft.checkpoint.memory import MemorySaver
 from redraft.checkpoint.sqlite import SqliteSaver
@@ -28,7 +28,25 @@ def test_other_settings_are_no_credentials(name):
     assert not is_credential(name)
 
 
+@pytest.mark.parametrize(
+    ("value", "holds"),
+    [
+        ("postgresql://app:made-up@db/app", True),
+        ("redis://:made-up@cache:6379", True),
+        ("host=db password=made-up", True),
+        ("Server=db;Pwd=made-up;", True),
+        ("postgresql://db/app?password=made-up", True),
+        ("postgresql://app@db:5432/app", False),
+        ("https://example.com:8443/@ana", False),
+        ("Never tell a password", False),
+    ],
+)
+def test_an_address_with_a_password_is_a_credential_under_any_name(value, holds):
+    assert holds_credential("database", value) is holds
+
+
 SETTINGS = {"thread_id": "t", "openai_api_key": "made-up-secret", "user_id": "u1", "max_tokens": 5}
+SETTINGS["database"] = "postgresql://app:made-up-secret@db/app"
 
 
 def test_a_credential_reaches_the_nodes_and_not_the_database(tmp_path):
@@ -54,7 +72,9 @@ def test_a_saver_of_langgraphs_stores_no_credential_either():
     graph = build(researcher).compile(saver := InMemorySaver())
     graph.invoke({}, {"configurable": SETTINGS})
     assert "made-up-secret" not in repr(saver.storage)
-    assert graph.get_state(THREAD).metadata.keys() == {"source", "step", "parents", "user_id", "max_tokens"}
+    shown = graph.get_state(THREAD).metadata
+    assert shown.pop("database") is None
+    assert shown.keys() == {"source", "step", "parents", "user_id", "max_tokens"}
 
 
 def test_a_credential_that_was_stored_is_not_shown_and_cannot_be_filtered_by(saver):

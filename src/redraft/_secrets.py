@@ -18,6 +18,7 @@ _AMOUNT: Final = re.compile(
     r"(max|min|num|total|input|output|prompt|completion|reasoning|thinking|budget)tokens"
     r"|(max|min)[a-z]*tokens|^maxtoken$|^tokens$|tokens?(limit|count|budget|usage|used|per)"
 )
+_PASSWORD: Final = re.compile(r"://[^/\s:]*:[^/\s@]+@|(?:^|[\s;?&])(?:password|pwd)=[^\s;&]", re.IGNORECASE)
 
 
 @lru_cache(maxsize=1024)
@@ -37,9 +38,14 @@ def is_credential(name: object) -> bool:
     return any(_CREDENTIAL.search(word) and not _ORDINARY.search(word) for word in candidates)
 
 
+def holds_credential(name: object, value: object) -> bool:
+    """Say whether a setting is named like a credential, or is a URL or connection string with a password."""
+    return is_credential(name) or (isinstance(value, str) and _PASSWORD.search(value) is not None)
+
+
 def without_credentials(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the settings without the keys that name a credential."""
-    return {name: value for name, value in settings.items() if not is_credential(name)}
+    """Return the settings without those that hold a credential."""
+    return {name: value for name, value in settings.items() if not holds_credential(name, value)}
 
 
 def scrubbed(value: Any, *, is_nested: bool = False) -> Any:

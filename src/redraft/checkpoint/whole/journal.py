@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any, Final, NamedTuple
 from weakref import WeakValueDictionary, ref
 
-from redraft._secrets import is_credential
+from redraft._secrets import holds_credential
 from redraft.checkpoint.base import CheckpointTuple
 from redraft.checkpoint.log import claims
 from redraft.checkpoint.log.history import matches
@@ -60,7 +60,8 @@ class WholeJournal(claims.Claim):
             for name, value in config.get(CONF, {}).items()
             if not name.startswith("__pregel") and name not in left_out
         }
-        self.masks = dict.fromkeys(filter(is_credential, (*self._configurable, *config.get("metadata", ()))))
+        given = (*self._configurable.items(), *config.get("metadata", {}).items())
+        self.masks = dict.fromkeys(name for name, value in given if holds_credential(name, value))
         """A saver may need a credential, but adds to a checkpoint's metadata whatever that does not name."""
         self._calls: list[Call] = []
         self._batch: _Batch | None = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, Final, NotRequired, TypedDict
 
-from redraft._secrets import is_credential
+from redraft._secrets import holds_credential
 from redraft.constants import CONF, CONFIG_KEY_UNSTORED
 
 RESERVED: Final = frozenset(
@@ -122,5 +122,5 @@ def plain_values(config: Mapping[str, Any]) -> dict[str, Any]:
         if key not in RESERVED
         and isinstance(value, str | int | float)
         and not key.startswith("__")
-        and not is_credential(key)
+        and not holds_credential(key, value)
     }
