@@ -79,6 +79,16 @@ def test_the_command_names_the_threads_that_need_the_graph_and_leaves_the_source
     assert source.read_bytes() == before
 
 
+def test_with_the_sources_key_set_commands_write_no_plain_text_and_read_the_copy(source, tmp_path):
+    target, runner = tmp_path / "new.db", CliRunner(env={"LANGGRAPH_AES_KEY": "k" * 16})
+    runner.invoke(main, ["import", str(source), "--db", str(target)])
+    with closing(sqlite3.connect(target)) as conn:
+        bodies = [body for (body,) in conn.execute("SELECT body FROM redraft_log")]
+    assert bodies and not any(b"second" in body for body in bodies)
+    assert "second" in runner.invoke(main, ["show", "nested", "--db", str(target)]).stdout
+    assert runner.invoke(main, ["check", "--db", str(target)]).exit_code == 0
+
+
 def test_importing_again_takes_what_is_new_and_overwrites_no_change(source, tmp_path):
     target, serde = tmp_path / "new.db", EncryptedSerializer.from_pycryptodome_aes(key=b"k" * 16)
     progress = []
