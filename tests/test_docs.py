@@ -32,14 +32,18 @@ def name_of(page):
 def test_the_readme_can_be_followed(tmp_path):
     (_, commands), *examples = blocks_in(README)
     for command in commands.splitlines():  # These install, and `make test` would run this test again.
-        subprocess.run(f"MAKEFLAGS=--dry-run {command}", shell=True, cwd=ROOT, check=True, capture_output=True)
+        subprocess.run(
+            f"MAKEFLAGS=--dry-run {command}", shell=True, cwd=ROOT, check=True, capture_output=True
+        )
     with Reader(tmp_path) as reader:
         reader.follow(examples)
 
 
 def test_the_tutorial_can_be_followed(tmp_path):
     provider = Provider(lambda request: "So sorry.")
-    with Reader(tmp_path, {"http://127.0.0.1:8080": provider.address[0], '"local"': repr(provider.name)}) as reader:
+    with Reader(
+        tmp_path, {"http://127.0.0.1:8080": provider.address[0], '"local"': repr(provider.name)}
+    ) as reader:
         reader.follow(blocks_in(DOCS / "tutorial.md"))
         assert "Refund 120 euros" in reader.get("/inbox").text
         assert "Paid 215 euros" in reader.get("/inbox/bo").text
@@ -94,7 +98,9 @@ def test_the_api_reference_is_built_from_the_docstrings(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("page", "base"), [(DOCS / "architecture.md", "src/redraft"), (ROOT / "CONTRIBUTING.md", ".")], ids=["architecture", "contributing"]
+    ("page", "base"),
+    [(DOCS / "architecture.md", "src/redraft"), (ROOT / "CONTRIBUTING.md", ".")],
+    ids=["architecture", "contributing"],
 )
 def test_the_files_that_a_contributor_is_sent_to_exist(page, base):
     named = set(re.findall(r"`(?!src/redraft/`|build/)(\w+/[\w/.]*)`", page.read_text()))
@@ -116,5 +122,7 @@ def test_a_main_method_documents_its_arguments_result_and_errors(method):
     text = inspect.getdoc(method)
     arguments = re.findall(r"^    \**(\w+):", re.search(r"^Args:\n(.*?)\n\n", text, re.M | re.S)[1], re.M)
 
-    assert arguments == [name for name in inspect.signature(method).parameters if name not in ("self", "older")]
+    assert arguments == [
+        name for name in inspect.signature(method).parameters if name not in ("self", "older")
+    ]
     assert re.search(r"^(Returns|Yields):", text, re.MULTILINE) and "\nRaises:" in text

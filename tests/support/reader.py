@@ -101,14 +101,18 @@ class Reader(ExitStack):
 
     def _compare(self, command, shown):
         done = self._shell(command)
-        assert matches(shown, done.stdout), f"$ {command}\n{done.stdout}{done.stderr}\nThe manual has:\n{shown}"
+        assert matches(shown, done.stdout), (
+            f"$ {command}\n{done.stdout}{done.stderr}\nThe manual has:\n{shown}"
+        )
         assert not done.stderr, done.stderr
 
     def _serve(self, line):
         log = self.folder / "server.log"
         with log.open("w") as file:
             options = {"cwd": self.folder, "env": self.env, "stdout": file, "stderr": file}
-            server = subprocess.Popen(["sh", "-c", f"exec {line.split('#')[0]} --port {self.port}"], **options)
+            server = subprocess.Popen(
+                ["sh", "-c", f"exec {line.split('#')[0]} --port {self.port}"], **options
+            )
         self.callback(server.wait, 60)
         self.callback(server.send_signal, signal.SIGINT)
         deadline = time.monotonic() + 60

@@ -414,6 +414,15 @@ class Reviewable:
 
         Calls get their records, and people's answers, edits and corrections are given again.
 
+        Args:
+            config: The thread, and any `configurable` values that were not stored.
+            **how: `models="live"` sends up to `max_calls` requests that have no record. `judge` decides
+                whether a correction is still needed. `ignore` lists regular expressions whose matches do not
+                count. `context` is the runs' context.
+
+        Returns:
+            A report of the differences, and of the corrections that are still needed.
+
         Raises:
             ReplayError: The thread lacks its calls or steps, or ran a node that this graph does not have.
         """
