@@ -15,6 +15,7 @@ from redraft.checkpoint.codec._format import MAX_BYTES
 from redraft.checkpoint.log.rows import CALL
 from redraft.checkpoint.serde.encrypted import EncryptedSerializer
 from redraft.errors import DamagedRecordError
+from redraft.func import task
 from redraft.graph import MessagesState
 from redraft.types import Command, interrupt
 from tests.calls.nodes import answer, approved, drafting, driven, noting, question_of, stored_bytes
@@ -167,6 +168,31 @@ def test_a_result_that_cannot_be_stored_is_noted_as_made(only_reads, kind, via):
     assert (result["value"], made) == (True, [1, 1])
 
 
+@pytest.mark.parametrize("durability", ["sync", "exit"])
+@pytest.mark.parametrize("decision", ["rerun", "keep"])
+def test_a_task_function_whose_result_cannot_be_stored_is_not_repeated_unasked(decision, durability):
+    made = []
+
+    @task
+    def connect(name):
+        made.append(name)
+        return threading.Lock() if name == "odd" else name
+
+    def node(state):
+        kinds = [type(connect(name).result()).__name__ for name in ("plain", "odd")]
+        interrupt("Go on?")
+        return {"value": [*kinds, connect("later").result()]}
+
+    graph = driven(node)
+    assert question_of(graph.invoke({}, THREAD, durability=durability)) == "Go on?"
+    asked = question_of(answer(graph))
+    assert (asked["tool"], asked["args"], made) == ("connect", {"name": "odd"}, ["plain", "odd"])
+
+    kinds = answer(graph, decision)["value"]
+    again = ["odd"] if decision == "rerun" else []
+    assert (kinds[1], made) == ("lock" if again else "str", ["plain", "odd", *again, "later"])
+
+
 @pytest.mark.parametrize("odd", [threading.Lock(), "\ud800", 2**70], ids=["lock", "surrogate", "large"])
 def test_a_request_that_cannot_be_stored_or_keyed_does_not_fail_the_run(odd, provider):
     model, use = provider.openai(), tool("use", description="Use")(lambda it: "used")
@@ -177,7 +203,10 @@ def test_a_request_that_cannot_be_stored_or_keyed_does_not_fail_the_run(odd, pro
 
     graph = driven(drafting(make), read_only=["use"])
 
-    assert question_of(graph.invoke({}, THREAD)) == answer(graph)["value"]
+    shown, result = question_of(graph.invoke({}, THREAD)), answer(graph)
+    if "value" not in result:  # The model ran again, so its new draft is shown first.
+        shown, result = question_of(result), answer(graph)
+    assert result["value"] == shown
 
 
 def test_a_record_is_committed_before_the_node_goes_on(provider, new_saver):

@@ -12,7 +12,7 @@ from redraft.calls.keys import arguments_key
 from redraft.calls.lanes import current_lane
 from redraft.calls.ledger import Entry, Ledger, ledger_of
 from redraft.calls.open_call import OpenCall
-from redraft.calls.values import argument_parts
+from redraft.calls.values import argument_parts, stored
 from redraft.engine.effects import Steps
 from redraft.engine.model.records import DONE, PENDING, Record
 from redraft.engine.task import Task
@@ -40,18 +40,28 @@ class FunctionCall:
         task.entry = Entry(self._call.lane, "")
 
     def replay(self) -> Steps[tuple[Any] | None]:
-        found = yield from self._call.replay()
+        call, ledger = self._call, self._call.ledger
+        with ledger.lock:
+            call.may_write = bool(ledger.unused) and any(each.row.acts for each in ledger.finder.here(call))
+        found = yield from call.replay()
         self._has_ended = found is not None
         return None if found is None else (found.value(),)
 
-    def keep(self, record: Record) -> None:
-        """Record how the function ended. Its caller may survive an error."""
+    def keep(self, record: Record) -> bool:
+        """Record how the function ended, and say whether its result can be stored.
+
+        Its caller may survive an error. Without its result it cannot be replayed, so it counts as an effect,
+        which is not repeated unasked.
+        """
         if record.asked:  # One that makes no call has no ledger, which would have noted this.
             self._call.extra["asked"] = list(record.asked)
         if record.status == DONE:
-            self._call.keep(record.writes[0][1])
-        elif isinstance(record.error, BaseException):
+            result = stored(record.writes[0][1])
+            self._call.keep_stored(result, acts=result is None)
+            return result is not None
+        if isinstance(record.error, BaseException):
             self._call.fail(record.error)
+        return True
 
 
 def _named(function: Callable[..., Any], args: Any, kwargs: Any) -> dict[str, Any]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from redraft.calls.failures import stored_error
 from redraft.calls.keys import arguments_key
 from redraft.calls.ledger import ledger_of
 from redraft.calls.open_call import OpenCall
-from redraft.calls.values import argument_parts, stored_error
+from redraft.calls.values import argument_parts
 from redraft.channels.base import MISSING
 from redraft.engine.task import Task
 

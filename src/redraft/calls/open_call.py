@@ -8,9 +8,9 @@ from time import perf_counter, time_ns
 from typing import Any, Final, NamedTuple, cast
 
 from redraft.calls import resuming
-from redraft.calls.failures import is_transient
+from redraft.calls.failures import error_from, is_transient, stored_error
 from redraft.calls.lanes import Lane, entered, position
-from redraft.calls.values import Extra, error_from, extra_of, result_of, stored, stored_error
+from redraft.calls.values import Extra, extra_of, result_of, stored
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import encode
 from redraft.checkpoint.log.calls import CallRow, StoredCall
@@ -175,7 +175,8 @@ class OpenCall:
         ):
             self.extra["error"] = stored_error(error)
             # Where only the reply was lost, the tool has acted.
-            self._keep(None, 0, acts=self.may_write and "children" not in self.extra and is_transient(error))
+            has_acted = self.may_write and "children" not in self.extra and is_transient(error)
+            self.keep_stored(None, acts=has_acted)
         self.ledger.home.task.run.root.open_effects.discard(self)
 
     def finish(self, result: Any, *, tokens: int = 0, acts: bool = False) -> Steps[None]:
@@ -185,10 +186,11 @@ class OpenCall:
 
     def keep(self, result: Any, *, tokens: int = 0, acts: bool = False) -> None:
         """Record the result, for the next commit."""
-        self._keep(None if result is MISSING else stored(result), tokens, acts=acts)
+        self.keep_stored(None if result is MISSING else stored(result), tokens=tokens, acts=acts)
         self.ledger.home.task.run.root.open_effects.discard(self)
 
-    def _keep(self, result: bytes | None, tokens: int, *, acts: bool) -> None:
+    def keep_stored(self, result: bytes | None, *, tokens: int = 0, acts: bool) -> None:
+        """Record the bytes of a result, or that the call was made without them."""
         row, recompute = self.new_row(), self.ledger.recompute
         row.result, row.tokens, row.acts = result, tokens, acts
         row.microseconds = int((perf_counter() - self._started) * 1e6)

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
-from redraft.calls.failures import error_from as error_from
-from redraft.calls.failures import stored_error as stored_error
 from redraft.calls.hiding import without_credentials
 from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import decode, decode_all, encode, find_opaque, opaque_count

@@ -56,9 +56,8 @@ def _execute_call(task: Task, caller: Task, recorded: FunctionCall | None) -> St
         task.record.status, task.record.origin = DONE, "reused"
     try:
         if not caller.over:
-            if recorded is not None and replayed is None:
-                recorded.keep(task.record)
-            writer.keep(task.record)
+            if recorded is None or replayed is not None or recorded.keep(task.record):
+                writer.keep(task.record)
             yield from perform(writer.commit())
             report.ended(task)
     except Exception as error:

@@ -137,7 +137,8 @@ class FunctionCall(Protocol):
     def replay(self) -> Steps[tuple[Any] | None]:
         """Return the recorded result, if there is one."""
 
-    def keep(self, result: Any) -> None: ...
+    def keep(self, record: Record) -> bool:
+        """Record how the function ended, and say whether its result can be stored."""
 
 
 class Calls(Protocol):
