@@ -42,6 +42,10 @@ def test_create_agent_has_its_calls_reviewed_one_by_one_and_survives_a_bad_answe
     }
 
 
+def test_an_edit_of_a_tool_call_outranks_the_middlewares_earlier_edit_of_it():
+    assert report("reviewed_agent")["edited twice"] == [5, 7]
+
+
 def test_create_agent_streams_tokens():
     assert report("reviewed_agent")["tokens"] == ["One", " two"]
 

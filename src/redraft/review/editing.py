@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Final
 
 from redraft.channels.base import MISSING
 from redraft.engine import branches, edits, snapshot
@@ -19,6 +19,8 @@ from redraft.errors import InvalidEditError
 from redraft.review.audit import require_name, require_values
 from redraft.review.policy import Policy, refusing
 
+_EDITED_CALLS: Final = "hitl_edited_tool_calls"
+"""The field in which `HumanInTheLoopMiddleware` keeps its "edit" decisions, by the tool call's id."""
 RoutingFor = Callable[[Sequence[Any], Writer], Routing]
 """Returns what calls the routers of the last of some graphs, given from the outermost in."""
 
@@ -37,9 +39,28 @@ def edit(
     policy, head = Policy(graphs, writer.thread_id, writer.actor.roles), writer.head
     policy.permit(values)
     given = {name: prepared(writer.plan, name, value) for name, value in values.items()}
-    valid = policy.validate(snapshot.overlaid(writer.plan, head), given)
+    before = snapshot.overlaid(writer.plan, head)
+    valid = policy.validate(before, given)
+    valid |= _without_outdated_decisions(before, valid)
     yield from edits.edit(writer, routing_for(graphs, writer), edits.Change(valid))
     return (yield from _pass_inside(graphs, writer, head.values, valid, routing_for, gaps))
+
+
+def _without_outdated_decisions(before: Values, changes: Values) -> Values:
+    """Return the middleware's edits of tool calls, less those of the calls that a person now changes.
+
+    It would call the tool with its own copy of the arguments, whatever the message says.
+    """
+    if not before.get(_EDITED_CALLS) or "messages" not in changes or _EDITED_CALLS in changes:
+        return {}
+    old, new = (_tool_calls(values["messages"]) for values in (before, changes))
+    return {
+        _EDITED_CALLS: {id: call for id, call in before[_EDITED_CALLS].items() if old.get(id) == new.get(id)}
+    }
+
+
+def _tool_calls(messages: Sequence[Any]) -> dict[str, Any]:
+    return {call["id"]: call for message in messages for call in getattr(message, "tool_calls", ())}
 
 
 def prepared(plan: Plan, name: str, value: Any) -> Any:

@@ -17,7 +17,7 @@ EDIT = {"type": "edit", "edited_action": {"name": "pay", "args": {"amount": 5}}}
 REJECT = {"type": "reject", "message": "too much"}
 
 
-def build(mode):
+def build(mode, **options):
     paid = []
 
     @tool
@@ -30,7 +30,7 @@ def build(mode):
         replies=[calling(call("pay", "a", amount=10), call("pay", "b", amount=99)), "All done"]
     )
     review = HumanInTheLoopMiddleware({"pay": True}, interrupt_mode=mode)
-    return create_agent(model, [pay], middleware=[review], checkpointer=InMemorySaver()), paid
+    return create_agent(model, [pay], middleware=[review], checkpointer=InMemorySaver(), **options), paid
 
 
 def batched(run):
@@ -56,6 +56,16 @@ def per_call(run):
     return {"open": still_open, "same_id": left.id == ids[99], "paid": paid, "last": last}
 
 
+def edited_twice():
+    agent, paid = build("batched", interrupt_before=["tools"])
+    invoke(agent, {"messages": "Pay up"})
+    messages = invoke(agent, Command(resume={"decisions": [EDIT, EDIT]}))["messages"]
+    messages[-1].tool_calls[1]["args"] = {"amount": 7}
+    agent.edit_state(THREAD, {"messages": messages}, by="bo", context="ann")
+    invoke(agent, None)
+    return sorted(amount for amount, *_ in paid)
+
+
 def invoke(agent, input):
     return agent.invoke(input, THREAD, context="ann")
 
@@ -69,4 +79,5 @@ report = {
     f"{case.__name__} {run.__name__}": case(run) for case in (batched, per_call) for run in (invoke, ainvoke)
 }
 report["tokens"] = [chunk.content for chunk, _ in plain.stream({"messages": "Count"}, stream_mode="messages")]
+report["edited twice"] = edited_twice()
 print(json.dumps({"engine": type(plain).__module__, **report}))
