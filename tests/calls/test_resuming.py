@@ -103,11 +103,29 @@ def test_a_read_only_tool_is_matched_by_position(declared):
         "mcp": {"mcp": {"tool": {"annotations": {"read_only_hint": True}}}},
     }
     search = noting("search", made := [], **hints.get(declared, {}))
-    node = drafting(lambda: search.invoke(str(uuid.uuid4())))
+    node = drafting(lambda: search.invoke(f"news until {time.time()}"))
     graph = driven(node, read_only=["search"] if declared == "compile" else [])
 
     assert question_of(graph.invoke({}, THREAD)) == answer(graph)["value"]
     assert len(made) == 1 and not graph.get_calls(THREAD)[0].may_write
+
+
+@pytest.mark.parametrize(
+    "orders", [("41", "42"), (str(uuid.UUID(int=1)), str(uuid.UUID(int=2)))], ids=["n", "id"]
+)
+def test_a_read_only_tool_does_not_give_one_item_the_result_of_another(orders):
+    owners, queue = dict(zip(orders, ["Ann", "Bob"], strict=True)), iter(orders)
+    owner = tool("owner", description="Look up")(lambda order: owners[order])
+
+    def node(state):
+        who = owner.invoke(next(queue))
+        interrupt("Go on?")
+        return {"value": who}
+
+    graph = driven(node, read_only=["owner"])
+    graph.invoke({}, THREAD)
+
+    assert answer(graph)["value"] == "Bob"
 
 
 @pytest.mark.parametrize(
@@ -484,6 +502,7 @@ def test_a_tools_error_is_raised_again_as_the_node_saw_it(kind):
 
 def test_a_call_whose_error_cannot_be_rebuilt_is_made_again():
     failing = tool("failing", description="Fail")(lambda: raising(ExceptionGroup("All", [KeyError("x")])))
+    failing.metadata = {"readOnlyHint": True}
 
     def make():
         with pytest.raises(ExceptionGroup) as caught:

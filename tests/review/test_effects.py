@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 from langchain_core.messages import ToolMessage
-from langchain_core.tools import tool
+from langchain_core.tools import ToolException, tool
 
 from redraft.checkpoint.memory import InMemorySaver
 from redraft.config import get_store
@@ -393,19 +393,48 @@ def test_rerun_holds_for_the_arguments_that_were_shown_but_for_a_random_id(value
     assert log[1:] == [("pay", values[-1])]
 
 
-def test_a_tool_that_timed_out_may_have_acted():
-    def slow(q):
+def failed_payment(error, log):
+    def fail(q):
         if q == "7 m":
-            raise TimeoutError("no reply")
+            raise error
 
-    pay = logging_tool("pay", log := [], slow)
+    pay = logging_tool("pay", log, fail)
     graph = build(researcher, ("act", lambda state: {"note": pay.invoke(state["research"])})).compile(
         InMemorySaver()
     )
-    with pytest.raises(TimeoutError):
+    with pytest.raises(type(error)):
         graph.invoke({}, THREAD)
+    return graph
+
+
+@pytest.mark.parametrize("kind", [TimeoutError, ValueError])
+def test_a_tool_that_raised_an_error_may_have_acted(kind):
+    graph = failed_payment(kind("no receipt"), log := [])
     [question] = asked(correct(graph))
-    assert (question["earlier"][0]["error"], len(log)) == ("no reply", 1)
+    assert (question["earlier"][0]["error"], len(log)) == ("no receipt", 1)
+    assert [effect.name for effect in graph.get_effects(THREAD)] == ["pay"]
+
+
+class PaymentRequiredError(Exception):
+    status_code = 402
+
+
+@pytest.mark.parametrize("kind", [ToolException, PaymentRequiredError])
+def test_a_tool_that_was_refused_has_not_acted(kind):
+    graph = failed_payment(kind("declined"), log := [])
+    assert graph.get_effects(THREAD) == []
+    assert "__interrupt__" not in correct(graph) and len(log) == 2
+
+
+def test_a_tool_that_got_invalid_arguments_has_not_acted():
+    @tool
+    def pay(amount: int):
+        """Pay."""
+
+    graph = build(researcher, ("act", lambda state: pay.invoke(state["research"]))).compile(InMemorySaver())
+    with pytest.raises(ValueError, match="valid integer"):
+        graph.invoke({}, THREAD)
+    assert graph.get_effects(THREAD) == []
 
 
 def test_keeping_a_tool_with_a_correction_inside_is_not_silent():

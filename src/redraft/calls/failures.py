@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from traceback import walk_tb
 from typing import Any, Final
 
 from redraft._secrets import is_credential
@@ -129,15 +130,32 @@ def _local_class(module: str, name: str) -> type | None:
 def is_transient(error: BaseException) -> bool:
     """Say whether an error, or one that led to it, is a provider's or a network's and may pass."""
     for cause in _causes(error):
-        response = getattr(cause, "response", None)
-        status = getattr(cause, "status_code", None) or getattr(response, "status_code", 0)
-        if isinstance(status, int) and (status in _TRANSIENT_STATUSES or status >= 500):
+        if (status := _status(cause)) in _TRANSIENT_STATUSES or status >= 500:
             return True
         names = (kind.__name__ for kind in type(cause).__mro__)
         passing = _TRANSIENT_IN_A_CALL if _FROM_A_CALL in vars(cause) else _TRANSIENT_CLASSES
         if getattr(cause, "is_retryable", False) is True or not passing.isdisjoint(names):
             return True
     return False
+
+
+def may_have_acted(error: BaseException) -> bool:
+    """Say whether a tool that raised an error may have done its work first, as when it misreads a receipt.
+
+    It has not if its code never began, if it refused with a `ToolException`, or if a server refused it.
+    """
+    if is_transient(error):
+        return True
+    has_begun = any(frame.f_code.co_name in ("_run", "_arun") for frame, _ in walk_tb(error.__traceback__))
+    is_refusal = any(kind.__name__ == "ToolException" for kind in type(error).__mro__)
+    return has_begun and not is_refusal and not 400 <= _status(error) < 500
+
+
+def _status(error: BaseException) -> int:
+    status = getattr(error, "status_code", None) or getattr(
+        getattr(error, "response", None), "status_code", 0
+    )
+    return status if isinstance(status, int) else 0
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -91,8 +91,8 @@ class Finder:
         return self._index(lambda call: [call.row.acts])
 
     def resembling(self, call: OpenCall) -> list[StoredCall]:
-        """Return a few settled records of a call's model or tool: those with its rarest words, if any."""
-        key = call.key if call.kind == "model" else b""
+        """Return a few settled records of a call's model: those with its rarest words, if any."""
+        key = call.key
         found: list[StoredCall] = []
         for word in _words((call.request or ())[-_MOST_COMPARED:]):
             if len(self._by_word.get((call.kind, call.name, (key, word)), ())) <= _MOST_COMPARED:
@@ -107,9 +107,9 @@ class Finder:
     @cached_property
     def _by_word(self) -> _Index:
         def words(call: StoredCall) -> list[Hashable]:
-            if call.row.id not in self._earlier.settled:
+            if call.row.kind != "model" or call.row.id not in self._earlier.settled:
                 return []
-            key = call.row.key if call.row.kind == "model" else b""
+            key = call.row.key
             return [(key, word) for word in (None, *_words((call.request() or ())[-_MOST_COMPARED:]))]
 
         return self._index(words)

@@ -8,7 +8,7 @@ from time import perf_counter, time_ns
 from typing import Any, Final, NamedTuple, cast
 
 from redraft.calls import resuming
-from redraft.calls.failures import error_from, is_transient, stored_error
+from redraft.calls.failures import error_from, may_have_acted, stored_error
 from redraft.calls.lanes import Lane, entered, position
 from redraft.calls.values import Extra, extra_of, result_of, stored
 from redraft.channels.base import MISSING
@@ -174,8 +174,7 @@ class OpenCall:
             and not is_invalid_resume(error)
         ):
             self.extra["error"] = stored_error(error)
-            # Where only the reply was lost, the tool has acted.
-            has_acted = self.may_write and "children" not in self.extra and is_transient(error)
+            has_acted = self.may_write and "children" not in self.extra and may_have_acted(error)
             self.keep_stored(None, acts=has_acted)
         self.ledger.home.task.run.root.open_effects.discard(self)
 

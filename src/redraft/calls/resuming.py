@@ -113,16 +113,19 @@ def _nearly_equal(call: OpenCall, here: list[StoredCall]) -> StoredCall | None:
 def _closest_fitting(call: OpenCall, here: list[StoredCall]) -> StoredCall | None:
     """An id may be all that tells two requests apart, so the position must vouch for a record too.
 
-    One that races may be another's, unless all its siblings are known to have finished.
+    One that races may be another's, unless all its siblings are known to have finished. A tool looks up what
+    an id or a figure names, so only a clock may differ in its arguments.
     """
     ledger = call.ledger
     own = [each for each in here if call.kind == "tool" or each.row.key == call.key != b""]
     if own and differs_by_clocks(call.request, own[0]):
         return own[0]
+    if call.kind == "tool":
+        return None
     if not is_sure(call.lane.path):
         own = [each for each in own if each.row.id in ledger.earlier.settled]
     others = _not_anothers(call, ledger.finder.resembling(call) if call.key else ())
-    ranked = closest(call.request or (), [*own, *(each for each in others if not each.row.acts)])
+    ranked = closest(call.request or (), [*own, *others])
     return next(
         (each for each in ranked if _has_same_state(call, each) and _is_masked_alike(call, each)), None
     )
