@@ -166,12 +166,18 @@ def _calls_in(archive: Archive, branch: Branch, path: Path) -> Steps[list[Placed
         blocks.append((row.at, [Placed(each, path) for each in (call, *inner)]))
         if row.extra and not entry.is_plain and entry.record.children:
             callers |= dict.fromkeys(extra_of(row).get("children", ()), row.id)
+    began: dict[str, int] = {}  # A call that started again comes before all that its graph had done.
     for inside in (yield from archive.inside(entry, branch.gaps)):
         placed = yield from calls_on(archive, inside, path)
         ids = {each.call.id for each in placed}
         for each in placed if inside.ns in callers else ():
             each.call.parent = each.call.parent if each.call.parent in ids else callers[inside.ns]
-        blocks += [(inside.entries[0].checkpoint.at, placed)] if placed else []
+        if placed:
+            blocks.append((inside.entries[0].checkpoint.at, placed))
+            if inside.ns in callers:
+                began.setdefault(callers[inside.ns], blocks[-1][0])
+    if began:
+        blocks = [(min(at, began.get(block[0].call.id, at)), block) for at, block in blocks]
     return [each for _, block in sorted(blocks, key=itemgetter(0)) for each in block]
 
 
