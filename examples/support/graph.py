@@ -15,6 +15,7 @@ from .models import ScriptedModel, configured_model
 from .shop import LOOKUPS, actions
 
 OUTBOX = "support-outbox.jsonl"
+MAX_STEPS = 20  # A weak model can call `refund` again and again.
 AGENT = (
     "You work at a shop's support desk. Ask the clerk about the order. If the policy grants a refund, refund "
     "the price, and only then mail the customer. If a call is declined, do not try it again: say so and stop."
@@ -47,7 +48,8 @@ def build(model=None, outbox=OUTBOX, checkpointer=None):
         return clerk.invoke({"messages": f"Look up order {order}."})["messages"][-1].text
 
     builder = tool_loop("agent", model, AGENT, [ask_clerk, *actions(outbox)])
-    return builder.compile(checkpointer, editable=["messages"], read_only=[each.name for each in LOOKUPS])
+    desk = builder.compile(checkpointer, editable=["messages"], read_only=[each.name for each in LOOKUPS])
+    return desk.with_config(recursion_limit=MAX_STEPS)
 
 
 graph = build(configured_model(), os.environ.get("SUPPORT_OUTBOX", OUTBOX))

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -87,3 +88,15 @@ def test_the_inbox_demo_has_a_thread_waiting_and_one_to_correct_of_each_graph():
         finally:
             demo.terminate()
     assert demo.returncode == 0
+
+
+def test_a_model_that_refunds_again_and_again_is_stopped(redraft):
+    provider = Provider(lambda request: [("refund", {"order": "A-17", "amount": 1000})])
+    outbox = redraft.folder / "outbox"
+    options = ["--model", provider.name, "--base-url", f"{provider.address[0]}/v1", "--outbox", outbox]
+    command = [sys.executable, "-m", "examples.support", "--db", redraft.folder / "db", *options]
+    env = {**os.environ, "XDG_CONFIG_HOME": str(redraft.folder), "no_proxy": "127.0.0.1"}
+
+    ended = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True, timeout=120)
+
+    assert (ended.returncode, len(done(outbox))) == (1, 10), ended.stderr
