@@ -83,8 +83,9 @@ class Query:
     ) -> list[Item]:
         source, parameters = self._source(tx, with_entries=True)
         statement = f"""SELECT {_order(tab)}, t.thread_id, t.version, t.status, t.updated_at, {self._metadata}
-            {source} AND {_TAB} = ? {condition} ORDER BY 1, 2 LIMIT ? OFFSET ?"""
-        parameters += [tab, *values]
+            {source} AND {_TAB} NOT IN (?, ?, ?) {condition} ORDER BY 1, 2 LIMIT ? OFFSET ?"""
+        # Asked for one tab, PostgreSQL would expect few rows, and join them one by one.
+        parameters += [*(other for other in TABS if other != tab), *values]
         if self.accepts is None:
             rows = tx.rows(statement, *parameters, limit, offset)
         else:

@@ -91,12 +91,12 @@ def _insert_postgres(tx: Transaction, row: Sequence[object], words: list[str]) -
 
 
 def matching(tx: Transaction, words: Collection[str]) -> tuple[str, list[str]]:
-    """Return a condition that the entry `i` has a word that begins with each of these, and its parameters.
+    """Return a condition that thread `t`, with its entry `i`, has a word that begins with each of these.
 
-    The words come from `words_of`, so none holds a quote.
+    Its parameters come with it. The words come from `words_of`, so none holds a quote.
     """
     if tx.is_postgres:
         each = "SELECT thread_id FROM redraft_words WHERE words @@ ?::text::tsquery"
-        return f"i.thread_id IN ({' INTERSECT '.join([each] * len(words))})", [f"'{w}':*" for w in words]
+        return f"t.thread_id IN ({' INTERSECT '.join([each] * len(words))})", [f"'{w}':*" for w in words]
     condition = "i.seq IN (SELECT rowid FROM redraft_words WHERE redraft_words MATCH ?)"
     return condition, [" ".join(f'"{word}"*' for word in words)]
