@@ -26,6 +26,8 @@ See [the timetable](https://example.com/times).
 
 def brain(request):
     """Passes on the figure that it has been told, as a model would."""
+    if {"read_receipt", "pay"} & set(request.tools):
+        return accountant(request)
     figures = re.findall(r"(\d+) passengers", request.text)
     if "search" in request.tools:
         return (
@@ -39,6 +41,17 @@ def brain(request):
         email = {"to": "bo@example.com", "body": f"We have {figures[-1]} seats."}
         return [("book_ferry", {"seats": int(figures[-1]), "day": "Friday"}), ("send_email", email)]
     return REPORT.format(seats=figures[-1])
+
+
+def accountant(request):
+    """Writes a figure in its own way, as a model would."""
+    if request.turn == 0:
+        return [("audit", {})] if "pay" in request.tools else [("read_receipt", {"number": 7})]
+    if "read_receipt" in request.tools:
+        return f"It comes to {json.loads(request.last)['total']:,.2f} euros."
+    total = re.search(r"comes to (\S+)", request.text)[1]
+    payment = {"amount": float(total.replace(",", "")), "on": "2027-01-16"}
+    return [("pay", payment)] if request.turn == 1 else f"I paid **{total}** euros."
 
 
 class Agency(Office):

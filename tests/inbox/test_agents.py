@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.inbox.agency import TRIP, agency
+from tests.inbox.test_once import lose_the_reply
 from tests.inbox.test_pages import becomes, box, press
 
 SELECT = """(element, text) => {
@@ -132,6 +133,8 @@ def test_a_call_is_locked_for_one_who_may_not_change_what_its_step_wrote(office,
     page = visit(f"/{office.run('locked', TRIP)}/origin?text=120")
     expect(page.locator(".event.open .lock")).to_contain_text("You may not change")
     expect(page.locator("textarea")).to_have_count(0)
+    page.get_by_role("link", name="Review", exact=True).click()
+    expect(page.locator("[data-all-locked]")).to_contain_text("editable")
 
 
 def test_each_call_of_a_careful_agent_is_approved_edited_or_rejected(office, visit):
@@ -171,3 +174,70 @@ def test_each_call_of_a_careful_agent_is_approved_edited_or_rejected(office, vis
     decide(page, "Approve")
     becomes(page, "Finished")
     assert office.acts() == [booked(60), mailed(60)]
+
+
+def test_a_subagent_asks_and_tools_with_typed_arguments_and_results_are_edited_as_forms(office, visit):
+    office.acts()
+    thread = office.run("expenses", {"messages": "Pay my hotel."})
+    expect(visit(f"/{thread}").locator("[data-asker]")).to_contain_text("The subagent in “Audit”")
+    page = visit(f"/{thread}/steps")
+    expect(page.locator(".step-head > strong:visible")).to_have_text(["Input", "Model", "Audit", "Model"])
+    decide(visit(f"/{thread}"), "Approve")
+
+    expect(page.locator(".question h2")).to_have_text("Allow the tool “Pay”?")
+    page.get_by_role("radio", name="Edit").check()
+    box(page.locator(".question"), "On").fill("tomorrow")
+    press(page, "Send answer")
+    expect(page.locator(".problem")).to_contain_text("Enter a date")
+    box(page.locator(".question"), "On").fill("20270201")
+    page.get_by_role("combobox", name="By").select_option("Cash")
+    press(page, "Send answer")
+    becomes(page, "Finished")
+    assert office.acts() == [["pay", {"amount": 1250.5, "on": "datetime.date(2027, 2, 1)", "by": "cash"}]]
+    expect(page.locator('[data-speaker="Tool"] > .speaker')).to_have_text(
+        ["Result of Audit", "Result of Pay"]
+    )
+    assert "Hitl" not in page.content() and "Jump to" not in page.content()
+
+    page.locator(".answer strong").evaluate(SELECT, "1,250.50")
+    page.get_by_role("link", name="Where did this come from?").click()
+    expect(box(page, "Total")).to_be_focused()
+    paid = page.locator(".event.tool", has_text="Transfer T-1")
+    expect(paid.locator(".excerpt").last).to_have_text("Transfer T-1 is made. Paid: 1250.5")
+    expect(page.locator(".event.step")).to_have_count(0)
+    page.keyboard.type("980.25")
+    expect(page.locator(".field-diff").locator("del, ins")).to_have_text(["1250.5", "980.25"])
+    page.route("**/pulse", lambda route: route.abort())
+    lose_the_reply(page, "correct")
+    press(page, "Confirm and run")
+    expect(page.locator(".problem")).to_be_visible()
+    press(page, "Confirm and run")
+    expect(page.locator(".toast")).to_have_text("Your change had been saved already.")
+    page.unroute("**/pulse")
+    expect(page.locator(".question .after dd")).to_contain_text(["980.25"])
+    results = [request.last for request in office.provider.requests]
+    assert '{"number": 12500, "vendor": "Hotel Fjord", "total": 980.25}' in results
+    decide(page, "Approve")
+    becomes(page, "Finished")
+    assert office.acts() == [["pay", {"amount": 980.25, "on": "datetime.date(2027, 1, 16)", "by": "bank"}]]
+
+    visit(f"/{thread}/origin?text=Transfer+T-1")
+    expect(page.locator(".event.open textarea")).to_have_count(2)
+    box(page, "Paid").fill("975.10")
+    press(page, "Confirm and run")
+    expect(page.locator("[data-outcome] .after ins")).to_have_text("975.10")
+    assert (office.values(thread)["paid"], office.acts()) == ("975.10", [])
+
+    visit(f"/{thread}/origin?text=Fjord").get_by_role("link", name="Edit it as text").click()
+    box(page, "Returned").fill('{"total": 5}')
+    expect(page.locator("[data-confirm]")).to_be_enabled()
+    expect(page.locator(".field-diff ins")).to_have_text(["5"])
+
+
+def test_a_failure_names_the_tool(office, visit):
+    thread = office.run("expenses", {"messages": "Pay my hotel."})
+    edit = {"type": "edit", "edited_action": {"name": "pay", "args": {"amount": 1, "on": "1999-01-01"}}}
+    for decision in ({"type": "approve"}, edit):
+        resume = {"assistant_id": "expenses", "command": {"resume": {"decisions": [decision]}}}
+        office.api(f"/threads/{thread}/runs/wait", resume)
+    expect(visit(f"/{thread}").locator(".ask.failed h2")).to_have_text("“Pay” failed")

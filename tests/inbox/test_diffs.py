@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from redraft.server.inbox.diffs import changes, diff
 
-TEXTS = st.lists(st.sampled_from(["a", "bb", " ", ".", "\n", "é", "船"]), max_size=30).map("".join)
+TEXTS = st.lists(st.sampled_from(["a", "bb", " ", ".", "\n", "1", ",", "é", "船"]), max_size=30).map("".join)
 
 
 def marked(before, after):
@@ -22,6 +22,18 @@ def test_neighbouring_words_change_as_one_phrase():
     assert marked("It is very old now", "It is quite new now") == [
         ("removed", "very old"),
         ("added", "quite new"),
+    ]
+
+
+def test_an_amount_or_a_date_changes_as_a_whole():
+    changed = marked("Pay 1,250.50 or 3.5 on 2027-01-16.", "Pay 1,200.00 or 3.25 on 2027-02-01.")
+    assert [text for _, text in changed] == [
+        "1,250.50",
+        "1,200.00",
+        "3.5",
+        "3.25",
+        "2027-01-16",
+        "2027-02-01",
     ]
 
 

@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from redraft.checkpoint.memory import InMemorySaver
 from redraft.errors import InvalidEditError
+from redraft.review.origins import holds
 from redraft.server.inbox import times, words
 from redraft.server.inbox.markdown import markdown
 from redraft.server.inbox.merging import Merge
@@ -82,6 +83,22 @@ LONG = "The ferry leaves at nine"
 def test_changes_merge_and_only_those_to_one_place_are_contested(base, mine, theirs, merged, contested):
     merge = Merge()
     assert (merge.of(base, mine, theirs, "F"), merge.contested) == (merged, contested)
+
+
+@pytest.mark.parametrize(
+    ("value", "text", "is_found"),
+    [
+        ({"total": 1250.5}, "1,250.50", True),
+        ("It is 1,250.00 euros.", "1250 euros", True),
+        ("I paid **120**\neuros.", "paid 120 euros", True),
+        ("ferry,7,120,5", "120", True),
+        ("It seats 120.", "120", True),
+        ("Order 1200, of 3120 or 0.120 or 120.5", "120", False),
+        ("anything", "*", False),
+    ],
+)
+def test_a_selected_text_is_traced_as_it_reads(value, text, is_found):
+    assert holds(value, text) is is_found
 
 
 def test_names_in_code_become_words_and_other_text_stays():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ from redraft.errors import InvalidEditError
 from redraft.review.branch import Archive, Branch
 from redraft.review.calls import Call, calls_on, listed
 from redraft.review.steps import Step, step_of
+
+_FIGURE = re.compile(r"(?<![\d.])(\d{1,3}(?:,\d{3})+|\d+)(?:(\.\d*[1-9])0*|\.0+)?(?!\.?\d)")
 
 
 def find_origin(archive: Archive, branch: Branch, text: str) -> Steps[Call | Step | None]:
@@ -29,7 +32,24 @@ def find_origin(archive: Archive, branch: Branch, text: str) -> Steps[Call | Ste
 def holds(value: Any, text: str) -> bool:
     """Say whether a text is part of a value, as people see it. Of a message, only what it says counts."""
     shown = to_jsonable(_said(value))
-    return any(text in part for part in _texts(shown)) or text in json.dumps(shown, ensure_ascii=False)
+    parts = [*_texts(shown), json.dumps(shown, ensure_ascii=False)]
+    wanted = _as_read(text)
+    return any(_has(part, text) or _has(_as_read(part), wanted) for part in parts)
+
+
+def _as_read(text: str) -> str:
+    """Leave out how a text is written: its spacing, Markdown's emphasis, and a figure's commas and zeros."""
+    plain = " ".join(re.sub("[*`]", "", text).split())
+    return _FIGURE.sub(lambda figure: figure[1].replace(",", "") + (figure[2] or ""), plain)
+
+
+def _has(whole: str, text: str) -> bool:
+    """Say whether a text is in another, and not only as some of a longer figure's digits."""
+    if not text or text not in whole:
+        return False
+    before = r"(?<!\d)(?<!\d\.)" if text[0].isdigit() else ""
+    after = r"(?!\.?\d)" if text[-1].isdigit() else ""
+    return re.search(before + re.escape(text) + after, whole) is not None
 
 
 def _said(value: Any) -> Any:

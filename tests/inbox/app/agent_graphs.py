@@ -1,12 +1,19 @@
-"""A travel agent with a researcher under it, on a model that the tests serve on loopback."""
+"""Travel and expense agents with subagents under them, on a model that the tests serve on loopback."""
 
 import json
 import os
+from datetime import date
+from decimal import Decimal
+from typing import Literal, NotRequired
 
-from langchain.agents import create_agent
+from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelCallLimitMiddleware
+from langchain.tools import ToolRuntime
+from langchain_core.messages import ToolMessage
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
+
+from redraft.types import Command
 
 DESK = json.loads(os.environ["INBOX_DESK"])
 model = ChatOpenAI(
@@ -56,3 +63,37 @@ def agent(*middleware):
 
 travel = agent()
 careful = agent(HumanInTheLoopMiddleware({"book_ferry": True}, interrupt_mode="per_call"))
+
+
+@tool
+def read_receipt(number: int):
+    """Read a receipt."""
+    return {"number": 12500, "vendor": "Hotel Fjord", "total": 1250.5}
+
+
+auditor = create_agent(model, [read_receipt], middleware=[HumanInTheLoopMiddleware({"read_receipt": True})])
+
+
+@tool
+def audit():
+    """Have the claim audited."""
+    return auditor.invoke({"messages": "Audit it."})["messages"][-1].text
+
+
+@tool
+def pay(amount: float, on: date, runtime: ToolRuntime, by: Literal["bank", "cash"] = "bank"):
+    """Pay a claim."""
+    if on.year < 2000:
+        raise RuntimeError("That year is closed")
+    act("pay", amount=amount, on=repr(on), by=by)
+    said = ToolMessage("Transfer T-1 is made.", name="pay", tool_call_id=runtime.tool_call_id)
+    return Command(update={"paid": Decimal(str(amount)), "messages": [said]})
+
+
+class Claim(AgentState):
+    paid: NotRequired[Decimal]
+
+
+expenses = create_agent(
+    model, [audit, pay], state_schema=Claim, middleware=[HumanInTheLoopMiddleware({"pay": True})]
+)

@@ -67,6 +67,8 @@ class PendingSend(NamedTuple):
     arg: Any
     is_handed_over: bool
     """A node made it with `Command(goto=...)`, so no edit reaches it. A router makes the others again."""
+    step: str
+    """The id of its task."""
 
 
 class Failure(NamedTuple):
@@ -224,7 +226,8 @@ class ThreadLog:
         head, found = self._load(checkpoint_id, ns), []
         for position, (key, send) in enumerate(head.frontier.sent().items()):
             if key not in head.tasks or head.tasks[key].status not in RETURNED:
-                found.append(PendingSend(send.node, send.arg, position in head.frontier.commanded))
+                is_handed_over = position in head.frontier.commanded
+                found.append(PendingSend(send.node, send.arg, is_handed_over, head.task_id(ns, key)))
         return found
 
     def is_correcting(self, head: str) -> bool:

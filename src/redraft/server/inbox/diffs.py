@@ -10,10 +10,12 @@ from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
 from redraft.checkpoint.codec import to_jsonable
-from redraft.server.inbox.words import prose
+from redraft.server.inbox.words import data_in, prose
 
-_WORDS = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+|\s+|.", re.DOTALL)
-_SENTENCES = re.compile(r"[^\n.]*[\n.]|[^\n.]+")
+_FIGURE = r"\d{1,3}(?:,\d{3})+(?:\.\d+)?(?!\d)|\d+(?:[-:/.]\d+)+"
+"""An amount, a date or a time changes as a whole: its parts would read as other figures."""
+_WORDS = re.compile(_FIGURE + r"|[\u3040-\u9fff]|[^\W\u3040-\u9fff]+|\s+|.", re.DOTALL)
+_SENTENCES = re.compile(r"(?!\Z)[^\n.]*(?:\.(?=\d)[^\n.]*)*[\n.]?")
 _BUDGET = 1_000_000
 """Pairs of tokens that one diff may compare. Past it, a passage is shown as replaced whole."""
 _CONTEXT, _LONGEST_CHANGE, _MOST_PIECES = 160, 4000, 600
@@ -33,7 +35,8 @@ def changes(pairs: Mapping[str, tuple[Any, Any]]) -> list[Change]:
     """Return a diff for each field whose two values differ."""
     found = []
     for name, pair in pairs.items():
-        before, after = map(prose, pair)
+        data = [data_in(value) for value in pair]
+        before, after = map(prose, data if all(data) else pair)
         if before == after:  # 1 and "1" read alike.
             before, after = (json.dumps(to_jsonable(v), indent=1, ensure_ascii=False) for v in pair)
         if before != after:

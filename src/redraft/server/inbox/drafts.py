@@ -22,7 +22,7 @@ from redraft.server.inbox.entries import FormInput, Invalid, is_touched, located
 from redraft.server.inbox.live import STREAMED
 from redraft.server.inbox.merging import Merge
 from redraft.server.inbox.page import FieldGroup, ThreadPage
-from redraft.server.inbox.questions import question_of
+from redraft.server.inbox.questions import Question
 from redraft.server.inbox.request import PageRequest
 from redraft.server.refusals import Refusal, refusal_of
 
@@ -45,6 +45,8 @@ class Form(BaseModel):
     """The checkpoint of the subgraph `inside` that the form was made from."""
     step: bodies.Name = ""
     call: bodies.Name = ""
+    as_text: bool = False
+    """The call's result is edited as its text, though that holds data."""
     allow: list[bodies.Name] = []
     fields: dict[str, FormInput] = {}
     answers: dict[str, FormInput] = {}
@@ -74,11 +76,12 @@ class Draft:
         self.request, self.form, self.base, self.now = request, form, base, now
         self.group: FieldGroup
         if self.is_correction:
-            self.group = base.call(form.call)[1] if form.call else base.step(form.step)[1]
+            self.group = base.call(form.call, form.as_text)[1] if form.call else base.step(form.step)[1]
         else:
             self.group = base.group(form.inside, form.within)
         self.widgets = self.group.widgets(list(form.fields))
-        self.values = read_fields(self.widgets, form.fields, self.group.fields.annotations)
+        entered = read_fields(self.widgets, form.fields, self.group.fields.annotations)
+        self.values = {name: self.group.stored(value) for name, value in entered.items()}
 
     @classmethod
     async def read(cls, request: PageRequest, *, with_fields: bool = True) -> Draft:
@@ -160,7 +163,8 @@ class Draft:
 
     async def stale(self) -> Stale:
         """Return the refusal that says what has happened to the thread since the form was made."""
-        changes = await run_in_threadpool(lambda: diffs.between(*self._sides))
+        group = self.base.groups[0] if self.is_correction else self.group
+        changes = await run_in_threadpool(lambda: diffs.between(*map(group.public, self._sides)))
         return Stale(await self.request.html("stale", draft=self, changes=changes))
 
     @asynccontextmanager
@@ -218,12 +222,12 @@ class Draft:
             raise await self.stale()
         given = {id: entry for id, entry in self.form.answers.items() if is_touched(entry)}
         entries = (given or self.form.answers).items()
-        return {id: to_jsonable(question_of(asked[id]).answer(entry)) for id, entry in entries}
+        return {id: to_jsonable(asked[id].answer(entry)) for id, entry in entries}
 
-    def _questions(self) -> dict[str, Any]:
+    def _questions(self) -> dict[str, Question]:
         """Return the questions that the form may hold: those that are open, or have been answered since."""
         answered = [question for entry in self.news for question, _ in entry.answers]
-        return {question.id: question for question in (*answered, *self.base.view.state.interrupts)}
+        return {each.id: self.base.question(each) for each in (*answered, *self.base.view.state.interrupts)}
 
     async def go_on(self, head: str, answers: Mapping[str, Any] | None = None) -> None:
         """Start a run from `head`, with any answers."""

@@ -20,8 +20,9 @@ from redraft.pregel import Pregel
 from redraft.review import AuditEntry, Call, Step
 from redraft.review.thread import GraphFields, ThreadView, fields_of, head_of, text_of
 from redraft.server.identity import Identity
-from redraft.server.inbox import words
+from redraft.server.inbox import agents, diffs, words
 from redraft.server.inbox.layout import Picture, bypassing, lay_out
+from redraft.server.inbox.questions import Question, question_of
 from redraft.server.inbox.widgets import Widget, build, schema_of
 from redraft.server.refusals import Refusal
 from redraft.server.running.calls import config_of
@@ -31,6 +32,7 @@ from redraft.server.service.views import view_of
 from redraft.server.storage.queue import Ending
 from redraft.server.storage.runs import HELD
 from redraft.server.storage.threads import Thread
+from redraft.types import Command, Interrupt
 
 _PICTURES: WeakKeyDictionary[Pregel, dict[frozenset[str], Picture]] = WeakKeyDictionary()
 RESULT = "result"
@@ -54,10 +56,20 @@ class FieldGroup:
     def widgets(self, names: Sequence[str] | None = None, first: Container[str] = ()) -> dict[str, Widget]:
         """Return a control for each named field, or for all. Those in `first` come first."""
         if names is None:
-            names = [
-                name for name in self.fields.names if name in self.values or name in self.fields.annotations
-            ]
+            known = self.values.keys() | self.fields.annotations.keys()
+            names = [name for name in self.fields.names if name in known and not self._is_private(name)]
         return {name: self._widget(name) for name in sorted(names, key=lambda name: name not in first)}
+
+    def public(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Return a version of these fields without those that middleware keeps for itself."""
+        return {name: value for name, value in values.items() if not self._is_private(name)}
+
+    def stored(self, entered: Any) -> Any:
+        """Return what to store for the value that a field's control gave."""
+        return entered
+
+    def _is_private(self, name: str) -> bool:
+        return agents.is_private(self.fields.annotations.get(name))
 
     def _widget(self, name: str) -> Widget:
         value = self.values.get(name, MISSING)
@@ -76,10 +88,24 @@ class CallResult(FieldGroup):
     """The result of a call, as the one field `RESULT`."""
 
     lock: str = ""
+    as_text: bool = False
+
+    @cached_property
+    def data(self) -> Any:
+        """What a tool returned, if it reached the model as JSON that can be written back exactly."""
+        data = None if self.as_text else words.data_in(self.values[RESULT])
+        return data if data and json.dumps(data, ensure_ascii=False) == self.values[RESULT] else None
+
+    def stored(self, entered: Any) -> Any:
+        return entered if self.data is None else json.dumps(entered, ensure_ascii=False)
 
     def _widget(self, name: str) -> Widget:
-        value = self.values.get(name)
+        value = self.data or self.values[name]
         widget = build(self.name, "" if value is None else value)
+        if isinstance(value, Command):  # Where it goes next is not for a form to change.
+            widget.children = [
+                replace(part, label="") for part in widget.children if part.path == ("update",)
+            ]
         widget.lock = self.lock or ("Locked" if widget.kind == "fixed" else "")
         widget.is_unfolded = True
         return widget
@@ -179,6 +205,16 @@ class ThreadPage:
             failed = [(failed[0][0] if failed else "", ending.error["error"], ending.error["message"])]
         return [(name, words.failure(kind, message)) for name, kind, message in failed]
 
+    def failed_call(self, node: str) -> Call | None:
+        """Return the call on which a node has failed, if it was one."""
+        finished = {step.id for step in self.view.steps}
+        last = next((c for c in reversed(self.view.calls) if c.node == node and c.step not in finished), None)
+        return last if last is not None and last.error else None
+
+    def changes_since(self, earlier: Mapping[str, Any]) -> list[diffs.Change]:
+        """Return how the state differs from an earlier one."""
+        return diffs.between(*map(self.groups[0].public, (earlier, self.view.values)))
+
     def _stands_at(self, ending: Ending) -> bool:
         """Say whether nothing but edits has followed the end of a run."""
         return self.thread.status != "busy" and standing.waiting_since(self.view, ending) <= ending.at
@@ -235,6 +271,12 @@ class ThreadPage:
         last = to_jsonable(messages[-1]) if isinstance(messages, list) and messages else None
         return text_of(last["content"]) if last and words.speaker(last) == "Assistant" else ""
 
+    def question(self, asked: Interrupt) -> Question:
+        """Return the form for one of its questions."""
+        return question_of(
+            asked, self.view.earlier_calls(asked.value), agents.tool_schemas(self.view, asked.id)
+        )
+
     @cached_property
     def groups(self) -> list[FieldGroup]:
         """The thread's own state, then that of each paused subgraph."""
@@ -265,7 +307,7 @@ class ThreadPage:
                 return step, FieldGroup(self.view.fields_at(step), step.writes, self.who)
         raise Refusal(404, "This version of the thread has no such step. It may have been corrected since.")
 
-    def call(self, call_id: str) -> tuple[Call, CallResult]:
+    def call(self, call_id: str, as_text: bool = False) -> tuple[Call, CallResult]:
         """Return a call and its result, or refuse with 404."""
         call = next((call for call in self.view.calls if call.id == call_id), None)
         if call is None:
@@ -276,7 +318,9 @@ class ThreadPage:
         lock = "" if self.may_correct(step, True) else "You may not change what its step wrote"
         name = "Answer" if call.kind == "model" else "Returned"
         lock = "Its step did not use it" if call.superseded else lock
-        return call, CallResult(GraphFields(()), {RESULT: call.result}, self.who, name, lock=lock)
+        return call, CallResult(
+            GraphFields(()), {RESULT: call.result}, self.who, name, lock=lock, as_text=as_text
+        )
 
     def may_correct(self, step: Step | None, is_call: bool) -> bool:
         """Say whether this person may change any of a step's writes or, as a call takes, all of them."""

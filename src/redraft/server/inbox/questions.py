@@ -12,7 +12,7 @@ from redraft.checkpoint.codec import to_jsonable
 from redraft.review import Call
 from redraft.review.thread import question_kind
 from redraft.server.inbox import diffs, entries
-from redraft.server.inbox.widgets import Option, Widget, alternatives, build, constant
+from redraft.server.inbox.widgets import Option, Schema, Widget, alternatives, build, constant
 from redraft.server.inbox.words import label, line, prose
 from redraft.types import Interrupt
 
@@ -71,9 +71,11 @@ class Question:
         return self.combine([entries.read(p.widget, e) for p, e in zip(self.parts, given, strict=False)])
 
 
-def question_of(interrupt: Interrupt, earlier: Sequence[Call] = ()) -> Question:
-    """Return the form for a question, given any earlier calls of the tools that it is about."""
-    question = _form(interrupt)
+def question_of(
+    interrupt: Interrupt, earlier: Sequence[Call] = (), schemas: Mapping[str, Schema] | None = None
+) -> Question:
+    """Return the form for a question, given any earlier calls and schemas of the tools that it is about."""
+    question = _form(interrupt, schemas or {})
     for part in question.parts:
         if part.call is not None:
             name, now = part.call
@@ -82,11 +84,11 @@ def question_of(interrupt: Interrupt, earlier: Sequence[Call] = ()) -> Question:
     return question
 
 
-def _form(interrupt: Interrupt) -> Question:
+def _form(interrupt: Interrupt, schemas: Mapping[str, Schema]) -> Question:
     value = to_jsonable(interrupt.value)
     forms: dict[str, Callable[[Any], Question]] = {
         "tool_call": partial(_one_tool_call, schema=interrupt.response_schema),
-        "tool_calls": _tool_calls,
+        "tool_calls": partial(_tool_calls, schemas=schemas),
         "older_tool_calls": _older_tool_calls,
         "effect": _effect,
         "conflict": _conflict,
@@ -114,8 +116,9 @@ def _tools_title(names: list[str]) -> str:
     return f"Allow the tool {tools}?" if len(names) == 1 else f"Allow {len(names)} tool calls: {tools}?"
 
 
-def _tool_calls(value: Any) -> Question:
+def _tool_calls(value: Any, schemas: Mapping[str, Schema]) -> Question:
     configs = {config["action_name"]: config for config in value["review_configs"]}
+    configs = {name: {"args_schema": schemas.get(name), **config} for name, config in configs.items()}
     requests = value["action_requests"]
     parts = [_tool_call(request, configs[request["name"]]) for request in requests]
     title = _tools_title([request["name"] for request in requests])
@@ -156,8 +159,9 @@ def _tool_call(request: Any, config: Any) -> Part:
         ),
     }
     allowed = [option for kind, option in known.items() if kind in config["allowed_decisions"]]
-    # LangChain's default description ends by repeating the call, as Python.
+    # LangChain's default description says only what the heading does, and then repeats the call as Python.
     text = prose(request.get("description")).partition(f"\n\nTool: {name}\nArgs: ")[0]
+    text = "" if text == "Tool execution requires approval" else text
     return Part(_options(*allowed), label(name), text, build("", args), (name, args))
 
 
@@ -216,6 +220,8 @@ def _effect(value: Any) -> Question:
     ]
     part = Part(choices, details=build("", value["args"]), earlier=earlier)
     text = "This tool has acted already, and calling it again does not undo that."
+    if value["earlier"] and value["earlier"][0]["args"] == value["args"]:
+        text += " The arguments are the same, but other things have changed since."
     if value.get("holds_correction"):
         text += " The correction is inside this call, so it is dropped unless the call is made."
     return Question(f"Call “{label(value['tool'])}” again?", [part], text, details)

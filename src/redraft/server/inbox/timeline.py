@@ -10,8 +10,9 @@ from typing import Any
 from redraft.constants import ROOT
 from redraft.review import Call, Step
 from redraft.review.thread import ThreadView
-from redraft.server.inbox import words
+from redraft.server.inbox import agents, words
 from redraft.server.inbox.widgets import members
+from redraft.types import Command
 
 
 @dataclass
@@ -19,14 +20,14 @@ class Event:
     """One line of a timeline."""
 
     kind: str
-    """One of "input" and "step", or the kind of its call."""
+    """The kind of its call, or "input", "step" or "unfinished", which is a tool with a subagent in it."""
     id: str
     name: str
     call: Call | None = None
     step: Step | None = None
     """The step itself or, of a call, the one that made it, if that has finished."""
     values: Mapping[str, Any] = field(default_factory=dict)
-    """An input, or what a step wrote that no call beside it shows."""
+    """An input, what a step wrote that no call beside it shows, or the arguments of an unfinished tool."""
     inside: list[Event] = field(default_factory=list)
     is_plumbing: bool = False
     is_summary: bool = False
@@ -73,6 +74,9 @@ class Timeline:
         for step in view.steps:
             self._inner[step.parent].append(step.id)
         self._place_unfinished()
+        self._open = agents.open_tools(view) if self._names else {}
+        self.made = {call.tool_call_id for call in view.calls if call.kind == "tool"} - {None}
+        """The ids of the tool calls that have a line of their own."""
         self.events = list(self._with_inputs(view.inputs))
 
     def _place_unfinished(self) -> None:
@@ -114,6 +118,9 @@ class Timeline:
         for each, own in zip(inner, callers, strict=True):
             caller = own or caller
             (caller.inside if caller else loose).extend(self._events_of(each))
+        if loose and (tool := self._open.get(id)):
+            self.made.add(tool.id)
+            return [*events, Event("unfinished", id, tool.name, values=tool.args, inside=loose)]
         if loose:
             return [*events, Event("step", id, step.node if step else self._names[id], None, step, {}, loose)]
         if step is None:
@@ -163,14 +170,21 @@ def are_messages(value: Any) -> bool:
     return hasattr(first, "response_metadata") or (type(first) is dict and words.speaker(first) is not None)
 
 
+def _updated_by(call: Call) -> Mapping[str, Any]:
+    """Return what a tool wrote to the state with a `Command`."""
+    update = call.result.update if isinstance(call.result, Command) and not call.superseded else None
+    return update if isinstance(update, dict) else {}
+
+
 def _unshown(step: Step, calls: Sequence[Call]) -> dict[str, Any]:
-    """Return a step's writes without the messages that are its calls' results, or that it only passed on."""
+    """Return a step's writes without those that are its calls' results, or that it only passed on."""
     kinds = [call.kind for call in calls if not call.superseded]
     passes_on = "model" in kinds or words.is_middleware(step.node)
     values = {}
     for name, value in written(step).items():
         if not are_messages(value):
-            values[name] = value
+            if not any(name in _updated_by(call) for call in calls if call.kind == "tool"):
+                values[name] = value
             continue
         messages = value if isinstance(value, list) else [value]
         rest = [m for m in messages if not (passes_on and getattr(m, "type", None) == "ai")]

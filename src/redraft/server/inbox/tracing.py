@@ -47,7 +47,7 @@ def _context(page: ThreadPage, query: dict[str, str], number: int) -> dict[str, 
     timeline = Timeline(page.view, with_plumbing=bool(query["plumbing"] or query["q"]))
     events, around, opened = timeline.events, list[Event](), list[Event]()
     if query["call"]:
-        group = page.call(query["call"])[1]
+        group = page.call(query["call"], bool(query["as_text"]))[1]
         folds = Folds(opened := timeline.path_to(query["call"]))
         number = folds.start(events) // _EVENTS + 1
     elif query["q"]:
@@ -63,7 +63,7 @@ def _context(page: ThreadPage, query: dict[str, str], number: int) -> dict[str, 
         "total": len(events),
         "page_number": number,
         "size": _EVENTS,
-        "made": {call.tool_call_id for call in page.view.calls if call.kind == "tool"} - {None},
+        "made": timeline.made,
         "hidden": timeline.hidden,
         "around": around,
         "folds": Folds(opened),
@@ -75,7 +75,7 @@ def _context(page: ThreadPage, query: dict[str, str], number: int) -> dict[str, 
 
 async def timeline(request: PageRequest) -> Response:
     """Render what was said and done, with one call open for correcting if the address names one."""
-    query = {name: request.query(name) for name in ("at", "q", "plumbing", "inside", "call")}
+    query = {name: request.query(name) for name in ("at", "q", "plumbing", "inside", "call", "as_text")}
     page = await ThreadPage.open(request.service, request.who, request.thread_id, query["at"])
     context = await run_in_threadpool(_context, page, query, request.page_number)
     context |= {name: request.query(name) for name in ("found", "missing")}

@@ -9,10 +9,9 @@ from starlette.responses import Response
 
 from redraft.review import Step
 from redraft.review.thread import fields_of
-from redraft.server.inbox import diffs
+from redraft.server.inbox import agents
 from redraft.server.inbox.listing import summary_of
 from redraft.server.inbox.page import ThreadPage
-from redraft.server.inbox.questions import question_of
 from redraft.server.inbox.request import PageRequest
 
 _ENTRIES = 25
@@ -35,7 +34,7 @@ def _late_edits(page: ThreadPage) -> dict[str, list[Step]]:
         return {}
     return {
         name: [step for step in view.steps if name in step.writes and not step.path]
-        for name, _ in diffs.between(fields_of(left), view.values)
+        for name, _ in page.changes_since(fields_of(left))
     }
 
 
@@ -46,13 +45,12 @@ def _review(page: ThreadPage, inside: str | None) -> dict[str, Any]:
     outcome = view.outcome if status != "busy" else None
     corrected = []
     if outcome is not None and outcome.before and status == "idle":
-        corrected = diffs.between(view.at(outcome.before).values, view.values)
+        corrected = page.changes_since(view.at(outcome.before).values)
     return {
         # A paused subgraph goes on from its own state, so that is where an edit takes effect.
         "group": next((group for group in groups if group.ns == inside), groups[-1]),
-        "questions": {
-            interrupt.id: question_of(interrupt, view.earlier_calls(interrupt.value)) for interrupt in asked
-        },
+        "questions": {interrupt.id: page.question(interrupt) for interrupt in asked},
+        "subagents": agents.subagents_asking(view) if asked else {},
         "last_written": last_written,
         "outdated": view.outdated if asked else {},
         "summary": summary_of(page),
@@ -88,5 +86,5 @@ async def history(request: PageRequest) -> Response:
 async def compare(request: PageRequest) -> Response:
     """Render an earlier version beside the current one."""
     page, earlier = await _open(request), await _open(request, request.query("with"))
-    changes = await run_in_threadpool(diffs.between, earlier.view.values, page.view.values)
+    changes = await run_in_threadpool(page.changes_since, earlier.view.values)
     return await request.respond("compare", page=page, earlier=earlier, changes=changes)

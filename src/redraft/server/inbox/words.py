@@ -21,6 +21,7 @@ _PYDANTIC_NOTES = re.compile(r" \[type=\w+, input_value=.*\]|\n +For further inf
 _PYDANTIC_HEAD = re.compile(r"\d+ validation errors? for .*\n")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _HOOK = re.compile(r"(.+?)(?:Middleware)?(?:\[.*\])?\.((?:before|after)_(?:model|agent))")
+_COMMAND = {"graph", "update", "resume", "goto"}
 _UNITS = ((86_400, "day"), (3600, "hour"), (60, "minute"))
 
 
@@ -116,10 +117,15 @@ def prose(value: Any) -> str:
 
 def readable(value: Any) -> str:
     """Like `prose`, and also of the JSON in a text, which is how a tool's data reaches a model."""
+    return prose(data_in(value)) or prose(value)
+
+
+def data_in(value: Any) -> Any:
+    """Return the object or the list that a text holds as JSON, or else None."""
     if isinstance(value, str) and value.startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
-            return prose(json.loads(value)) or value
-    return prose(value)
+            return json.loads(value)
+    return None
 
 
 def _lines(plain: Any) -> Iterator[str]:
@@ -132,6 +138,8 @@ def _lines(plain: Any) -> Iterator[str]:
                 yield f"  Uses the tool {call.get('name')} ({arguments})"
             else:
                 yield from (f"  {text}" for text in _lines(call))
+    elif isinstance(plain, dict) and plain.keys() == _COMMAND:
+        yield from _command(plain["update"], plain["goto"])
     elif isinstance(plain, dict):
         for name, item in plain.items():
             inner = list(_lines(item))
@@ -147,3 +155,13 @@ def _lines(plain: Any) -> Iterator[str]:
         yield "Yes" if plain else "No"
     elif plain is not None:
         yield str(plain)
+
+
+def _command(update: Any, goto: Any) -> Iterator[str]:
+    """Write a tool's `Command` as what it told the model, and then what else it did."""
+    said = update.get("messages") if isinstance(update, dict) else None
+    if isinstance(said, list) and len(said) == 1 and speaker(said[0]) == "Tool":
+        yield text_of(said[0]["content"])
+        update = {name: value for name, value in update.items() if name != "messages"}
+    yield from _lines(update)
+    yield from _lines({"__goto__": goto} if goto else None)

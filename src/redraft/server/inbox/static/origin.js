@@ -39,15 +39,29 @@ document.addEventListener("keydown", (event) => {
   link.click();
 });
 
+/** Finds a text in another. A figure is found whole, however it is written. */
+function matchIn(whole, wanted) {
+  const valueOf = (figure) => Number(figure.replaceAll(",", ""));
+  if (/^\d[\d,.]*$/.test(wanted)) {
+    const figures = [...whole.matchAll(/\d+(,\d{3}(?!\d))*(\.\d+)?/g)];
+    const same = figures.find(([figure]) => valueOf(figure) === valueOf(wanted));
+    if (same) return same;
+  }
+  const escaped = wanted.replace(/[^\p{L}\d\s]/gu, (sign) => `\\u{${sign.codePointAt(0).toString(16)}}`);
+  const [before, after] = [/^\d/.test(wanted) ? "(?<!\\d)" : "", /\d$/.test(wanted) ? "(?!\\d)" : ""];
+  return wanted && new RegExp(before + escaped + after, "u").exec(whole);
+}
+
 /** Puts the cursor in the call or the step that is open, on the text that was asked about. */
 export function showFound() {
   const place = one("[data-found]");
   if (!place) return;
-  const [wanted, controls] = [place.dataset.found, all("textarea, input:not([type])", place)];
-  const control = wanted ? controls.find((each) => each.value.includes(wanted)) : place.closest(".event") && controls[0];
+  const controls = all("textarea, input:not([type])", place);
+  const matches = controls.map((each) => matchIn(each.value, place.dataset.found));
+  const match = matches.find(Boolean);
+  const control = match ? controls[matches.indexOf(match)] : place.closest(".event") && controls[0];
   control?.closest(".message")?.querySelector("[data-edit]")?.click();
   place.closest(".event")?.scrollIntoView({ block: "center" });
   control?.focus();
-  const start = control?.value.indexOf(wanted);
-  if (wanted) control?.setSelectionRange(start, start + wanted.length);
+  if (match) control.setSelectionRange(match.index, match.index + match[0].length);
 }
