@@ -7,7 +7,15 @@ import pytest
 EXAMPLES = int(os.environ.get("REDRAFT_FUZZ", "3"))
 IS_THOROUGH = "REDRAFT_FUZZ" in os.environ
 ALWAYS = ("/reject", "/calls", "/calls/{call_id}", "/effects", "/versions", "/latest", "/prune", "}/stream")
-ALWAYS += ("/origin", "/outcome", "/{call_id}/preview", "/{call_id}/correct")
+ALWAYS += (
+    "/origin",
+    "/outcome",
+    "/{call_id}/preview",
+    "/{call_id}/correct",
+    "/replay",
+    "/steps",
+    "/questions",
+)
 
 
 @pytest.mark.parametrize(
