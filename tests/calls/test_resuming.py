@@ -128,6 +128,15 @@ def test_a_read_only_tool_does_not_give_one_item_the_result_of_another(orders):
     assert answer(graph)["value"] == "Bob"
 
 
+def test_a_question_is_asked_again_where_a_tool_that_ran_anew_has_changed_it():
+    search = tool("search", description="Search")(lambda query: f"Found {query}")
+    graph = driven(drafting(lambda: search.invoke(str(uuid.uuid4()))), read_only=["search"])
+
+    first, second = question_of(graph.invoke({}, THREAD)), question_of(answer(graph))
+
+    assert first != second == answer(graph)["value"]
+
+
 @pytest.mark.parametrize(
     "fresh", [time.time, uuid.uuid4, itertools.count().__next__], ids=["clock", "id", "count"]
 )

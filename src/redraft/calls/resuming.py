@@ -175,11 +175,14 @@ def _is_a_siblings(call: OpenCall, record: StoredCall) -> bool:
 
 
 def note_live(call: OpenCall) -> None:
-    """Note that a call is made anew, and whether a model may now write other text than a person has seen."""
+    """Note that a call is made anew, and whether it may now give other text than a person has seen."""
     home = call.ledger.home
     with home.lock:
         if home.task.resumes:
             home.made.append(call)
+        if call.kind == "tool" and call.key and call.ledger.unused:
+            here = call.ledger.finder.here(call)
+            home.is_redrafted |= any(each.row.id in home.seen and can_replay(each.row) for each in here)
         if call.kind != "model":
             return
         home.has_run_a_model = True

@@ -4,6 +4,7 @@ import asyncio
 import json
 import sys
 import tempfile
+import time
 import uuid
 from pathlib import Path
 
@@ -127,7 +128,7 @@ async def over_mcp(log):
             booking = await tools["book"].ainvoke({"name": "Ann"})
             if failures:
                 raise failures.pop()
-            sailings = await tools["timetable"].ainvoke({"query": str(uuid.uuid4())})
+            sailings = await tools["timetable"].ainvoke({"query": f"after {time.time()}"})
             refund = await tools["refund"].ainvoke(
                 {"type": "tool_call", "id": "1", "name": "refund", "args": {"name": "Bo"}}
             )
