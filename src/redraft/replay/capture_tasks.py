@@ -125,7 +125,9 @@ def _take_record(task: Task, record: Record, authors: Authors) -> Steps[None]:
         task.status = "begun"
     for name, original in record.replaced.items():
         act = yield from authors.of_step(record, name)
-        task.fixes.append(_fix(name, shown(original), shown(writes_to(record, name)), act))
+        fix = _fix(name, shown(original), shown(writes_to(record, name)), act)
+        if fix.original.packed != fix.corrected.packed:  # People pass on the fields that were right.
+            task.fixes.append(fix)
     if record.rerouted:
         task.fixes.append(_fix(GOTO, None, list(record.goto), (yield from authors.of_step(record, GOTO))))
 
