@@ -136,6 +136,8 @@ def test_live_models_say_what_they_may_cost_and_what_is_still_needed(redraft, ap
     ]
     limited = redraft.attempt("replay", "one", "two", *changed, "--live-models", "--max-calls", "1")
     assert (limited.stdout.count("the limit of 1 is reached"), len(app.provider.requests)) == (1, 2)
+    refusal = redraft.refused("replay", "one", *changed, "--live-models", "--junit", "app.py/replay.xml")
+    assert "Cannot write app.py/replay.xml" in refusal and len(app.provider.requests) == 2
 
 
 def test_a_terminal_is_asked_before_any_request_is_sent(redraft, app, monkeypatch):
@@ -159,6 +161,58 @@ def test_exported_cases_replay_without_the_database(redraft, app):
     assert "2 threads: 2 same" in redraft("replay", "cases", "--graph", "app.py:graph")
     assert "Name it: --graph" in redraft.refused("replay", "cases")
     assert not Path("redraft.db").exists()
+
+
+def test_cases_replay_without_the_keys_that_the_import_demands(redraft, app, monkeypatch):
+    source = """
+import os
+token, unused = os.environ["SHOP_TOKEN"], type(model)()
+"""
+    graph = app.write("keyed", "Be brief.\nUse the brochure.", source)
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    redraft("export", "one", "--to", "cases")
+
+    assert "1 same" in redraft("replay", "cases", *graph)
+    assert not {"OPENAI_API_KEY", "SHOP_TOKEN"} & os.environ.keys()
+    del sys.modules["keyed"]
+    assert "KeyError: 'SHOP_TOKEN'" in redraft.refused("replay", "cases", *graph, "--live-models")
+
+
+def test_a_factory_gets_each_threads_own_config_under_the_one_that_is_given(redraft, app):
+    source = """
+def make(config):
+    voice = config["configurable"]["voice"]
+    speak = lambda state: {"answer": model.invoke(f"Be {voice}.").text}
+    return StateGraph(State).add_node("speak", speak).add_edge(START, "speak")
+"""
+    app.write("voiced", "", source)
+    for voice in ("kind", "terse"):
+        settings = json.dumps({"voice": voice})
+        redraft("run", "voiced.py:make", "--thread", voice, "--input", "{}", "--config", settings)
+    redraft("export", "kind", "terse", "--to", "cases")
+
+    assert "2 same" in redraft("replay", "kind", "terse")
+    assert "2 same" in redraft("replay", "cases", "--graph", "voiced.py:make")
+    shown = redraft.attempt(
+        "replay", "kind", "terse", "--config", '{"voice": "kind"}', "--graph", "voiced.py:make"
+    ).stdout
+    assert "kind: same" in shown and "+ * human: Be kind." in shown
+    shown = redraft.attempt("replay", "one", "kind", "--graph", "voiced.py:make").stdout
+    assert "KeyError: 'voice'" in shown and "kind: same" in shown
+
+
+def test_threads_replay_at_the_same_time(redraft, app):
+    source = """
+import threading
+both = threading.Barrier(2)
+def meet(state):
+    both.wait(30)
+    return write(state)
+graph = StateGraph(State).add_node("write", meet).add_edge(START, "write")
+"""
+    assert "2 same" in redraft(
+        "replay", "one", "two", *app.write("new", "Be brief.\nUse the brochure.", source)
+    )
 
 
 def test_corrections_are_counted_and_given_as_examples(redraft, app):

@@ -73,6 +73,27 @@ def test_a_judge_decides_in_place_of_equality(via, is_async):
     assert (asked, report.corrections[0].still_needed, report.is_same) == ([(120, 180, 179)], False, True)
 
 
+@pytest.mark.parametrize(
+    ("judge", "cause"), [(lambda *values: 1 / 0, "raised ZeroDivisionError"), (print, "returned None")]
+)
+def test_a_judge_that_fails_passes_nothing_and_loses_no_report(judge, cause):
+    report = newsroom(180, by_step().checkpointer).replay(THREAD, judge=judge)
+
+    assert report.status == "error" and report.problem.startswith(f"The judge {cause}")
+    assert (report.corrections[0].today, report.corrections[0].still_needed) == (180, True)
+
+
+def test_a_field_that_a_correction_left_as_it_was_is_no_correction():
+    graph = saved(chain(research=lambda state: {"value": 120, "trail": ["brochure"]}))
+    graph.invoke({}, THREAD)
+    graph.correct_step(THREAD, "research", {"value": 180, "trail": ["brochure"]}, by="ana")
+    graph.invoke(None, THREAD)
+
+    report = graph.replay(THREAD)
+
+    assert (report.is_same, [fix.field for fix in report.corrections]) == (True, ["value"])
+
+
 def test_a_correction_that_the_replay_does_not_reach_counts_as_needed():
     saver = by_step().checkpointer
     broken = chain(research=lambda state: 1 / 0, write=lambda state: None).compile(saver)

@@ -5,6 +5,7 @@ After a change of that example, `python -m tests.replay.test_examples` exports i
 
 import tempfile
 from pathlib import Path
+from typing import Annotated, TypedDict
 
 import pytest
 
@@ -15,6 +16,7 @@ from examples.research import graph as research
 from examples.support import graph as support
 from examples.support import shop
 from redraft.checkpoint.memory import InMemorySaver
+from redraft.graph import add_messages
 from redraft.replay.batch import stored_case
 from redraft.replay.files import write_case
 from redraft.testing import assert_replays
@@ -24,6 +26,10 @@ from tests.support.commands import ROOT
 from tests.support.providers import Provider
 
 CASES = ROOT / "examples" / "support" / "cases"
+
+
+class NewestFirst(TypedDict):
+    messages: Annotated[list, lambda old, new: add_messages(new, old)]
 
 
 def export_support_cases(folder):
@@ -63,6 +69,7 @@ def test_the_support_examples_cases_replay(tmp_path, is_fresh):
     [
         ((support, "CLERK", "You are a clerk."), "tools|clerk sends the model scripted other messages"),
         ((support, "tools_condition", lambda state: "__end__"), "agent leads to __end__ in place of tools"),
+        ((support, "MessagesState", NewestFirst), "agent writes the same, but the reducer of messages"),
         (
             (shop.read_policy, "description", "Rules."),
             "tools|clerk calls the model scripted with other settings",
@@ -123,6 +130,39 @@ def test_an_example_replays_with_no_request_and_no_difference(example, use, has_
 
     assert graph.replay(THREAD).failure() is None
     assert len(provider.requests) == sent and bool(sent) == bool(model)
+
+
+def edited(example, old, new):
+    """Return an example's `build`, with a piece of its source replaced."""
+    source, scope = Path(example.__file__).read_text(), vars(example).copy()
+    assert old in source
+    exec(source.replace(old, new), scope)
+    return scope["build"]
+
+
+@pytest.mark.parametrize(
+    ("example", "use", "old", "new", "kind", "node"),
+    [
+        (agency, with_agency, "Tighten this", "Shorten this", "request", "editor"),
+        (agency, with_agency, '"researcher", "writer"', '"researcher", END', "route", "researcher"),
+        (refund, with_refund, 'return "publish"', "return END", "route", "write"),
+        (research, with_research, "leaves open", "lacks", "request", "critique"),
+        (research, with_research, ">= MAX_ROUNDS", ">= 1", "route", "judge"),
+        (research, with_research, "operator.add", "lambda old, new: new + old", "state", "search"),
+        (chat, with_chat, "talking to", "writing to", "request", "respond"),
+        (chat, with_chat, "    name: str", "    name: str\n    messages: list", "state", "respond"),
+    ],
+)
+def test_a_change_of_an_example_is_reported_at_its_node(
+    example, use, old, new, kind, node, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    parts = {"checkpointer": InMemorySaver()} | ({} if example is refund else {"model": Provider().openai()})
+    use(example.build(**parts))
+
+    first = edited(example, old, new)(**parts).replay(THREAD).differences[0]
+
+    assert (first.kind, first.node) == (kind, node)
 
 
 if __name__ == "__main__":

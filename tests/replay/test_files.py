@@ -5,6 +5,7 @@ import datetime
 import decimal
 import enum
 import json
+import os
 import re
 import sys
 import types
@@ -216,6 +217,49 @@ def test_a_case_that_cannot_be_used_says_why_and_the_others_still_run(case, chan
 
     with pytest.raises(AssertionError, match=f"(?s)^1 of 2 cases failed.*bad.case.json.*{cause}"):
         assert_replays(chain("a", "b").compile(), case.parent)
+
+
+def test_a_case_without_its_input_is_damaged_even_with_the_right_checksum(case):
+    damaged = read_case(case)
+    del damaged.script.moves[0]
+    write_case(damaged, case.parent)
+
+    with pytest.raises(AssertionError, match="is damaged: it lacks an input"):
+        assert_replays(chain("a", "b").compile(), case)
+
+
+def test_a_case_is_found_in_any_letter_case(case):
+    case.with_name("OTHER.Case.JSON").write_bytes(case.read_bytes())
+
+    assert len(assert_replays(chain("a", "b").compile(), case.parent)) == 2
+
+
+def test_a_node_that_demands_a_key_for_its_client_needs_none(tmp_path, monkeypatch):
+    provider = Provider()
+
+    def ask(state):
+        return {"value": provider.openai(api_key=os.environ["SHOP_API_KEY"]).invoke("Hi").text}
+
+    monkeypatch.setenv("SHOP_API_KEY", API_KEY)
+    file = exported(graph := saved(chain(ask=ask)), {}, tmp_path)
+    monkeypatch.delenv("SHOP_API_KEY")
+
+    assert_replays(graph, file)
+
+    assert "SHOP_API_KEY" not in os.environ and len(provider.requests) == 1
+    with pytest.raises(AssertionError, match="KeyError: 'SHOP_API_KEY'"):
+        assert_replays(graph, file, models="live")
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_node_that_exits_the_process_fails_its_case(case, is_async):
+    async def leave(state):
+        sys.exit(0)
+
+    graph = chain(a=mark("a"), b=leave if is_async else lambda state: sys.exit(0)).compile()
+
+    with pytest.raises(AssertionError, match="b fails with SystemExit"):
+        assert_replays(graph, case)
 
 
 def test_a_file_over_the_limit_is_refused_unread(tmp_path):

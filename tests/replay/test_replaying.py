@@ -88,11 +88,12 @@ def test_a_miss_that_the_node_swallows_is_still_reported():
     assert found(on(graph, chain(write=swallowing)).replay(THREAD)) == [("request", "write")]
 
 
-def test_other_settings_are_a_difference_but_another_key_is_none():
+def test_other_settings_are_a_difference_but_another_account_is_none():
     provider = Provider()
     graph = ran(chain(write=asking(provider.openai())))
 
-    assert on(graph, chain(write=asking(provider.openai(api_key="other")))).replay(THREAD).is_same
+    elsewhere = provider.openai(api_key="other", organization="another")
+    assert on(graph, chain(write=asking(elsewhere))).replay(THREAD).is_same
     [warmer] = on(graph, chain(write=asking(provider.openai(temperature=0.9)))).replay(THREAD).differences
     assert "other settings" in warmer.summary
 

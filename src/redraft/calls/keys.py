@@ -17,6 +17,7 @@ _NOT_SENT: Final = re.compile(
     r"(^|_)(clients?|client_args|callbacks|callback_manager|headers|timeout|proxy|socket_options|retries)$"
     r"|(^|_)(api_?key|credentials?|secret|secret_key|password|auth|(auth|access|api|ad|session)_token)($|_)"
     r"|^(name|cache|verbose|tags|metadata|default_metadata|rate_limiter|profile|custom_get_token_ids)$"
+    r"|(^|_)organization$"
     r"|^(stream|streaming|stream_usage|stream_options|disable_streaming|require_finish_signal)$"
 )
 """The fields of a model that do not change what it is asked."""

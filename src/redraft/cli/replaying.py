@@ -7,7 +7,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext, redirect_stdout
+from contextlib import redirect_stdout
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Final
@@ -17,6 +17,7 @@ import click
 from redraft.checkpoint.urls import is_postgres, sqlite_path
 from redraft.cli.junit import JUnit
 from redraft.cli.options import db_option, graph_option, json_option, settings_options
+from redraft.cli.replay_graphs import Graphs
 from redraft.cli.selecting import (
     Filter,
     corrected_option,
@@ -29,17 +30,17 @@ from redraft.cli.stored import launch_of, open_db, stored_thread, target_of
 from redraft.cli.targets import Target
 from redraft.cli.text import one_line, say, say_json
 from redraft.cli.values import read_object
-from redraft.compat.loading import GraphLoadError, load_graph
+from redraft.compat.factories import Factory
 from redraft.errors import ReplayError
 from redraft.pregel import Pregel
 from redraft.replay import Report
 from redraft.replay.batch import UNREADABLE, Job, Runner, stored_case
 from redraft.replay.case import Case
 from redraft.replay.files import case_files, read_case
-from redraft.replay.guard import guarded_import
 from redraft.replay.replayer import Options
 
 _Load = Callable[[], tuple[Pregel, Case]]
+_Source = Pregel | Factory
 _COLOURS: Final = {"same": "green", "different": "red", "error": "yellow", "-": "red", "+": "green"}
 
 
@@ -84,17 +85,24 @@ def replay(names: Sequence[str], **given: Any) -> None:
         raise click.UsageError(
             "Name threads or a folder of cases, or give --since, --status, --of or --corrected."
         )
-    output = _Output(as_json=given["as_json"], fixed=given["fixed"], is_live=given["live_models"])
+    output = _Output(
+        given["junit"], as_json=given["as_json"], fixed=given["fixed"], is_live=given["live_models"]
+    )
     with redirect_stdout(sys.stderr), Runner(given["jobs"], is_async=given["is_async"]) as runner:
         how = _how(given)
-        loads = _Sources(given).loads(names, wanted)
+        settings = how["config"]["configurable"] | (how["context"] or {})
+        keys = None if given["live_models"] else runner.keys
+        graphs = Graphs(given["ask"], settings, keys, is_guarded=not given["unguarded_import"])
+        loads = _Sources(given, graphs).loads(names, wanted)
+        judge = given["judge"] and load_function(given["judge"], "--judge")
+        output.write_junit()  # A file that cannot be written is found before anything is spent.
         if given["live_models"]:
             _announce_cost(runner, loads, how, given)
             how |= {"models": "live", "max_calls": given["max_calls"]}
-        options = Options(**how, judge=given["judge"] and load_function(given["judge"], "--judge"))
+        options = Options(**how, judge=judge)
         for report in runner.run(Job(name, load, options) for name, load in loads):
             output.add(report, len(loads))
-    output.end(given["junit"])
+    output.end()
     if output.has_failed:
         raise click.exceptions.Exit(1)
 
@@ -120,10 +128,9 @@ def _announce_cost(runner: Runner, loads: list[tuple[str, _Load]], how: Any, giv
 class _Sources:
     """Finds what the names stand for, and the graph of each."""
 
-    def __init__(self, given: dict[str, Any]) -> None:
-        self._db, self._ask, self._is_guarded = given["db"], given["ask"], not given["unguarded_import"]
+    def __init__(self, given: dict[str, Any], graphs: Graphs) -> None:
+        self._db, self._graphs = given["db"], graphs
         self._named = None if given["target"] is None else Target.named(given["target"])
-        self._graphs: dict[Target, Pregel | str] = {}
 
     @cached_property
     def _saver(self) -> Any:
@@ -138,11 +145,11 @@ class _Sources:
             raise click.UsageError("Cases cannot be filtered as threads are. Name the files instead.")
         threads = [name for name in names if name not in paths]
         ids = wanted.choose(self._saver, threads) if threads or not names else []
-        if self._named is not None and isinstance(problem := self._graph(self._named), str):
-            raise click.ClickException(problem)
+        if self._named is not None:
+            self._graphs.source(self._named)  # If it cannot be loaded, that is said once.
         return [
             *((str(file), partial(self._from_file, file)) for file in dict.fromkeys(files)),
-            *((id, partial(self._from_thread, id, self._graph_of(id))) for id in ids),
+            *((id, partial(self._from_thread, id, self._source_of(id))) for id in ids),
         ]
 
     def _is_path(self, name: str) -> bool:
@@ -154,60 +161,40 @@ class _Sources:
             return os.sep in name
         return os.path.exists(name) and self._saver.get_thread(name) is None
 
-    def _graph(self, target: Target) -> Pregel | str:
-        """Return a graph, or why it cannot be loaded."""
-        if target not in self._graphs:
-            refused: list[str] = []
-            try:
-                with guarded_import(refused) if self._is_guarded else nullcontext():
-                    graph = load_graph(target.name, target.folder)
-            except GraphLoadError as error:
-                hint = "\nIf its import may do that, add --unguarded-import." if refused else ""
-                self._graphs[target] = f"{error}{hint}"
-            else:
-                self._graphs[target] = self._with_effects(graph)
-        return self._graphs[target]
-
-    def _with_effects(self, graph: Pregel) -> Pregel | str:
-        try:
-            return graph.with_effects(ask=self._ask)
-        except ValueError as error:
-            return str(error)
-
-    def _graph_of(self, thread_id: str) -> Pregel | str:
+    def _source_of(self, thread_id: str) -> _Source | str:
+        """Return a thread's graph or factory, or why it cannot be loaded."""
         if self._named is not None:
-            return self._graph(self._named)
+            return self._graphs.source(self._named)
         try:
             target = target_of(launch_of(stored_thread(self._saver, thread_id)))
             if target is None:
                 return f"Thread {thread_id!r} did not begin with `redraft run`. Name its graph with --graph."
             target.require_consent(thread_id, may_ask=False)
+            return self._graphs.source(target)
         except (*UNREADABLE, click.ClickException) as error:
             return str(error)
-        return self._graph(target)
 
-    def _from_thread(self, thread_id: str, graph: Pregel | str) -> tuple[Pregel, Case]:
-        if isinstance(graph, str):
-            raise ReplayError(graph)
-        graph.register_types()
-        return graph, stored_case(self._saver, thread_id)
+    def _from_thread(self, thread_id: str, source: _Source | str) -> tuple[Pregel, Case]:
+        if isinstance(source, str):
+            raise ReplayError(source)
+        case = stored_case(self._saver, thread_id)
+        return self._graphs.graph(source, case), case
 
     def _from_file(self, file: Path) -> tuple[Pregel, Case]:
         assert self._named is not None
-        graph = self._graphs[self._named]
-        assert isinstance(graph, Pregel)
-        return graph, read_case(file)
+        case = read_case(file)
+        return self._graphs.graph(self._graphs.source(self._named), case), case
 
 
 class _Output:
     """Prints each report as it comes, and the totals. What the graph's code prints goes to stderr."""
 
-    def __init__(self, *, as_json: bool, fixed: bool, is_live: bool) -> None:
+    def __init__(self, junit: str | None, *, as_json: bool, fixed: bool, is_live: bool) -> None:
         self._as_json, self._fixed, self._is_live = as_json, fixed, is_live
         self._stdout, self._shows_progress = sys.stdout, sys.stderr.isatty()
         self._counts: Counter[str] = Counter()
         self._shown: list[dict[str, Any]] = []
-        self._junit = JUnit("redraft replay")
+        self._junit, self._junit_path = JUnit("redraft replay"), junit
         self.has_failed = False
 
     def add(self, report: Report, total: int) -> None:
@@ -240,10 +227,16 @@ class _Output:
             if self._is_live or self._fixed or not correction.still_needed:
                 yield one_line(f"The correction of {correction.subject} {correction.verdict}.")
 
-    def end(self, junit: str | None) -> None:
+    def write_junit(self) -> None:
+        if self._junit_path is not None:
+            try:
+                self._junit.write(self._junit_path)
+            except OSError as error:
+                raise click.ClickException(f"Cannot write {self._junit_path}: {error}.") from None
+
+    def end(self) -> None:
         counts = self._counts
-        if junit is not None:
-            self._junit.write(junit)
+        self.write_junit()
         if self._as_json:
             names = ("same", "different", "error", "corrections", "still_needed", "live_calls", "tokens")
             return say_json({name: counts[name] for name in names} | {"threads": self._shown})

@@ -73,9 +73,14 @@ def load_graph(target: str, base: str | os.PathLike[str] = ".") -> Pregel:
     source = load_source(target, base)
     if isinstance(source, Pregel):
         return source
-    with building(target):
-        made = source.call({CONF: {}}, ServerRuntime("assistants.read"))
-        return source.finished(made) if is_graph(made) else _built_on_a_loop(source, made)
+    return build_and_close(source, {CONF: {}}, ServerRuntime("assistants.read"))
+
+
+def build_and_close(factory: Factory, config: Any, runtime: ServerRuntime) -> Pregel:
+    """Return a factory's graph, once what the factory has opened is closed again."""
+    with building(factory.name):
+        made = factory.call(config, runtime)
+        return factory.finished(made) if is_graph(made) else _built_on_a_loop(factory, made)
 
 
 def _built_on_a_loop(factory: Factory, made: Any) -> Pregel:

@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from redraft.checkpoint.journals import journal_for
@@ -16,7 +16,8 @@ from redraft.drivers.blocking import DRIVER, serve
 from redraft.errors import ReplayError, StorageError, ThreadNotFoundError
 from redraft.replay.capture import capture, graph_name
 from redraft.replay.capture_tasks import edited_calls
-from redraft.replay.case import Case, Settings
+from redraft.replay.case import Case
+from redraft.replay.keys import Placeholders
 from redraft.replay.replayer import Options, replay
 from redraft.replay.report import Report
 from redraft.review.thread import has_async_code
@@ -67,6 +68,8 @@ class Runner:
         self._width, self._is_async = width, is_async
         self._lock, self._stack = threading.Lock(), ExitStack()
         self._loop: asyncio.AbstractEventLoop | None = None
+        self.keys = Placeholders()
+        self._stack.callback(self.keys.remove)
 
     def __enter__(self) -> Self:
         return self
@@ -89,35 +92,54 @@ class Runner:
             pool.shutdown(cancel_futures=True)
 
     def _run_one(self, job: Job) -> Report:
+        tried: set[str] = set()
         try:
             graph, case = job.load()
-            if self._needs_loop(graph, case):
-                work = _areplay(graph, case, job.options)
-                report = asyncio.run_coroutine_threadsafe(work, self._event_loop()).result()
-            else:
-                report = serve(replay(graph, DRIVER, case, job.options))
+            report = self._replay(graph, case, job.options)
+            while job.options.budget is None and self.keys.supply(_errors_in(report), tried):
+                report = self._replay(graph, case, job.options)
         except UNREADABLE as error:
             return Report(job.name, problem=str(error))
         report.thread_id = job.name
         return report
 
+    def _replay(self, graph: Pregel, case: Case, options: Options) -> Report:
+        if self._needs_loop(graph, case):
+            return asyncio.run_coroutine_threadsafe(
+                _areplay(graph, case, options), self._event_loop()
+            ).result()
+        return serve(replay(graph, DRIVER, case, options))
+
     def _needs_loop(self, graph: Pregel, case: Case) -> bool:
         if self._is_async is not None:
             return self._is_async
-        first = case.script.moves[0]
-        chosen = first.metadata.get().get("redraft_async") if isinstance(first, Settings) else None
+        first = case.first_settings
+        chosen = None if first is None else first.metadata.get().get("redraft_async")
         return has_async_code(graph) if chosen is None else bool(chosen)
 
     def _event_loop(self) -> asyncio.AbstractEventLoop:
         with self._lock:
             if self._loop is None:
                 self._loop = loop = asyncio.new_event_loop()
-                thread = threading.Thread(target=loop.run_forever, name="redraft-replay-loop", daemon=True)
+                thread = threading.Thread(
+                    target=_keep_running, args=[loop], name="redraft-replay-loop", daemon=True
+                )
                 thread.start()
                 self._stack.callback(loop.close)
                 self._stack.callback(thread.join)
                 self._stack.callback(loop.call_soon_threadsafe, loop.stop)
             return self._loop
+
+
+def _errors_in(report: Report) -> str:
+    return "\n".join(difference.summary for difference in report.differences if difference.kind == "error")
+
+
+def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
+    """Run a loop until it is stopped. A node's `sys.exit` leaves the loop too, but fails only its replay."""
+    while True:
+        with suppress(SystemExit):
+            return loop.run_forever()
 
 
 async def _areplay(graph: Pregel, case: Case, options: Options) -> Report:

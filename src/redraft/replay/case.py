@@ -197,6 +197,12 @@ class Case(_Part):
     mutated: list[str] = []
     """The fields that nodes changed in place. The log notices that late, so their states say little."""
 
+    @property
+    def first_settings(self) -> Settings | None:
+        """The plain config of its first run, if that had any."""
+        first = self.script.moves[0]
+        return first if isinstance(first, Settings) else None
+
 
 def with_inner(calls: list[Call]) -> Iterator[Call]:
     """Yield calls, and those made inside them."""

@@ -18,7 +18,7 @@ import msgspec
 from redraft.calls.hiding import HIDDEN
 from redraft.checkpoint.log.packing import LIST
 from redraft.errors import ReplayError
-from redraft.replay.case import Case, Change, Script, Step, Task, Value, with_inner
+from redraft.replay.case import Case, Change, Input, Script, Settings, Step, Task, Value, with_inner
 from redraft.replay.notation import Reader, Writer, credentials_in, names_a_credential
 
 FORMAT: Final = 1
@@ -37,7 +37,8 @@ def case_files(path: str | os.PathLike[str]) -> list[Path]:
         return [path]
     if not path.is_dir():
         raise ReplayError(f"There is no file or folder {path}")
-    if not (found := sorted(file for file in path.rglob(f"*{SUFFIX}") if not file.name.startswith("."))):
+    named = (file for file in path.rglob("*") if file.name.lower().endswith(SUFFIX))
+    if not (found := sorted(file for file in named if not file.name.startswith("."))):
         raise ReplayError(f"There is no *{SUFFIX} file in {path}. `redraft export` writes them.")
     return found
 
@@ -225,6 +226,10 @@ def read_case(path: str | os.PathLike[str]) -> Case:
     ) as error:
         raise ReplayError(f"{path} is damaged: {error!r}. Export the thread again.") from None
     for _, script in case.script.walk():
+        if not isinstance(
+            next((move for move in script.moves if not isinstance(move, Settings)), None), Input
+        ):
+            raise ReplayError(f"{path} is damaged: it lacks an input. Export the thread again.")
         _lengthen(script)
         for call in (call for task in script.tasks() for call in with_inner(task.calls)):
             if call.kind == "task" and python != _PYTHON:  # Its key covers bytecode.

@@ -85,7 +85,7 @@ class Findings:
             if judge is None:
                 correction.still_needed = not same(correction.corrected, correction.today)
             else:
-                correction.still_needed = bool((yield (IO, _judged, _ajudged, (judge, *values))))
+                correction.still_needed = yield from self._ask(judge, values)
         explained: dict[bool, set[Difference]] = {True: set(), False: set()}
         for fix, differences in self._explained.items():
             explained[self._corrections[fix].still_needed].update(differences)
@@ -95,6 +95,18 @@ class Findings:
         report.differences = sorted(left, key=self._differences.__getitem__)
         report.live_calls, report.tokens = len(self.tokens), sum(self.tokens)
         return report
+
+    def _ask(self, judge: Judge, values: tuple[Any, Any, Any]) -> Steps[bool]:
+        """Return a judge's verdict. If it fails, the report, which may have been paid for, says so."""
+        try:
+            verdict = yield (IO, _judged, _ajudged, (judge, *values))
+            if verdict is not None:
+                return bool(verdict)
+            problem = "returned None, in place of whether the correction is still needed."
+        except Exception as error:
+            problem = f"raised {type(error).__name__}: {error}"
+        self.report.problem = self.report.problem or f"The judge {problem}"
+        return True
 
 
 def _judged(judge: Judge, *values: Any) -> Any:

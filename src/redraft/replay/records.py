@@ -232,4 +232,4 @@ def _offered(call: Any) -> str:
     """Name the tools that a model is offered. Of the recorded ones, only a digest is stored."""
     tools = [tool for tool in call.arguments[2].get("tools") or () if isinstance(tool, dict)]
     names = [str(tool.get("function", tool).get("name")) for tool in tools]
-    return f" (its tools are now {', '.join(names)})" if names else ""
+    return f" (it offers the tools {', '.join(names)})" if names else ""

@@ -17,7 +17,7 @@ from redraft.checkpoint.log.calls import CallRow
 from redraft.checkpoint.memory import InMemorySaver
 from redraft.constants import CONF, CONFIG_KEY_CHECKPOINTER, START
 from redraft.engine.effects import Driver, Steps
-from redraft.engine.model.records import Answered
+from redraft.engine.model.records import PENDING, Answered
 from redraft.engine.run import Run
 from redraft.engine.scheduler import run_to_pause
 from redraft.engine.task import Task
@@ -134,7 +134,7 @@ class Replayer:
     def run(self, driver: Driver) -> Steps[None]:
         moves, guard = self._case.script.moves, Guard(self._note_refusal)
         first = next(move for move in moves if isinstance(move, Input))
-        config = self._config(moves[0] if isinstance(moves[0], Settings) else None)
+        config = self._config(self._case.first_settings)
         try:
             with _untraced(), outside_tasks(), guarding(guard, self):
                 run = self._run = launch.new_run(
@@ -146,7 +146,7 @@ class Replayer:
                 yield from run_to_pause(run, first.value.get())
         except Stopped:
             pass
-        except (Exception, BaseExceptionGroup) as error:
+        except (Exception, BaseExceptionGroup, SystemExit) as error:
             self.note_error(error, self._root.last_place)
         finally:
             guard.is_active = False
@@ -220,6 +220,8 @@ class Replayer:
             return
         self._errors.append(error)
         failed = [rerun for rerun in self.under_way.copy() if rerun.task.record.error is error]
+        if isinstance(error, SystemExit):  # No record holds it.
+            failed = [rerun for rerun in self.under_way.copy() if rerun.task.record.status == PENDING]
         rerun = max(failed, key=lambda each: len(each.where.nodes), default=None)
         expected = rerun.recorded.error if rerun is not None and rerun.recorded is not None else ""
         if expected.partition("(")[0] == repr(error).partition("(")[0]:
