@@ -1,11 +1,11 @@
-"""python -m benchmarks [WORKLOAD ...] [--rounds N] [--scale | --calls] [--out FOLDER]"""
+"""python -m benchmarks [WORKLOAD ...] [--rounds N] [--scale | --calls | --replay] [--out FOLDER]"""
 
 import argparse
 import os
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks import calls, compare, long_threads, peers, repeats, scale
+from benchmarks import calls, compare, long_threads, peers, repeats, replay, scale
 from benchmarks.cases import CASES
 from benchmarks.database import temporary_database
 
@@ -23,6 +23,7 @@ def main() -> None:
     other = parser.add_mutually_exclusive_group()
     other.add_argument("--calls", action="store_true", help="measure what recording calls costs instead")
     other.add_argument("--scale", action="store_true", help="measure growth, many threads and memory instead")
+    other.add_argument("--replay", action="store_true", help="measure replaying 1,000 threads instead")
     parser.add_argument(
         "--out",
         type=Path,
@@ -34,12 +35,16 @@ def main() -> None:
         parser.error(f"unknown workload: {', '.join(sorted(unknown))}. Choose from: {', '.join(CASES)}")
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if (args.scale or args.calls) and args.workloads:
-        parser.error("--scale and --calls have workloads of their own, so name none")
+    if (args.scale or args.calls or args.replay) and args.workloads:
+        parser.error("--scale, --calls and --replay have workloads of their own, so name none")
     try:
         args.out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         parser.error(f"cannot make the folder {args.out}: {error.strerror}")
+    if args.replay:
+        print(text := replay.report())
+        (args.out / "replay.md").write_text(text + "\n")
+        return
     if args.scale or args.calls:
         print(text := (scale if args.scale else calls).report(args.rounds))
         (args.out / ("scale.md" if args.scale else "calls.md")).write_text(text + "\n")
