@@ -4,6 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # uv is a quick installer. If there is none on the PATH, pip puts one into the venv.
 UV ?= $(or $(shell command -v uv),$(BIN)/uv)
+INSTALL_UV := install --disable-pip-version-check 'uv>=0.8,<1'
 CORE_TESTS := $(addprefix tests/,channels engine func graph pregel calls/test_resuming.py) \
 	$(addprefix tests/review/test_,reads.py reads_generated.py reads_schemas.py rules.py correction.py)
 # Many tests start a process, and each would compile all that it imports.
@@ -45,20 +46,23 @@ postgres:
 browser:
 	@.ci/install-browser || echo "Chromium was not installed, so the inbox's tests will be skipped. Try: sudo .ci/install-browser" >&2
 
-$(BIN)/pip:
+# Setting up pip takes a venv several seconds, so uv adds it later, with the other packages.
+$(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Redraft needs Python 3.11 or later. Try: make PYTHON=python3.11")'
-	$(if $(wildcard $(BIN)/python),$(BIN)/python -m ensurepip --default-pip,$(PYTHON) -m venv $(VENV))
+	$(PYTHON) -m venv --without-pip $(VENV)
 
-$(BIN)/uv: | $(BIN)/pip
-	$(BIN)/python -m pip install --disable-pip-version-check 'uv>=0.8,<1'
+$(BIN)/uv: | $(BIN)/python
+	@echo "Installing uv into $(VENV)"
+	@$(PYTHON) -m pip --python $(BIN)/python $(INSTALL_UV) 2>/dev/null \
+		|| { $(BIN)/python -m ensurepip --default-pip && $(BIN)/python -m pip $(INSTALL_UV); }
 
 # The demos need no extra.
-$(VENV)/.installed: pyproject.toml | $(BIN)/pip $(UV)
-	$(UV) pip install --python $(BIN)/python --editable .
+$(VENV)/.installed: pyproject.toml | $(BIN)/python $(UV)
+	$(UV) pip install --python $(BIN)/python pip --editable .
 	@touch $@
 
-$(VENV)/.installed-%: pyproject.toml | $(BIN)/pip $(UV)
-	$(UV) pip install --python $(BIN)/python --editable '.[$*]'
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/python $(UV)
+	$(UV) pip install --python $(BIN)/python pip --editable '.[$*]'
 	@touch $@
 
 $(VENV)-newest/.installed: pyproject.toml | $(UV)
