@@ -1,4 +1,4 @@
-"""Turns values into canonical bytes and back, without pickle. `docs/values.md` describes the format."""
+"""Turns values into canonical bytes and back, without pickle. `docs/format.md` describes the format."""
 
 from redraft.checkpoint.codec._classes import register_types
 from redraft.checkpoint.codec._decode import decode, decode_all

@@ -1,1 +1,1 @@
-"""The step log: one format and one set of rules for every database. `docs/storage.md` describes it."""
+"""The step log: one format and one set of rules for every database. `docs/format.md` describes it."""

@@ -19,7 +19,7 @@ Turn: TypeAlias = tuple[str, int]
 
 
 class CallRow(Struct, array_like=True, omit_defaults=True, gc=False):
-    """The body of a CALL. Its attributes are stored by position, and `docs/storage.md` lists them."""
+    """The body of a CALL. Its attributes are stored by position, and `docs/format.md` lists them."""
 
     id: str
     kind: str
