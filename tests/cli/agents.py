@@ -156,3 +156,10 @@ def answer_in_blocks(state):
 
 
 blocking = alone(answer_in_blocks)
+
+
+def pay_thrice(state):
+    return {"messages": [("ai", pay.invoke({"amount": amount, "note": ""})) for amount in (120, 120, 35)]}
+
+
+repeating = alone(pay_thrice)

@@ -127,3 +127,10 @@ def test_the_prompt_finds_and_corrects_a_value(redraft, done):
     assert "120      150" in converse(child, ("[l]eave: ", "a"), ("(rerun, always, keep;", "keep"))
     assert "has finished" in finish(child)
     assert done() == []
+
+
+def test_an_equal_call_that_keeps_the_wrong_value_is_named(redraft):
+    redraft("run", f"{GRAPHS.with_name('agents.py')}:repeating", "--thread", "t")
+    first, second, other = (call["id"][:8] for call in redraft.json("calls", "t"))
+    assert f"are not corrected: {second}." in redraft("correct", "t", first, "result=Paid 180", "--dry-run")
+    assert "not corrected" not in redraft("correct", "t", other, "result=Paid 40", "--dry-run")

@@ -131,7 +131,20 @@ def preview(
     for name in how.get("allow", ()):
         if name not in called:
             found.warnings.append(f"--allow names {name!r}, but this thread has called no such tool.")
+    if isinstance(subject, Call) and (equal := _equal_calls(view, subject)):
+        ids = ", ".join(call.id[:SHORTEST_ID] for call in equal)
+        found.warnings.append(f"Equal calls returned the same result, and are not corrected: {ids}.")
     return found
+
+
+def _equal_calls(view: ThreadView, call: Call) -> list[Call]:
+    """Return the other calls of the same tool with the same arguments and the same result."""
+
+    def said(one: Call) -> Any:
+        return to_jsonable([one.request, getattr(one.result, "content", one.result)])
+
+    others = (one for one in view.calls if (one.kind, one.name) == ("tool", call.name) and one.id != call.id)
+    return [one for one in others if not one.superseded and said(one) == said(call)]
 
 
 def say_preview(forecast: Preview, *, with_details: bool = False) -> None:
