@@ -255,3 +255,21 @@ def test_only_the_last_steps_are_read(client, server, thread):
         second
     ]
     assert server.http.get(f"/threads/{thread}/calls?before=absent").status_code == 422
+
+
+@pytest.mark.parametrize("more", [[], ["events"]])
+def test_no_stream_shows_the_credentials_in_a_runs_metadata(sdk, more):
+    modes = ["messages", "messages-tuple", "tasks", "checkpoints", "debug", "tools", "lifecycle", *more]
+    parts = sdk.runs.stream(
+        None,
+        "lead",
+        input={"messages": ['delegate {"tool": "divide", "arguments": {"by": 1}}']},
+        metadata={"my_secret": "sk-hidden", "llm": {"api_key": "sk-hidden", "size": "big"}},
+        config={"metadata": {"trace_token": "sk-hidden"}},
+        stream_mode=modes,
+        stream_subgraphs=True,
+    )
+    parts = list(parts)
+    assert parts[-1].data["status"] == "success"
+    assert {part.event for part in parts if "sk-hidden" in str(part.data)} == set()
+    assert next(part.data[1] for part in parts if part.event == "messages")["llm"] == {"size": "big"}

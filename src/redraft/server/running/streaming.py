@@ -12,6 +12,7 @@ from redraft.checkpoint.codec import to_jsonable
 from redraft.constants import CONF
 from redraft.errors import GraphBubbleUp, GraphDrained
 from redraft.server import wire
+from redraft.server.running.hiding import Hiding
 from redraft.server.running.lifecycle import Lifecycle, Path
 
 Emit = Callable[[str, Any], None]
@@ -34,18 +35,21 @@ async def stream(
         return emit("values", wire.values(await graph.ainvoke(input, config, **options)))
     wanted = list(filter(None, dict.fromkeys(_ENGINE_MODES.get(mode, mode) for mode in modes)))
     translate, failure = _Translator(modes, emit, options["subgraphs"]), None
+    hiding = Hiding(config["metadata"])
     options["subgraphs"] |= "lifecycle" in modes
     try:
         if "events" in modes:
             async with aclosing(graph.astream_events(input, config, stream_mode=wanted, **options)) as events:
                 async for event in events:
-                    emit("events", to_jsonable(event))
-                    if event["event"] == "on_chain_stream" and not event["parent_ids"]:
-                        translate(event["data"]["chunk"])
+                    has_chunk = event["event"] == "on_chain_stream" and not event["parent_ids"]
+                    data = {"chunk": hiding.chunk(event["data"]["chunk"])} if has_chunk else event["data"]
+                    emit("events", to_jsonable(hiding.holder({**event, "data": data})))
+                    if has_chunk:
+                        translate(data["chunk"])
         else:
             async with aclosing(graph.astream(input, config, stream_mode=wanted, **options)) as chunks:
                 async for chunk in chunks:
-                    translate(chunk)
+                    translate(hiding.chunk(chunk))
     except Exception as error:
         failure = None if isinstance(error, GraphBubbleUp | GraphDrained) else error
         raise
