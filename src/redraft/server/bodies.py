@@ -106,7 +106,7 @@ class AssistantCreate(AssistantPatch):
     graph_id: Id
     assistant_id: Id | None = None
     name: str = "Untitled"
-    config: RunConfig = RunConfig()
+    config: RunConfig = Field(default_factory=RunConfig)
     context: Json = {}
     if_exists: IfExists = "raise"
 
@@ -146,7 +146,7 @@ class CheckpointRef(Body):
 
 
 class AtCheckpoint(Body):
-    checkpoint: CheckpointRef = CheckpointRef()
+    checkpoint: CheckpointRef = Field(default_factory=CheckpointRef)
     checkpoint_id: Name | None = None
 
     def place(self) -> Json:
@@ -272,7 +272,7 @@ class RunCreate(AtCheckpoint, Why):
     assistant_id: Id = Field(description="An assistant's id, or a graph's name.")
     input: Any = None
     command: RunCommand | None = None
-    config: RunConfig = RunConfig()
+    config: RunConfig = Field(default_factory=RunConfig)
     context: Json | None = None
     metadata: Json = {}
     stream_mode: Mode | list[Mode] = "values"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from ipaddress import ip_address
 from typing import Any
 
@@ -19,6 +20,7 @@ from redraft.server.storage.tokens import PREFIX
 _CHALLENGE = {"WWW-Authenticate": "Bearer"}
 
 
+@lru_cache(maxsize=64)
 def is_loopback(host: str) -> bool:
     try:
         address = ip_address(host.strip("[]"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from bisect import bisect_right
 from collections import OrderedDict
+from operator import attrgetter
 from time import monotonic
 from typing import Any, Final, NamedTuple, Protocol
 
@@ -129,7 +130,7 @@ class MemoryEventLog:
         if after is None or run_id not in self._streams:
             return []
         events = self._streams[run_id].events
-        end = start = bisect_right(events, after, key=lambda event: event.position or START)
+        end = start = bisect_right(events, after, key=attrgetter("position"))
         size = 0
         while end < len(events) and size < BATCH_BYTES:
             size, end = size + len(events[end].data) + _OVERHEAD, end + 1
