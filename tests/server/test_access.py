@@ -244,15 +244,13 @@ OWNED = [row for row in TABLE if "{thread_id}" in row[1] or "{assistant_id}" in 
 
 
 def test_an_auth_filter_hides_what_others_own_on_every_route(tenants):
-    ids = fresh_ids(tenants, A + R + "/cancel", {"x-api-key": "ana"})
+    ids, of_call = (fresh_ids(tenants, path, {"x-api-key": "ana"}) for path in (A + R + "/cancel", C))
     for method, path, _, body in OWNED:
-        assert send(tenants, method, path, body, ids, {"x-api-key": "bo"}).status_code == 404, (method, path)
+        reply = send(tenants, method, path, body, of_call if C in path else ids, {"x-api-key": "bo"})
+        assert reply.status_code == 404, (method, path)
     with closing(tenants.client("ana")) as ana, closing(tenants.client("bo")) as bo:
-        assert (ana.threads.count(), bo.threads.count(), bo.threads.search(ids=[ids["thread_id"]])) == (
-            1,
-            0,
-            [],
-        )
+        assert (ana.threads.count(), bo.threads.count()) == (3, 0)
+        assert bo.threads.search(ids=[ids["thread_id"]]) == []
         bo.runs.cancel_many(status="all")
         assert ana.runs.get(ids["thread_id"], ids["run_id"])["status"] == "pending"
         with pytest.raises(httpx.HTTPStatusError, match="exists already"):
