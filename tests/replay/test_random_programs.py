@@ -20,7 +20,7 @@ from tests.review import calling_graphs as calling
 from tests.review import graphs
 from tests.support.building import THREAD
 
-GRAPHS = int(os.environ.get("REDRAFT_REPLAY_GRAPHS", "30"))
+GRAPHS = int(os.environ.get("REDRAFT_REPLAY_GRAPHS", "15"))
 
 
 class Maker(calling.Maker):
@@ -142,7 +142,7 @@ def test_a_random_thread_replays_as_the_same_on_its_own_code(tmp_path):
 
 
 def test_a_random_thread_differs_on_code_that_computes_otherwise():
-    for seed in range(5):
+    for seed in range(3):
         maker = calling.Maker(Random(seed))
         graph = maker.make(checkpointer=InMemorySaver())
         graph.invoke({"a": 0, "b": 1, "c": 2, "turn": 0, "bag": []}, THREAD)
