@@ -222,6 +222,12 @@ class CallTrial(Trial):
     def go_on_a_little(self):
         self.has_failed = True
         super().go_on_a_little()
+        self.note_dropped()
+
+    def note_dropped(self):
+        """A recompute that has ended lists the corrected calls that it no longer makes."""
+        outcome = ThreadView(self.graph, "t").outcome
+        self.settled += [text_of(call) for call in outcome.dropped] if outcome else []
 
     def answer(self, question):
         if question["kind"] == "conflict":
@@ -256,7 +262,7 @@ class CallTrial(Trial):
                 )
             made = [(e.name, *e.request.values()) for e in effects if e.id not in self.old_effects]
             assert Counter(made) == Counter(done)
-        self.settled += [text_of(call) for call in ThreadView(self.graph, "t").outcome.dropped]
+        self.note_dropped()
         super().compare(fresh, result)
         # Each effect of a fresh run has really happened and counts, unless a person gave its result.
         unmade = [c for c in calls if c.name in ("pay", "mail") and not c.may_write]
