@@ -1,10 +1,9 @@
-"""The CPU time of the inbox's pages, with a long queue and a long thread: python -m benchmarks.inbox --help
+"""The CPU time of the inbox's pages, with a long queue and a long thread: python -m benchmarks --inbox
 
-A real server answers on loopback. Each figure is the median, over requests that no cache can answer, of the
-CPU time of its process and, on PostgreSQL, of the database's too. Each reply is checked.
+A real server answers on loopback. Each figure is the median, over the rounds, of the CPU time of its process
+and, on PostgreSQL, of the database's too. Each round asks for other threads, and each reply is checked.
 """
 
-import argparse
 import json
 import random
 import re
@@ -13,9 +12,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypedDict
+from uuid import NAMESPACE_OID, uuid5
 
 import httpx
 import psutil
@@ -31,7 +31,7 @@ from redraft.server.storage import threads
 from redraft.server.storage.database import ServerDatabase
 from redraft.types import interrupt
 
-ROUNDS = 15
+THREADS, CALLS = 10_000, 2000
 
 
 class Claim(TypedDict):
@@ -76,18 +76,23 @@ chat = StateGraph(MessagesState).add_node(ask).add_node("tools", ToolNode([look_
 agent = chat.add_conditional_edges("ask", tools_condition).add_edge("tools", "ask").compile()
 
 
-def fill_threads(db, calls):
+def fill_threads(db, calls, rounds):
     """Run an agent until it asks, and copy its thread for each round."""
     server = ServerDatabase(db)
     config = {"configurable": {"thread_id": "agent", "calls": calls}, "recursion_limit": calls * 2}
     agent.copy({"checkpointer": server.saver}).invoke({"messages": "Find the ferries."}, config)
-    ids = [f"{page}{n}" for page in ("review", "timeline") for n in range(ROUNDS)]
+    ids = [f"{page}{n}" for page in ("review", "timeline") for n in range(rounds)]
     for id in ids:
         server.saver.copy_thread("agent", id)
     with server.transaction(write=True) as tx:
         for id in ("agent", *ids):
             threads.insert(tx, threads.Thread(id, "agent"))
     server.close()
+
+
+def id_of(number):
+    """Return an id that is as scattered in the database's indexes as a real one."""
+    return str(uuid5(NAMESPACE_OID, str(number)))
 
 
 def fill_queue(db, count):
@@ -99,10 +104,10 @@ def fill_queue(db, count):
     graph = claims.copy({"checkpointer": server.saver})
     with server.transaction(write=True) as tx:
         for n in range(count):
-            threads.insert(tx, threads.Thread(f"t{n}", "claims", {"team": f"team{n % 4}", "customer": n}))
+            threads.insert(tx, threads.Thread(id_of(n), "claims", {"team": f"team{n % 4}", "customer": n}))
     for n in range(count):
         letter = f"Dear customer, {' '.join(drawn[300 * n : 300 * (n + 1)])} ref{n}x"
-        graph.invoke({"subject": f"Claim {n}", "letter": letter}, {"configurable": {"thread_id": f"t{n}"}})
+        graph.invoke({"subject": f"Claim {n}", "letter": letter}, {"configurable": {"thread_id": id_of(n)}})
     server.close()
 
 
@@ -122,26 +127,26 @@ def cpu_seconds(process, db):
     return counts
 
 
-def measure(client, process, db, name, request):
+def measure(client, process, db, rounds, request):
+    """Return the median of a request's CPU time, in milliseconds."""
     times = []
-    for round in range(ROUNDS):
+    for round in range(rounds):
         path, expected = request(round)
         before = cpu_seconds(process, db)
         reply = client.get(path)
-        times.append(sum(now - before.get(task, 0) for task, now in cpu_seconds(process, db).items()))
+        times.append(spent_since(before, process, db))
         assert re.search(expected, reply.headers.get("location", reply.text)), (path, reply.text[-2000:])
-    print(f"| {name} | {statistics.median(times) * 1000:.0f} | {max(times) * 1000:.0f} |", flush=True)
+    return statistics.median(times) * 1000
 
 
-def measure_all(client, process, db, count):
-    before = cpu_seconds(process, db)
-    while "data-unindexed" in client.get("/inbox?q=unheard").text:
-        time.sleep(2)
-    spent = sum(now - before.get(task, 0) for task, now in cpu_seconds(process, db).items())
-    print(f"Indexing {count:,} threads took {spent:.1f} s of CPU.\n")
-    print("| Request | Median ms | Most ms |\n|---|--:|--:|")
+def spent_since(before, process, db):
+    return sum(now - before.get(task, 0) for task, now in cpu_seconds(process, db).items())
+
+
+def requests_for(count):
+    """Return, by name, what makes each round's address and a pattern that its reply must hold."""
     pages, middle = count // 25, count // 2
-    requests = {
+    return {
         "The list, a page that nobody has seen": lambda n: (
             f"/inbox?page={pages - n}",
             f"Claim {count - 25 * n - 1}<",
@@ -150,41 +155,54 @@ def measure_all(client, process, db, count):
         "The list, filtered by metadata": lambda n: (f"/inbox?meta=team%3Dteam1&page={n + 2}", "data-row"),
         "A search for a word of one thread": lambda n: (f"/inbox?q=ref{middle + n}x", f"Claim {middle + n}<"),
         "A search for a word of all": lambda n: (f"/inbox?q=customer&page={pages // 4 + n}", f"{count:,}"),
-        "Next": lambda n: (f"/inbox/-/next?after=t{middle + n}", rf"/t{middle + n + 1}\?"),
-        "Next, in a search": lambda n: (
-            f"/inbox/-/next?after=t{middle + n}&list=q%3Ddear",
-            rf"/t{middle + n + 1}\?",
+        "Next": lambda n: (f"/inbox/-/next?after={id_of(middle + n)}", id_of(middle + n + 1)),
+        "Next, in a search for a word of all": lambda n: (
+            f"/inbox/-/next?after={id_of(middle + n)}&list=q%3Ddear",
+            id_of(middle + n + 1),
         ),
-        "A long thread's review page": lambda n: (f"/inbox/review{n}", "May I go on"),
-        "A long thread's timeline": lambda n: (f"/inbox/timeline{n}/steps?page={n + 1}", "It sails daily"),
+        "The long thread's review page": lambda n: (f"/inbox/review{n}", "May I go on"),
+        "The long thread's timeline": lambda n: (f"/inbox/timeline{n}/steps?page={n + 1}", "It sails daily"),
     }
-    for name, request in requests.items():
-        measure(client, process, db, name, request)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=int, default=10_000)
-    parser.add_argument("--calls", type=int, default=2000)
-    parser.add_argument("--postgres", action="store_true", help="use a temporary PostgreSQL, not SQLite")
-    options = parser.parse_args()
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        db = stack.enter_context(temporary_database()) if options.postgres else str(folder / "redraft.db")
-        fill_queue(db, options.threads)
-        fill_threads(db, options.calls)
-        graphs = {name: f"{__file__}:{name}" for name in ("claims", "agent")}
-        (config := folder / "langgraph.json").write_text(json.dumps({"graphs": graphs}))
-        command = [sys.executable, "-m", "redraft", "serve", str(config), "--db", db, "--port", "0"]
-        log = stack.enter_context((folder / "log").open("w"))
-        process = stack.enter_context(
-            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
-        )
-        stack.callback(process.terminate)
-        url = process.stdout.readline().split()[-1]
-        with httpx.Client(base_url=url, trust_env=False, timeout=120) as client:
-            measure_all(client, process, db, options.threads)
+@contextmanager
+def serving(folder, db):
+    """Yield a server's process and a client of it."""
+    graphs = {name: f"{__file__}:{name}" for name in ("claims", "agent")}
+    (config := folder / "langgraph.json").write_text(json.dumps({"graphs": graphs}))
+    command = [sys.executable, "-m", "redraft", "serve", str(config), "--db", db, "--port", "0"]
+    with (
+        (folder / "log").open("w") as log,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as process,
+    ):
+        try:
+            url = process.stdout.readline().split()[-1]
+            with httpx.Client(base_url=url, trust_env=False, timeout=120) as client:
+                yield process, client
+        finally:
+            process.terminate()
 
 
-if __name__ == "__main__":
-    main()
+def figures(folder, db, rounds):
+    """Return the milliseconds of each request, and of indexing a thread, on a filled database."""
+    with serving(folder, db) as (process, client):
+        before = cpu_seconds(process, db)
+        while "data-unindexed" in client.get("/inbox?q=unheard").text:
+            time.sleep(5)
+        indexing = spent_since(before, process, db) * 1000 / THREADS
+        found = {name: measure(client, process, db, rounds, one) for name, one in requests_for(THREADS).items()}
+    return found | {"Indexing one thread": indexing}
+
+
+def report(rounds):
+    """Return a table of the figures on SQLite and on PostgreSQL."""
+    columns = []
+    with tempfile.TemporaryDirectory() as folder, temporary_database() as url:
+        for db in (f"{folder}/redraft.db", url):
+            fill_queue(db, THREADS)
+            fill_threads(db, CALLS, rounds)
+            columns.append(figures(Path(folder), db, rounds))
+    lines = [f"Milliseconds of CPU, with {THREADS:,} waiting threads and one of {CALLS:,} calls.\n"]
+    lines += ["| Request | SQLite | PostgreSQL |", "|---|--:|--:|"]
+    lines += [f"| {name} | {columns[0][name]:.0f} | {columns[1][name]:.0f} |" for name in columns[0]]
+    return "\n".join(lines)

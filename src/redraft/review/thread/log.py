@@ -164,6 +164,17 @@ class ThreadLog:
         """Return the finished steps of the branch that ends at `head`, oldest first."""
         return [step_of(path) for path in self._paths(head) if path[-1].is_finished]
 
+    def latest_steps(self, head: str) -> Iterator[Step]:
+        """Yield the same steps newest first, decoding each only when it is reached."""
+        return (step_of(path) for path in reversed(self._paths(head)) if path[-1].is_finished)
+
+    def nodes_run(self, head: str) -> dict[str, str]:
+        """Return the origin of each outermost node's last step, in the latest run that has a step."""
+        branch = self._branch(head)
+        done = [entry for entry in branch.entries if entry.is_finished] if branch else []
+        last = {entry.name: entry for entry in done if entry.run == done[-1].run}
+        return {name: entry.record.origin for name, entry in last.items()}
+
     def calls(self, head: str) -> list[Placed]:
         """Return all that the branch which ends at `head` has recorded of calls."""
         branch = self._branch(head)

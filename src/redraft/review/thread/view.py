@@ -188,6 +188,15 @@ class ThreadView:
         """The finished steps of this branch, those in subgraphs included, oldest first."""
         return self._log.steps(self.head) if self.head else []
 
+    def latest_steps(self) -> Iterator[Step]:
+        """Yield `steps` newest first. Taking the last few of a long thread costs far less than all."""
+        return self._log.latest_steps(self.head) if self.head else iter(())
+
+    @property
+    def nodes_run(self) -> dict[str, str]:
+        """The outermost graph's nodes that have finished in the latest run, each with its last origin."""
+        return self._log.nodes_run(self.head) if self.head else {}
+
     @cached_property
     def _placed(self) -> list[Placed]:
         return self._log.calls(self.head) if self.head else []

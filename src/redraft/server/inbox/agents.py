@@ -39,10 +39,10 @@ def open_tools(view: ThreadView) -> dict[str, OpenTool]:
 
 def subagents_asking(view: ThreadView) -> dict[str, str]:
     """Return, by question id, the name of the tool inside which a subagent asks."""
-    outer = {step.parent for step in view.steps}
-    tasks = [task for graph in view.graphs for task in graph.state.tasks if task.id in outer]
-    tools = open_tools(view) if tasks else {}
-    return {asked.id: tools[task.id].name for task in tasks if task.id in tools for asked in task.interrupts}
+    tools = open_tools(view)
+    tasks = [task for graph in view.graphs for task in graph.state.tasks if task.id in tools]
+    outer = {step.parent for step in view.steps} if tasks else set()
+    return {asked.id: tools[task.id].name for task in tasks if task.id in outer for asked in task.interrupts}
 
 
 def tool_schemas(view: ThreadView, question_id: str) -> dict[str, Schema]:

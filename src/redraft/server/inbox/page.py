@@ -261,7 +261,7 @@ class ThreadPage:
     @property
     def last_written(self) -> Container[str]:
         """The fields that the last step wrote, which are most often what there is to check."""
-        steps = (step for step in reversed(self.view.steps) if not words.is_middleware(step.node))
+        steps = (step for step in self.view.latest_steps() if not words.is_middleware(step.node))
         return next((step.writes for step in steps), ())
 
     @property

@@ -43,8 +43,8 @@ class ListPosition:
 
     def parameters(self, **changes: Any) -> dict[str, Any]:
         """Return the parameters that differ from the defaults, after some changes."""
-        defaults = asdict(ListPosition())
-        return {name: v for name, v in asdict(replace(self, **changes)).items() if v != defaults[name]}
+        defaults = vars(ListPosition())
+        return {name: value for name, value in (vars(self) | changes).items() if value != defaults[name]}
 
     def packed(self, **changes: Any) -> str:
         """Return all of it as one parameter, for the address of a thread."""

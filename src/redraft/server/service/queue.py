@@ -109,9 +109,9 @@ class Queue(Part):
         unindexed = await self._catch_up()
 
         def read(tx: Transaction) -> QueuePage:
-            items = query.page(tx, selection.tab, limit, offset)
+            items, counts = query.page(tx, selection.tab, limit, offset)
             takes = queue.takes(tx, [item.thread_id for item in items])
-            return QueuePage(items, query.counts(tx), takes, unindexed)
+            return QueuePage(items, counts, takes, unindexed)
 
         return await self.db.read(read)
 

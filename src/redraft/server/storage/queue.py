@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Final, NamedTuple
 
 from redraft._time import now
@@ -54,49 +55,59 @@ class Query:
     hints: Sequence[str] = ()
     """Texts that accepted metadata holds, by which SQL rules out most of the rest."""
 
-    def counts(self, tx: Transaction) -> dict[str, int]:
-        """Count the threads of each tab."""
-        source, parameters = self._source(tx, with_entries=bool(self.words))
-        found = Counter[str]()
-        for tab, metadata, count in tx.rows(
-            f"SELECT {_TAB}, {self._metadata}, count(*) {source} GROUP BY 1, 2", *parameters
-        ):
-            found[tab] += count if self._takes(metadata) else 0
-        return {tab: found[tab] for tab in TABS}
+    def page(self, tx: Transaction, tab: str, limit: int, offset: int) -> tuple[list[Item], dict[str, int]]:
+        """Return a part of a tab, and how many threads each tab has. It looks at each thread once.
 
-    def page(self, tx: Transaction, tab: str, limit: int, offset: int) -> list[Item]:
-        """Return a part of a tab: the longest wait first, or else the latest change."""
-        return self._items(tx, tab, "", [], limit, offset)
+        The longest wait comes first, or else the latest change.
+        """
+        source, parameters = self._source(tx)
+        found = f"""SELECT {_order(tab)} AS place, t.thread_id, {_TAB} AS tab, {self._metadata} {source}"""
+        if self.accepts is None:
+            sums = ", ".join(f"count(*) FILTER (WHERE tab = '{name}') AS {name}" for name in TABS)
+            rows = tx.rows(
+                f"""WITH found AS MATERIALIZED ({found}) SELECT place, thread_id, {", ".join(TABS)}
+                FROM (SELECT {sums} FROM found) counts LEFT JOIN (
+                    SELECT place, thread_id FROM found WHERE tab = ? ORDER BY 1, 2 LIMIT ? OFFSET ?
+                ) part ON true ORDER BY 1, 2""",
+                *(*parameters, tab, limit, offset),
+            )
+            ids, counts = [row[1] for row in rows if row[1] is not None], Counter(dict(zip(TABS, rows[0][2:], strict=True)))
+        else:
+            takes = cache(self._takes)
+            rows = [row for row in tx.rows(f"{found} ORDER BY 1, 2", *parameters) if takes(row[3])]
+            ids = [row[1] for row in rows if row[2] == tab][offset : offset + limit]
+            counts = Counter(row[2] for row in rows)
+        marks = ", ".join("?" * len(ids)) or "NULL"
+        items = Query()._items(tx, tab, f"AND t.thread_id IN ({marks})", ids, limit)
+        return items, {name: counts[name] for name in TABS}
 
     def after(self, tx: Transaction, tab: str, place: Place, name: str) -> Item | None:
         """Return the first thread after a place that is not that thread, and that no other person has."""
         condition = f"""AND ({_order(tab)}, t.thread_id) > (?, ?) AND t.thread_id <> ? AND t.thread_id NOT IN
             (SELECT thread_id FROM redraft_takes WHERE ends_at > ? AND taken_by <> ?)"""
-        return next(iter(self._items(tx, tab, condition, [*place, place[1], now(), name], 1, 0)), None)
+        return next(iter(self._items(tx, tab, condition, [*place, place[1], now(), name], 1)), None)
 
     def find(self, tx: Transaction, tab: str, thread_id: str) -> Item | None:
         """Return one thread, if it is in the tab."""
-        return next(iter(self._items(tx, tab, "AND t.thread_id = ?", [thread_id], 1, 0)), None)
+        return next(iter(self._items(tx, tab, "AND t.thread_id = ?", [thread_id], 1)), None)
 
-    def _items(
-        self, tx: Transaction, tab: str, condition: str, values: list[Any], limit: int, offset: int
-    ) -> list[Item]:
-        source, parameters = self._source(tx, with_entries=True)
+    def _items(self, tx: Transaction, tab: str, condition: str, values: list[Any], limit: int) -> list[Item]:
+        source, parameters = self._source(tx)
         statement = f"""SELECT {_order(tab)}, t.thread_id, t.version, t.status, t.updated_at, {self._metadata}
             {source} AND {_TAB} NOT IN (?, ?, ?) {condition} ORDER BY 1, 2 LIMIT ? OFFSET ?"""
         # Asked for one tab, PostgreSQL would expect few rows, and join them one by one.
         parameters += [*(other for other in TABS if other != tab), *values]
         if self.accepts is None:
-            rows = tx.rows(statement, *parameters, limit, offset)
+            rows = tx.rows(statement, *parameters, limit, 0)
         else:
-            rows, read, size = [], 0, limit + offset
-            while len(rows) < limit + offset:
+            rows, read, size = [], 0, limit
+            while len(rows) < limit:
                 batch = tx.rows(statement, *parameters, size, read)
                 rows += [row for row in batch if self._takes(row[-1])]
                 if len(batch) < size:
                     break
                 read, size = read + size, max(_BATCH, size * 4)
-            rows = rows[offset : offset + limit]
+            rows = rows[:limit]
         return [Item((order, id), version, status, at) for order, id, version, status, at, _ in rows]
 
     @property
@@ -106,7 +117,7 @@ class Query:
     def _takes(self, metadata: str) -> bool:
         return self.accepts is None or self.accepts(json.loads(metadata))
 
-    def _source(self, tx: Transaction, *, with_entries: bool) -> tuple[str, list[Any]]:
+    def _source(self, tx: Transaction) -> tuple[str, list[Any]]:
         conditions = ["true"]
         parameters: list[Any] = []
         if self.words:
@@ -118,7 +129,7 @@ class Query:
         for hint in self.hints[:_MOST_HINTS]:
             conditions.append("t.metadata LIKE ? ESCAPE '!'")
             parameters.append("%" + re.sub("[!%_]", r"!\g<0>", dump(hint[:_LONGEST_HINT])[1:-1]) + "%")
-        entries = "LEFT JOIN redraft_inbox i ON i.thread_id = t.thread_id" if with_entries else ""
+        entries = "LEFT JOIN redraft_inbox i ON i.thread_id = t.thread_id"
         return f"FROM ({threads.listed(tx)}) t {entries} WHERE {' AND '.join(conditions)}", parameters
 
 
