@@ -1,13 +1,20 @@
-"""python -m benchmarks [WORKLOAD ...] [--rounds N] [--scale | --calls | --replay] [--out FOLDER]"""
+"""python -m benchmarks [WORKLOAD ...] [--rounds N] [--scale | --calls | --inbox | --replay] [--out FOLDER]"""
 
 import argparse
 import os
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks import calls, compare, long_threads, peers, repeats, replay, scale
+from benchmarks import calls, compare, inbox, long_threads, peers, repeats, replay, scale
 from benchmarks.cases import CASES
 from benchmarks.database import temporary_database
+
+REPORTS = {
+    "calls": (calls.report, "what recording calls costs"),
+    "scale": (scale.report, "growth, many threads and memory"),
+    "inbox": (inbox.report, "the inbox's pages"),
+    "replay": (lambda rounds: replay.report(), "replaying 1,000 threads"),
+}
 
 
 def main() -> None:
@@ -21,9 +28,10 @@ def main() -> None:
     )
     parser.add_argument("--rounds", type=int, default=7, help="how often each side runs (default: 7)")
     other = parser.add_mutually_exclusive_group()
-    other.add_argument("--calls", action="store_true", help="measure what recording calls costs instead")
-    other.add_argument("--scale", action="store_true", help="measure growth, many threads and memory instead")
-    other.add_argument("--replay", action="store_true", help="measure replaying 1,000 threads instead")
+    for name, (_, what) in REPORTS.items():
+        other.add_argument(
+            f"--{name}", action="store_const", const=name, dest="report", help=f"measure {what} instead"
+        )
     parser.add_argument(
         "--out",
         type=Path,
@@ -35,19 +43,15 @@ def main() -> None:
         parser.error(f"unknown workload: {', '.join(sorted(unknown))}. Choose from: {', '.join(CASES)}")
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if (args.scale or args.calls or args.replay) and args.workloads:
-        parser.error("--scale, --calls and --replay have workloads of their own, so name none")
+    if args.report and args.workloads:
+        parser.error(f"--{args.report} has workloads of its own, so name none")
     try:
         args.out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         parser.error(f"cannot make the folder {args.out}: {error.strerror}")
-    if args.replay:
-        print(text := replay.report())
-        (args.out / "replay.md").write_text(text + "\n")
-        return
-    if args.scale or args.calls:
-        print(text := (scale if args.scale else calls).report(args.rounds))
-        (args.out / ("scale.md" if args.scale else "calls.md")).write_text(text + "\n")
+    if args.report:
+        print(text := REPORTS[args.report][0](args.rounds))
+        (args.out / f"{args.report}.md").write_text(text + "\n")
         return
     names, results = list(dict.fromkeys(args.workloads or CASES)), []
     with ExitStack() as stack:
