@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from tests.inbox.conftest import sign_in
 from tests.inbox.test_pages import REFUND, becomes, box, press
+from tests.support.server import until
 
 
 def lose_the_reply(page, action):
@@ -36,8 +37,15 @@ def test_a_key_that_is_held_approves_one_breakpoint(office, visit):
 def test_a_start_form_that_is_sent_twice_starts_one_run(office, visit):
     page, subject = visit("/-/new?graph=two_stops", by="root"), uuid4().hex
     box(page, "Subject").fill(subject)
-    lose_the_reply(page, "new")
-    press(page, "Start")
+    held = []
+    page.route("**/new", lambda route: held.append(route))
+    page.get_by_role("button", name="Start").dblclick()
+    page.keyboard.press("Control+Enter")
+    until(lambda: page.title() and held)  # Playwright handles a route only while it is asked for something.
+    [slow] = held
+    slow.fetch()
+    slow.abort()
+    page.unroute("**/new")
     expect(page.locator(".problem")).to_contain_text("safe to send it again")
     press(page, "Start")
     expect(page.locator(".toast")).to_have_text("This form had started a run already.")

@@ -55,6 +55,16 @@ def test_next_keeps_the_list_and_goes_on_from_a_thread_that_has_left_it(office, 
     expect(page.get_by_role("link", name="Case 2")).to_be_focused()
 
 
+def test_next_goes_on_past_the_first_hundred(office, visit, team):
+    for number in range(103):
+        office.api("/threads", {"metadata": {"team": team, "title": f"Case {number}"}})
+    page = visit(f"?tab=finished&meta=team%3D{team}&page=5")
+    page.get_by_role("link", name="Case 2").click()
+    opened(page, "Case 2")
+    page.keyboard.press("n")
+    opened(page, "Case 1")
+
+
 def test_saving_keeps_a_threads_place_and_the_focus_survives_a_refresh(office, visit, team):
     first, second, _ = fill_queue(office, team, 3)
     page = visit(f"/{first}", by="root")

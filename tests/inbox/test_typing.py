@@ -43,6 +43,14 @@ def test_members_that_were_none_and_new_items_get_their_classes(office, visit):
     )
 
 
+def test_eight_digits_are_a_day_in_the_old_zone(office, visit):
+    thread = office.run("booking", {"subject": "Trip"})
+    box(page := visit(f"/{thread}"), "Leaves").fill("20270116")
+    press(page, "Save and continue")
+    becomes(page, "Finished")
+    assert "(2027, 1, 16, 0, 0, tzinfo=zoneinfo.ZoneInfo(key='Europe/Paris'))" in office.values(thread)["seen"]
+
+
 def test_a_refusal_is_in_plain_words_beside_the_member(office, visit):
     thread = office.run("booking", {"subject": "Trip"})
     page = visit(f"/{thread}")

@@ -134,8 +134,8 @@ def _lines(plain: Any) -> Iterator[str]:
         calls = plain.get("tool_calls")
         for call in calls if isinstance(calls, list) else ():
             if isinstance(call, dict) and "args" in call:
-                arguments = ", ".join(map(str.strip, _lines(call["args"])))
-                yield f"  Uses the tool {call.get('name')} ({arguments})"
+                yield f"  Uses the tool {call.get('name')}"
+                yield from (f"    {text}" for text in _lines(call["args"]))
             else:
                 yield from (f"  {text}" for text in _lines(call))
     elif isinstance(plain, dict) and plain.keys() == _COMMAND:
