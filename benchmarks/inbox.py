@@ -19,6 +19,7 @@ from uuid import NAMESPACE_OID, uuid5
 
 import httpx
 import psutil
+import psycopg
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
@@ -190,7 +191,12 @@ def figures(folder, db, rounds):
         while "data-unindexed" in client.get("/inbox?q=unheard").text:
             time.sleep(5)
         indexing = spent_since(before, process, db) * 1000 / THREADS
-        found = {name: measure(client, process, db, rounds, one) for name, one in requests_for(THREADS).items()}
+        if "://" in db:  # The benchmark's PostgreSQL has no autovacuum, which would do this within a minute.
+            with psycopg.connect(db, autocommit=True) as connection:
+                connection.execute("VACUUM ANALYZE")
+        found = {
+            name: measure(client, process, db, rounds, one) for name, one in requests_for(THREADS).items()
+        }
     return found | {"Indexing one thread": indexing}
 
 

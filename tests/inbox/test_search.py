@@ -16,6 +16,9 @@ from redraft.server.storage.database import ServerDatabase
 from tests.sql import released
 from tests.support.server import until
 
+WORDS = "SELECT CAST(words AS TEXT) FROM redraft_words"
+LINES = "SELECT line FROM redraft_inbox WHERE line IS NOT NULL"
+
 
 class Note(TypedDict):
     body: Any
@@ -56,7 +59,7 @@ def found(client, **query):
 
 def indexed(db):
     with closing(ServerDatabase(db)) as server, server.transaction(write=False) as tx:
-        return " ".join(words for (words,) in tx.rows("SELECT CAST(words AS TEXT) FROM redraft_words"))
+        return " ".join(words for (words,) in tx.rows(f"{WORDS} UNION ALL {LINES}"))
 
 
 def test_any_text_of_the_present_state_is_found(db):
@@ -82,6 +85,7 @@ def test_any_text_of_the_present_state_is_found(db):
         assert {q: found(client, q=q) for q in expected} == expected
         client.post("/threads/accents/edit", json={"values": {"body": "Tea"}}).raise_for_status()
         assert (found(client, q="cafe"), found(client, q="tea")) == ([], ["accents"])
+        assert ">Tea<" in listing(client) and "Café" not in listing(client)
         assert "at most 32 words" in client.get("/inbox", params={"q": " ".join(map(str, range(40)))}).text
 
 

@@ -48,7 +48,9 @@ def test_eight_digits_are_a_day_in_the_old_zone(office, visit):
     box(page := visit(f"/{thread}"), "Leaves").fill("20270116")
     press(page, "Save and continue")
     becomes(page, "Finished")
-    assert "(2027, 1, 16, 0, 0, tzinfo=zoneinfo.ZoneInfo(key='Europe/Paris'))" in office.values(thread)["seen"]
+    assert (
+        "(2027, 1, 16, 0, 0, tzinfo=zoneinfo.ZoneInfo(key='Europe/Paris'))" in office.values(thread)["seen"]
+    )
 
 
 def test_a_refusal_is_in_plain_words_beside_the_member(office, visit):

@@ -15,7 +15,7 @@ _SQLITE: Final = """
 CREATE TABLE redraft_inbox (
     seq INTEGER PRIMARY KEY, thread_id TEXT NOT NULL UNIQUE, version INTEGER NOT NULL, status TEXT NOT NULL,
     described_at INTEGER NOT NULL, has_state INTEGER NOT NULL, since INTEGER NOT NULL,
-    is_over INTEGER NOT NULL);
+    is_over INTEGER NOT NULL, line TEXT);
 CREATE VIRTUAL TABLE redraft_words USING fts5(words, tokenize = 'ascii', detail = none, columnsize = 0);
 CREATE TABLE redraft_takes (thread_id TEXT PRIMARY KEY, taken_by TEXT NOT NULL, ends_at INTEGER NOT NULL)"""
 
@@ -34,7 +34,7 @@ CREATE TABLE redraft_inbox (
     thread_id {id} PRIMARY KEY REFERENCES redraft_served_threads ON DELETE CASCADE,
     logged_id {id} UNIQUE REFERENCES redraft_threads ON DELETE CASCADE,
     version bigint NOT NULL, status text NOT NULL, described_at bigint NOT NULL, has_state integer NOT NULL,
-    since bigint NOT NULL, is_over integer NOT NULL);
+    since bigint NOT NULL, is_over integer NOT NULL, line text);
 CREATE TABLE redraft_words (
     thread_id {id} NOT NULL REFERENCES redraft_inbox ON DELETE CASCADE, part integer NOT NULL,
     words tsvector NOT NULL, PRIMARY KEY (thread_id, part));

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import OrderedDict
 from contextlib import suppress
 from datetime import datetime
@@ -14,16 +15,18 @@ from starlette.responses import RedirectResponse, Response
 from redraft._time import moment
 from redraft.server import bodies
 from redraft.server.http.replies import as_json
+from redraft.server.identity import Identity
 from redraft.server.inbox import words
 from redraft.server.inbox.page import ThreadPage
 from redraft.server.inbox.position import ListPosition
 from redraft.server.inbox.questions import question_of
 from redraft.server.inbox.request import PageRequest
 from redraft.server.refusals import Refusal
-from redraft.server.service.queue import QueuePage
+from redraft.server.service.queue import Glance, QueuePage
 from redraft.server.storage.queue import TABS, Item
 
 _PAGE, _REMEMBERED = 25, 10_000
+_NOBODY = Identity("", ())
 
 
 class Row(NamedTuple):
@@ -77,10 +80,20 @@ def _read_rows(request: PageRequest, thread_ids: set[str], executing: set[str]) 
         with suppress(Exception):  # One thread that cannot be read must not hide the others.
             page = ThreadPage(request.who, *glance, is_queued=glance.thread.has_run and id not in executing)
             page.notice_lost_run(request.service)
-            rows[id] = Row(
-                page.title, words.label(page.thread.graph_id or ""), summary_of(page), page.standing
-            )
+            rows[id] = _row(page)
     return rows
+
+
+def _row(page: ThreadPage) -> Row:
+    return Row(page.title, words.label(page.thread.graph_id or ""), summary_of(page), page.standing)
+
+
+def describe(glance: Glance) -> str | None:
+    """Return a thread's row for the index to keep, unless it is in progress or cannot be read."""
+    with suppress(Exception):
+        if (page := ThreadPage(_NOBODY, *glance)).standing not in ("running", "scheduled"):
+            return json.dumps(_row(page))
+    return None
 
 
 def _time_of(tab: str, item: Item) -> datetime:
@@ -88,7 +101,7 @@ def _time_of(tab: str, item: Item) -> datetime:
 
 
 class Listing:
-    """Remembers each thread's row until it changes, so that a list which refreshes itself opens no state.
+    """Remembers each row that the index lacks, so that a list which refreshes itself opens no state.
 
     Rows of threads in progress change while the log does not, and are read each time.
     """
@@ -97,16 +110,18 @@ class Listing:
         self._rows: OrderedDict[tuple[Any, ...], Row] = OrderedDict()
 
     async def _rows_of(
-        self, request: PageRequest, tab: str, items: list[Item], executing: set[str]
+        self, request: PageRequest, tab: str, found: QueuePage, executing: set[str]
     ) -> list[Row]:
-        keys = {item.thread_id: (item, tab) for item in items}
+        indexed = {id: Row(*json.loads(line)) for id, line in found.lines.items() if tab != "running"}
+        keys = {item.thread_id: (item, tab) for item in found.items if item.thread_id not in indexed}
         rows = {id: self._rows.pop(key) for id, key in keys.items() if key in self._rows}
         if unknown := keys.keys() - rows.keys():
             rows |= await run_in_threadpool(_read_rows, request, unknown, executing)
         self._rows.update((keys[id], row) for id, row in rows.items() if row.standing and tab != "running")
         while len(self._rows) > _REMEMBERED:
             self._rows.popitem(last=False)
-        return [rows[id] for id in keys]
+        rows |= indexed
+        return [rows[item.thread_id] for item in found.items]
 
     async def _context(self, request: PageRequest) -> dict[str, Any]:
         service, position, problem = request.service, ListPosition.parse(request.http.url.query), ""
@@ -117,9 +132,9 @@ class Listing:
         except Refusal as refusal:
             if refusal.status != 422:
                 raise
-            found, problem = QueuePage([], dict.fromkeys(TABS, 0), {}, 0), refusal.message
+            found, problem = QueuePage([], dict.fromkeys(TABS, 0), {}, 0, {}), refusal.message
         has_worker, executing = await service.backlog.activity()
-        rows = await self._rows_of(request, position.tab, found.items, executing)
+        rows = await self._rows_of(request, position.tab, found, executing)
         times = [_time_of(position.tab, item) for item in found.items]
         return {
             "position": position,

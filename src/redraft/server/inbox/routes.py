@@ -34,6 +34,7 @@ class _SignIn(BaseModel):
 def pages(gate: Gate) -> list[tuple[str, str, Handler]]:
     """Return each method, path and handler. Pages that are about no thread live under `/inbox/-/`."""
     lists = listing.Listing()
+    gate.service.queue.describe = listing.describe
     for_anyone: list[tuple[str, str, View]] = [
         ("GET", "/", _to_inbox),
         ("GET", "/inbox/-/static/{version}/{name}", _asset),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
@@ -68,6 +68,8 @@ class QueuePage(NamedTuple):
     takes: dict[str, Take]
     unindexed: int
     """How many threads a search may not find yet."""
+    lines: dict[str, str]
+    """What `Queue.describe` said of those of the items that have not changed since."""
 
 
 class Facts(NamedTuple):
@@ -97,6 +99,8 @@ class Queue(Part):
         self._is_wanted = asyncio.Event()
         self._retry_at = 0
         self._indexed_until: int | None = None
+        self.describe: Callable[[Glance], str | None] = lambda glance: None
+        """Words a thread's line in a list. The index keeps that wherever it keeps the state's words."""
 
     @property
     def indexes_state(self) -> bool:
@@ -110,8 +114,8 @@ class Queue(Part):
 
         def read(tx: Transaction) -> QueuePage:
             items, counts = query.page(tx, selection.tab, limit, offset)
-            takes = queue.takes(tx, [item.thread_id for item in items])
-            return QueuePage(items, counts, takes, unindexed)
+            ids = [item.thread_id for item in items]
+            return QueuePage(items, counts, queue.takes(tx, ids), unindexed, search.lines(tx, ids))
 
         return await self.db.read(read)
 
@@ -246,11 +250,12 @@ class Queue(Part):
 
     def _entries(self, stamps: list[search.Stamp], has_state: bool) -> list[search.Entry]:
         glances = self.glance(stamp.thread_id for stamp in stamps)
-        return [
-            _entry(stamp, glances[stamp.thread_id], has_state)
-            for stamp in stamps
-            if stamp.thread_id in glances
-        ]
+        entries = []
+        for stamp in stamps:
+            if glance := glances.get(stamp.thread_id):
+                line = self.describe(glance) if has_state else None
+                entries.append(_entry(stamp, glance, has_state)._replace(line=line))
+        return entries
 
 
 def _facts(tx: Transaction, thread_id: str) -> Facts:

@@ -71,7 +71,10 @@ class Query:
                 ) part ON true ORDER BY 1, 2""",
                 *(*parameters, tab, limit, offset),
             )
-            ids, counts = [row[1] for row in rows if row[1] is not None], Counter(dict(zip(TABS, rows[0][2:], strict=True)))
+            ids, counts = (
+                [row[1] for row in rows if row[1] is not None],
+                Counter(dict(zip(TABS, rows[0][2:], strict=True))),
+            )
         else:
             takes = cache(self._takes)
             rows = [row for row in tx.rows(f"{found} ORDER BY 1, 2", *parameters) if takes(row[3])]

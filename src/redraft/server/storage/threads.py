@@ -23,9 +23,9 @@ _HAS_RUN: Final = """EXISTS (SELECT 1 FROM redraft_runs r WHERE r.thread_id = t.
 _HAS_FAILED: Final = (
     "EXISTS (SELECT 1 FROM redraft_runs r WHERE r.thread_id = t.thread_id AND r.status = 'error')"
 )
-_STATUS: Final = f"""CASE WHEN {_HAS_RUN} THEN 'busy' WHEN {_STORED} IS NOT NULL THEN {_STORED}
-    WHEN {_HAS_FAILED} THEN 'error' ELSE 'idle' END"""
+_AT_REST: Final = f"coalesce({_STORED}, CASE WHEN {_HAS_FAILED} THEN 'error' ELSE 'idle' END)"
 """A run can fail before it has written anything to the log."""
+_STATUS: Final = f"CASE WHEN {_HAS_RUN} THEN 'busy' ELSE {_AT_REST} END"
 _UPDATED: Final = "CASE WHEN log.updated_at > t.updated_at THEN log.updated_at ELSE t.updated_at END"
 _SELECT: Final = f"""SELECT t.thread_id, t.graph_id, t.metadata, t.settings, t.temporary, t.created_at,
     {_UPDATED}, {_STATUS}, {_HAS_RUN}, {_VERSION}, {_STATE_UPDATED}, t.expires_at, t.ttl {_FROM}"""
@@ -88,11 +88,13 @@ def _select(tx: Transaction, rest: str, *parameters: Any) -> list[Thread]:
 
 def listed(tx: Transaction) -> str:
     """Return a query of the threads that are listed, for other queries to select from."""
+    # For many threads, reading the unfinished runs once costs less than looking for each thread's.
+    due = f"""SELECT thread_id FROM redraft_runs
+        WHERE status IN ('pending', 'running') AND not_before <= {_NOW[tx.is_postgres]}"""
     return f"""SELECT t.thread_id, t.graph_id, t.metadata, t.updated_at AS described_at,
-        {_VERSION} AS version,
-        {_UPDATED} AS updated_at, {_STATUS} AS status {_FROM} WHERE t.temporary = 0""".format(
-        now=_NOW[tx.is_postgres]
-    )
+        {_VERSION} AS version, {_UPDATED} AS updated_at,
+        CASE WHEN t.thread_id IN ({due}) THEN 'busy' ELSE {_AT_REST} END AS status
+        {_FROM} WHERE t.temporary = 0"""
 
 
 def get(tx: Transaction, thread_id: str) -> Thread | None:
