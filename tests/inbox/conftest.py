@@ -52,9 +52,9 @@ def office(tmp_path_factory):
         yield server
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
-    """Playwright keeps an event loop running on this thread, so it must not outlive the module."""
+    """Playwright keeps an event loop running on this thread, so it must not outlive these tests."""
     with chromium() as browser:
         from playwright.sync_api import expect
 
@@ -72,7 +72,8 @@ def tab(browser, office):
         "console", lambda said: re.search("Content.Security", said.text) and page.faults.append(said.text)
     )
     page.on("dialog", lambda dialog: dialog.accept())
-    return page
+    yield page
+    page.context.close()
 
 
 @pytest.fixture

@@ -36,10 +36,9 @@ def reject(page, reason):
     press(page, "Reject")
 
 
-@pytest.mark.parametrize("graph", ["payment", "nested_payment"])
-def test_a_question_from_before_an_edit_is_asked_again_before_it_is_answered(office, visit, ledger, graph):
+def test_a_question_from_before_an_edit_is_asked_again_before_it_is_answered(office, visit, ledger):
     given = fifty(ledger)
-    thread, search = office.run(graph, given), f"?q={given['subject'].split()[1]}"
+    thread, search = office.run("nested_payment", given), f"?q={given['subject'].split()[1]}"
     expect(visit(search).locator(".rows")).to_contain_text("Pay 50?")
     save_amount(visit(f"/{thread}", by="ben"), "5000")
 

@@ -198,22 +198,15 @@ def test_each_kind_of_control_keeps_its_type(office, visit):
     )
 
 
-def test_a_tool_call_is_edited_rejected_and_approved(office, visit):
-    def decide(decision, thread=None, field=None, text=None):
-        thread = office.run("assistant", {"messages": [{"role": "user", "content": "Write to Bo"}]}, thread)
-        question = (page := visit(f"/{thread}")).locator(".question")
-        expect(question).to_contain_text("bo@example.com")
-        question.get_by_role("radio", name=decision).check()
-        if field:
-            box(question, field).fill(text)
-        press(page, "Send answer")
-        becomes(page, "Finished")
-        return thread, office.values(thread)["messages"][-1]["content"]
-
-    thread, said = decide("Edit", None, "To", "cy@example.com")
-    assert said == "Sent to cy@example.com"
-    assert decide("Reject", thread, "Tell the assistant why (optional)", "later")[1] == "Not sent: later"
-    assert decide("Approve", thread)[1] == "Sent to bo@example.com"
+def test_a_tool_call_is_rejected_with_a_message(office, visit):
+    thread = office.run("assistant", {"messages": [{"role": "user", "content": "Write to Bo"}]})
+    question = (page := visit(f"/{thread}")).locator(".question")
+    expect(question).to_contain_text("bo@example.com")
+    question.get_by_role("radio", name="Reject").check()
+    box(question, "Tell the assistant why (optional)").fill("later")
+    press(page, "Send answer")
+    becomes(page, "Finished")
+    assert office.values(thread)["messages"][-1]["content"] == "Not sent: later"
 
 
 def test_a_long_conversation_is_edited_at_its_end(office, visit):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +21,13 @@ class _StateOnlyView(ThreadView):
     @cached_property
     def steps(self) -> list[Any]:
         return []
+
+    def latest_steps(self) -> Iterator[Any]:
+        return iter(())
+
+    @property
+    def nodes_run(self) -> dict[str, str]:
+        return {}
 
     @cached_property
     def errors(self) -> list[Any]:
