@@ -19,6 +19,8 @@ _GOODBYE_SECONDS = 5
 """How long open requests get, once the runs have drained."""
 _YOUNG_OBJECTS = 100_000
 """At Python's own threshold, a third of the time of reading a long thread goes on looking for cycles."""
+_IDLE_SECONDS = 75
+"""How long an idle connection stays. Its client must close first, or a request may meet the close."""
 
 
 class _Server(uvicorn.Server):
@@ -72,6 +74,7 @@ def serve(app: App, listener: socket.socket, on_ready: Callable[[], None]) -> No
         lifespan="on",
         ws="none" if app.service.site.config.app is None else "auto",
         timeout_graceful_shutdown=_GOODBYE_SECONDS,
+        timeout_keep_alive=_IDLE_SECONDS,
     )
     logging.getLogger("uvicorn.error").addFilter(_is_fault)
     server = _Server(config)
