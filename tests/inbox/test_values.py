@@ -99,6 +99,7 @@ def test_changes_merge_and_only_those_to_one_place_are_contested(base, mine, the
 )
 def test_a_selected_text_is_traced_as_it_reads(value, text, is_found):
     assert holds(value, text) is is_found
+    assert holds(value, text, as_written=True) is (is_found and text in str(value))
 
 
 def test_names_in_code_become_words_and_other_text_stays():

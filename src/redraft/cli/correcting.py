@@ -99,7 +99,7 @@ def find_subject(session: ThreadSession, view: ThreadView, wanted: str) -> Step 
 
 def find_origin(session: ThreadSession, view: ThreadView, text: str) -> Step | Call:
     """Return the call, or else the step, that a text first came from."""
-    if (origin := view.find_origin(text)) is None:
+    if (origin := view.find_origin(text, as_written=True)) is None:
         raise click.ClickException(
             f"No call of thread {view.id!r} returned {text!r}, and no step wrote it. Capitals count. "
             f"See what they gave with: {session.command('calls' if view.calls else 'steps')}"

@@ -17,24 +17,31 @@ from redraft.review.steps import Step, step_of
 _FIGURE = re.compile(r"(?<![\d.])(\d{1,3}(?:,\d{3})+|\d+)(?:(\.\d*[1-9])0*|\.0+)?(?!\.?\d)")
 
 
-def find_origin(archive: Archive, branch: Branch, text: str) -> Steps[Call | Step | None]:
+def find_origin(
+    archive: Archive, branch: Branch, text: str, *, as_written: bool = False
+) -> Steps[Call | Step | None]:
     """Return the earliest, innermost call whose result holds a text; else such a step; else None."""
     if not isinstance(text, str) or not text.strip():
         raise InvalidEditError("Give some text to look for")
-    if (call := _among(listed((yield from calls_on(archive, branch))), text)) is not None:
+    if (call := _among(listed((yield from calls_on(archive, branch))), text, as_written)) is not None:
         return call
     for path in (yield from archive.walk(branch)):
-        if path[-1].is_finished and holds([value for _, value in path[-1].record.writes], text):
+        if path[-1].is_finished and holds([value for _, value in path[-1].record.writes], text, as_written):
             return step_of(path)
     return None
 
 
-def holds(value: Any, text: str) -> bool:
-    """Say whether a text is part of a value, as people see it. Of a message, only what it says counts."""
+def holds(value: Any, text: str, as_written: bool = False) -> bool:
+    """Say whether a text is part of a value, as people see it. Of a message, only what it says counts.
+
+    `as_written` asks for the very same characters, which replacing them needs.
+    """
     shown = to_jsonable(_said(value))
     parts = [*_texts(shown), json.dumps(shown, ensure_ascii=False)]
+    if any(_has(part, text) for part in parts):
+        return True
     wanted = _as_read(text)
-    return any(_has(part, text) or _has(_as_read(part), wanted) for part in parts)
+    return not as_written and any(_has(_as_read(part), wanted) for part in parts)
 
 
 def _as_read(text: str) -> str:
@@ -70,7 +77,7 @@ def _texts(value: Any) -> Iterator[str]:
             yield from _texts(item)
 
 
-def _among(calls: Sequence[Call], text: str) -> Call | None:
+def _among(calls: Sequence[Call], text: str, as_written: bool) -> Call | None:
     """Return the earliest call whose result holds a text or, if one made inside it does too, that one."""
     found = None
     inside: set[str | None] = set()
@@ -78,6 +85,6 @@ def _among(calls: Sequence[Call], text: str) -> Call | None:
         if found is not None and call.parent not in inside:
             continue
         inside.add(call.id)
-        if not call.superseded and call.result is not None and holds(call.result, text):
+        if not call.superseded and call.result is not None and holds(call.result, text, as_written):
             found, inside = call, {call.id}
     return found

@@ -185,10 +185,10 @@ class ThreadLog:
         branch = self._branch(head)
         return serve(effects_of(self._archive, branch, read_only)) if branch else []
 
-    def find_origin(self, head: str, text: str) -> Call | Step | None:
+    def find_origin(self, head: str, text: str, as_written: bool) -> Call | Step | None:
         """Return what `find_origin` does, on the branch that ends at `head`."""
         branch = self._branch(head)
-        return serve(find_origin(self._archive, branch, text)) if branch else None
+        return serve(find_origin(self._archive, branch, text, as_written=as_written)) if branch else None
 
     def failures(self, head: str) -> list[Failure]:
         """Return the errors of the innermost tasks that failed."""

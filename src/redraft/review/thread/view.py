@@ -220,9 +220,9 @@ class ThreadView:
         """Return the call that `correct_call` takes an id for, or raise its `InvalidEditError`."""
         return find_call(self._placed, wanted, self.id).call
 
-    def find_origin(self, text: str) -> Call | Step | None:
+    def find_origin(self, text: str, *, as_written: bool = False) -> Call | Step | None:
         """Return the earliest, innermost call whose result holds a text; else such a step; else None."""
-        return self._log.find_origin(self.head, text) if self.head else None
+        return self._log.find_origin(self.head, text, as_written) if self.head else None
 
     def earlier_calls(self, question: Any) -> list[Call]:
         """Return the superseded calls of the tools that a question of `HumanInTheLoopMiddleware` is about.
