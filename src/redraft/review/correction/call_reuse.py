@@ -245,7 +245,10 @@ class CallReuse:
     def _encloses_fix(self, old: OldCall) -> bool:
         children = tuple(filter(None, old.extra.get("children", ())))
         is_inside = (fix.get("ns", "").startswith(children) for fix in self.note["fixes"].values())
-        return any(is_inside) or any(each.is_fixed for each in old.with_inner() if each is not old)
+        calls = old.with_inner()
+        return any(is_inside) or any(
+            each.is_outdated or (each.is_fixed and each is not old) for each in calls
+        )
 
     def _before_acting(self, call: OpenCall, revision: Revision | None) -> Steps[CallRow | None]:
         """Let a tool that may write run, unless it has an unused earlier call and a person declines."""

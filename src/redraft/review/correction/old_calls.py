@@ -32,6 +32,8 @@ class OldCall:
     is_void: bool = False
     is_fixed: bool = False
     """It has a correction that the recompute has yet to apply."""
+    is_outdated: bool = False
+    """A call inside it has another result on a later branch."""
     outer: OldCall | None = None
     inner: list[OldCall] = field(default_factory=list)
 
@@ -110,20 +112,24 @@ class OldCalls:
         for call, path in placed:
             steps = [entry.id for entry in reversed(path)]
             if (later := self.by_id.get(call.ran_as)) is not None:
-                self._share(later, call, steps)
+                self._share(later, call, steps, listed.get(call.parent))
                 continue
             old = OldCall(call.stored, steps, is_stale, call.superseded)
             if (fix := fixes.get(call.id)) is not None:
                 old.stored, old.is_fixed, old.is_void = _fixed(call.stored, fix), True, False
             listed[call.id] = self.add(old, listed.get(call.parent))
 
-    def _share(self, later: OldCall, call: Call, steps: Sequence[str]) -> None:
-        """Note that older steps rest on a call too, so that only one step of the new branch gets it."""
+    def _share(self, later: OldCall, call: Call, steps: Sequence[str], outer: OldCall | None) -> None:
+        """Note that older steps rest on a call too. Only one of them gets it, and in its latest version."""
         if call.superseded:
             return
+        is_changed = later.row.result != call.stored.row.result
+        if outer is not None:
+            outer.inner.append(later)
+            outer.is_outdated |= is_changed
         for step in set(steps).difference(later.steps):
             self.by_step.setdefault(step, []).append(later)
-            if later.is_void or later.row.result != call.stored.row.result:
+            if is_changed or later.is_void:
                 self.outdated.add(step)
 
     def add_others(self, made: Sequence[StoredCall], since: str) -> None:
@@ -184,9 +190,11 @@ def unapplied(archive: Archive, head: Checkpoint) -> Steps[list[Call]]:
         return []
     old = yield from OldCalls.load(archive, (yield from layers_of(archive, note)), own, note["fixes"])
     calls = (each.call for each in (yield from calls_on(archive, own)))
-    applied = old.overruled | {call.ran_as for call in calls if call.origin == "corrected"}
+    applied = {call.ran_as: call.stored.row.result for call in calls if call.origin == "corrected"}
     return [
         Call(each.stored, each.steps[0], "corrected", "", superseded=True)
         for each in old.by_id.values()
-        if each.steps and each.is_corrected and each.id not in applied and not each.is_void
+        if each.steps
+        and each.is_corrected
+        and not (each.is_void or each.id in old.overruled or applied.get(each.id) == each.row.result)
     ]
