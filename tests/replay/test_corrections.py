@@ -5,7 +5,7 @@ from langchain_core.tools import tool
 
 from redraft.graph import START, MessagesState, StateGraph
 from redraft.prebuilt import ToolNode, tools_condition
-from redraft.types import Command
+from redraft.types import Command, interrupt
 from tests.support.building import THREAD, both_drivers, chain, saved
 from tests.support.providers import API_KEY, TOKENS, Provider
 
@@ -186,3 +186,18 @@ def test_live_requests_stop_at_the_limit_or_at_a_providers_error():
 
     refused = desk.build("Please refuse.").replay(THREAD, models="live")
     assert "Incorrect API key" in refused.problem and API_KEY not in refused.problem
+
+
+@pytest.mark.parametrize(("today", "is_needed"), [("refund", True), ("voucher", False)])
+def test_an_edit_that_names_another_tool_is_a_correction(today, is_needed):
+    def asking(name):
+        question = {"action_requests": [{"name": name, "args": {"amount": 9}}]}
+        return chain(review=lambda state: {"value": interrupt(question)})
+
+    graph = saved(asking("refund"))
+    graph.invoke({}, THREAD)
+    edit = {"type": "edit", "edited_action": {"name": "voucher", "args": {"amount": 9}}}
+    graph.invoke(Command(resume={"decisions": [edit]}), THREAD, by="ana")
+
+    [correction] = asking(today).compile(graph.checkpointer).replay(THREAD).corrections
+    assert (correction.tool, correction.field, correction.still_needed) == ("refund", "name", is_needed)

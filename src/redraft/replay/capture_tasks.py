@@ -152,13 +152,24 @@ def _questions(record: Record, others: set[str], authors: Authors) -> Iterator[Q
 
 
 def edited_calls(question: Any, answer: Any) -> Iterator[tuple[str, Any, Any]]:
-    """Yield the tool, and its arguments before and after, of each "edit" in `HumanInTheLoopMiddleware`."""
+    """Yield the tool, and its arguments before and after, of each "edit" in `HumanInTheLoopMiddleware`.
+
+    For an edit that names another tool, they are the `whole_call`s.
+    """
     decisions = answer.get("decisions", [answer]) if isinstance(answer, Mapping) else ()
     for request, decision in zip(requested_calls(question), decisions or (), strict=False):
         is_edit = isinstance(decision, Mapping) and decision.get("type") == "edit"
         action = decision.get("edited_action") if is_edit else None
-        if isinstance(action, Mapping) and action.get("args") != request.get("args"):
+        if not isinstance(action, Mapping):
+            continue
+        if action.get("name", request["name"]) != request["name"]:
+            yield str(request["name"]), whole_call(request), whole_call(action)
+        elif action.get("args") != request.get("args"):
             yield str(request["name"]), request.get("args"), action.get("args")
+
+
+def whole_call(call: Mapping[str, Any]) -> dict[str, Any]:
+    return {"name": call["name"], "args": call.get("args")}
 
 
 def place_of(within: str, lane: Lane) -> str:

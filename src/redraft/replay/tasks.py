@@ -17,6 +17,7 @@ from redraft.engine.task import Task
 from redraft.errors import GraphInterrupt
 from redraft.replay import case
 from redraft.replay.capture import place_of
+from redraft.replay.capture_tasks import whole_call
 from redraft.replay.case import Fix, Question, Script, Value
 from redraft.replay.findings import Where
 from redraft.replay.records import Records
@@ -202,10 +203,13 @@ class Rerun:
             original = fix.original.get()
             for before, now in zip(old, new, strict=False):
                 if before["name"] == now["name"] == fix.field and before.get("args") == original:
-                    self.findings.reach(
-                        fix, now.get("args"), [*differences, *self.follower.route_differences]
-                    )
-                    self._argument_fixes.append(fix)
+                    today = now.get("args")
+                elif whole_call(before) == original:
+                    today = whole_call(now)
+                else:
+                    continue
+                self.findings.reach(fix, today, [*differences, *self.follower.route_differences])
+                self._argument_fixes.append(fix)
 
     def _note_unasked(self) -> None:
         for question in self._questions:
