@@ -116,6 +116,11 @@ class ThreadLog:
         branch = self._branch(head)
         return serve(self._archive.walk(branch)) if branch else []
 
+    def read_latest(self) -> str:
+        """Read and keep the checkpoints that lead to the head, and return its id."""
+        head = serve(self._archive.latest())
+        return head.id if head else ""
+
     def history(self) -> Iterator[CheckpointInfo]:
         """Yield the checkpoints of all branches, newest first."""
         journal, before = self._journal, None

@@ -97,6 +97,11 @@ class ThreadView:
         """Return a view of the same thread at another checkpoint."""
         return ThreadView(self.graph, self.id, checkpoint_id, saver=self._saver)
 
+    def prepare_steps(self) -> None:
+        """Read the log once for both the state and the steps. Use this first, where both are wanted."""
+        if self._at is None and self._log.has_audit and self._log.read_latest() != self.head:
+            self._log = ThreadLog(self._saver, self.id)  # The thread has moved on meanwhile.
+
     @cached_property
     def state(self) -> StateSnapshot:
         """The snapshot, with those of the subgraphs."""

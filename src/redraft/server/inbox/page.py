@@ -127,12 +127,16 @@ class ThreadPage:
     """Known only while it has a run."""
 
     @classmethod
-    async def open(cls, service: Service, who: Identity, thread_id: str, at: str = "") -> ThreadPage:
+    async def open(
+        cls, service: Service, who: Identity, thread_id: str, at: str = "", *, with_steps: bool = False
+    ) -> ThreadPage:
         """Open a thread that this person may see, at its head or at the checkpoint `at`."""
         thread = await service.review.open_thread(who, thread_id)
         is_blank = thread.graph_id is None and thread.version is None
         graph, thread_id = None if is_blank else await service.review.graph_for(who, thread), thread.thread_id
         view = view_of(service.site, graph, thread_id, at)
+        if with_steps:
+            await run_in_threadpool(view.prepare_steps)
         head = await run_in_threadpool(lambda: view.head)
         if at and not head:
             raise Refusal(404, f"Thread {thread_id!r} has no such version.")

@@ -76,7 +76,9 @@ def _context(page: ThreadPage, query: dict[str, str], number: int) -> dict[str, 
 async def timeline(request: PageRequest) -> Response:
     """Render what was said and done, with one call open for correcting if the address names one."""
     query = {name: request.query(name) for name in ("at", "q", "plumbing", "inside", "call", "as_text")}
-    page = await ThreadPage.open(request.service, request.who, request.thread_id, query["at"])
+    page = await ThreadPage.open(
+        request.service, request.who, request.thread_id, query["at"], with_steps=True
+    )
     context = await run_in_threadpool(_context, page, query, request.page_number)
     context |= {name: request.query(name) for name in ("found", "missing")}
     return await request.respond("timeline", page=page, query=query, **context)

@@ -19,7 +19,7 @@ _ENTRIES = 25
 
 
 async def _open(request: PageRequest, at: str = "") -> ThreadPage:
-    return await ThreadPage.open(request.service, request.who, request.thread_id, at)
+    return await ThreadPage.open(request.service, request.who, request.thread_id, at, with_steps=True)
 
 
 def _late_edits(page: ThreadPage) -> dict[str, list[Step]]:
