@@ -1,5 +1,6 @@
 """A project's own app, its headers, and its calls to its own server."""
 
+import asyncio
 import json
 from types import SimpleNamespace
 
@@ -8,12 +9,14 @@ import pytest
 from langgraph_sdk import Auth
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
+from starlette.middleware.base import BaseHTTPMiddleware
 from starlette.responses import JSONResponse
 from starlette.routing import Route, WebSocketRoute
 
 from redraft.graph import START, MessagesState, StateGraph
 from redraft.server import Config, create_app
 from redraft.server.headers import HeaderRule
+from redraft.server.http.streamed import BrokenOff
 
 GRAPH = StateGraph(MessagesState).add_node("a", lambda state: {}).add_edge(START, "a").compile()
 
@@ -147,3 +150,28 @@ async def test_the_apps_routes_can_be_left_open_while_the_servers_are_not(guarde
     async with app.lifespan(), http:
         assert (await http.post("/echo", json={})).status_code == 200
         assert (await http.post("/threads/count", json={})).status_code == 401
+
+
+async def test_the_apps_middleware_does_not_end_a_wait_that_a_stop_broke_off(tmp_path):
+    own = Starlette(middleware=[Middleware(BaseHTTPMiddleware, lambda request, call: call(request))])
+    app = create_app(Config({"g": GRAPH}, app=own), tmp_path / "db", trust_loopback=True)
+    sent, has_begun = [], asyncio.Event()
+
+    async def watched(scope, receive, send):
+        async def note(message):
+            sent.append(message)
+            has_begun.set()
+            await send(message)
+
+        await app(scope, receive, note)
+
+    http = httpx.AsyncClient(transport=httpx.ASGITransport(watched), base_url="http://localhost")
+    async with app.lifespan(), http:
+        body = {"assistant_id": "g", "input": {}, "after_seconds": 600}
+        waiting = asyncio.create_task(http.post("/runs/wait", json=body))
+        await has_begun.wait()
+        await app.service.drain()
+        with pytest.raises(BrokenOff):
+            await waiting
+    assert all(message["more_body"] for message in sent[1:])
+    assert "Join the run" in json.loads(b"".join(one["body"] for one in sent[1:]))["__error__"]["message"]

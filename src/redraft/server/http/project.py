@@ -16,6 +16,7 @@ from starlette.websockets import WebSocketClose
 from redraft.server.http.access import Gate
 from redraft.server.http.reading import parse_json, read_body
 from redraft.server.http.replies import refused
+from redraft.server.http.streamed import keep_breaks
 from redraft.server.identity import Identity, User
 from redraft.server.loopback import CALLER
 from redraft.server.refusals import refusal_of
@@ -37,6 +38,9 @@ class ProjectApp:
         app.router.middleware_stack = self._route
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await keep_breaks(self._enter, scope, receive, send)
+
+    async def _enter(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self._config.is_auth_first and scope.get("method") != "OPTIONS":
             _, route, found = _best(self._routes, scope)
             if self._config.guards_app if route is None else route.path in self._guarded:

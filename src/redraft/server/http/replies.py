@@ -57,13 +57,22 @@ class RunReply:
 
         async def chunks() -> AsyncGenerator[bytes, None]:
             ended: Run | None = self.run
-            async for latest in self.following.waiting(self.run):
-                ended = latest
-                yield b""
+            try:
+                async for latest in self.following.waiting(self.run):
+                    ended = latest
+                    yield b""
+            except Exception:
+                # A proxy or an outer app may end the reply in good order, and an empty one reads as `None`.
+                yield _unavailable(f"The reply broke off. Join the run again at {self.path}/join.")
+                raise
             try:
                 yield encode(await self.following.result_of(self.run, ended))
             except Refusal as refusal:
-                yield encode({"__error__": {"error": "Unavailable", "message": refusal.message}})
+                yield _unavailable(refusal.message)
 
         on_disconnect = self._abandon if cancels else None
         return Streamed(chunks(), "application/json", b"\n", self._headers("join"), on_disconnect)
+
+
+def _unavailable(message: str) -> bytes:
+    return encode({"__error__": {"error": "Unavailable", "message": message}})

@@ -9,12 +9,13 @@ from time import monotonic
 from typing import Any, Final, Protocol
 
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from redraft.server.refusals import refusal_of
 
 _KEEP_ALIVE_SECONDS: Final = 5
 _UNBUFFERED: Final = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+_BREAKS: Final = "redraft.breaks"
 
 
 class BrokenOff(Exception):
@@ -58,7 +59,9 @@ class Streamed(Response):
             if has_left and self._on_disconnect is not None:
                 await asyncio.shield(self._on_disconnect())
         if not has_left:
-            sending.result()
+            if (error := sending.exception()) is not None:
+                scope.get(_BREAKS, []).append(error)
+                raise error
             await send({"type": "http.response.body", "body": b""})
 
     async def _send(self, send: Send) -> None:
@@ -75,6 +78,23 @@ class Streamed(Response):
             if (refusal := refusal_of(error)) is None or refusal.status != 503:
                 raise
             raise BrokenOff(refusal.message) from None
+
+
+async def keep_breaks(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
+    """Call an app whose middleware may not end a reply that has broken off.
+
+    Starlette's `BaseHTTPMiddleware` would, and the client would take the part for the whole.
+    """
+    breaks = scope[_BREAKS] = list[BaseException]()
+
+    async def send_on(message: Message) -> None:
+        if breaks and message["type"] == "http.response.body":
+            message = {**message, "more_body": True}
+        await send(message)
+
+    await app(scope, receive, send_on)
+    if breaks:
+        raise breaks[0]
 
 
 async def _disconnect(receive: Receive) -> None:
