@@ -18,7 +18,11 @@ _AMOUNT: Final = re.compile(
     r"(max|min|num|total|input|output|prompt|completion|reasoning|thinking|budget)tokens"
     r"|(max|min)[a-z]*tokens|^maxtoken$|^tokens$|tokens?(limit|count|budget|usage|used|per)"
 )
-_PASSWORD: Final = re.compile(r"://[^/\s:]*:[^/\s@]+@|(?:^|[\s;?&])(?:password|pwd)=[^\s;&]", re.IGNORECASE)
+_PASSWORD: Final = re.compile(
+    r"(://[^/\s:]*:)[^/\s]+(?=@)"
+    r"""|((?:^|[\s;?&])(?:password|pwd)=)(?:'[^']*'|"[^"]*"|\{[^}]*\}|[^\s;&]+)""",
+    re.IGNORECASE,
+)
 
 
 @lru_cache(maxsize=1024)
@@ -51,8 +55,11 @@ def without_credentials(settings: Mapping[str, Any]) -> dict[str, Any]:
 def scrubbed(value: Any, *, is_nested: bool = False) -> Any:
     """Return settings without their credentials, at any depth of dicts and lists.
 
-    Below the top, a plain `key` is one half of a pair, and a number is a setting.
+    Below the top, a plain `key` is one half of a pair, and a number is a setting. A URL or a connection
+    string stays, with `***` for its password.
     """
+    if type(value) is str:
+        return _PASSWORD.sub(r"\1\2***", value)
     if type(value) is list:
         return [scrubbed(item, is_nested=True) for item in value]
     if type(value) is not dict:

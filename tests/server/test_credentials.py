@@ -202,3 +202,28 @@ def test_a_finished_thread_gets_its_assistants_nested_credentials_back():
     thread["config"]["configurable"]["db"] = {"host": "another"}
     completed = credentials.completed(thread, assistant)["config"]["configurable"]
     assert completed == {"token": "t", "llm": {"api_key": "k"}, "db": {"host": "another"}}
+
+
+def test_the_password_of_a_url_is_hidden_and_erased(server, client, thread, key):
+    def settings(password):
+        url = f"postgresql://app:{password}@db/app"
+        return {"db": url, "mcp": {"args": ["-y", url, f"host=db password={password}"]}}
+
+    given = {"config": {"configurable": settings(key)}, "metadata": settings(key)}
+    run = client.runs.create(thread, "keyed", input={"ask": True}, **given)
+    client.runs.join(thread, run["run_id"])
+    assert key not in str(run) + all_shown(server, thread) and is_stored(server, key)
+    client.runs.wait(thread, "keyed", command={"resume": "yes"})
+    assert client.threads.get(thread)["config"]["configurable"] == settings("***")
+    assert not is_stored(server, key)
+
+
+def test_an_assistant_keeps_the_password_of_a_url_that_is_written_back_as_it_was_shown():
+    values = {"db": "redis://:p@ss@db", "args": ["-y", "host=db password='a b' user=app"]}
+    assistant = {"config": {"configurable": values}}
+    shown = credentials.without_configured(assistant)
+    assert shown["config"]["configurable"] == {
+        "db": "redis://:***@db",
+        "args": ["-y", "host=db password=*** user=app"],
+    }
+    assert credentials.replaced(assistant, shown) == credentials.completed(shown, assistant) == assistant

@@ -70,7 +70,7 @@ def _keeping(old: Any, given: Any, *, is_nested: bool = False) -> Any:
     if isinstance(old, list) and isinstance(given, list):
         return [next((one for one in old if _inner(one) == item), item) for item in given]
     if not isinstance(old, dict) or not isinstance(given, dict):
-        return given
+        return old if isinstance(old, str) and _inner(old) == given else given
     shown = scrubbed(old, is_nested=is_nested)
     merged = {name: value for name, value in old.items() if name not in shown}
     merged |= {name: _keeping(old.get(name), value, is_nested=True) for name, value in given.items()}

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from uuid import uuid4
 
-from redraft._secrets import is_credential
+from redraft._secrets import scrubbed
 from redraft._time import now
 from redraft.checkpoint.threads import busy
 from redraft.errors import StorageError
@@ -142,7 +142,9 @@ class Runs(Part):
             with blaming_input():
                 await admission.settle(who, graph, thread, run)
         if is_new and not in_scope(thread.metadata, scope):
-            thread.metadata |= {k: v for k, v in body.metadata.items() if k in scope or not is_credential(k)}
+            thread.metadata |= scrubbed(body.metadata) | {
+                k: v for k, v in body.metadata.items() if k in scope
+            }
         return PreparedRun(run, thread, is_new, scope)
 
     async def _threads_assistant(self, thread: Thread, named: Assistant) -> Assistant:
