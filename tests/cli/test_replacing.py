@@ -7,6 +7,7 @@ from langchain_core.messages import AIMessage
 from pydantic import BaseModel, Field, RootModel
 
 from redraft.cli.replacing import replaced
+from redraft.review.origins import holds
 
 
 class Plan(BaseModel, frozen=True):
@@ -39,6 +40,8 @@ def paying(n):
         float,
         Decimal,
         paying,
+        lambda n: {"content": paying(n).content, "tool_calls": paying(n).tool_calls},
+        lambda n: [{"type": "text", "text": f"{n}", "id": "lc_a120b"}, {"type": "order", "id": f"A-{n}"}],
         lambda n: Trip(Plan(title=f"ferry {n}", seats=n)),
         lambda n: RootModel[list[int]]([n]),
         lambda n: {"120": [Pair(float(n), 1200), {f"{n}"}, True]},
@@ -49,6 +52,13 @@ def test_text_and_whole_numbers_are_replaced_in_a_copy_of_the_same_type(make):
     assert repr(replaced(before, "120", "180")) == repr(make(180))
     assert before == make(120)
     assert replaced(before, "77", "180") is before
+
+
+def test_the_id_of_a_content_block_is_not_the_origin_of_a_number():
+    blocks = [{"type": "text", "text": "3 kettles", "id": "lc_b7e"}]
+    for result in (blocks, AIMessage(blocks)):
+        assert holds(result, "3") and not holds(result, "7")
+    assert holds({"type": "order", "id": "A-7"}, "7")
 
 
 def test_a_model_still_checks_its_fields():

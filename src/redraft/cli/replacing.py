@@ -11,11 +11,10 @@ from typing import Any
 
 from pydantic import BaseModel, RootModel, ValidationError
 
+from redraft.review.blocks import is_block, without_marks
 from redraft.review.thread import is_message_model
 
 _NUMBER = re.compile(r"-?\d{1,100}(\.\d{1,100})?([eE][-+]?\d{1,2})?", re.ASCII)
-_BLOCK_MARKS = frozenset({"type", "id", "index", "name", "call_id", "tool_use_id", "signature"})
-"""The keys of a tool call or a content block that tie it to others, and say nothing."""
 
 
 def replaced(value: Any, old: str, new: str) -> Any:
@@ -28,7 +27,7 @@ def replaced(value: Any, old: str, new: str) -> Any:
         items = [replaced(item, old, new) for item in value]
         return value if all(a is b for a, b in zip(items, value, strict=True)) else _refilled(value, items)
     if isinstance(value, dict):
-        return _with_items(value, _changes(value, old, new))
+        return _with_items(value, _changes(without_marks(value) if is_block(value) else value, old, new))
     if isinstance(value, BaseModel):
         return _model(value, old, new)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
@@ -90,7 +89,7 @@ def _in_message(part: Any, old: str, new: str) -> Any:
     if isinstance(part, list):
         return [_in_message(block, old, new) for block in part]
     if isinstance(part, dict):
-        return _with_items(part, _changes({k: v for k, v in part.items() if k not in _BLOCK_MARKS}, old, new))
+        return _with_items(part, _changes(without_marks(part), old, new))
     return replaced(part, old, new)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from redraft.checkpoint.codec import to_jsonable
 from redraft.engine.effects import Steps
 from redraft.errors import InvalidEditError
+from redraft.review.blocks import is_block, without_marks
 from redraft.review.branch import Archive, Branch
 from redraft.review.calls import Call, calls_on, listed
 from redraft.review.steps import Step, step_of
@@ -61,11 +62,12 @@ def _has(whole: str, text: str) -> bool:
 
 def _said(value: Any) -> Any:
     if hasattr(value, "response_metadata") and hasattr(value, "content"):
-        return [value.content, [call["args"] for call in getattr(value, "tool_calls", ())]]
+        return [_said(value.content), [call["args"] for call in getattr(value, "tool_calls", ())]]
     if hasattr(value, "goto") and hasattr(value, "update"):
         return _said(value.update)
     if type(value) is dict:
-        return {name: _said(item) for name, item in value.items()}
+        said = without_marks(value) if is_block(value) else value
+        return {name: _said(item) for name, item in said.items()}
     return [_said(item) for item in value] if type(value) in (list, tuple) else value
 
 
