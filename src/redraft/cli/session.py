@@ -19,6 +19,7 @@ from redraft.checkpoint.urls import is_postgres, open_store
 from redraft.cli.building import Built, build, runner
 from redraft.cli.databases import note_other_database
 from redraft.cli.options import DEFAULT_DB
+from redraft.cli.served import Served, served
 from redraft.cli.stored import FOLDER_KEY, GRAPH_KEY, launch_of, open_db, stored_thread, target_of
 from redraft.cli.targets import Target
 from redraft.cli.text import has_terminal, say
@@ -64,7 +65,7 @@ class ThreadSession:
 
     def __init__(self, thread_id: str, options: Options, *, starts: bool = False) -> None:
         self.id, self.options, self._starts = thread_id, options, starts
-        self.context = None if options.context is None else read_object(options.context, "--context")
+        self._context = None if options.context is None else read_object(options.context, "--context")
         self.settings = {} if options.config is None else read_object(options.config, "--config")
         self.target = self._target()
         with options.user_output():
@@ -77,6 +78,23 @@ class ThreadSession:
     def launch(self) -> dict[str, Any]:
         """What the last command on this thread recorded of its options."""
         return {} if self._starts else launch_of(stored_thread(self.saver, self.id))
+
+    @cached_property
+    def _served(self) -> Served | None:
+        """The settings of a thread that a server has run, under those that are given."""
+        found = None if self._starts else served(self.saver, self.id)
+        return found and found.under(self.settings, self._context)
+
+    @cached_property
+    def context(self) -> Any:
+        """The run's context."""
+        return self._context if self._served is None else self._served.context(self.loaded)
+
+    @cached_property
+    def _run_config(self) -> dict[str, Any]:
+        if self._served is not None:
+            return self._served.config()
+        return {"configurable": {**self.settings, "thread_id": self.id}}
 
     @cached_property
     def saver(self) -> Any:
@@ -96,14 +114,15 @@ class ThreadSession:
         kept = {
             k: v for k, v in self.launch.items() if not k.startswith("redraft_") and k not in _OF_CHECKPOINTS
         }
-        return build(source, {**kept, **self.settings, "thread_id": self.id}, self.context, self.options.db)
+        return build(source, kept | self._run_config["configurable"], self._context, self.options.db)
 
     def _target(self) -> Target:
         if self.options.target is not None:
             return Target.named(self.options.target)
         if (target := target_of(self.launch)) is None:
+            name = shlex.quote(self._served.ids["graph_id"]) if self._served else "FILE.py:NAME"
             raise click.ClickException(
-                f"Thread {self.id!r} did not begin with `redraft run`. Name its graph: --graph FILE.py:NAME"
+                f"Thread {self.id!r} did not begin with `redraft run`. Name its graph: --graph {name}"
             )
         target.require_consent(self.id, may_ask=self.options.may_ask)
         return target
@@ -120,9 +139,10 @@ class ThreadSession:
             _LIMIT_KEY: options.recursion_limit or launch.get(_LIMIT_KEY),
         }
         return {
-            "configurable": {**self.settings, "thread_id": self.id},
-            "metadata": {key: value for key, value in chosen.items() if value is not None},
-            "recursion_limit": chosen[_LIMIT_KEY],
+            **self._run_config,
+            "metadata": self._run_config.get("metadata", {})
+            | {key: value for key, value in chosen.items() if value is not None},
+            "recursion_limit": chosen[_LIMIT_KEY] or self._run_config.get("recursion_limit"),
         }
 
     def at(self, **where: str) -> Any:

@@ -101,6 +101,12 @@ def get(tx: Transaction, thread_id: str) -> Thread | None:
     return next(iter(_select(tx, "WHERE t.thread_id = ?", thread_id)), None)
 
 
+def latest_settings(tx: Transaction, thread_id: str) -> tuple[str | None, dict[str, Any]]:
+    """Return a thread's graph and settings, from tables of any format."""
+    rows = tx.rows("SELECT graph_id, settings FROM redraft_served_threads WHERE thread_id = ?", thread_id)
+    return (rows[0][0], json.loads(rows[0][1])) if rows else (None, {})
+
+
 def locked(tx: Transaction, thread_id: str) -> Thread | None:
     """Whoever changes a thread or its runs takes this lock first."""
     tx.lock(f"thread:{thread_id}")
