@@ -146,8 +146,7 @@ class CallReuse:
     def _has_twin_here(self, call: OpenCall, old: OldCall, revision: Revision | None) -> bool:
         """Say whether a call has an equal record of its own, so that a corrected one is another call's."""
         return any(
-            other is not old and self.old.is_unused(other) and self._is_equal(call, other, revision)
-            for other in self._here(call, revision)
+            other is not old and self._is_equal(call, other, revision) for other in self._here(call, revision)
         )
 
     def _here(self, call: OpenCall, revision: Revision | None) -> list[OldCall]:

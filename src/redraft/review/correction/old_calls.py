@@ -189,7 +189,7 @@ def unapplied(archive: Archive, head: Checkpoint) -> Steps[list[Call]]:
     if note is None or own is None:
         return []
     old = yield from OldCalls.load(archive, (yield from layers_of(archive, note)), own, note["fixes"])
-    calls = (each.call for each in (yield from calls_on(archive, own)))
+    calls = (each.call for each in (yield from calls_on(archive, own)) if not each.call.superseded)
     applied = {call.ran_as: call.stored.row.result for call in calls if call.origin == "corrected"}
     return [
         Call(each.stored, each.steps[0], "corrected", "", superseded=True)

@@ -272,7 +272,7 @@ class Reuse:
     def pinned(self, here: Sequence[Entry]) -> Sequence[Entry]:
         """Return the task in this position that a person may have worked on. No other may stand for it."""
         for entry in here:
-            if entry.is_plain and entry.is_finished:
+            if entry.is_plain and entry.is_finished and not entry.checkpoint.stored.calls:
                 continue
             is_begun = bool(entry.record.children) and not entry.is_finished
             if (is_begun or entry.record.is_corrected or entry.id in self.enclosing) and self.is_free(entry):
