@@ -111,7 +111,9 @@ def test_a_command_is_edited_as_its_answer_and_a_question_names_the_stored_items
     shown = redraft("correct", "t", id_of(redraft, "likes tea"), "--yes")
     assert redraft.values()["messages"][-1]["content"] == "Bo likes rice"
     assert 'facts/Bo likes tea: {"sure": true}' in shown and "takes those items back" in shown
-    assert "store put facts/Bo likes tea" in redraft("resume", "t", "--answer", "rerun")
+    assert 'tool remember(fact="Bo likes tea")' in redraft("resume", "t", "--answer", "rerun")
+    [write] = [line for line in redraft("effects", "t").splitlines() if "facts/Bo likes tea" in line]
+    assert "taken back" in write
 
 
 def test_the_prompt_finds_and_corrects_a_value(redraft, done):

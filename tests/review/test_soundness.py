@@ -297,8 +297,8 @@ def test_a_thread_with_corrected_calls_equals_a_fresh_run_with_those_results():
     assert seen["conflicts"] and seen["effects"]
 
 
-@pytest.mark.parametrize("seed", [430, 505, 1326, 1423, 1671])
-def test_equal_calls_on_several_branches_are_each_used_once_and_keep_their_corrections(seed):
+@pytest.mark.parametrize("seed", [430, 505, 1326, 1423, 1671, 1814])
+def test_calls_on_several_branches_are_each_used_once_and_keep_their_corrections(seed):
     assert CallTrial(seed).run()["reused calls"]
 
 

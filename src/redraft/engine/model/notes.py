@@ -30,7 +30,8 @@ class Fix(TypedDict):
     """The ids of the tasks that the step ran inside of. For a call, its own step's too."""
     result: NotRequired[Any]
     """For a call: what it returns from now on."""
-    ns: NotRequired[str]
+    namespaces: NotRequired[list[str]]
+    """Those of the step and of the tasks around it. One that was reused whole holds another run's."""
     at: NotRequired[int]
     """When the step began or the call ended. What began before cannot depend on it."""
     roles: NotRequired[list[str]]

@@ -242,8 +242,8 @@ class CallReuse:
         return is_unchanged and bool(times) and old.row.at <= min(times)
 
     def _encloses_fix(self, old: OldCall) -> bool:
-        children = tuple(filter(None, old.extra.get("children", ())))
-        is_inside = (fix.get("ns", "").startswith(children) for fix in self.note["fixes"].values())
+        children = set(filter(None, old.extra.get("children", ())))
+        is_inside = (children.intersection(fix.get("namespaces", ())) for fix in self.note["fixes"].values())
         calls = old.with_inner()
         return any(is_inside) or any(
             each.is_outdated or (each.is_fixed and each is not old) for each in calls

@@ -100,7 +100,7 @@ def _fix(correction: Correction, earlier: Fix | None) -> Fix:
     if earlier is not None:
         values, goto = earlier["values"] | values, earlier["goto"] if goto is None else goto
     fix = Fix(values=values, goto=goto, checkpoint=entry.checkpoint.id, around=around[:-1])
-    fix["ns"], fix["at"] = entry.ns, entry.checkpoint.at
+    fix["namespaces"], fix["at"] = [each.ns for each in correction.path], entry.checkpoint.at
     if call is not None:
         row = call.stored.row
         fix["around"], fix["result"] = around, correction.result
