@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from importlib import import_module
 from pathlib import Path
 
 import pdoc.doc
@@ -38,12 +39,21 @@ MODULES = [
 ]
 
 
+def _loaded(name: str) -> pdoc.doc.Module:
+    """Load a module with the names that it imports lazily, since pdoc looks only in its `__dict__`."""
+    module = import_module(name)
+    vars(module).update({each: getattr(module, each) for each in getattr(module, "__all__", ())})
+    return pdoc.doc.Module(module)
+
+
 def build(folder: Path) -> None:
     """Write a page for each of the public modules, with an index and a search. They need no network."""
     # pdoc cannot evaluate the annotations of generated constructors, and shows them as they are written.
     warnings.filterwarnings("ignore", "Error parsing type annotation")
+    # Nor can it tell which TypedDict an inherited key comes from.
+    warnings.filterwarnings("ignore", "Cannot determine where")
     pdoc.render.configure(docformat="google", show_source=False, footer_text="Redraft")
-    modules = {name: pdoc.doc.Module.from_name(name) for name in MODULES}
+    modules = {name: _loaded(name) for name in MODULES}
     pages = {
         f"{name.replace('.', '/')}.html": pdoc.render.html_module(m, modules) for name, m in modules.items()
     }

@@ -95,6 +95,7 @@ def test_the_api_reference_is_built_from_the_docstrings(tmp_path):
 
     assert "redraft/pregel/reviewing.html" in (tmp_path / "index.html").read_text()
     assert "<strong>read_only:</strong>" in (tmp_path / "redraft" / "graph.html").read_text()
+    assert 'id="AuditEntry.changes"' in (tmp_path / "redraft" / "review.html").read_text()
 
 
 @pytest.mark.parametrize(
