@@ -9,6 +9,7 @@ from starlette.testclient import TestClient
 
 from redraft.func import entrypoint, task
 from redraft.graph import START, StateGraph
+from redraft.prebuilt.chat_agent_executor import AgentState
 from redraft.server import Config, create_app
 from redraft.types import interrupt
 from tests.support.whole_savers import DictSaver
@@ -75,6 +76,14 @@ def test_under_a_prefix_people_see_only_what_the_auth_handlers_allow(tmp_path, g
         sign_in(client, "ben")
         assert "SECRET" not in client.get("/at/inbox?q=secret").text
         assert {client.get(page + end).status_code for end in ("", "/steps", "/pulse", "/tokens")} == {404}
+
+
+def test_the_form_for_a_new_run_asks_for_no_managed_value(tmp_path):
+    graph = StateGraph(AgentState).add_node("idle", lambda state: None).add_edge(START, "idle").compile()
+    app = create_app(Config({"g": graph}), tmp_path / "db", trust_loopback=True)
+    with TestClient(app, base_url="http://localhost", client=("127.0.0.1", 1)) as client:
+        form = client.get("/inbox/-/new").text
+    assert "User message" in form and "Remaining steps" not in form
 
 
 @pytest.mark.parametrize("group", ["inbox", "threads", "runs"])

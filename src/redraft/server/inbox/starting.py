@@ -38,6 +38,9 @@ async def _open(request: PageRequest, graph_id: str) -> tuple[Pregel, dict[str, 
     schemas = await request.service.assistants.schemas(request.who, graph_id)
     _, graph = await request.service.assistants.graph(request.who, graph_id)
     schema, builder = schemas["input_schema"], graph.builder
+    if "properties" in schema:  # The engine supplies managed values, whatever the input says.
+        asked = {k: v for k, v in schema["properties"].items() if k not in graph.plan.fields.managed}
+        schema = {**schema, "properties": asked}
     is_state = builder is not None and builder.input_schema is builder.state_schema
     if is_state and is_typeddict(builder.state_schema):
         switches = {name for name, kind in graph.plan.annotations.items() if kind is bool}
