@@ -35,6 +35,7 @@ def test_a_value_is_corrected_where_it_came_from_and_the_ending_counts_the_calls
     assert done() == []
     ending = redraft("resume", "t", "--answer", "rerun").partition("The correction\n")[2]
     assert done() == [180, "mail"]
+    assert 'the result of look_up_price(item="copper kettle")' in redraft("audit", "t")
     calls = redraft.json("calls", "t")
     saved = sum(call["tokens"] for call in calls if call["origin"] == "reused")
     assert "7 made (4 model, 3 tool), 5 reused (2 model, 3 tool)" in ending and f" {saved} model" in ending

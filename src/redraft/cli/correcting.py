@@ -164,7 +164,7 @@ def say_preview(forecast: Preview, *, with_details: bool = False) -> None:
     if forecast.tools:
         say(f"Tools that may write, and may be called again: {one_line(', '.join(forecast.tools))}")
     if nodes := one_line(", ".join(forecast.nodes)):
-        say(f"Nodes that may run again, and whose own I/O is not recorded: {nodes}")
+        say(f"Nodes that may run again, and would repeat unasked any I/O of their own: {nodes}")
     for warning in forecast.warnings:
         say(f"Warning: {one_line(warning)}", fg="yellow")
 

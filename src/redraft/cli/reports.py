@@ -177,9 +177,10 @@ def _brief_entry(entry: AuditEntry) -> str:
 @json_option
 def audit(thread: str, db: str, as_json: bool) -> None:
     """List all that people did to a thread, oldest first."""
-    entries = stored_thread(open_db(db), thread).audit
+    view = stored_thread(open_db(db), thread)
+    entries = view.audit
     if as_json:
         return say_json([audit_json(entry) for entry in entries])
     for entry in entries:
-        say_entry(entry)
+        say_entry(entry, calls=view.calls if entry.call else ())
     return None if entries else say("Nobody has acted on this thread.")

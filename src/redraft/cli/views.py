@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -13,6 +13,7 @@ from redraft.cli.text import one_line, plain, say
 from redraft.cli.values import as_text
 from redraft.constants import ROOT
 from redraft.review import AuditEntry, Call
+from redraft.review.steps import SHORTEST_ID
 from redraft.review.thread import role_of
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -97,11 +98,19 @@ def deed(entry: AuditEntry) -> str:
     return f"{'asked again' if kind == 'ask_again' else kind} by {entry.by or 'someone unknown'}"
 
 
-def say_entry(entry: AuditEntry, indent: str = "") -> None:
-    """Show an entry of the audit, with its changes, its answers and what it left behind."""
+def say_entry(entry: AuditEntry, indent: str = "", calls: Sequence[Call] = ()) -> None:
+    """Show an entry of the audit, with its changes, its answers and what it left behind.
+
+    A corrected call is named if it is among `calls`, and otherwise has only its id.
+    """
     line = f"{local_time(entry.at)} {deed(entry)}"
     say(indent + one_line(f"{line}: {entry.reason}" if entry.reason else line), bold=True, fg="yellow")
-    say_changes(entry.changes, indent)
+    changes = entry.changes
+    if entry.call is not None:
+        named = (brief_call(call) for call in calls if entry.call in (call.id, call.ran_as))
+        name = next(named, f"the call {entry.call[:SHORTEST_ID]}")
+        changes = {f"the {field} of {name}": pair for field, pair in changes.items()}
+    say_changes(changes, indent)
     for question, answer in entry.answers:
         say_value("asked", question.value, f"{indent}  ")
         say_value("answered", answer, f"{indent}  ")

@@ -73,7 +73,7 @@ def forecast(correction: Correction, context_print: bytes | None) -> Steps[Previ
     if edited := {name for event in later if event.act for name in event.act.changes}:
         preview.warnings.append(
             f"Later edits of {listed(edited)} are applied again. "
-            "The thread pauses to ask where the value that one replaced has changed."
+            "If the correction changes a value that an edit replaced, the thread asks which to keep."
         )
     walk = _Walk(correction, preview, context_print)
     yield from walk.through(correction.graphs[0], correction.branch, (), {})
