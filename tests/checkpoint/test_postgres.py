@@ -272,6 +272,7 @@ def test_all_works_behind_a_transaction_pooler(pooled_url):
             for _ in range(7):
                 time.sleep(0.2)
                 assert saver.get_thread("t").status == "busy"
-        assert saver.database.execute("SELECT 1 FROM pg_locks WHERE locktype = 'advisory'") == []
+        locks = "SELECT 1 FROM pg_locks JOIN pg_database ON oid = database WHERE datname = current_database()"
+        assert saver.database.execute(f"{locks} AND locktype = 'advisory'") == []
         eventually(lambda: saver.get_thread("t").status == "error")
         assert counter(saver, 3).invoke(None, on())["log"] == [1, 2, 3]

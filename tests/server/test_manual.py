@@ -16,7 +16,7 @@ def test_the_manuals_factory_is_served(tmp_path):
 
 
 def test_the_sdk_edits_and_corrects_as_the_manual_shows(tmp_path):
-    (tmp_path / "article.py").write_text(examples_in(ROOT / "README.md")[0])
+    (tmp_path / "article.py").write_text(examples_in(ROOT / "docs" / "guides" / "correct-a-step.md")[0])
     blocks = re.findall(r"^```py\n(.*?)^```$", (ROOT / "docs" / "server.md").read_text(), re.M | re.S)
     [example] = [block for block in blocks if "client.http" in block]
     with Server(tmp_path, target="article.py:graph") as server:

@@ -178,7 +178,7 @@ async def test_a_reader_of_events_is_woken_by_its_own_schema_alone(path, admin):
     with closing(ServerDatabase(path("public"))) as public, closing(ServerDatabase(path("tenant"))) as tenant:
         ours, theirs, woken = TableEventLog(tenant), TableEventLog(public), []
         ours._waiters.wake = lambda run_id, cursor: woken.append(run_id)
-        await ours.read("run", None, 0)
+        await ours.read("run", None, 0.01)
         try:
             listening = """SELECT FROM pg_stat_activity
                 WHERE query ~ '^LISTEN' AND state = 'idle' AND datname = %s"""
