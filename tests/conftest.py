@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -6,6 +7,7 @@ import pytest
 from redraft.engine.model.records import EMPTY
 
 os.environ.update(LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false")
+gc.set_threshold(100_000)  # With every library loaded, each look for cycles takes long.
 
 pytest_plugins = ["tests.support.postgres", "tests.support.savers"]
 

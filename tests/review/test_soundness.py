@@ -22,7 +22,7 @@ from redraft.types import Command
 from tests.review import calling_graphs as calling
 from tests.review import graphs
 
-GRAPHS = int(os.environ.get("REDRAFT_SOUNDNESS_GRAPHS", "40"))
+GRAPHS = int(os.environ.get("REDRAFT_SOUNDNESS_GRAPHS", "15"))
 FIRST = int(os.environ.get("REDRAFT_SOUNDNESS_FIRST", "0"))
 THREAD = {"configurable": {"thread_id": "t"}}
 

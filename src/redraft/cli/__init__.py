@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from importlib import import_module
 from typing import Any
@@ -41,6 +42,8 @@ COMMANDS = {
     "exec": "scripts:exec_",
 }
 """Each command's module in this package and its name there, in the order of `--help`."""
+_YOUNG_OBJECTS = 100_000
+"""At Python's own threshold, looking for cycles takes a sixth of loading, and a third of reading a thread."""
 
 
 class _Commands(click.Group):
@@ -56,6 +59,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         """Let every command fail with one message and no traceback."""
+        gc.set_threshold(_YOUNG_OBJECTS)
         try:
             return super().invoke(ctx)
         except (click.exceptions.Exit, click.Abort, BrokenPipeError):

@@ -17,8 +17,6 @@ from redraft.server.http.streamed import BrokenOff
 
 _GOODBYE_SECONDS = 5
 """How long open requests get, once the runs have drained."""
-_YOUNG_OBJECTS = 100_000
-"""At Python's own threshold, a third of the time of reading a long thread goes on looking for cycles."""
 _IDLE_SECONDS = 75
 """How long an idle connection stays. Its client must close first, or a request may meet the close."""
 
@@ -30,7 +28,6 @@ class _Server(uvicorn.Server):
         await super().startup(sockets)
         if self.started:
             gc.freeze()  # What loading made stays, and collecting it takes longer than most requests.
-            gc.set_threshold(_YOUNG_OBJECTS)
             self.on_ready()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
