@@ -297,7 +297,7 @@ def test_a_thread_with_corrected_calls_equals_a_fresh_run_with_those_results():
     assert seen["conflicts"] and seen["effects"]
 
 
-@pytest.mark.parametrize("seed", [430, 505, 1326, 1423, 1671, 1814])
+@pytest.mark.parametrize("seed", [430, 505, 1326, 1423, 1671, 1814, 2929, 3381])
 def test_calls_on_several_branches_are_each_used_once_and_keep_their_corrections(seed):
     assert CallTrial(seed).run()["reused calls"]
 

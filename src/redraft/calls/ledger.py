@@ -279,6 +279,10 @@ class Ledger:
 
     def require_no_question(self, error: BaseException | None) -> None:
         if self._questions and (error is None or isinstance(error, Exception)):
+            if error is not None and not isinstance(error, GraphInterrupt):  # It has not survived its errors.
+                with self.lock:
+                    unseen = [row for id, row in self.home.used.items() if id not in self.home.seen]
+                self._note_on(notes.VOID, (row for row in unseen if "error" in extra_of(row)))
             raised = error.args[0] if isinstance(error, GraphInterrupt) else ()
             asked = (*raised, *(question for _, question in self._questions))
             raise GraphInterrupt(tuple({question.id: question for question in asked}.values())) from None

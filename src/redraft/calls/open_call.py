@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from time import perf_counter, time_ns
 from typing import Any, Final, NamedTuple, cast
 
+from redraft._context import SCOPE
 from redraft.calls import resuming
 from redraft.calls.failures import error_from, may_have_acted, stored_error
 from redraft.calls.lanes import Lane, entered, position
@@ -15,6 +16,7 @@ from redraft.channels.base import MISSING
 from redraft.checkpoint.codec import encode
 from redraft.checkpoint.log.calls import CallRow, StoredCall
 from redraft.engine.effects import Abandoned, Steps
+from redraft.engine.model.addresses import nodes_of
 from redraft.engine.model.records import DONE
 from redraft.errors import GraphBubbleUp, is_invalid_resume
 
@@ -85,6 +87,7 @@ class OpenCall:
         if not is_decided and (recompute := ledger.recompute) is not None:
             row = yield from recompute.decide(self)
         if row is not None:
+            self._pass_graphs(row)
             ledger.keep(row)
             yield from ledger.commit()
             return self._use(row)
@@ -121,6 +124,14 @@ class OpenCall:
     def began(self, seconds: float) -> None:
         """Date the call back by so many seconds."""
         self.at, self._started = self.at - int(seconds * 1e6), self._started - seconds
+
+    def _pass_graphs(self, row: CallRow) -> None:
+        """Take the numbers of the graphs that a record's call ran, so that later graphs keep theirs."""
+        task = self.ledger.task
+        with entered(self.lane):
+            for ns in extra_of(row).get("children", ()):
+                if not ns or nodes_of(ns) == nodes_of(task.ns):
+                    task.number(f"graph{SCOPE.get()}")
 
     def _use(self, row: CallRow) -> Replay:
         """Do to the task what the call did."""
