@@ -24,6 +24,8 @@ from tests.review import graphs
 
 GRAPHS = int(os.environ.get("REDRAFT_SOUNDNESS_GRAPHS", "15"))
 FIRST = int(os.environ.get("REDRAFT_SOUNDNESS_FIRST", "0"))
+RARE = (430, 505, 1326, 1423, 1671, 1814, 2929, 3381)
+"""The seeds of rare cases with calls: equal ones on several branches, and graphs inside replayed tools."""
 THREAD = {"configurable": {"thread_id": "t"}}
 
 
@@ -280,9 +282,9 @@ def text_of(call):
     return call.result.content if call.kind == "model" else call.result
 
 
-def run_trials(kind):
+def run_trials(kind, more=()):
     seen = Counter()
-    for seed in range(FIRST, FIRST + GRAPHS):
+    for seed in (*range(FIRST, FIRST + GRAPHS), *more):
         try:
             seen += kind(seed).run()
         except Exception as error:
@@ -292,14 +294,9 @@ def run_trials(kind):
 
 
 def test_a_thread_with_corrected_calls_equals_a_fresh_run_with_those_results():
-    seen = run_trials(CallTrial)
+    seen = run_trials(CallTrial, RARE)
     assert min(seen[kind] for kind in ("ran calls", "reused calls", "corrected calls")) > GRAPHS
     assert seen["conflicts"] and seen["effects"]
-
-
-@pytest.mark.parametrize("seed", [430, 505, 1326, 1423, 1671, 1814, 2929, 3381])
-def test_calls_on_several_branches_are_each_used_once_and_keep_their_corrections(seed):
-    assert CallTrial(seed).run()["reused calls"]
 
 
 def test_a_corrected_thread_equals_a_fresh_run_with_those_outputs():
