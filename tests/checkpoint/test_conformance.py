@@ -182,13 +182,34 @@ def test_a_stream_loop_may_update_and_resume_on_seeing_the_interrupt(saver, mode
     assert calls == ["choose", "write", "aside", "send"]
 
 
-def test_a_stream_loop_may_resume_on_seeing_a_subgraphs_interrupt(saver):
-    graph, answered = nested(saver, calls := []), False
-    for _, chunk in graph.stream({}, on(), subgraphs=True):
-        if "__interrupt__" in chunk and not answered:
+@pytest.mark.parametrize("mode", ["updates", "values", "tasks"])
+def test_a_stream_shows_a_question_only_once_it_can_be_answered(saver, mode):
+    asked, read, calls = threading.Event(), threading.Event(), []
+
+    def inner(state):
+        try:
+            return nested(None, calls).invoke({})
+        finally:
+            asked.set()
+
+    def sibling(state, writer):
+        asked.wait()
+        writer("still at work")
+        read.wait()
+        calls.append("sibling")
+
+    builder = StateGraph(State).add_node(inner).add_node(sibling)
+    graph = builder.add_edge(START, "inner").add_edge(START, "sibling").compile(checkpointer=saver)
+    answered = None
+    for _, kind, chunk in graph.stream({}, on(), stream_mode=[mode, "custom"], subgraphs=True):
+        if kind == "custom":
+            read.set()
+        elif (chunk.get("__interrupt__") or chunk.get("interrupts")) and not answered:
+            read.set()
+            assert saver.list_threads("interrupted")
             answered = graph.invoke(Command(resume="x"), on())
-    assert graph.get_state(on()).values["log"] == ["first", "x after 1"]
-    assert calls == ["work"]
+    assert answered["log"] == ["first", "x after 1"]
+    assert calls == ["work", "sibling"]
 
 
 async def test_an_async_stream_loop_may_update_and_resume(saver):

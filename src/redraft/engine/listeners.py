@@ -20,6 +20,8 @@ class Stream:
     def __init__(self, modes: Iterable[str], subgraphs: bool) -> None:
         self.modes, self.subgraphs = frozenset(modes), subgraphs
         self.chunks: deque[Chunk] = deque()
+        self.questions: list[Chunk] = []
+        """The chunks that show a question. They wait for the pause, since the caller may answer at once."""
         self.observer: Observer | None = None
         self.group: TaskGroup | None = None
         """The tasks that the run is waiting for, if any."""
@@ -67,7 +69,15 @@ class Listeners:
         if handler not in self.handlers:
             self.handlers = [*self.handlers, handler]
 
-    def emit(self, ns: str, mode: str, data: Any) -> None:
+    def emit(self, ns: str, mode: str, data: Any, *, asks: bool = False) -> None:
+        """Send a chunk to the streams of its mode. One that `asks` waits for `show_questions`."""
         for stream in self.streams:
             if mode in stream.modes:
-                stream.put((parts_of(ns), mode, data))
+                put = stream.questions.append if asks else stream.put
+                put((parts_of(ns), mode, data))
+
+    def show_questions(self) -> None:
+        """Let the run's own stream have the chunks that waited for the end of its step."""
+        if (stream := self.stream) is not None and stream.questions:
+            stream.chunks.extend(stream.questions)
+            stream.questions.clear()

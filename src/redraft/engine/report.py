@@ -25,10 +25,11 @@ def wants_details(run: Run, mode: str) -> bool:
 
 
 def _detail(run: Run, mode: str, kind: str, step: int, payload: dict[str, Any]) -> None:
-    run.emit(mode, payload)
+    asks = bool(payload.get("interrupts"))
+    run.emit(mode, payload, asks=asks)
     if "debug" in run.listeners.modes:
         now = timestamp(time_ns() // 1000)
-        run.emit("debug", {"step": step, "timestamp": now, "type": kind, "payload": payload})
+        run.emit("debug", {"step": step, "timestamp": now, "type": kind, "payload": payload}, asks=asks)
 
 
 def started(task: Task) -> None:
@@ -119,10 +120,11 @@ def values(run: Run, current: Values, written: Any = None) -> None:
 
 
 def paused(run: Run, interrupts: Sequence[Interrupt]) -> None:
-    run.emit("updates", {INTERRUPT: tuple(interrupts)})
+    run.emit("updates", {INTERRUPT: tuple(interrupts)}, asks=True)
     if interrupts and "values" in run.listeners.modes:
         state = run.plan.fields.select(run.head.values, run.options.shown_keys)
-        run.emit("values", {**(state if isinstance(state, dict) else {}), INTERRUPT: tuple(interrupts)})
+        shown = state if isinstance(state, dict) else {}
+        run.emit("values", {**shown, INTERRUPT: tuple(interrupts)}, asks=True)
 
 
 def checkpoint(run: Run) -> None:

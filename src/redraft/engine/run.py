@@ -83,5 +83,5 @@ class Run:
         if (head := getattr(self.writer, "head", None)) is not None:
             head.tasks = {}
 
-    def emit(self, mode: str, data: Any) -> None:
-        self.listeners.emit(self.writer.ns, mode, data)
+    def emit(self, mode: str, data: Any, *, asks: bool = False) -> None:
+        self.listeners.emit(self.writer.ns, mode, data, asks=asks)

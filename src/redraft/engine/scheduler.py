@@ -183,6 +183,7 @@ def _show_pause(run: Run, interrupts: Sequence[Interrupt]) -> Steps[Outcome]:
             report.paused(run, record.questions)
         if not asking and run.parent is None:
             report.paused(run, ())
+        run.listeners.show_questions()
         if run.parent is None and (written := snapshot.writes_of(run.plan, snapshot.finished(head))):
             report.values(run, snapshot.overlaid(run.plan, head), dict(written))
     if run.listeners.stream is not None:
@@ -219,6 +220,7 @@ def _fail(run: Run, error: BaseException) -> Steps[None]:
                 f"The thread stays at its last commit, as the end of the run was not stored: {second}"
             )
     if run.listeners.stream is not None and isinstance(error, Exception):
+        run.listeners.show_questions()
         yield EMITTING
 
 

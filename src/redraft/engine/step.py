@@ -285,6 +285,7 @@ def advance(run: Run, tasks: list[Task], unkept: list[Task]) -> None:
         raise
     run.resumed, run.finished = None, records
     if run.listeners.modes:
+        run.listeners.show_questions()  # A node has caught the pause of its subgraph.
         for task in unkept:
             report.ended(task)
         report.values(run, after.values, {name for record in records for name, _ in record.writes})
