@@ -19,7 +19,7 @@ demo-terminal: $(VENV)/.installed
 	$(BIN)/python examples/demo.py $(ARGS)
 
 test: $(VENV)/.installed-dev postgres browser
-	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup $(ARGS)
 
 # The engine, and what reads bytecode, on the newest Python that Redraft supports.
 test-newest: $(VENV)-newest/.installed

@@ -46,7 +46,7 @@ def sign_in(page, office, name):
         page.context.add_cookies([{**cookie, "domain": "127.0.0.1", "path": "/inbox"}])
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def office(tmp_path_factory):
     with Office(tmp_path_factory.mktemp("inbox")) as server:
         yield server

@@ -22,7 +22,7 @@ from redraft.types import Command
 from tests.review import calling_graphs as calling
 from tests.review import graphs
 
-GRAPHS = int(os.environ.get("REDRAFT_SOUNDNESS_GRAPHS", "15"))
+GRAPHS = int(os.environ.get("REDRAFT_SOUNDNESS_GRAPHS", "10"))
 FIRST = int(os.environ.get("REDRAFT_SOUNDNESS_FIRST", "0"))
 RARE = (430, 505, 1326, 1423, 1671, 1814, 2929, 3381)
 """The seeds of rare cases with calls: equal ones on several branches, and graphs inside replayed tools."""

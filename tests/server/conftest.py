@@ -4,13 +4,13 @@ from tests.support.desk import Desk
 from tests.support.server import APP, Server, until
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def sqlite_server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("server")) as server:
         yield server
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def postgres_server(tmp_path_factory, postgres_cluster):
     with Server(tmp_path_factory.mktemp("server"), postgres_cluster.create_database()) as server:
         yield server
@@ -75,7 +75,7 @@ def gate(tmp_path):
         (gate.folder / name).unlink(missing_ok=True)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def project(tmp_path_factory):
     """A server of a project with factories and an app of its own, which a front end's origin may call."""
     options = ("--allow-origin", "http://localhost:3000/")
