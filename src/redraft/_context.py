@@ -20,6 +20,8 @@ TASK_KEY = "__redraft_task"
 class TaskContext(Protocol):
     """What code inside a node may ask of its task."""
 
+    over: bool
+
     @property
     def config(self) -> dict[str, Any]: ...
 
@@ -47,6 +49,8 @@ class TaskContext(Protocol):
 
 
 CURRENT: ContextVar[TaskContext | None] = ContextVar("redraft_task", default=None)
+STARTER: ContextVar[TaskContext | None] = ContextVar("redraft_starter", default=None)
+"""On a plain thread: the task whose code handed it this work."""
 SCOPE: ContextVar[str] = ContextVar("redraft_scope", default="")
 TOOL: ContextVar[str] = ContextVar("redraft_tool", default="")
 """The name of the tool that this code runs in, if any."""
@@ -59,6 +63,14 @@ def current_task(config: Mapping[str, Any] | None = None) -> TaskContext | None:
     task = CURRENT.get()
     if task is None and config:
         task = (config.get("configurable") or {}).get(TASK_KEY)
+    return task
+
+
+def recording_task(config: Mapping[str, Any] | None = None) -> TaskContext | None:
+    """Return the task that this code's calls belong to: the current one, or its `STARTER` until that ends."""
+    task = current_task(config)
+    if task is None and (starter := STARTER.get()) is not None and not starter.over:
+        return starter
     return task
 
 
@@ -82,16 +94,17 @@ def scope(name: str) -> Iterator[None]:
 @contextmanager
 def outside_tasks() -> Iterator[None]:
     """Run code that is Redraft's own, so that the running task is not held to have done it."""
-    token = CURRENT.set(None)
+    tokens = CURRENT.set(None), STARTER.set(None)
     try:
         yield
     finally:
-        CURRENT.reset(token)
+        CURRENT.reset(tokens[0])
+        STARTER.reset(tokens[1])
 
 
 def note_store_use(*, write: bool) -> None:
     """Record on the running task, if any, that it used the store. Correction depends on this."""
-    if (task := CURRENT.get()) is not None:
+    if (task := recording_task()) is not None:
         task.note_store_use(write=write)
 
 

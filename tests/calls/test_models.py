@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import time
 import uuid
-from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 
 import pytest
 from langchain_core.caches import InMemoryCache
@@ -304,16 +304,16 @@ def test_a_stream_that_broke_off_gives_the_same_text_and_error(is_async, provide
     assert approved(amake if is_async else make) == ["Reply 0 to a", "The line went dead"]
 
 
-def in_a_plain_thread(model):
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(model.invoke, "Write").result().text
+def in_a_daemons_pool(model):
+    with ThreadPool(1) as pool:
+        return pool.apply(model.invoke, ["Write"]).text
 
 
 def abandoning(model):
     return "".join(chunk.text for chunk in itertools.islice(model.stream("Write"), 3))
 
 
-@pytest.mark.parametrize("call", [in_a_plain_thread, abandoning])
+@pytest.mark.parametrize("call", [in_a_daemons_pool, abandoning])
 def test_a_call_that_cannot_be_recorded_stays_live_and_the_run_ends(call, provider):
     model = provider.openai()
     graph = driven(drafting(lambda: call(model)))

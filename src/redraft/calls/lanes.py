@@ -15,6 +15,7 @@ from threading import Lock
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from redraft._context import runner
+from redraft._threads import carry
 from redraft.checkpoint.log.calls import Turn
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ _LOCK: Final = Lock()
 
 LANE: ContextVar[tuple[Lane, Any] | None] = ContextVar("redraft_lane", default=None)
 """The lane of this code and who runs it. With None for that, whoever comes next does."""
+carry(LANE)
 
 
 class Lane:

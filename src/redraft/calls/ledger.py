@@ -7,7 +7,7 @@ from threading import RLock
 from time import time_ns
 from typing import TYPE_CHECKING, Any, Final, NamedTuple, Protocol, cast
 
-from redraft._context import current_task
+from redraft._context import recording_task
 from redraft.calls import earlier as notes
 from redraft.calls.earlier import Earlier
 from redraft.calls.failures import is_transient
@@ -80,7 +80,7 @@ def reopen(task: Task) -> None:
 
 def lane_here(config: Any = None) -> Lane | None:
     """Return the lane of the code that calls this, or None where calls are not recorded."""
-    ledger = ledger_of(current_task(config))
+    ledger = ledger_of(recording_task(config))
     return None if ledger is None else current_lane(ledger)
 
 

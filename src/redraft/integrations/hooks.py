@@ -11,7 +11,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any, Final
 
-from redraft._context import CURRENT, REPLAY, current_task, when_imported
+from redraft._context import CURRENT, REPLAY, recording_task, when_imported
 from redraft.errors import UnsupportedError
 
 _MODELS, _STREAMS, _TOOLS, _LANES = "model_calls", "model_streams", "tool_calls", "concurrency"
@@ -84,7 +84,7 @@ def _hook(original: Any, home: str, function: str) -> Callable[..., Any]:
     found: list[Any] = []
 
     def chosen(args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        task: Any = current_task(keywords.get("config"))
+        task: Any = recording_task(keywords.get("config"))
         if task is None or not task.run.is_recorded:
             if home != _LANES and (replay := REPLAY.get()) is not None:
                 replay.refuse("tool" if home == _TOOLS else "model", args[0].get_name())

@@ -7,7 +7,8 @@ import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
-from redraft._context import REPLAY, SCOPE, TASK_KEY, current_task
+from redraft import _threads
+from redraft._context import REPLAY, SCOPE, TASK_KEY, current_task, recording_task
 from redraft.constants import CONF, CONFIG_KEY_CHECKPOINTER
 from redraft.drivers.calls import ambient_config
 from redraft.engine.effects import Driver, Steps
@@ -48,7 +49,7 @@ def new_run(
 ) -> Run:
     """Return the run for a call, inside the running task unless the caller asked for a thread of its own."""
     config = configs.for_call(graph.config, ambient_config(), given)
-    around = current_task(config)
+    around = recording_task(config)
     parent = _parent(graph, config, (given or EMPTY).get(CONF) or EMPTY)
     actor = actor_of(keywords)
     if parent is not None:
@@ -70,6 +71,7 @@ def new_run(
     journal = journal_of(graph, services.saver, config)
     if journal.is_log and graph.record_calls:
         hooks.require_all()
+        _threads.follow()
     guard, notes = Policy([graph], journal.thread_id, actor.roles), _notes(graph, config, keywords)
     writer = Writer(graph.plan, journal, "", actor, guard, notes, _durability(keywords, "async"))
     run = Run(graph, options, services, writer, None)

@@ -8,9 +8,7 @@ from __future__ import annotations
 import os
 import sys
 import tempfile
-import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial, wraps
@@ -18,6 +16,7 @@ from inspect import ismethod
 from types import ModuleType
 from typing import Any, Final
 
+from redraft import _threads
 from redraft._context import REPLAY, when_imported
 
 _WRITING: Final = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
@@ -105,8 +104,8 @@ def _make_read_only(connection: Any) -> None:
 def _install() -> None:
     tempfile.gettempdir()  # Its first call writes a file to each folder that it tries.
     sys.addaudithook(_audit)
-    ThreadPoolExecutor.submit = _carrying_to_jobs(ThreadPoolExecutor.submit)  # type: ignore[method-assign]
-    threading.Thread.start = _carrying_to_threads(threading.Thread.start)  # type: ignore[method-assign]
+    _threads.carry(_GUARD, REPLAY, to_daemons=True)
+    _threads.follow()
     for name in _UNAUDITED:
         when_imported(name, _watch_library)
 
@@ -208,34 +207,3 @@ def _checked(method: Any, what: str) -> Any:
         return method(*args, **kwargs)
 
     return checked
-
-
-def _carried(function: Callable[..., Any], guard: Guard, replay: Any, /, *args: Any, **kwargs: Any) -> Any:
-    with guarding(guard, replay):
-        return function(*args, **kwargs)
-
-
-def _carrying_to_jobs(submit: Any) -> Any:
-    """A plain pool drops the context, and with it the guard."""
-
-    @wraps(submit)
-    def carrying(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if (guard := _active()) is None:
-            return submit(pool, function, *args, **kwargs)
-        job = partial(_carried, function, guard, REPLAY.get())
-        with guarding(None):  # A thread that the pool starts will also serve others.
-            return submit(pool, job, *args, **kwargs)
-
-    return carrying
-
-
-def _carrying_to_threads(start: Any) -> Any:
-    """The engine's and anyio's workers serve others too, and get the context with each job."""
-
-    @wraps(start)
-    def carrying(thread: Any) -> Any:
-        if (guard := _active()) is not None and not thread.name.startswith(("redraft-", "AnyIO")):
-            thread.run = partial(_carried, thread.run, guard, REPLAY.get())
-        return start(thread)
-
-    return carrying

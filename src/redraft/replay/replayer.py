@@ -10,7 +10,7 @@ from functools import cached_property
 from threading import RLock
 from typing import TYPE_CHECKING, Any, Final, Literal, NoReturn
 
-from redraft._context import CURRENT, outside_tasks
+from redraft._context import outside_tasks, recording_task
 from redraft.calls.ledger import ledger_of
 from redraft.calls.open_call import OpenCall
 from redraft.checkpoint.log.calls import CallRow
@@ -173,7 +173,7 @@ class Replayer:
         if run is self._run:
             return self._root
         with self.lock:
-            around = _rerun_of(run.parent or CURRENT.get())
+            around = _rerun_of(run.parent or recording_task())
             return self._root.inside(run, None, _START) if around is None else around.follower_for(run)
 
     def answer(self, task: Task, question: Interrupt) -> Answered | None:
@@ -182,7 +182,9 @@ class Replayer:
         return None if rerun is None else rerun.answer(task, question)
 
     def refuse(self, kind: str, name: str) -> NoReturn:
-        summary = f"calls the {kind} {name} outside its task, as on a plain thread, where nothing is recorded"
+        summary = (
+            f"calls the {kind} {name} outside its task, as on a daemon thread, where nothing is recorded"
+        )
         self.findings.differ(self._here(), "request", summary, name=name)
         self.findings.stop()
 
@@ -200,8 +202,8 @@ class Replayer:
     # --- What goes wrong ---
 
     def _here(self) -> Where:
-        """Return the task whose code calls this. A thread that the code has started does not know it."""
-        rerun = _rerun_of(CURRENT.get())
+        """Return the task whose code calls this. A daemon thread does not know it."""
+        rerun = _rerun_of(recording_task())
         if rerun is not None:
             return rerun.where
         places = [each.where for each in self.under_way.copy() if not each.task.over]

@@ -9,7 +9,8 @@ from copy import copy, deepcopy
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Final
 
-from redraft._context import CURRENT, REPLAY
+from redraft._context import REPLAY, recording_task
+from redraft._threads import carry
 from redraft.engine.task import Task
 from redraft.store.base._values import GetOp, Item, ListNamespacesOp, Op, PutOp, Result, SearchOp
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _NAMES: Final = {GetOp: "get", SearchOp: "search", ListNamespacesOp: "list_namespaces", PutOp: "put"}
 _is_unrecorded: ContextVar[bool] = ContextVar("redraft_store_unrecorded", default=False)
+carry(_is_unrecorded)
 
 
 @contextmanager
@@ -45,7 +47,7 @@ class Recording:
     @classmethod
     def begin(cls, ops: Sequence[Op]) -> Recording | None:
         """Return None outside a task whose calls are recorded."""
-        task = CURRENT.get()
+        task = recording_task()
         if (
             not isinstance(task, Task)
             or _is_unrecorded.get()
