@@ -307,6 +307,54 @@ def test_a_changed_prompt_attribute_or_model_setting_means_run(what, is_changed,
     assert correct(graph)["final"] == str(float(is_changed))
 
 
+def rule(setting):
+    return (lambda: 1) if setting else (lambda: 0)
+
+
+COLLECTIONS = {
+    "list": lambda setting: ["Be brief", f"Refund up to {setting}"],
+    "set": lambda setting: {"tea", setting},
+    "nested": lambda setting: {"examples": [({"role": "user", "content": [setting]},)]},
+    "long": lambda setting: dict.fromkeys(range(5000), setting),
+    "messages": lambda setting: [AIMessage(str(setting))],
+    "functions": lambda setting: {"check": rule(setting)},
+    "tools": lambda setting: [tool("check", description="Check")(rule(setting))],
+}
+
+
+@pytest.mark.parametrize("is_changed", [False, True])
+@pytest.mark.parametrize("kind", COLLECTIONS)
+def test_a_changed_collection_means_run_but_not_one_that_the_node_fills(kind, is_changed):
+    def graph_with(setting, earlier):
+        rules, log, totals = COLLECTIONS[kind](setting), [earlier], {"runs": [earlier], "count": earlier}
+
+        def write(state):
+            log.append(len(rules))
+            totals["runs"].append(1)
+            totals["count"] += 1
+            return {"final": "Written"}
+
+        return build(researcher, ("write", write)).compile(saver), log
+
+    saver = InMemorySaver()
+    graph_with(0, earlier=1)[0].invoke({}, THREAD)
+    graph, log = graph_with(int(is_changed), earlier=2)
+    correct(graph)
+    assert len(log) == 1 + is_changed
+
+
+def test_a_collection_that_holds_itself_or_another_key_is_no_change():
+    def graph_with(key):
+        options = {"api_key": key, "secrets": [key], "accounts": [{"password": key}]}
+        options["all"] = [options, options]
+        return build(researcher, ("write", lambda state: {"final": str(len(options))})).compile(saver)
+
+    saver = InMemorySaver()
+    graph_with("old").invoke({}, THREAD)
+    [forecast] = graph_with("new").preview_correction(THREAD, "researcher", {"research": "9 m"})
+    assert forecast.verdict == "reuse"
+
+
 def test_a_message_that_is_written_again_keeps_its_id_beside_one_that_changes():
     def write(state):
         return {"messages": [AIMessage("Hello"), AIMessage(state["research"])]}

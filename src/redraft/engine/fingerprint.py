@@ -7,14 +7,17 @@ from __future__ import annotations
 
 import builtins
 import os
+from collections.abc import Iterator
 from enum import Enum
 from functools import cached_property, lru_cache, partial, partialmethod
 from hashlib import blake2b
+from itertools import islice, repeat
 from opcode import hasconst, opmap
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from redraft._secrets import is_credential
+from redraft.engine.mutation import changed_names
 
 __all__ = ["Reach", "data_of", "fingerprint", "own_attributes", "own_bases", "reach"]
 
@@ -34,8 +37,8 @@ _IMPLICIT = (
     *("__str__", "__format__", "__getitem__", "__missing__", "__contains__", "__getattr__"),
 )
 _MAX_TABLE = 256
-_DICT_METHODS = frozenset(("update", "setdefault", "pop", "popitem", "clear", "__setitem__"))
-_ITEM_OPS = frozenset((opmap["STORE_SUBSCR"], opmap["DELETE_SUBSCR"]))
+_MAX_CONTENTS = 10_000
+_COLLECTIONS = (list, dict, set, tuple)
 _WRAPPERS = (staticmethod, classmethod)
 
 _SIGNATURE_FLAGS = 0x4 | 0x8 | 0x20 | 0x80 | 0x200  # *args, **kwargs, generator, coroutine, async generator
@@ -58,28 +61,41 @@ def fingerprint(action: object) -> bytes:
 
 
 def data_of(action: object) -> list[tuple[object, object]]:
-    """Return the globals, attributes and captured values that a node's code refers to and never assigns.
+    """Return the globals, attributes and captured values that a node's code refers to and never changes.
 
-    Each comes with its name. An immutable one is given in a form that is the same in every process.
+    Each comes with its name. An immutable one is given in a form that is the same in every process, and a
+    collection is followed by what it holds.
     """
     walk = _Walk(frozenset()).run(action)
     walk = _Walk(frozenset(walk.rebound), data=[]).run(action)
-    if any(map(_may_change_a_dict, (function.__code__ for function in walk.functions))):
-        return walk.data or []
-    return [(name, _as_table(value)) for name, value in walk.data or ()]
+    changed = frozenset[str]().union(*(changed_names(function.__code__) for function in walk.functions))
+    found: list[tuple[object, object]] = []
+    seen: set[int] = set()
+    for name, value in walk.data or ():
+        found.append((name, value))
+        if name not in changed:
+            found += islice(_contents(name, value, seen), _MAX_CONTENTS)
+    return found
 
 
-def _may_change_a_dict(code: CodeType) -> bool:
-    inner = (value for value in code.co_consts if type(value) is CodeType)
-    is_changing = not (_DICT_METHODS.isdisjoint(code.co_names) and _ITEM_OPS.isdisjoint(code.co_code[::2]))
-    return is_changing or any(map(_may_change_a_dict, inner))
-
-
-def _as_table(value: object) -> object:
-    """Return a small dict's immutable values, such as prompts, in the form that they have by themselves."""
-    if type(value) is not dict or len(value) > _MAX_TABLE:
-        return value
-    return repr([(_plain(key), _plain(item)) for key, item in value.items() if not is_credential(key)])
+def _contents(name: object, value: Any, seen: set[int]) -> Iterator[tuple[object, object]]:
+    """Yield what a list, a dict or a set holds, at any depth. Functions and tools count by their code."""
+    if type(value) not in _COLLECTIONS or id(value) in seen or is_credential(name):
+        return
+    seen.add(id(value))
+    yield name, str(len(value))
+    if type(value) is set:
+        yield name, repr(_plain(frozenset(value)))
+        return
+    for key, item in list(value.items()) if type(value) is dict else zip(repeat(name), list(value)):
+        label, plain = name if key == "key" else key, _plain(item)  # Half of a pair is no credential.
+        yield label, repr((_plain(key), plain))
+        if type(item) in _COLLECTIONS:
+            yield from _contents(label, item, seen)
+        elif plain is None:
+            yield label, item
+        if callable(item) or hasattr(type(item), "invoke"):
+            yield label, repr(_Walk(frozenset()).run(item, root=False).parts)
 
 
 class Reach(NamedTuple):
@@ -225,8 +241,8 @@ class _Walk:
         self.spaces: dict[int, tuple[Any, bool, set[str]]] = {}
         self.homes: set[str] = set()
 
-    def run(self, action: object) -> _Walk:
-        self.visit(action, root=True)
+    def run(self, action: object, root: bool = True) -> _Walk:
+        self.visit(action, root)
         # Which object a method is called on is unknown, so try every name on every object met.
         while self.visit_attributes():
             pass
@@ -281,7 +297,7 @@ class _Walk:
         kind = type(value)
         if kind in _SCALARS or kind is int:
             return
-        if kind in (list, dict, set, tuple):
+        if kind in _COLLECTIONS:
             self.table(value)
         elif kind is FunctionType:
             self.function(value, root)
@@ -308,7 +324,7 @@ class _Walk:
             self.instance(value, root)
 
     def table(self, value: Any) -> None:
-        """A run may change a collection, so a fingerprint leaves it out."""
+        """A run may change a collection, so a fingerprint leaves it to `data_of`."""
         if self.tables and len(value) <= _MAX_TABLE and self.is_new(value):
             for item in list(value.values() if type(value) is dict else value):
                 if callable(item) or hasattr(type(item), "invoke"):
