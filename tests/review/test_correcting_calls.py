@@ -2,11 +2,13 @@
 
 import operator
 import re
+import threading
 import time
 from typing import Annotated, TypedDict
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from pydantic import BaseModel
 
@@ -31,6 +33,7 @@ from tests.review.threads import (
     started,
     stored,
 )
+from tests.support.building import PATIENCE
 from tests.support.models import call, calling
 from tests.support.providers import TOKENS, Provider
 
@@ -75,6 +78,34 @@ def test_a_corrected_call_is_audited_and_outlives_later_corrections():
     assert graph.find_origin(THREAD, "mine").origin == "corrected"
     correct(graph, "load", {"items": []})
     assert [each.result.content for each in ThreadView(graph, "t").outcome.dropped] == ["mine"]
+
+
+@pytest.mark.parametrize("items", [["two", "new"], ["one", "new", "two"]])
+def test_a_corrected_call_that_moves_in_a_batch_is_no_conflict_though_another_comes_first(items, saver):
+    model, has_come = (provider := Provider()).openai(), threading.Event()
+    all_begun = threading.Barrier(len(items))
+
+    def shorten(item):
+        if not has_come.is_set():
+            all_begun.wait(PATIENCE)
+        if item != "new":
+            has_come.wait(PATIENCE)
+        try:
+            return model.invoke(item).content
+        finally:
+            has_come.set()
+
+    load = ("load", lambda state: {"items": ["one", "two"]})
+    each = ("each", lambda state: {"log": RunnableLambda(shorten).batch(state["items"])})
+    has_come.set()
+    graph = started(build(load, each), checkpointer=saver)
+    graph.correct_call(THREAD, graph.find_origin(THREAD, "to two"), "mine", by="ana")
+    go_on(graph)
+    has_come.clear()
+
+    result = correct(graph, "load", {"items": items})
+    assert (asked(result), provider.prompts[2:]) == ([], ["new"])
+    assert [reply == "mine" for reply in result["log"]] == [item == "two" for item in items]
 
 
 @pytest.mark.parametrize(("answer", "prompts"), [("keep", []), ("discard", ["other"])])

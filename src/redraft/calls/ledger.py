@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from threading import RLock
 from time import time_ns
 from typing import TYPE_CHECKING, Any, Final, NamedTuple, Protocol, cast
@@ -118,6 +118,8 @@ class Ledger:
             self.seen: set[str] = set()
             self.by_hand: set[str] = set()
             """The tools among them that a retry makes again."""
+            self.disputes: list[Callable[[], bool]] = []
+            """For each corrected call that it has asked about: says whether another has since taken it."""
             self.is_redrafted = self.has_run_a_model = False
             self.keys = MessageKeys()
         elif entry is not None and self.outer is not None:
@@ -286,6 +288,9 @@ class Ledger:
             raised = error.args[0] if isinstance(error, GraphInterrupt) else ()
             asked = (*raised, *(question for _, question in self._questions))
             raise GraphInterrupt(tuple({question.id: question for question in asked}.values())) from None
+
+    def has_asked_in_vain(self) -> bool:
+        return self.home is self and any(is_taken() for is_taken in self.disputes)
 
     def finish(self) -> None:
         if self.home is not self or not self.task.resumes:

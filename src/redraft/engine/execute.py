@@ -260,6 +260,8 @@ def _guarded(task: Task) -> Steps[Task]:
         except Exception as error:
             final = isinstance(error, GraphBubbleUp) or is_invalid_resume(error)
             delay = None if final else _retry_delay(node.retry, error, task.attempt)
+            if isinstance(error, GraphInterrupt) and task.ledger and task.ledger.has_asked_in_vain():
+                delay = 0.0
             if delay is None:
                 _fail(task, error)
                 if final or node.handler is None:

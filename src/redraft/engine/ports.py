@@ -156,6 +156,9 @@ class Calls(Protocol):
     def require_no_question(self, error: BaseException | None) -> None:
         """Once the node has ended: pause for its calls' questions, which its code may have caught."""
 
+    def has_asked_in_vain(self) -> bool:
+        """Once the node has paused: say whether a call has settled what one beside it asked about."""
+
     def finish(self) -> None:
         """Learn that the node has returned."""
 

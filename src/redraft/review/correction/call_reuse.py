@@ -15,6 +15,7 @@ from redraft.calls.values import arguments_from, extra_of
 from redraft.checkpoint.log.calls import CallRow, StoredCall
 from redraft.engine.effects import Steps
 from redraft.engine.model.notes import CorrectionNote
+from redraft.errors import GraphInterrupt
 from redraft.review.branch import Archive
 from redraft.review.correction.conflicts import conflict
 from redraft.review.correction.old_calls import OldCall, OldCalls
@@ -164,7 +165,11 @@ class CallReuse:
             question["holds_correction"] = True
         if call.kind != "model":
             question["args"] = arguments_from(call.request or ())
-        return bool(effects.ask_at(call, "conflict", question, Literal["keep", "discard"]) == "keep")
+        try:
+            return bool(effects.ask_at(call, "conflict", question, Literal["keep", "discard"]) == "keep")
+        except GraphInterrupt:
+            call.ledger.home.disputes.append(lambda: old.id in self.old.taken)
+            raise
 
     def _record(self, call: OpenCall, revision: Revision | None) -> OldCall | None:
         """Return the unused record with this call's key. That of its own place comes first."""
