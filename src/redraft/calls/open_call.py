@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from time import perf_counter, time_ns
 from typing import Any, Final, NamedTuple, cast
 
-from redraft._context import SCOPE
 from redraft.calls import resuming
 from redraft.calls.failures import error_from, may_have_acted, stored_error
 from redraft.calls.lanes import Lane, entered, position
@@ -131,7 +130,7 @@ class OpenCall:
         with entered(self.lane):
             for ns in extra_of(row).get("children", ()):
                 if not ns or nodes_of(ns) == nodes_of(task.ns):
-                    task.number(f"graph{SCOPE.get()}")
+                    task.number_graph()
 
     def _use(self, row: CallRow) -> Replay:
         """Do to the task what the call did."""

@@ -157,7 +157,8 @@ def correct(
         values = editor.changes(changes, replacements)
         if not values and not goto:
             raise click.ClickException("Nothing changed, so nothing was corrected.")
-        forecast = correcting.preview(session, view, found, values, how)
+        correction = correcting.Correction(session, view, found, values, how)
+        forecast = correction.preview()
         report = _report(forecast)
         if not session.options.as_json:
             correcting.say_preview(forecast, with_details=details)
@@ -169,7 +170,7 @@ def correct(
             raise click.ClickException("Nothing was changed. Add --yes to apply this correction.")
         if not yes:
             click.confirm("Apply this correction?", abort=True)
-        head = correcting.save_correction(session, view, found, values, how)
+        head = correction.save()
     if not session.options.as_json:
         say()
     run_to_pause(session, Go(None, {"expect": head}), report)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import click
@@ -113,28 +114,42 @@ def has_later_runs(view: ThreadView, subject: Step | Call) -> bool:
     return any(view.runs_since(step) for step in view.steps if step.id == wanted)
 
 
-def preview(
-    session: ThreadSession,
-    view: ThreadView,
-    subject: Step | Call,
-    values: Mapping[str, Any],
-    how: Mapping[str, Any],
-) -> Preview:
-    """Check a correction, and forecast what it would run again."""
-    session.require_settings()
-    keywords: dict[str, Any] = {**session.who(), **how, "context": session.context}
-    value = values.get(RESULT) if isinstance(subject, Call) else values
-    found = session.graph.preview_correction(session.at(checkpoint_id=view.head), subject, value, **keywords)
-    called = (
-        {call.name for call in (*view.calls, *view.effects)}.union(found.tools) if how.get("allow") else ()
-    )
-    for name in how.get("allow", ()):
-        if name not in called:
-            found.warnings.append(f"--allow names {name!r}, but this thread has called no such tool.")
-    if isinstance(subject, Call) and (equal := _equal_calls(view, subject)):
-        ids = ", ".join(call.id[:SHORTEST_ID] for call in equal)
-        found.warnings.append(f"Equal calls returned the same result, and are not corrected: {ids}.")
-    return found
+@dataclass(frozen=True)
+class Correction:
+    """What a person wants to change in a step or a call, on the thread as they saw it."""
+
+    session: ThreadSession
+    view: ThreadView
+    subject: Step | Call
+    values: Mapping[str, Any]
+    how: Mapping[str, Any]
+    """The keywords `goto`, `later_runs` and `allow`, where they are given."""
+
+    def preview(self) -> Preview:
+        """Check it, and forecast what it would run again."""
+        session, view, subject = self.session, self.view, self.subject
+        session.require_settings()
+        keywords: dict[str, Any] = {**session.who(), **self.how, "context": session.context}
+        value = self.values.get(RESULT) if isinstance(subject, Call) else self.values
+        config = session.at(checkpoint_id=view.head)
+        found = session.graph.preview_correction(config, subject, value, **keywords)
+        for name in self.how.get("allow", ()):
+            if name not in found.tools and all(call.name != name for call in (*view.calls, *view.effects)):
+                found.warnings.append(f"--allow names {name!r}, but this thread has called no such tool.")
+        if isinstance(subject, Call) and (equal := _equal_calls(view, subject)):
+            ids = ", ".join(call.id[:SHORTEST_ID] for call in equal)
+            found.warnings.append(f"Equal calls returned the same result, and are not corrected: {ids}.")
+        return found
+
+    def save(self, reason: str | None = None) -> str:
+        """Fork the thread at the corrected step or call, and return its new head."""
+        session, subject = self.session, self.subject
+        keywords = {**session.who(reason), **self.how, "expect": self.view.head}
+        if isinstance(subject, Call):
+            config = session.graph.correct_call(session.config, subject, self.values[RESULT], **keywords)
+        else:
+            config = session.graph.correct_step(session.config, subject, self.values, **keywords)
+        return str(config["configurable"]["checkpoint_id"])
 
 
 def _equal_calls(view: ThreadView, call: Call) -> list[Call]:
@@ -178,20 +193,3 @@ def _say_forecast(forecast: Preview, with_details: bool) -> None:
         return say("No later step has run yet.")
     counted = ((name if n == 1 else f"{name} (x{n})", *rest) for (name, *rest), n in rows.items())
     return say_table(("STEP", "FORECAST", "WHY"), counted)
-
-
-def save_correction(
-    session: ThreadSession,
-    view: ThreadView,
-    subject: Step | Call,
-    values: Mapping[str, Any],
-    how: Mapping[str, Any],
-    reason: str | None = None,
-) -> str:
-    """Fork the thread at the corrected step or call, and return its new head."""
-    keywords = {**session.who(reason), **how, "expect": view.head}
-    if isinstance(subject, Call):
-        config = session.graph.correct_call(session.config, subject, values[RESULT], **keywords)
-    else:
-        config = session.graph.correct_step(session.config, subject, values, **keywords)
-    return str(config["configurable"]["checkpoint_id"])

@@ -9,6 +9,7 @@ import click
 
 from redraft.cli import correcting, revising
 from redraft.cli.answers import ask_for_answer
+from redraft.cli.correcting import Correction
 from redraft.cli.failures import message_for
 from redraft.cli.questions import say_question
 from redraft.cli.revising import FieldEditor
@@ -165,7 +166,9 @@ def _correct(session: ThreadSession, view: ThreadView) -> Go | None:
     if name is None:
         return None
     how = _how(view, step)
-    go: Go | None = _change(editor, name, lambda value: _apply(session, view, step, {name: value}, how))
+    go: Go | None = _change(
+        editor, name, lambda value: _apply(Correction(session, view, step, {name: value}, how))
+    )
     return go
 
 
@@ -174,7 +177,7 @@ def _find_and_correct(session: ThreadSession, view: ThreadView) -> Go | None:
         return None
     origin = correcting.find_origin(session, view, old)
     values = correcting.editor_of(view, origin).changes((), [(old, ask("Replace it with"))])
-    return _apply(session, view, origin, values, _how(view, origin))
+    return _apply(Correction(session, view, origin, values, _how(view, origin)))
 
 
 def _how(view: ThreadView, subject: Step | Call) -> dict[str, Any]:
@@ -183,19 +186,11 @@ def _how(view: ThreadView, subject: Step | Call) -> dict[str, Any]:
     return {"later_runs": _choose("Later runs followed it. [r]eplay or [d]rop them", ("replay", "drop"))}
 
 
-def _apply(
-    session: ThreadSession,
-    view: ThreadView,
-    subject: Step | Call,
-    values: Mapping[str, Any],
-    how: Mapping[str, Any],
-) -> Go | None:
-    correcting.say_preview(correcting.preview(session, view, subject, values, how))
+def _apply(correction: Correction) -> Go | None:
+    correcting.say_preview(correction.preview())
     if not click.confirm("Apply this correction?", default=None):
         return None
-    return Go(
-        None, {"expect": correcting.save_correction(session, view, subject, values, how, _reason(session))}
-    )
+    return Go(None, {"expect": correction.save(_reason(correction.session))})
 
 
 def _change(editor: FieldEditor, name: str, save: Callable[[Any], Any]) -> Any:

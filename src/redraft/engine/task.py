@@ -7,7 +7,7 @@ from itertools import count
 from time import monotonic
 from typing import Any
 
-from redraft._context import TASK_KEY, scope
+from redraft._context import SCOPE, TASK_KEY, scope
 from redraft.channels.base import MISSING
 from redraft.constants import CONF, TASKS
 from redraft.engine import questions
@@ -114,6 +114,10 @@ class Task:
         counters: dict[str, Iterator[int]] = vars(self).setdefault("_counters", {})
         counter = counters.setdefault(kind, count())
         return next(counter) if self.ledger is None else self.ledger.number(kind, counter)
+
+    def number_graph(self) -> int:
+        """Count the graphs that this task calls in the present scope."""
+        return self.number(f"graph{SCOPE.get()}")
 
     def note_in_calls(self, name: str, value: Any = True) -> None:
         if self.ledger is not None:

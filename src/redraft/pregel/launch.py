@@ -203,7 +203,7 @@ def _writer_inside(
     It shares the journal of the graph around it, under a namespace of its own.
     """
     outer, scope = parent.run.writer, SCOPE.get()
-    index = parent.number(f"graph{scope}")
+    index = parent.number_graph()
     ns, durability = parent.ns + call_suffix(scope, index), _durability(keywords, outer.durability)
     if graph.checkpointer is False or outer.journal is None:
         return Writer(graph.plan, None, ns, outer.actor, durability=durability), f"{scope} {index}"
