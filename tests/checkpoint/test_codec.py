@@ -24,6 +24,7 @@ import msgspec
 import pydantic
 import pydantic.v1
 import pytest
+from dateutil import tz
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from langchain_core import messages as m
@@ -374,3 +375,10 @@ def test_the_json_view_masks_secrets_and_survives_anything():
         "keys": {"1'": "int", "1": "str"},
     }
     assert to_jsonable([Hostile()])[0].endswith("Hostile>")
+
+
+@pytest.mark.parametrize("zone", [tz.gettz("Europe/Berlin"), tz.tzoffset("X", 3600), tz.tzutc()], ids=repr)
+def test_a_time_in_a_zone_of_dateutil_goes_on_by_that_zones_rules(zone):
+    winter, half_a_year = dt.datetime(2027, 1, 15, 9, tzinfo=zone), dt.timedelta(days=182)
+
+    assert (decode(encode(winter)) + half_a_year).isoformat() == (winter + half_a_year).isoformat()

@@ -13,6 +13,7 @@ import pytest
 from redraft.checkpoint.check import check
 from redraft.checkpoint.maintenance import prune_database
 from redraft.checkpoint.postgres import PostgresSaver
+from redraft.checkpoint.serde.encrypted import EncryptedSerializer
 from redraft.checkpoint.sqlite import SqliteSaver
 from redraft.checkpoint.urls import is_postgres, open_saver, open_store, sqlite_path
 from redraft.errors import DamagedRecordError, StorageError
@@ -85,6 +86,28 @@ def test_a_thread_without_its_row_does_not_look_empty(saver, sql):
     assert "'t'" in check(saver).problems[0].message
     saver.delete_thread("t")
     assert graph.invoke({}, on())["log"] == [1, 2]
+
+
+@on_databases
+def test_a_damaged_thread_hides_no_other_from_the_list(saver, sql):
+    for thread_id in ("sound", "t"):
+        reviewed(saver, []).invoke({"topic": "a"}, on(thread_id))
+    sql("UPDATE redraft_threads SET summary = substr(summary, 1, 9) WHERE thread_id = 't'")
+
+    listed = [(thread.thread_id, thread.status) for thread in saver.list_threads()]
+    assert listed == [("t", "error"), ("sound", "interrupted")]
+    with pytest.raises(DamagedRecordError, match="redraft check"):
+        saver.get_thread("t")
+
+
+def test_a_list_under_the_wrong_key_says_so(tmp_path):
+    def opened(key):
+        return SqliteSaver(tmp_path / "t.db", serde=EncryptedSerializer.from_pycryptodome_aes(key=key * 16))
+
+    with opened(b"a") as saver:
+        reviewed(saver, []).invoke({"topic": "a"}, on())
+    with opened(b"b") as saver, pytest.raises(StorageError, match="key"):
+        saver.list_threads()
 
 
 @on_databases

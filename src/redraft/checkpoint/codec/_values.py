@@ -43,6 +43,8 @@ def _text(module: str) -> Form:
 
 def _split_clock(value: dt.datetime | dt.time) -> Sequence[Any]:
     zone = value.tzinfo
+    if type(zone).__module__.startswith("dateutil."):
+        zone = _same_zone(value) or zone
     if zone is not None and (name_of(type(zone)) is None or getattr(zone, "key", "") is None):
         # A zone of another library, or one read from a file: keep the moment, its offset and its name.
         offset, name = value.utcoffset(), value.tzname()
@@ -50,6 +52,17 @@ def _split_clock(value: dt.datetime | dt.time) -> Sequence[Any]:
             raise Refused(type(zone), "it gives no offset")
         zone = dt.timezone(offset) if name is None else dt.timezone(offset, name)
     return value.replace(tzinfo=None).isoformat(), zone, value.fold
+
+
+def _same_zone(value: dt.datetime | dt.time) -> dt.tzinfo | None:
+    """Return the `ZoneInfo` for a named zone of dateutil's, so that adding to the time follows its rules."""
+    from zoneinfo import ZoneInfo
+
+    try:
+        zone = ZoneInfo(getattr(value.tzinfo, "_filename", "").rpartition("zoneinfo/")[2])
+    except (KeyError, ValueError):
+        return None
+    return zone if value.replace(tzinfo=zone).utcoffset() == value.utcoffset() else None
 
 
 def _build_clock(cls: Any, text: str, zone: dt.tzinfo | None, fold: int) -> Any:

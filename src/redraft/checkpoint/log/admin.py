@@ -14,7 +14,7 @@ from redraft.checkpoint.log.trimming import Contents, Kept
 from redraft.checkpoint.threads import ThreadInfo
 from redraft.checkpoint.whole.access import summarize
 from redraft.engine.model.records import Checkpoint, ThreadStatus
-from redraft.errors import ConflictError, ThreadBusyError
+from redraft.errors import ConflictError, DamagedRecordError, ThreadBusyError
 
 
 def describe(log: Log, row: ThreadRow) -> ThreadInfo:
@@ -34,12 +34,20 @@ def describe(log: Log, row: ThreadRow) -> ThreadInfo:
 def list_threads(log: Log, status: ThreadStatus | None, limit: int, offset: int) -> list[ThreadInfo]:
     """Return a page of threads, the most recently updated first."""
     if status not in ("busy", "error"):
-        return [describe(log, row) for row in log.backend.threads(status, limit, offset)]
+        return [_listed(log, row) for row in log.backend.threads(status, limit, offset)]
     rows = log.backend.threads("busy", None, 0)  # Which of these are alive, their rows do not say.
     if status == "error":
         rows += log.backend.threads("error", limit + offset, 0)
-    found = [describe(log, row) for row in sorted(rows, key=lambda row: -row.updated_at)]
+    found = [_listed(log, row) for row in sorted(rows, key=lambda row: -row.updated_at)]
     return [thread for thread in found if thread.status == status][offset : offset + limit]
+
+
+def _listed(log: Log, row: ThreadRow) -> ThreadInfo:
+    """A damaged thread is listed without its next nodes and questions, so that it hides no other."""
+    try:
+        return describe(log, row)
+    except DamagedRecordError:
+        return ThreadInfo(row.thread_id, "error", moment(row.updated_at), (), ())
 
 
 def head_id(log: Log, thread_id: str) -> str | None:
