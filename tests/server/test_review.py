@@ -28,6 +28,18 @@ def test_the_audit_names_the_credential_and_never_the_body(paused, ana):
     assert (answer["by"], answer["answers"][0]["answer"]) == ("ana", "yes")
 
 
+def test_a_thread_whose_assistant_was_deleted_says_how_to_go_on(client, thread, ana):
+    id = client.assistants.create("refund")["assistant_id"]
+    client.runs.wait(thread, id, input={"topic": "tea"})
+    client.assistants.delete(id)
+
+    refused = ana.post("answer", resume="yes", expect=ana.head)
+    assert refused.status_code == 409 and "create an assistant with that id" in refused.text
+    client.assistants.create("refund", assistant_id=id)
+    assert ana.answer(resume="yes")["verdict"] == "yes"
+    client.assistants.delete(id)
+
+
 WAYS_IN = {
     "edit": lambda values: {"values": values},
     "state": lambda values: {"values": values},

@@ -18,7 +18,7 @@ from redraft.server.service import breakpoints
 from redraft.server.service.base import Part, moved_on
 from redraft.server.service.runs import Runs
 from redraft.server.service.states import changed, locate, settings_of, signed
-from redraft.server.storage import runs, threads
+from redraft.server.storage import assistants, runs, threads
 from redraft.server.storage.runs import Run
 from redraft.server.storage.threads import Thread
 from redraft.types import Interrupt
@@ -137,8 +137,15 @@ class Review(Part):
         _require_state(thread)
         await self.wanted_for(who, thread)
         kept = {name: thread.settings.get(name) for name in ("interrupt_before", "interrupt_after")}
+        assistant_id = thread.settings.get("assistant_id")
+        if assistant_id is not None and await self.db.read(assistants.get, assistant_id) is None:
+            raise Refusal(
+                409,
+                f"The assistant {assistant_id!r}, with which this thread ran, has been deleted. "
+                "Reject the run, or have an admin create an assistant with that id again.",
+            )
         request = {
-            "assistant_id": thread.settings.get("assistant_id", thread.graph_id),
+            "assistant_id": assistant_id or thread.graph_id,
             "command": {"resume": body.resume},
             **body.model_dump(exclude={"resume"}),
             **(kept if who.is_admin else {}),
