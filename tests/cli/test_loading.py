@@ -101,6 +101,44 @@ async def make(config):
 """
 
 
+REMEMBERING = """
+from contextlib import asynccontextmanager
+from typing import TypedDict
+
+from redraft.graph import StateGraph
+from redraft.store.sqlite import AsyncSqliteStore
+
+def embed(texts):
+    return [[1.0, float("tea" in text)] for text in texts]
+
+@asynccontextmanager
+async def own():
+    async with AsyncSqliteStore.from_conn_string("own.db", index={"dims": 2, "embed": embed}) as store:
+        yield store
+
+class State(TypedDict):
+    text: str
+
+def remember(state, runtime):
+    runtime.store.put(("facts",), state["text"], state)
+    return runtime.store.search(("facts",), query="tea")[0].value
+
+graph = StateGraph(State).add_node(remember).set_entry_point("remember").compile()
+"""
+
+
+@pytest.mark.parametrize(
+    "store", [{"index": {"dims": 2, "embed": "./app.py:embed"}}, {"path": "./app.py:own"}]
+)
+def test_commands_use_the_store_that_the_projects_server_would(redraft, save, tmp_path, store):
+    save("langgraph.json", json.dumps({"graphs": {"memory": "./app.py:graph"}, "store": store}))
+    save("app.py", REMEMBERING)
+    runs = [redraft.json("run", "memory", "--input", json.dumps({"text": t})) for t in ("a", "b tea", "c")]
+    found = [run["values"]["text"] for run in runs]
+    assert found == ["a", "b tea", "b tea"]
+    assert (tmp_path / "own.db").exists() == ("path" in store)
+
+
 def test_commands_take_a_name_from_the_projects_config_with_its_env_and_policy(redraft, save, monkeypatch):
     monkeypatch.setenv("PROJECT_PLACE", "the shell")
     graphs = {"greeter": {"path": "./app.py:make", "editable": []}, "other": "./absent.py:graph"}

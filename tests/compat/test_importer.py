@@ -16,6 +16,7 @@ from redraft.checkpoint.urls import open_saver, open_store
 from redraft.cli import main
 from redraft.compat.importer import import_database
 from redraft.errors import StorageError
+from tests.support.commands import redraft as redraft
 
 PROGRAM = Path(__file__).parent / "programs" / "to_import.py"
 GRAPH = f"{PROGRAM}:rich"
@@ -72,11 +73,20 @@ def test_the_command_names_the_threads_that_need_the_graph_and_leaves_the_source
     before = source.read_bytes()
     result = CliRunner().invoke(main, ["import", str(source), "--db", str(tmp_path / "new.db")])
     assert result.exit_code == 1 and "Threads imported: 10" in result.stdout
+    assert "no embeddings" in result.stdout
     reasons = {line.split("'")[1]: line for line in result.stderr.splitlines()}
     assert reasons.keys() == {"classes", "deltas", "updated", "tasks"}
     assert "Parcel" in reasons["classes"] and "DeltaChannel" in reasons["deltas"]
     assert all("--graph" in reasons[name] for name in ("classes", "deltas", "updated"))
     assert source.read_bytes() == before
+
+
+def test_the_command_embeds_items_with_the_projects_index(redraft, source):
+    Path("vectors.py").write_text("def embed(texts):\n    return [[1.0, 0.0] for _ in texts]\n")
+    Path("langgraph.json").write_text('{"store": {"index": {"dims": 2, "embed": "./vectors.py:embed"}}}')
+    assert "no embeddings" not in redraft.attempt("import", source).stdout
+    with open_store("redraft.db", index={"dims": 2, "embed": lambda texts: [[1.0, 0.0]]}) as store:
+        assert [item.key for item in store.search(("users", "ann"), query="tea") if item.score] == ["likes"]
 
 
 def test_with_the_sources_key_set_commands_write_no_plain_text_and_read_the_copy(source, tmp_path):

@@ -1,21 +1,24 @@
-"""Building a factory's graph for one command, on the event loop that will run it."""
+"""Opening a factory's graph and a project's store for one command, on the event loop that will run them."""
 
 from __future__ import annotations
 
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import click
 
 from redraft.checkpoint.urls import open_store
 from redraft.compat.factories import Factory, ServerRuntime, is_graph
 from redraft.compat.loading import building
+from redraft.compat.project import ProjectStore, opened_as
 from redraft.constants import CONF
 from redraft.pregel import Pregel
+from redraft.store.base import BaseStore
 
 if TYPE_CHECKING:
     from asyncio import Runner
 
+T = TypeVar("T")
 _RUNNER = "redraft.runner"
 
 
@@ -38,28 +41,33 @@ def runner() -> Runner:
     return found
 
 
-def build(factory: Factory, configurable: dict[str, Any], context: Any, db: str) -> Built:
+def store_of(project: ProjectStore, db: str) -> Any:
+    """Return the store that a server would give the project's graphs. It is closed when the command ends."""
+    if project.own is not None:
+        return _held(opened_as(BaseStore, project.own, "store.path"))
+    store: Any = open_store(db, **project.options)
+    return click.get_current_context().with_resource(store)
+
+
+def build(factory: Factory, configurable: dict[str, Any], context: Any, store: BaseStore | None) -> Built:
     """Call a factory as a server would for a run. What it opens is closed when the command ends."""
-    store: Any = open_store(db) if factory.takes_runtime else None
-    if store is not None:
-        click.get_current_context().with_resource(store)
     settings = {**configurable, **(context or {})}
     with building(factory.name):
         made = factory.call({CONF: settings}, ServerRuntime("threads.create_run", store, None, settings))
         return Built(factory.finished(made)) if is_graph(made) else Built(_held(factory.holding(made)), True)
 
 
-def _held(manager: AbstractAsyncContextManager[Pregel]) -> Pregel:
+def _held(manager: AbstractAsyncContextManager[T]) -> T:
     """Enter a context manager in a task that lasts, since only that task may leave an MCP client."""
     import asyncio
 
     loop = runner().get_loop()
-    opened: asyncio.Future[Pregel] = loop.create_future()
+    opened: asyncio.Future[T] = loop.create_future()
     released = asyncio.Event()
 
     async def hold() -> None:
-        async with manager as graph:
-            opened.set_result(graph)
+        async with manager as entered:
+            opened.set_result(entered)
             await released.wait()
 
     def release() -> None:

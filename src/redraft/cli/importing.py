@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict
+from pathlib import Path
 
 import click
 from rich.console import Console
@@ -11,6 +12,8 @@ from rich.progress import MofNCompleteColumn, Progress
 from redraft.cli.options import db_option, json_option
 from redraft.cli.text import one_line, say, say_json
 from redraft.compat.importer import import_database
+from redraft.compat.loading import PROJECT_FILE, project_of
+from redraft.compat.project import load_store
 
 
 @click.command("import")
@@ -25,6 +28,8 @@ def import_(source: str, graph: str | None, db: str, as_json: bool) -> None:
 
     SOURCE is a SQLite file or a PostgreSQL URL. It is only read, and may be the same as --db.
     """
+    project = (graph and project_of(graph)) or Path(PROJECT_FILE).resolve()
+    index = load_store(project).options.get("index") if project.is_file() else None
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
@@ -33,6 +38,7 @@ def import_(source: str, graph: str | None, db: str, as_json: bool) -> None:
             source,
             db,
             graph=graph,
+            index=index,
             progress=lambda done, total: bar.update(threads, completed=done, total=total),
         )
     if as_json:
@@ -41,6 +47,8 @@ def import_(source: str, graph: str | None, db: str, as_json: bool) -> None:
         say(f"Threads imported: {len(report.imported):,} (checkpoints: {report.checkpoints:,})")
         say(f"Threads already there: {len(report.present):,}")
         say(f"Store items imported: {report.items:,}")
+        if report.items and index is None:
+            say(f"They have no embeddings, since no {PROJECT_FILE} here has a store.index.")
         for thread_id, reason in report.refused.items():
             say(one_line(f"Thread {thread_id!r} was not imported. {reason}"), err=True)
     if report.refused:

@@ -15,8 +15,8 @@ from typing import Any
 
 import click
 
-from redraft.checkpoint.urls import is_postgres, open_store
-from redraft.cli.building import Built, build, runner
+from redraft.checkpoint.urls import is_postgres
+from redraft.cli.building import Built, build, runner, store_of
 from redraft.cli.databases import note_other_database
 from redraft.cli.options import DEFAULT_DB
 from redraft.cli.served import Served, served
@@ -24,7 +24,8 @@ from redraft.cli.stored import FOLDER_KEY, GRAPH_KEY, launch_of, open_db, stored
 from redraft.cli.targets import Target
 from redraft.cli.text import has_terminal, say
 from redraft.cli.values import read_object
-from redraft.compat.loading import GraphLoadError
+from redraft.compat.loading import GraphLoadError, project_of
+from redraft.compat.project import ProjectStore, load_store
 from redraft.errors import ConflictError
 from redraft.pregel import Pregel
 from redraft.review.thread import ThreadView, has_async_code
@@ -114,7 +115,17 @@ class ThreadSession:
         kept = {
             k: v for k, v in self.launch.items() if not k.startswith("redraft_") and k not in _OF_CHECKPOINTS
         }
-        return build(source, kept | self._run_config["configurable"], self._context, self.options.db)
+        store = self._store if source.takes_runtime else None
+        return build(source, kept | self._run_config["configurable"], self._context, store)
+
+    @cached_property
+    def _project_store(self) -> ProjectStore:
+        project = project_of(*self.target)
+        return ProjectStore() if project is None else load_store(project)
+
+    @cached_property
+    def _store(self) -> Any:
+        return store_of(self._project_store, self.options.db)
 
     def _target(self) -> Target:
         if self.options.target is not None:
@@ -183,8 +194,8 @@ class ThreadSession:
         """Run to the next pause or the end, and pass each update to `show` with its namespace."""
         self.require_settings()
         if self.graph.store is None:
-            store: Any = open_store(self.options.db)
-            self.graph.store = click.get_current_context().with_resource(store)
+            self.graph.store = self._store
+            self._needs_loop |= self._project_store.own is not None
         # Without subgraphs to follow, a lone node stays on the main thread, where Ctrl-C reaches it.
         is_nested = any(self.graph.get_subgraphs())
         keywords |= {"stream_mode": "updates", "subgraphs": is_nested, "context": self.context}

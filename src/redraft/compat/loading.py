@@ -45,6 +45,12 @@ def _in_project(target: str, base: str | os.PathLike[str]) -> tuple[Path, str] |
     return (Path(base, os.path.expanduser(file)).resolve(), name) if file.lower().endswith(".json") else None
 
 
+def project_of(target: str, base: str | os.PathLike[str] = ".") -> Path | None:
+    """Return the config file that a target is a graph of, if any."""
+    listed = _in_project(target, base)
+    return listed[0] if listed else None
+
+
 def code_of(target: str) -> str:
     """Return the `file.py:name` or `package.module:name` that a target stands for."""
     if not (listed := _in_project(target, ".")):

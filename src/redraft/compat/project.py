@@ -1,4 +1,4 @@
-"""The part of `langgraph.json` that every command reads: its variables, its folders and its graphs."""
+"""The part of `langgraph.json` that every command reads: its variables, folders, graphs and store."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ import io
 import json
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 from redraft._hints import nearest
-from redraft.compat.factories import Factory
+from redraft.compat.factories import Factory, entered
 from redraft.compat.loading import GraphLoadError, load_object, source_of
 from redraft.pregel import Pregel
 from redraft.review.policy import Editable, declared_policy
@@ -89,6 +89,43 @@ def load_listed(path: Path, name: str) -> Pregel | Factory:
             raise ConfigError(f"There is no graph {name!r}. {nearest(name, graphs.left)}")
         Environment(top).enter(path.parent)
         return read_graph(graphs, name, path.parent)[0]
+
+
+def load_store(path: Path) -> ProjectStore:
+    """Return what a config file says of its store, once the file's variables are set."""
+    with reading(path, []) as top:
+        Environment(top).enter(path.parent)
+        return read_store(top.section("store"), path.parent)
+
+
+class ProjectStore(NamedTuple):
+    """The key `store`."""
+
+    own: Any = None
+    """What `store.path` names."""
+    options: Mapping[str, Any] = {}
+    """Without that: the `index` and `ttl` of the database's store."""
+
+
+def read_store(store: Section, folder: Path) -> ProjectStore:
+    """Import the project's own store, or else any function that embeds for it."""
+    path = store.take("path", str)
+    options = {} if path else {key: value for key in ("index", "ttl") if (value := store.take(key, dict))}
+    store.close()
+    embed = options.get("index", {}).get("embed")
+    if isinstance(embed, str) and ".py:" in embed:
+        options["index"]["embed"] = load_object(embed, folder)
+    return ProjectStore(load_object(path, folder) if path else None, options)
+
+
+@asynccontextmanager
+async def opened_as(kind: type, source: Any, key: str) -> AsyncIterator[Any]:
+    """Give the saver or store that a key names, or that a function there returns or yields."""
+    made = source() if callable(source) else source
+    async with entered(made, lambda value: isinstance(value, kind)) as found:
+        if not isinstance(found, kind):
+            raise ConfigError(f"{key} gives a {type(found).__name__}, not a {kind.__name__}.")
+        yield found
 
 
 class Environment:

@@ -13,7 +13,7 @@ from starlette.applications import Starlette
 from redraft.compat.factories import Factory
 from redraft.compat.loading import PROJECT_FILE, load_object, load_source
 from redraft.compat.project import ConfigError as ConfigError
-from redraft.compat.project import Environment, Section, read_graph, reading
+from redraft.compat.project import Environment, Section, read_graph, read_store, reading
 from redraft.pregel import Pregel
 from redraft.server import loopback
 from redraft.server.bodies import Ttl
@@ -131,7 +131,7 @@ def _read(top: Section, folder: Path, config: Config) -> None:
     config.webhooks = _read_webhooks(webhooks)
     _read_graphs(graphs, folder, config)
     config.auth, config.own_saver = _read_auth(auth, folder), saver and load_object(saver, folder)
-    _read_store(store, folder, config)
+    config.own_store, config.store = read_store(store, folder)
     config.app = load_object(app, folder) if app else None
     if app and not isinstance(config.app, Starlette):
         raise ConfigError(f"http.app must name a Starlette or FastAPI app, and {app} is not one.")
@@ -227,14 +227,3 @@ def _read_auth(auth: Section, folder: Path) -> Any:
     if getattr(found, "_authenticate_handler", None) is None:
         raise ConfigError(f"{path} is not a langgraph_sdk.Auth with an @auth.authenticate handler.")
     return found
-
-
-def _read_store(store: Section, folder: Path, config: Config) -> None:
-    if path := store.take("path", str):
-        config.own_store = load_object(path, folder)
-    else:
-        config.store = {key: value for key in ("index", "ttl") if (value := store.take(key, dict))}
-    store.close()
-    embed = config.store.get("index", {}).get("embed")
-    if isinstance(embed, str) and ".py:" in embed:
-        config.store["index"]["embed"] = load_object(embed, folder)

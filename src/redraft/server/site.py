@@ -10,9 +10,9 @@ from typing import Any
 from redraft.checkpoint.base import BaseCheckpointSaver
 from redraft.checkpoint.journals import keeps_log
 from redraft.checkpoint.urls import open_store
-from redraft.compat.factories import entered
+from redraft.compat.project import opened_as
 from redraft.server import loopback
-from redraft.server.config import Config, ConfigError
+from redraft.server.config import Config
 from redraft.server.graph_loop import GraphLoop
 from redraft.server.graphs import Graphs
 from redraft.server.project_saver import LACKING, ProjectSaver
@@ -57,12 +57,14 @@ class Site:
         self.loop.start()
         async with AsyncExitStack() as stack:
             if self.config.own_saver is not None:
-                saver = await _open(stack, self.config.own_saver, BaseCheckpointSaver, "checkpointer.path")
+                own = opened_as(BaseCheckpointSaver, self.config.own_saver, "checkpointer.path")
+                saver = await stack.enter_async_context(own)
                 self.saver = saver if keeps_log(saver) else ProjectSaver(saver)
             if not self.has_log:
                 log(LACKING, logging.WARNING)
             if self.config.own_store is not None:
-                self.store = await _open(stack, self.config.own_store, BaseStore, "store.path")
+                own = opened_as(BaseStore, self.config.own_store, "store.path")
+                self.store = await stack.enter_async_context(own)
             self.graphs.supply(self.saver, self.store)
             yield
 
@@ -78,11 +80,3 @@ class Site:
         self.loop.stop()
         self._builtin_store.close()
         self.db.close()
-
-
-async def _open(stack: AsyncExitStack, source: Any, kind: type, key: str) -> Any:
-    made = source() if callable(source) else source
-    found = await stack.enter_async_context(entered(made, lambda value: isinstance(value, kind)))
-    if not isinstance(found, kind):
-        raise ConfigError(f"{key} gives a {type(found).__name__}, not a {kind.__name__}.")
-    return found
