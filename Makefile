@@ -66,5 +66,6 @@ $(VENV)/.installed-%: pyproject.toml | $(BIN)/python $(UV)
 	@touch $@
 
 $(VENV)-newest/.installed: pyproject.toml | $(UV)
-	UV=$(UV) .ci/install-python $(VENV)-newest
+	python=$$(.ci/install-python 3.14) && $(UV) venv --quiet --clear --python "$$python" $(VENV)-newest
+	$(UV) pip install --quiet --python $(VENV)-newest/bin/python --editable '.[dev]'
 	@touch $@

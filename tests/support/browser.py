@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 import pytest
 
+# The first is Chromium without its windows, which takes half the CPU time.
+PROGRAMS = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
 # Without these, Chromium calls its maker's servers.
 QUIET = [
     "--disable-background-networking",
@@ -19,7 +21,7 @@ QUIET = [
 
 @contextmanager
 def chromium():
-    found = (shutil.which(name) for name in ("chromium", "chromium-browser", "google-chrome"))
+    found = map(shutil.which, PROGRAMS)
     path = os.environ.get("REDRAFT_BROWSER") or next(filter(None, found), None)
     if path is None:
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip
