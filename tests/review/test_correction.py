@@ -1,7 +1,9 @@
 import operator
+import pkgutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from dataclasses import dataclass
 from typing import Annotated, TypedDict
@@ -24,6 +26,7 @@ from tests.review.threads import (
     asked,
     build,
     correct,
+    counted,
     editor,
     go_on,
     newsroom,
@@ -229,6 +232,25 @@ def test_a_reused_step_keeps_the_time_and_tokens_that_it_took():
     reused = graph.get_steps(THREAD)[1]
     assert (reused.origin, reused.tokens) == ("reused", 7)
     assert reused.seconds == pytest.approx(ran[0].seconds, abs=1e-5)
+
+
+@pytest.mark.parametrize("slow", ["review.settings.data_of", "engine.fingerprint.reach"])
+def test_tasks_that_end_while_their_nodes_fingerprint_is_being_taken_are_reused(slow, monkeypatch):
+    take, all_called = pkgutil.resolve_name(f"redraft.{slow}"), threading.Barrier(3)
+
+    def slowly(action):
+        time.sleep(0.02)
+        return take(action)
+
+    def worker(state):
+        all_called.wait(10)
+        return build(("inner", lambda state: {"log": ["done"]})).compile().invoke({})
+
+    monkeypatch.setattr(f"redraft.{slow}", slowly)
+    builder = build(researcher).add_node("worker", counted(worker))
+    graph = started(builder.add_conditional_edges("researcher", lambda _: [Send("worker", {})] * 3))
+    forecasts = graph.preview_correction(THREAD, "researcher", {"research": "9 m"})
+    assert [each.verdict for each in forecasts if each.step.node == "worker"] == ["reuse"] * 3
 
 
 def test_correcting_one_of_a_hundred_workers_runs_only_the_step_that_combines_them():

@@ -13,16 +13,20 @@ SIZE: Final = 5
 """Odd, so that the fingerprint of a record from before format 4, which lacks this part, can be told."""
 
 
-def settings_print(node: Node, *, calls_graphs: bool) -> bytes:
-    """Return the digest for a node and, if it `calls_graphs`, for the graphs that it is or refers to."""
+def settings_print(node: Node, *, calls_graphs: bool, around: tuple[int, ...] = ()) -> bytes:
+    """Return the digest for a node and, if it `calls_graphs`, for the graphs that it is or refers to.
+
+    `around` has the ids of the nodes that led here, since a graph may call itself.
+    """
+    if id(node) in around:
+        return bytes(SIZE)
     if calls_graphs not in node.settings_prints:
-        node.settings_prints[calls_graphs] = bytes(SIZE)  # For a graph that calls itself.
-        text = repr(_settings(node, calls_graphs)).encode(errors="surrogatepass")
-        node.settings_prints[calls_graphs] = blake2b(text, digest_size=SIZE).digest()
+        text = repr(_settings(node, calls_graphs, (*around, id(node)))).encode(errors="surrogatepass")
+        node.settings_prints.setdefault(calls_graphs, blake2b(text, digest_size=SIZE).digest())
     return node.settings_prints[calls_graphs]
 
 
-def _settings(node: Node, calls_graphs: bool) -> list[Any]:
+def _settings(node: Node, calls_graphs: bool, around: tuple[int, ...]) -> list[Any]:
     if node.action is None:
         return []
     source, found = node.action.source, []
@@ -40,8 +44,8 @@ def _settings(node: Node, calls_graphs: bool) -> list[Any]:
     except Exception:  # The fingerprint of its code is then random, so it matches no record anyway.
         return []
     inner = [node for graph in graphs for node in graph.plan.nodes.values()]
-    handlers = [node.handler] if node.handler else []
-    return [*found, *(settings_print(each, calls_graphs=calls_graphs) for each in (*inner, *handlers))]
+    inner += [node.handler] if node.handler else []
+    return [*found, *(settings_print(each, calls_graphs=calls_graphs, around=around) for each in inner)]
 
 
 def _form(value: Any) -> Any:

@@ -100,6 +100,7 @@ class Node:
         """By route: the frontier that follows this node, where nothing else is under way."""
         self.settings_prints: dict[bool, bytes] = {}
         """What the host's `settings_print` gave, by whether the node calls graphs."""
+        self._known_inner_print: bytes | None = None
         code = getattr(self.action and self.action.source, "__code__", None)
         self.may_ask = type(code) is CodeType and "interrupt" in code.co_names
         """Whether the node's own code mentions `interrupt`."""
@@ -124,23 +125,28 @@ class Node:
 
     def code_print(self, *, calls_graphs: bool) -> bytes:
         """Return the start of the fingerprint that a task of this node has today."""
-        return self.fingerprint + self.inner_fingerprint if calls_graphs else self.fingerprint
+        return self.fingerprint + self._inner_print(()) if calls_graphs else self.fingerprint
 
-    @lazy
-    def inner_fingerprint(self) -> bytes:
-        """Covers the graphs that the node is, or that its code refers to."""
+    def _inner_print(self, around: tuple[int, ...]) -> bytes:
+        """Return a digest of the graphs that the node is or refers to, unless it is among those `around`."""
+        if id(self) in around:
+            return b""
+        if self._known_inner_print is None:
+            self._known_inner_print = self._digest_graphs((*around, id(self)))
+        return self._known_inner_print
+
+    def _digest_graphs(self, around: tuple[int, ...]) -> bytes:
         from hashlib import blake2b
 
         from redraft.engine.fingerprint import fingerprint, reach
 
         assert self.action is not None
         source = self.action.source
-        vars(self)["inner_fingerprint"] = b""  # For a graph that calls itself.
         graphs: list[Any] = (
             [source] if self.action.is_graph else [v for v in reach(source).values if is_graph(v)]
         )
         parts = [
-            (node.name, node.edges, node.fingerprint, node.inner_fingerprint, [j.name for j in node.joins])
+            (node.name, node.edges, node.fingerprint, node._inner_print(around), [j.name for j in node.joins])
             for graph in graphs
             for node in graph.plan.nodes.values()
             if node.action is not None
