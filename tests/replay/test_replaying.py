@@ -272,6 +272,18 @@ def test_a_node_that_acts_and_has_no_recorded_run_stops_the_replay():
     assert (found(report), sent) == ([("route", "a"), ("request", "send")], [])
 
 
+def test_a_correction_that_took_a_write_back_is_no_difference():
+    def remember(state, store):
+        store.put(("prices",), str(state["value"]), {})
+
+    graph = ran(chain(price=lambda state: {"value": 120}, remember=remember), store=InMemoryStore())
+    graph.correct_step(THREAD, "price", {"value": 180}, by="ana")
+    graph.invoke(None, THREAD)
+    graph.invoke(Command(resume="rerun"), THREAD)
+
+    assert found(graph.replay(THREAD)) == []
+
+
 @both_drivers
 def test_the_store_gives_what_it_gave_and_takes_nothing(via):
     def remembering(text):

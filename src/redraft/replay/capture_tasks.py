@@ -20,7 +20,7 @@ from redraft.engine.model.notes import Gaps
 from redraft.engine.model.records import DONE, FAILED, PAUSED, PENDING, WROTE, AuditRecord, Record
 from redraft.replay.case import Call, Fix, Question, Task, Value
 from redraft.review.branch import Archive, Branch, Entry, Path
-from redraft.review.calls import rows_of
+from redraft.review.calls import LEFT, TAKEN_BACK, rows_of
 from redraft.review.correction.conflicts import GOTO, shown
 from redraft.review.correction.permissions import requested_calls
 from redraft.review.fixes import writes_to
@@ -198,7 +198,7 @@ class _Calls:
             row = stored.row
             if row.kind == "node" and not row.within:
                 task.is_effect = True
-            else:
+            elif row.kind != "store" or row.name not in (TAKEN_BACK, LEFT):
                 is_inside = row.parent in earlier.calls or (row.parent in paused and not task.has_returned)
                 self._by_parent.setdefault(row.parent if is_inside else "", []).append(stored)
         task.calls = yield from self._all(self._by_parent.get("", ()))
