@@ -61,15 +61,15 @@ def test_a_query_without_an_index_gives_unscored_items(store):
     assert [(item.key, item.score) for item in store.search(NS, query="x")] == [("k", None)]
 
 
-async def test_an_async_function_serves_async_calls(open_store):
+async def test_an_async_function_serves_async_and_sync_calls(open_store):
     async def embed(texts):
         return letters(texts)
 
     store = open_store(index={"dims": 3, "embed": embed})
     await store.aput(NS, "k", {"a": "x", "b": "y"})
     assert scored(await store.asearch(NS, query="xy")) == [("k", 1)]
-    with pytest.raises(ValueError, match="async methods"):
-        store.search(NS, query="x")
+    store.put(NS, "k2", {"a": "z"})
+    assert scored(store.search(NS, query="z"))[0] == ("k2", 1)
 
 
 async def test_a_sync_function_runs_off_the_loop_and_once_for_a_batch():

@@ -13,7 +13,7 @@ from redraft.cli.options import db_option, json_option
 from redraft.cli.text import one_line, say, say_json
 from redraft.compat.importer import import_database
 from redraft.compat.loading import PROJECT_FILE, project_of
-from redraft.compat.project import load_store
+from redraft.compat.project import ProjectStore, load_store
 
 
 @click.command("import")
@@ -29,7 +29,8 @@ def import_(source: str, graph: str | None, db: str, as_json: bool) -> None:
     SOURCE is a SQLite file or a PostgreSQL URL. It is only read, and may be the same as --db.
     """
     project = (graph and project_of(graph)) or Path(PROJECT_FILE).resolve()
-    index = load_store(project).options.get("index") if project.is_file() else None
+    store = load_store(project) if project.is_file() else ProjectStore()
+    index = store.options.get("index")
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
@@ -47,7 +48,9 @@ def import_(source: str, graph: str | None, db: str, as_json: bool) -> None:
         say(f"Threads imported: {len(report.imported):,} (checkpoints: {report.checkpoints:,})")
         say(f"Threads already there: {len(report.present):,}")
         say(f"Store items imported: {report.items:,}")
-        if report.items and index is None:
+        if report.items and store.own is not None:
+            say(f"They are in the store of --db, not in the one that store.path names in {project.name}.")
+        elif report.items and index is None:
             say(f"They have no embeddings, since no {PROJECT_FILE} here has a store.index.")
         for thread_id, reason in report.refused.items():
             say(one_line(f"Thread {thread_id!r} was not imported. {reason}"), err=True)

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import inspect
 import json
+import os
 import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import cache
 from importlib import import_module
+from threading import Thread
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from redraft._context import when_imported
@@ -46,11 +49,12 @@ class EmbeddingsLambda:
         self._is_async = any(map(inspect.iscoroutinefunction, (func, type(func).__call__)))
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        made = self.func(texts)
         if self._is_async:
-            raise ValueError(
-                "The embedding function is async. Use the store's async methods, or give it a sync function."
-            )
-        return cast("list[list[float]]", self.func(texts))
+            import asyncio
+
+            made = asyncio.run_coroutine_threadsafe(made, _loop_of(os.getpid())).result()
+        return cast("list[list[float]]", made)
 
     def embed_query(self, text: str) -> list[float]:
         return self.embed_documents([text])[0]
@@ -63,6 +67,16 @@ class EmbeddingsLambda:
 
     async def aembed_query(self, text: str) -> list[float]:
         return (await self.aembed_documents([text]))[0]
+
+
+@cache
+def _loop_of(process: int) -> Any:
+    """Return the event loop on which a process embeds for sync callers. Clients stay tied to it."""
+    import asyncio
+
+    loop = asyncio.new_event_loop()
+    Thread(target=loop.run_forever, name="redraft-embedding", daemon=True).start()
+    return loop
 
 
 when_imported("langchain_core.embeddings.embeddings", lambda m: m.Embeddings.register(EmbeddingsLambda))
