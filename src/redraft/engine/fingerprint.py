@@ -7,19 +7,23 @@ from __future__ import annotations
 
 import builtins
 import os
-from collections.abc import Iterator
 from enum import Enum
 from functools import cached_property, lru_cache, partial, partialmethod
 from hashlib import blake2b
-from itertools import islice, repeat
 from opcode import hasconst, opmap
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from redraft._secrets import is_credential
-from redraft.engine.mutation import changed_names
-
-__all__ = ["Reach", "data_of", "fingerprint", "own_attributes", "own_bases", "reach"]
+__all__ = [
+    "Reach",
+    "Walk",
+    "fingerprint",
+    "is_library",
+    "own_attributes",
+    "own_bases",
+    "reach",
+    "steady_form",
+]
 
 _SIZE = 8
 _HOMES = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep)
@@ -37,8 +41,6 @@ _IMPLICIT = (
     *("__str__", "__format__", "__getitem__", "__missing__", "__contains__", "__getattr__"),
 )
 _MAX_TABLE = 256
-_MAX_CONTENTS = 10_000
-_COLLECTIONS = (list, dict, set, tuple)
 _WRAPPERS = (staticmethod, classmethod)
 
 _SIGNATURE_FLAGS = 0x4 | 0x8 | 0x20 | 0x80 | 0x200  # *args, **kwargs, generator, coroutine, async generator
@@ -52,50 +54,12 @@ _LOAD_CONST, _LOAD_SMALL_INT = opmap["LOAD_CONST"], opmap.get("LOAD_SMALL_INT")
 def fingerprint(action: object) -> bytes:
     """Return 8 bytes that change with the code of `action` and of the helpers it calls. Never raises."""
     try:
-        walk = _Walk(frozenset()).run(action)
+        walk = Walk(frozenset()).run(action)
         if walk.rebound & walk.consulted:
-            walk = _Walk(frozenset(walk.rebound)).run(action)
+            walk = Walk(frozenset(walk.rebound)).run(action)
         return _digest(walk.parts)
     except Exception:
         return os.urandom(_SIZE)  # Matches no record, so the node runs again.
-
-
-def data_of(action: object) -> list[tuple[object, object]]:
-    """Return the globals, attributes and captured values that a node's code refers to and never changes.
-
-    Each comes with its name. An immutable one is given in a form that is the same in every process, and a
-    collection is followed by what it holds.
-    """
-    walk = _Walk(frozenset()).run(action)
-    walk = _Walk(frozenset(walk.rebound), data=[]).run(action)
-    changed = frozenset[str]().union(*(changed_names(function.__code__) for function in walk.functions))
-    found: list[tuple[object, object]] = []
-    seen: set[int] = set()
-    for name, value in walk.data or ():
-        found.append((name, value))
-        if name not in changed:
-            found += islice(_contents(name, value, seen), _MAX_CONTENTS)
-    return found
-
-
-def _contents(name: object, value: Any, seen: set[int]) -> Iterator[tuple[object, object]]:
-    """Yield what a list, a dict or a set holds, at any depth. Functions and tools count by their code."""
-    if type(value) not in _COLLECTIONS or id(value) in seen or is_credential(name):
-        return
-    seen.add(id(value))
-    yield name, str(len(value))
-    if type(value) is set:
-        yield name, repr(_plain(frozenset(value)))
-        return
-    for key, item in list(value.items()) if type(value) is dict else zip(repeat(name), list(value)):
-        label, plain = name if key == "key" else key, _plain(item)  # Half of a pair is no credential.
-        yield label, repr((_plain(key), plain))
-        if type(item) in _COLLECTIONS:
-            yield from _contents(label, item, seen)
-        elif plain is None:
-            yield label, item
-        if callable(item) or hasattr(type(item), "invoke"):
-            yield label, repr(_Walk(frozenset()).run(item, root=False).parts)
 
 
 class Reach(NamedTuple):
@@ -108,12 +72,12 @@ class Reach(NamedTuple):
 
 def reach(action: object) -> Reach:
     """Walk a node as `fingerprint` does, and through its tables of functions too. Return what was met."""
-    walk = _Walk(frozenset(), tables=True).run(action)
+    walk = Walk(frozenset(), tables=True).run(action)
     return Reach(walk.functions, walk.values, walk.rebound)
 
 
 @lru_cache(maxsize=1024)
-def _is_library(filename: str) -> bool:
+def is_library(filename: str) -> bool:
     """Say whether a file belongs to the standard library, an installed package or Redraft itself."""
     return filename.startswith((*_HOMES, "<frozen ")) or any(
         f"{os.sep}{folder}-packages{os.sep}" in filename for folder in ("site", "dist")
@@ -124,7 +88,7 @@ def _digest(parts: object) -> bytes:
     return blake2b(repr(parts).encode(), digest_size=_SIZE).digest()
 
 
-def _plain(value: Any) -> object:
+def steady_form(value: Any) -> object:
     """Return a form of an immutable value whose repr is the same in every process, or None."""
     kind = type(value)
     if kind in _SCALARS:
@@ -132,19 +96,19 @@ def _plain(value: Any) -> object:
     if kind is int:
         return hex(value)  # repr refuses very long integers.
     if issubclass(kind, tuple):
-        return [_plain(item) for item in value]
+        return [steady_form(item) for item in value]
     if kind is frozenset:
-        return "set", sorted(repr(_plain(item)) for item in value)
+        return "set", sorted(repr(steady_form(item)) for item in value)
     if kind is CodeType:
         return _summarise(value).digest
     if issubclass(kind, Enum):
-        return kind.__name__, value.name, _plain(value.value)
+        return kind.__name__, value.name, steady_form(value.value)
     if kind is slice or kind.__module__.partition(".")[0] in _VALUE_MODULES:
         return kind.__name__, str(value)
     if kind.__module__ == "re" and kind.__name__ == "Pattern":
         return "re", value.pattern, value.flags
     if getattr(vars(kind).get("__dataclass_params__"), "frozen", False):
-        return kind.__name__, [_plain(getattr(value, name, None)) for name in kind.__dataclass_fields__]
+        return kind.__name__, [steady_form(getattr(value, name, None)) for name in kind.__dataclass_fields__]
     return None
 
 
@@ -194,7 +158,9 @@ def _summarise(code: CodeType) -> _Summary:
         cells |= inner.stored_cells
     counts = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount
     shape = counts, code.co_flags & _SIGNATURE_FLAGS, code.co_names, code.co_varnames, code.co_freevars
-    digest = _digest((raw.hex(), code.co_exceptiontable.hex(), shape, [_plain(value) for value in constants]))
+    digest = _digest(
+        (raw.hex(), code.co_exceptiontable.hex(), shape, [steady_form(value) for value in constants])
+    )
     free = frozenset(cells.intersection(code.co_freevars))
     return _Summary(digest, frozenset(names), tuple(sorted(loaded)), frozenset(stored), free)
 
@@ -211,7 +177,7 @@ def _is_own_class(kind: type) -> bool:
     """Judge a class by its methods: its module may be unnamed, or no longer loaded."""
     methods = (v.__func__ if type(v) in _WRAPPERS else v for v in vars(kind).values())
     files = (m.__code__.co_filename for m in methods if type(m) is FunctionType)
-    return any(not _is_library(file) for file in files)
+    return any(not is_library(file) for file in files)
 
 
 def own_bases(kind: type) -> tuple[type, ...]:
@@ -224,7 +190,7 @@ def _own_among(mro: tuple[type, ...]) -> tuple[type, ...]:
     return tuple(base for base in mro[:-1] if _is_own_class(base))
 
 
-class _Walk:
+class Walk:
     """Lists the code that a node can reach, in an order that depends on that code alone."""
 
     def __init__(
@@ -241,7 +207,7 @@ class _Walk:
         self.spaces: dict[int, tuple[Any, bool, set[str]]] = {}
         self.homes: set[str] = set()
 
-    def run(self, action: object, root: bool = True) -> _Walk:
+    def run(self, action: object, root: bool = True) -> Walk:
         self.visit(action, root)
         # Which object a method is called on is unknown, so try every name on every object met.
         while self.visit_attributes():
@@ -265,7 +231,7 @@ class _Walk:
 
     def note(self, label: object, value: object) -> None:
         if self.data is not None and value is not None:
-            plain = _plain(value)
+            plain = steady_form(value)
             self.data.append((label, value if plain is None else repr(plain)))
             for item in value if type(value) is tuple else ():
                 self.note(label, item)
@@ -280,7 +246,7 @@ class _Walk:
 
     def bound(self, label: object, value: object) -> None:
         """Visit a default, a cell or an argument of a partial. There, immutable data counts too."""
-        if (plain := _plain(value)) is not None:
+        if (plain := steady_form(value)) is not None:
             self.parts.append((label, plain))
         for item in value if type(value) is tuple else (value,):
             self.labelled(label, item)
@@ -297,7 +263,7 @@ class _Walk:
         kind = type(value)
         if kind in _SCALARS or kind is int:
             return
-        if kind in _COLLECTIONS:
+        if kind in (list, dict, set, tuple):
             self.table(value)
         elif kind is FunctionType:
             self.function(value, root)
@@ -319,12 +285,12 @@ class _Walk:
             self.parts.append(value.__qualname__)
             self.bound("self", value.__self__)
         elif kind.__module__ == "operator":
-            self.parts.append(_plain(value.__reduce__()[1]))
+            self.parts.append(steady_form(value.__reduce__()[1]))
         else:
             self.instance(value, root)
 
     def table(self, value: Any) -> None:
-        """A run may change a collection, so a fingerprint leaves it to `data_of`."""
+        """A run may change a collection, so a fingerprint leaves it out."""
         if self.tables and len(value) <= _MAX_TABLE and self.is_new(value):
             for item in list(value.values() if type(value) is dict else value):
                 if callable(item) or hasattr(type(item), "invoke"):
@@ -338,7 +304,7 @@ class _Walk:
             self.homes.add(code.co_filename)  # A node's own file counts even where it is installed.
         if "__wrapped__" in function.__dict__:
             self.visit(function.__dict__["__wrapped__"], root)
-        if code.co_filename not in self.homes and _is_library(code.co_filename):
+        if code.co_filename not in self.homes and is_library(code.co_filename):
             self.parts.append(code.co_qualname)
             for name, _, value in _cells(function):
                 self.note(name, value if hasattr(type(value), "invoke") else None)
@@ -393,7 +359,7 @@ class _Walk:
     def part(self, label: object, value: Any, root: bool) -> None:
         if type(value) is dict:
             for key, item in value.items():
-                self.part(_plain(key), item, root)
+                self.part(steady_form(key), item, root)
         elif type(value) in (list, tuple):
             for item in value:
                 self.part(label, item, root)
@@ -407,7 +373,7 @@ class _Walk:
         if issubclass(kind, ModuleType):
             space = own_attributes(value)
             file = space.get("__file__") or ""
-            if not _is_library(file) and getattr(space.get("__spec__"), "origin", None) != "built-in":
+            if not is_library(file) and getattr(space.get("__spec__"), "origin", None) != "built-in":
                 self.spaces.setdefault(id(space), (space, False, set()))
             return
         is_class = issubclass(kind, type)

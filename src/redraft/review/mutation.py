@@ -15,23 +15,28 @@ _METHODS: Final = frozenset(
 )
 _ITEM_CHANGES: Final = frozenset(("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_SLICE"))
 _ATTRIBUTES: Final = frozenset(("LOAD_ATTR", "LOAD_METHOD"))
-_NAMES: Final = _ATTRIBUTES | {"LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST", "LOAD_FAST_BORROW"}
+_NAMES: Final = _ATTRIBUTES | {"LOAD_GLOBAL", "LOAD_DEREF"}
 
 
 @lru_cache(maxsize=1024)
-def changed_names(code: CodeType) -> frozenset[str]:
-    """Return the names through which some code, or code nested in it, changes a collection.
+def changed_names(code: CodeType) -> frozenset[object]:
+    """Return the variables, attributes and keys whose values some code, or code nested in it, changes.
 
-    All the parts of an expression such as `self.totals[name].append` begin at one place in the source.
+    All the parts of an expression such as `self.totals["tea"].append` begin at one place in the source, and
+    the last name or constant key there is what it changes.
     """
-    loaded: dict[object, set[str]] = {}
-    changed: set[str] = set()
+    last_at: dict[object, str] = {}
+    changed: set[object] = set()
+    before = None
     for instruction in dis.get_instructions(code):
         where, name = instruction.positions, instruction.argval
-        here = loaded.setdefault(where and (where.lineno, where.col_offset), set())
+        place = where and (where.lineno, where.col_offset)
         if instruction.opname in _ITEM_CHANGES or (instruction.opname in _ATTRIBUTES and name in _METHODS):
-            changed |= here
+            changed.add(last_at.get(place))
         elif instruction.opname in _NAMES:
-            here.add(name)
+            last_at[place] = name
+        elif instruction.opname == "LOAD_CONST" and type(name) is str and before in last_at:
+            last_at[before] = name
+        before = place
     inner = (changed_names(value) for value in code.co_consts if type(value) is CodeType)
-    return frozenset(changed).union(*inner)
+    return frozenset(changed - {None}).union(*inner)

@@ -6,8 +6,9 @@ from hashlib import blake2b
 from typing import Any, Final
 
 from redraft._secrets import is_credential
-from redraft.engine.fingerprint import data_of, reach
+from redraft.engine.fingerprint import reach
 from redraft.engine.model.plan import Node, is_graph
+from redraft.review.node_data import data_of
 
 SIZE: Final = 5
 """Odd, so that the fingerprint of a record from before format 4, which lacks this part, can be told."""
