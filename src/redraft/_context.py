@@ -20,7 +20,9 @@ TASK_KEY = "__redraft_task"
 class TaskContext(Protocol):
     """What code inside a node may ask of its task."""
 
-    over: bool
+    @property
+    def has_let_go(self) -> bool:
+        """Whether it has ended, so that work which it left on plain threads goes on by itself."""
 
     @property
     def config(self) -> dict[str, Any]: ...
@@ -40,6 +42,9 @@ class TaskContext(Protocol):
 
     def note_store_use(self, *, write: bool) -> None:
         """Record that the task used the store."""
+
+    def hand_over(self, work: Callable[..., Any], name: str) -> Callable[..., Any]:
+        """Return work for a plain thread, whose calls have the same place in every attempt at the task."""
 
     def wants(self, mode: str) -> bool:
         """Say whether anyone listens to a stream mode."""
@@ -69,7 +74,7 @@ def current_task(config: Mapping[str, Any] | None = None) -> TaskContext | None:
 def recording_task(config: Mapping[str, Any] | None = None) -> TaskContext | None:
     """Return the task that this code's calls belong to: the current one, or its `STARTER` until that ends."""
     task = current_task(config)
-    if task is None and (starter := STARTER.get()) is not None and not starter.over:
+    if task is None and (starter := STARTER.get()) is not None and not starter.has_let_go:
         return starter
     return task
 

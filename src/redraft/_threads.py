@@ -14,10 +14,10 @@ from functools import cache, partial, wraps
 from types import ModuleType
 from typing import Any, Final
 
-from redraft._context import SCOPE, STARTER, recording_task, when_imported
+from redraft._context import STARTER, recording_task, when_imported
 from redraft.errors import GraphInterrupt
 
-_WITH_THE_TASK: Final[list[ContextVar[Any]]] = [SCOPE]
+_WITH_THE_TASK: Final[list[ContextVar[Any]]] = []
 _EVERYWHERE: Final[list[ContextVar[Any]]] = []
 _SHARED_WORKERS: Final = ("redraft-", "AnyIO")
 """The names of threads that serve many, and get the context with each job."""
@@ -36,11 +36,13 @@ def follow() -> None:
     when_imported("concurrent.futures.thread", _follow_jobs)
 
 
-def _values_here(*, is_daemon: bool) -> dict[ContextVar[Any], Any]:
+def _followed(work: Callable[..., Any], named_by: object, *, is_daemon: bool) -> Callable[..., Any]:
+    """Return work that another thread is to do, with what goes along from here."""
     values = {variable: value for variable in _EVERYWHERE if (value := variable.get()) is not None}
     if not is_daemon and (task := recording_task()) is not None:
+        work = task.hand_over(work, getattr(named_by, "__name__", type(named_by).__name__))
         values |= {STARTER: task, **{variable: variable.get() for variable in _WITH_THE_TASK}}
-    return values
+    return partial(_with, values, work) if values else work
 
 
 def _with(
@@ -59,10 +61,11 @@ def _follow_jobs(module: ModuleType) -> None:
 
     @wraps(submit)
     def following(pool: Any, job: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if not (values := _values_here(is_daemon=False)):
+        if type(pool).__module__ == "concurrent.futures.interpreter":  # It pickles its jobs.
             return submit(pool, job, *args, **kwargs)
+        followed = _followed(job, job, is_daemon=False)
         # A thread that the pool starts now will also serve others.
-        return _with({_is_submitting: True}, submit, pool, partial(_with, values, job), *args, **kwargs)
+        return _with({_is_submitting: True}, submit, pool, followed, *args, **kwargs)
 
     module.ThreadPoolExecutor.submit = following
 
@@ -70,15 +73,16 @@ def _follow_jobs(module: ModuleType) -> None:
 def _to_threads(start: Any) -> Any:
     @wraps(start)
     def following(thread: Any) -> Any:
-        is_shared = _is_submitting.get() or thread.name.startswith(_SHARED_WORKERS)
-        if not is_shared and (values := _values_here(is_daemon=thread.daemon)):
-            thread.run = partial(_run_thread, values, thread.run)
+        if not (_is_submitting.get() or thread.name.startswith(_SHARED_WORKERS)):
+            run = thread.run
+            if (followed := _followed(run, thread, is_daemon=thread.daemon)) is not run:
+                thread.run = partial(_run_thread, followed)
         return start(thread)
 
     return following
 
 
-def _run_thread(values: Mapping[ContextVar[Any], Any], run: Callable[[], None]) -> None:
+def _run_thread(run: Callable[[], None]) -> None:
     """The task pauses for a question about an effect whether or not anyone catches it."""
     with suppress(GraphInterrupt):
-        _with(values, run)
+        run()

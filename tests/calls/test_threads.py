@@ -67,6 +67,28 @@ def test_each_job_of_a_map_gets_its_own_record(provider):
     assert sorted(provider.prompts) == prompts
 
 
+def test_graphs_in_jobs_keep_their_records_in_whichever_order_they_start():
+    pay, order = noting("pay", paid := []), ["ann", "bob"]
+    inner = chain(pay=lambda state: {"value": pay.invoke(state["value"])}).compile()
+
+    def make():
+        first_has_ended = threading.Event()
+
+        def job(name):
+            assert name == order[0] or first_has_ended.wait(PATIENCE)
+            try:
+                return inner.invoke({"value": name})["value"]
+            finally:
+                first_has_ended.set()
+
+        with ThreadPoolExecutor(2) as pool:
+            receipts = list(pool.map(job, ["ann", "bob"]))
+        order.reverse()
+        return receipts
+
+    assert (approved(make), paid) == (["pay ann #1", "pay bob #2"], ["ann", "bob"])
+
+
 def test_a_call_that_an_event_loop_gives_to_its_executor_is_made_once():
     pay = noting("pay", paid := [])
 
@@ -84,6 +106,23 @@ def test_a_second_payment_waits_for_a_decision(elsewhere):
 
     assert (question_of(graph.invoke(None, THREAD))["args"], paid) == ({"q": "180"}, ["120"])
     assert (answer(graph, "rerun")["trail"], paid) == (["pay 180 #2"], ["120", "180"])
+
+
+def test_a_job_that_is_still_queued_at_the_question_does_not_slip_past_it():
+    pay, is_open = noting("pay", paid := []), threading.Event()
+
+    def act(price):
+        first = pool.submit(pay.invoke, str(price))
+        pool.submit(is_open.wait, PATIENCE if price == 180 else 0)
+        second = pool.submit(pay.invoke, f"{price} postage")
+        return [first.result(), second.result()]
+
+    with ThreadPoolExecutor(1) as pool:
+        graph = pricing(act)
+        assert question_of(graph.invoke(None, THREAD))["args"] == {"q": "180"}
+        is_open.set()
+
+    assert paid == ["120", "120 postage"]
 
 
 def test_a_write_to_the_store_is_taken_back():
@@ -148,6 +187,29 @@ def test_a_job_that_outlasts_its_node_goes_on_by_itself():
         has_paused.set()
 
     assert (sent, graph.get_calls(THREAD)) == (["late"], [])
+
+
+@pytest.mark.parametrize("pauses", [False, True])
+def test_a_graph_that_outlasts_its_node_goes_on_by_itself(pauses, saver):
+    mail, has_begun, has_ended, jobs = noting("mail", sent := []), threading.Event(), threading.Event(), []
+
+    def wait(state):
+        has_begun.set()
+        has_ended.wait(PATIENCE)
+        mail.invoke("late")
+
+    inner = chain(wait=wait, last=lambda state: {"value": mail.invoke("later")}).compile()
+
+    def work(state):
+        jobs.append(pool.submit(inner.invoke, {}))
+        has_begun.wait(PATIENCE)
+        return {"value": pauses and interrupt("Go on?")}
+
+    with ThreadPoolExecutor(1) as pool:
+        driven(work, saver).invoke({}, THREAD)
+        has_ended.set()
+
+    assert (jobs[0].result()["value"], sent) == ("mail later #2", ["late", "later"])
 
 
 def test_a_plain_thread_gets_neither_the_programs_variables_nor_the_right_to_pause():

@@ -1,9 +1,11 @@
 """Correcting one call, and what a recompute makes of the others."""
 
+import asyncio
 import operator
 import re
 import threading
 import time
+from collections import OrderedDict, defaultdict, deque
 from typing import Annotated, TypedDict
 
 import pytest
@@ -33,7 +35,7 @@ from tests.review.threads import (
     started,
     stored,
 )
-from tests.support.building import PATIENCE
+from tests.support.building import PATIENCE, Awaited
 from tests.support.models import call, calling
 from tests.support.providers import TOKENS, Provider
 
@@ -78,6 +80,45 @@ def test_a_corrected_call_is_audited_and_outlives_later_corrections():
     assert graph.find_origin(THREAD, "mine").origin == "corrected"
     correct(graph, "load", {"items": []})
     assert [each.result.content for each in ThreadView(graph, "t").outcome.dropped] == ["mine"]
+
+
+@pytest.mark.parametrize("clock", [str, time.time])
+def test_a_correction_stays_with_its_call_when_racing_calls_change_places(clock):
+    model, order = (provider := Provider()).openai(), ["ann", "bob", "cy"]
+
+    async def each(state):
+        replies, turns = {}, {name: asyncio.Event() for name in order}
+
+        async def write(name):
+            await turns[name].wait()
+            replies[name] = (await model.ainvoke(f"{name} {clock()}")).text
+            turns[order[(order.index(name) + 1) % 3]].set()
+
+        turns[order[0]].set()
+        await asyncio.gather(*map(write, sorted(order)))
+        return {"items": [replies[name] for name in sorted(order)]}
+
+    graph = Awaited(build(("each", each)).compile(InMemorySaver()))
+    ann, _, _ = graph.invoke({}, THREAD)["items"]
+    graph.correct_call(THREAD, graph.find_origin(THREAD, "to bob"), "mine", by="ana")
+    order[:] = ["bob", "cy", "ann"]
+
+    replies = go_on(graph)["items"]
+    assert replies[1] == "mine" and "to ann" in replies[0] and "to cy" in replies[2]
+    assert clock is time.time or (replies[0], len(provider.requests)) == (ann, 3)
+
+
+def test_a_corrected_call_that_moves_in_a_loop_is_no_conflict():
+    model = (provider := Provider()).openai()
+    load = ("load", lambda state: {"items": ["one", "two"]})
+    graph = started(
+        build(load, ("each", lambda state: {"log": [model.invoke(i).text for i in state["items"]]}))
+    )
+    graph.correct_call(THREAD, graph.find_origin(THREAD, "to one"), "mine", by="ana")
+    go_on(graph)
+
+    assert correct(graph, "load", {"items": ["two", "one"]})["log"] == ["Reply 1 to two", "mine"]
+    assert len(provider.requests) == 2
 
 
 @pytest.mark.parametrize("items", [["two", "new"], ["one", "new", "two"]])
@@ -342,11 +383,19 @@ def rule(setting):
     return (lambda: 1) if setting else (lambda: 0)
 
 
+class Limit(BaseModel):
+    euros: int
+
+
 COLLECTIONS = {
     "list": lambda setting: ["Be brief", f"Refund up to {setting}"],
     "set": lambda setting: {"tea", setting},
     "nested": lambda setting: {"examples": [({"role": "user", "content": [setting]},)]},
     "long": lambda setting: dict.fromkeys(range(5000), setting),
+    "other kinds": lambda setting: OrderedDict(a=defaultdict(list, b=deque([setting]))),
+    "models": lambda setting: [Limit(euros=setting)],
+    "class": lambda setting: [type("Settings", (), {"RULES": [setting]})],
+    "data of functions": lambda setting: {"check": lambda: len(texts)} if (texts := [setting]) else {},
     "messages": lambda setting: [AIMessage(str(setting))],
     "functions": lambda setting: {"check": rule(setting)},
     "tools": lambda setting: [tool("check", description="Check")(rule(setting))],
@@ -357,10 +406,12 @@ COLLECTIONS = {
 @pytest.mark.parametrize("kind", COLLECTIONS)
 def test_a_changed_collection_means_run_but_not_one_that_the_node_fills(kind, is_changed):
     def graph_with(setting, earlier):
-        rules, log, totals = COLLECTIONS[kind](setting), [earlier], {"runs": [earlier], "count": earlier}
+        log, seen = [earlier], {earlier: 1}
+        totals = {"rules": COLLECTIONS[kind](setting), "runs": [earlier], "count": earlier}
 
         def write(state):
-            log.append(len(rules))
+            log.append(len(totals["rules"]))
+            seen[len(log)] = 1
             totals["runs"].append(1)
             totals["count"] += 1
             return {"final": "Written"}

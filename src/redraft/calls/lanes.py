@@ -1,8 +1,8 @@
 """Where in a task's code a call is made.
 
 Code that runs side by side gets a lane each, so that a call has the same position in every attempt, whichever
-comes first. A batch numbers its lanes by index. Any other thread or asyncio task gets one when it is first
-seen, and since that may be a race, such a lane is not *sure*.
+comes first. A batch numbers its lanes by index, and a thread pool in the order of its jobs. Any other thread
+or asyncio task gets one when it is first seen, and since that may be a race, such a lane is not *sure*.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ carry(LANE)
 class Lane:
     """A stretch of one task's code whose calls follow each other."""
 
-    __slots__ = ("ledger", "path", "call", "_counts", "_group", "_running")
+    __slots__ = ("ledger", "path", "call", "_counts", "_group", "_running", "_jobs")
 
     def __init__(self, ledger: Ledger, path: Path, call: OpenCall | None) -> None:
         self.ledger, self.path = ledger, path
@@ -45,6 +45,8 @@ class Lane:
         self._group = 0
         self._running: list[Callable[[], bool]] = []
         """For the lanes of the last group: says whether one has ended."""
+        self._jobs: dict[str, tuple[int, set[int]]] | None = None
+        """By the name of a plain thread's work: the last group, and the numbers in it that have not ended."""
 
     @property
     def trail(self) -> Path:
@@ -74,6 +76,36 @@ class Lane:
             self._group += not self._running
             self._running.append(has_ended)
             return Lane(self.ledger, (*self.path, (name, self._group)), self.call)
+
+    def for_job(self, work: Callable[..., Any], name: str) -> Callable[..., Any]:
+        """Return work that runs in a lane of its own, beside the jobs of its name that have not ended.
+
+        Libraries start jobs too, and not in every attempt. So each name is counted apart, and the groups of
+        jobs, which are negative, apart from the others.
+        """
+        number, new_group = self.count(f"job {name}"), -1 - self.count("job ")
+        with _LOCK:
+            jobs = self._jobs = self._jobs or {}
+            if name not in jobs or not jobs[name][1]:
+                jobs[name] = new_group, set()
+            group, running = jobs[name]
+            running.add(number)
+        lane = Lane(self.ledger, (*self.path, (f"job {name} {number}", group)), self.call)
+
+        def run(*args: Any, **kwargs: Any) -> Any:
+            try:
+                with entered(lane):
+                    return work(*args, **kwargs)
+            finally:
+                running.discard(number)
+
+        return run
+
+
+def job_of(path: Path) -> tuple[str, ...]:
+    """Return the position of the innermost job that a path leads through, or nothing."""
+    ends = [at + 1 for at, (_, group) in enumerate(path) if group < 0]
+    return position(path[: max(ends, default=0)])
 
 
 def current_lane(ledger: Ledger) -> Lane:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from threading import RLock
+from threading import RLock, get_ident
 from time import time_ns
 from typing import TYPE_CHECKING, Any, Final, NamedTuple, Protocol, cast
 
-from redraft._context import recording_task
+from redraft._context import STARTER, recording_task, runner
 from redraft.calls import earlier as notes
 from redraft.calls.earlier import Earlier
 from redraft.calls.failures import is_transient
@@ -55,9 +55,16 @@ def ledger_of(task: Any) -> Ledger | None:
     """Return the ledger of a running task, or None where its calls are not recorded."""
     if not isinstance(task, Task) or task.is_aside or (task.over and task.record.status == DONE):
         return None
+    if (entry := task.entry or task.run.entry) is not None and _has_left(entry.lane.ledger.home.task):
+        return None
     if task.ledger is None and (ledger := _open(task)) is not None:
         vars(task).setdefault("ledger", ledger)  # Its threads may race. With a lock, all tasks would queue.
     return cast("Ledger | None", task.ledger)
+
+
+def _has_left(home: Task) -> bool:
+    """Say whether a task has ended without a graph or a function that it started, which goes on by itself."""
+    return home.has_let_go and (home.record.status == DONE or STARTER.get() is not None)
 
 
 def trail_of(task: Task) -> Path:
@@ -82,6 +89,12 @@ def lane_here(config: Any = None) -> Lane | None:
     """Return the lane of the code that calls this, or None where calls are not recorded."""
     ledger = ledger_of(recording_task(config))
     return None if ledger is None else current_lane(ledger)
+
+
+def in_own_lane(task: Task, work: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """Give work for a plain thread its own lane, except in an event loop, whose jobs come in any order."""
+    ledger = ledger_of(task) if runner() == get_ident() else None
+    return work if ledger is None else current_lane(ledger).for_job(work, name)
 
 
 def _open(task: Task) -> Ledger | None:
@@ -211,7 +224,7 @@ class Ledger:
         """Commit what has gathered, unless the run has ended meanwhile."""
         writer = self.home.task.run.writer
         has_ended = isinstance(writer.journal, LogJournal) and not writer.journal.is_claimed
-        if not (has_ended and self.task.over) and (effect := writer.commit()):
+        if not (has_ended and (self.task.over or self.home.task.over)) and (effect := writer.commit()):
             yield effect
 
     def note(self, name: str, extra: Extra, lane: Path = (), **more: Any) -> None:
@@ -288,6 +301,9 @@ class Ledger:
             raised = error.args[0] if isinstance(error, GraphInterrupt) else ()
             asked = (*raised, *(question for _, question in self._questions))
             raise GraphInterrupt(tuple({question.id: question for question in asked}.values())) from None
+
+    def has_question(self) -> bool:
+        return bool(self._questions)
 
     def has_asked_in_vain(self) -> bool:
         return self.home is self and any(is_taken() for is_taken in self.disputes)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 from redraft.calls import effects
 from redraft.calls.earlier import MOVED
@@ -133,10 +133,16 @@ def _closest_fitting(call: OpenCall, here: list[StoredCall]) -> StoredCall | Non
 
 def _is_masked_alike(call: OpenCall, record: StoredCall) -> bool:
     """Times and random ids do not count. Nor does any figure, where a person may have seen the result."""
-    own, theirs = call.request, record.request()
+    mask = without_figures if record.row.id in call.ledger.earlier.seen else without_fresh
+    return are_alike(call.request, record.request(), mask)
+
+
+def are_alike(
+    own: Sequence[bytes] | None, theirs: Sequence[bytes] | None, mask: Callable[[Any], Any]
+) -> bool:
+    """Say whether two requests are the same once each part is masked."""
     if own is None or theirs is None or len(own) != len(theirs):
         return False
-    mask = without_figures if record.row.id in call.ledger.earlier.seen else without_fresh
     pairs = zip(own, theirs, strict=True)
     return all(a == b or mask(plain_form(a)) == mask(plain_form(b)) for a, b in pairs)
 

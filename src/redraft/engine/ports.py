@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from redraft.engine.effects import Effect, Steps, TaskGroup
@@ -156,6 +156,9 @@ class Calls(Protocol):
     def require_no_question(self, error: BaseException | None) -> None:
         """Once the node has ended: pause for its calls' questions, which its code may have caught."""
 
+    def has_question(self) -> bool:
+        """Say whether one of its calls has asked a question."""
+
     def has_asked_in_vain(self) -> bool:
         """Once the node has paused: say whether a call has settled what one beside it asked about."""
 
@@ -243,6 +246,9 @@ class Host(Protocol):
 
     def reopen_calls(self, task: Task) -> None:
         """Give a task that starts again its `ledger`, if it has made calls before."""
+
+    def in_own_lane(self, task: Task, work: Callable[..., Any], name: str) -> Callable[..., Any]:
+        """Give work that a task hands to a plain thread its place among the task's calls."""
 
     def function_call(self, task: Task) -> FunctionCall | None:
         """Begin to record the call of a task function, from its caller's code."""

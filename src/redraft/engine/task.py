@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
 from time import monotonic
 from typing import Any
@@ -15,7 +15,7 @@ from redraft.engine.effects import TaskGroup
 from redraft.engine.model.addresses import PUSH, inside, is_sent, path_of, task_id
 from redraft.engine.model.fields import Values, View, Writes
 from redraft.engine.model.plan import Node
-from redraft.engine.model.records import EMPTY, Checkpoint, Record
+from redraft.engine.model.records import DONE, EMPTY, Checkpoint, Record
 from redraft.engine.ports import Calls, Revision
 from redraft.engine.run import Run
 from redraft.engine.writer import Writer
@@ -364,6 +364,15 @@ class Task:
         if must_enter:
             for task in self.lineage():
                 task.record.must_enter = True
+
+    @property
+    def has_let_go(self) -> bool:
+        # A job that acts must not slip past the question at which its node has just paused.
+        is_held = self.run.root.reuse is not None or (self.ledger is not None and self.ledger.has_question())
+        return self.over and (self.record.status == DONE or not is_held)
+
+    def hand_over(self, work: Callable[..., Any], name: str) -> Callable[..., Any]:
+        return self.run.services.host.in_own_lane(self, work, name) if self.run.is_recorded else work
 
     def wants(self, mode: str) -> bool:
         return mode in self.run.listeners.modes

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, Final
 
@@ -37,6 +37,11 @@ class PregelHost:
     def configurable(self, task: Task) -> Mapping[str, Any]:
         """Libraries such as deepagents read and write the state through these two keys."""
         return {CONFIG_KEY_READ: partial(_read, task), CONFIG_KEY_SEND: task.write}
+
+    def in_own_lane(self, task: Task, work: Callable[..., Any], name: str) -> Callable[..., Any]:
+        from redraft.calls.ledger import in_own_lane
+
+        return in_own_lane(task, work, name)
 
     def reopen_calls(self, task: Task) -> None:
         journal = task.run.writer.journal

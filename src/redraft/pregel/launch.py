@@ -111,7 +111,10 @@ def _apart(run: Run, around: object) -> Run:
         return run
     run.options = _inside(run.options, around.run)
     around.note_in_calls("children", [""])
-    return _entered(run, lane, f"apart {SCOPE.get()} {around.number(f'apart{SCOPE.get()}')}")
+    from redraft.calls.lanes import job_of
+
+    scope = "/".join((SCOPE.get(), *job_of(lane.path)))
+    return _entered(run, lane, f"apart {scope} {around.number(f'apart{scope}')}")
 
 
 def _parent(graph: Pregel, config: dict[str, Any], given: Mapping[str, Any]) -> Task | None:
@@ -297,12 +300,22 @@ def listen(run: Run, modes: Sequence[StreamMode], subgraphs: bool, *, is_eager: 
 def steps_of(run: Run, input: Any) -> Steps[Outcome]:
     """Return the whole run, inside a callback run if anyone is there to see it."""
     steps, config = run_to_pause(run, input), run.options.config
+    if run.parent is None and run.entry is not None:
+        steps = _pausing_its_caller(run, steps)
     callbacks, name = config.pop("callbacks", None), config.pop("run_name", None)
     if callbacks or (run.parent is None and (_HANDLERS_MODULE in sys.modules or _tracing_is_on())):
         from redraft.integrations.tracing import traced
 
         return traced(run, callbacks, name or run.graph.get_name(), input, steps)
     return steps
+
+
+def _pausing_its_caller(run: Run, steps: Steps[Outcome]) -> Steps[Outcome]:
+    """A question about an effect is for the task around a graph, whose code must not go on without it."""
+    outcome = yield from steps
+    if outcome.interrupts:
+        run.entry.lane.ledger.require_no_question_before(run.entry.lane.trail)
+    return outcome
 
 
 def _tracing_is_on() -> bool:

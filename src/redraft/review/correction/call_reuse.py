@@ -10,8 +10,9 @@ from redraft.calls import effects
 from redraft.calls.keys import MessageKeys
 from redraft.calls.lanes import Path, are_parallel, is_sure
 from redraft.calls.open_call import OpenCall
-from redraft.calls.resuming import can_replay
+from redraft.calls.resuming import are_alike, can_replay
 from redraft.calls.values import arguments_from, extra_of
+from redraft.calls.volatile import without_fresh
 from redraft.checkpoint.log.calls import CallRow, StoredCall
 from redraft.engine.effects import Steps
 from redraft.engine.model.notes import CorrectionNote
@@ -137,12 +138,38 @@ class CallReuse:
             is_here = old in self._here(call, revision)
             if not is_here and self._has_twin_here(call, old, revision):
                 continue
-            if self._is_equal(call, old, revision) or (is_here and self._is_past(old, revision)):
+            is_same = self._is_equal(call, old, revision)
+            if not is_same and revision is not None:
+                is_here = self._is_in_place_of(call, old, revision, is_here=is_here)
+            if is_same or (is_here and self._is_past(old, revision)):
                 if old.row.acts and not old.is_fixed and not self._holds(old, call.lane.trail):
                     return None, False
                 return old, not self._encloses_fix(old)
             disputed = disputed or (old if is_here else None)
         return disputed, False
+
+    def _is_in_place_of(self, call: OpenCall, old: OldCall, revision: Revision, *, is_here: bool) -> bool:
+        """Say whether a call with another request has taken a corrected call's place in its step.
+
+        Calls change places when they race, or when the items of a loop do. So the position counts only if
+        the request, without its times and ids, does not show which of the step's calls this one is.
+        """
+        may_have_raced = not is_sure(call.lane.path)
+        if not (is_here or (may_have_raced and are_alike(call.request, old.stored.request(), without_fresh))):
+            return False
+        alike = [
+            other
+            for step in revision.steps
+            for other in self.old.by_step.get(step, ())
+            if (other.row.kind, other.row.name, other.row.node) == (call.kind, call.name, old.row.node)
+            and self.old.is_unused(other)
+            and are_alike(call.request, other.stored.request(), without_fresh)
+        ]
+        if not alike:
+            return is_here
+        if old not in alike or any(self._is_equal(call, other, revision) for other in alike):
+            return False
+        return len(alike) == 1 or is_here
 
     def _has_twin_here(self, call: OpenCall, old: OldCall, revision: Revision | None) -> bool:
         """Say whether a call has an equal record of its own, so that a corrected one is another call's."""
