@@ -32,6 +32,7 @@ CALLS = [
 def task():
     uses = set()
     running = SimpleNamespace(note_store_use=lambda write: uses.add("wrote" if write else "read"))
+    running.hand_over, running.has_let_go = lambda work, name: work, False
     token = CURRENT.set(running)
     yield lambda: " ".join(sorted(uses))
     CURRENT.reset(token)
