@@ -182,6 +182,15 @@ def test_a_stream_loop_may_update_and_resume_on_seeing_the_interrupt(saver, mode
     assert calls == ["choose", "write", "aside", "send"]
 
 
+def test_a_stream_loop_may_resume_on_seeing_a_subgraphs_interrupt(saver):
+    graph, answered = nested(saver, calls := []), False
+    for _, chunk in graph.stream({}, on(), subgraphs=True):
+        if "__interrupt__" in chunk and not answered:
+            answered = graph.invoke(Command(resume="x"), on())
+    assert graph.get_state(on()).values["log"] == ["first", "x after 1"]
+    assert calls == ["work"]
+
+
 @pytest.mark.parametrize("mode", ["updates", "values", "tasks"])
 def test_a_stream_shows_a_question_only_once_it_can_be_answered(saver, mode):
     asked, read, calls = threading.Event(), threading.Event(), []

@@ -22,7 +22,7 @@ from redraft.types import Command
 from tests.review import calling_graphs as calling
 from tests.review import graphs
 
-GRAPHS = int(os.environ.get("REDRAFT_SOUNDNESS_GRAPHS", "10"))
+GRAPHS = int(os.environ.get("REDRAFT_SOUNDNESS_GRAPHS", "40"))
 FIRST = int(os.environ.get("REDRAFT_SOUNDNESS_FIRST", "0"))
 RARE = (430, 505, 1326, 1423, 1671, 1814, 2929, 3381)
 """The seeds of rare cases with calls: equal ones on several branches, and graphs inside replayed tools."""
@@ -282,9 +282,9 @@ def text_of(call):
     return call.result.content if call.kind == "model" else call.result
 
 
-def run_trials(kind, more=()):
+def run_trials(kind):
     seen = Counter()
-    for seed in (*range(FIRST, FIRST + GRAPHS), *more):
+    for seed in range(FIRST, FIRST + GRAPHS):
         try:
             seen += kind(seed).run()
         except Exception as error:
@@ -294,9 +294,14 @@ def run_trials(kind, more=()):
 
 
 def test_a_thread_with_corrected_calls_equals_a_fresh_run_with_those_results():
-    seen = run_trials(CallTrial, RARE)
+    seen = run_trials(CallTrial)
     assert min(seen[kind] for kind in ("ran calls", "reused calls", "corrected calls")) > GRAPHS
     assert seen["conflicts"] and seen["effects"]
+
+
+@pytest.mark.parametrize("seed", RARE)
+def test_calls_on_several_branches_are_each_used_once_and_keep_their_corrections(seed):
+    assert CallTrial(seed).run()["reused calls"]
 
 
 def test_a_corrected_thread_equals_a_fresh_run_with_those_outputs():
