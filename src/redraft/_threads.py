@@ -61,9 +61,9 @@ def _follow_jobs(module: ModuleType) -> None:
 
     @wraps(submit)
     def following(pool: Any, job: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if type(pool).__module__ == "concurrent.futures.interpreter":  # It pickles its jobs.
+        pickles_jobs = type(pool).__module__ == "concurrent.futures.interpreter"
+        if pickles_jobs or (followed := _followed(job, job, is_daemon=False)) is job:
             return submit(pool, job, *args, **kwargs)
-        followed = _followed(job, job, is_daemon=False)
         # A thread that the pool starts now will also serve others.
         return _with({_is_submitting: True}, submit, pool, followed, *args, **kwargs)
 

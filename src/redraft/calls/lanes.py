@@ -45,7 +45,7 @@ class Lane:
         self._group = 0
         self._running: list[Callable[[], bool]] = []
         """For the lanes of the last group: says whether one has ended."""
-        self._jobs: dict[str, tuple[int, set[int]]] | None = None
+        self._jobs: dict[str, tuple[int, set[int]]] = {}
         """By the name of a plain thread's work: the last group, and the numbers in it that have not ended."""
 
     @property
@@ -85,10 +85,9 @@ class Lane:
         """
         number, new_group = self.count(f"job {name}"), -1 - self.count("job ")
         with _LOCK:
-            jobs = self._jobs = self._jobs or {}
-            if name not in jobs or not jobs[name][1]:
-                jobs[name] = new_group, set()
-            group, running = jobs[name]
+            if name not in self._jobs or not self._jobs[name][1]:
+                self._jobs[name] = new_group, set()
+            group, running = self._jobs[name]
             running.add(number)
         lane = Lane(self.ledger, (*self.path, (f"job {name} {number}", group)), self.call)
 

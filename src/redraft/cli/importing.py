@@ -13,7 +13,7 @@ from redraft.cli.options import db_option, json_option
 from redraft.cli.text import one_line, say, say_json
 from redraft.compat.importer import import_database
 from redraft.compat.loading import PROJECT_FILE, project_of
-from redraft.compat.project import ProjectStore, load_store
+from redraft.compat.project import ProjectStore, enter_project, load_store
 
 
 @click.command("import")
@@ -29,7 +29,10 @@ def import_(source: str, graph: str | None, db: str, as_json: bool) -> None:
     SOURCE is a SQLite file or a PostgreSQL URL. It is only read, and may be the same as --db.
     """
     project = (graph and project_of(graph)) or Path(PROJECT_FILE).resolve()
-    store = load_store(project) if project.is_file() else ProjectStore()
+    store = ProjectStore()
+    if project.is_file():
+        enter_project(project)
+        store = load_store(project)
     index = store.options.get("index")
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())

@@ -91,10 +91,15 @@ def load_listed(path: Path, name: str) -> Pregel | Factory:
         return read_graph(graphs, name, path.parent)[0]
 
 
-def load_store(path: Path) -> ProjectStore:
-    """Return what a config file says of its store, once the file's variables are set."""
+def enter_project(path: Path) -> None:
+    """Set a config file's variables, as loading one of its graphs does."""
     with reading(path, []) as top:
         Environment(top).enter(path.parent)
+
+
+def load_store(path: Path) -> ProjectStore:
+    """Return what a config file says of its store. The file's variables must have been set."""
+    with reading(path, []) as top:
         return read_store(top.section("store"), path.parent)
 
 
